@@ -1,0 +1,184 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use super::strings::printable;
+
+/// The result of any call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong and where. It is one word wide, cheap to clone, and safe to print on a terminal.
+#[derive(Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(Arc<Details>);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Reading or writing failed; see [`Error::io_error`].
+    Io,
+    /// The input is not a trace that this build can read.
+    Unsupported,
+    /// The file ends too early.
+    Truncated,
+    /// A part of the file makes no sense.
+    Damaged,
+    /// The input exceeds one of the [`Limits`](crate::Limits).
+    Limit,
+    /// No event, field or buffer has that name.
+    NotFound,
+    /// Several events have that name.
+    Ambiguous,
+    /// A field was asked for as a type that it does not have, or from another kind of event.
+    WrongType,
+    /// A format, filter, query or other argument is not valid.
+    Invalid,
+}
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    path: Option<PathBuf>,
+    offset: Option<u64>,
+    stream: Option<(String, u32)>,
+    /// A line of the caller's own text, and a line of carets that points into it.
+    excerpt: Option<(String, String)>,
+    io: Option<Arc<io::Error>>,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        let message = message.into();
+        Error(Arc::new(Details { kind, message, path: None, offset: None, stream: None, excerpt: None, io: None }))
+    }
+
+    #[cold]
+    pub(crate) fn damaged(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Damaged, message)
+    }
+
+    #[cold]
+    pub(crate) fn invalid(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Invalid, message)
+    }
+
+    #[cold]
+    pub(crate) fn unsupported(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Unsupported, message)
+    }
+
+    /// `setting` names the method of `Limits` that raises the limit.
+    #[cold]
+    pub(crate) fn limit(what: impl fmt::Display, limit: impl fmt::Display, setting: &str) -> Error {
+        Error::new(ErrorKind::Limit, format!("{what} exceeds the limit of {limit} (Limits::{setting})"))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Details)) -> Error {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Adds an offset, unless a more exact one is known already.
+    pub(crate) fn at(self, offset: u64) -> Error {
+        self.with(|details| details.offset = details.offset.or(Some(offset)))
+    }
+
+    /// Replaces an offset that counted from the start of unpacked data.
+    pub(crate) fn moved_to(self, offset: u64) -> Error {
+        self.with(|details| details.offset = Some(offset))
+    }
+
+    pub(crate) fn in_file(self, path: Option<&Path>) -> Error {
+        self.with(|details| details.path = details.path.take().or_else(|| path.map(Path::to_owned)))
+    }
+
+    pub(crate) fn in_stream(self, buffer: &str, cpu: u32) -> Error {
+        self.with(|details| details.stream = Some((buffer.to_owned(), cpu)))
+    }
+
+    pub(crate) fn context(self, what: impl fmt::Display) -> Error {
+        self.with(|details| details.message = format!("{what}: {}", details.message))
+    }
+
+    pub(crate) fn advise(self, advice: impl fmt::Display) -> Error {
+        self.with(|details| details.message = format!("{}; {advice}", details.message))
+    }
+
+    /// Points at `span` of the caller's `text`.
+    pub(crate) fn pointing(self, text: &str, span: std::ops::Range<usize>) -> Error {
+        let line_start = text[..span.start].rfind('\n').map_or(0, |at| at + 1);
+        let line = text[line_start..].lines().next().unwrap_or("").replace('\t', " ");
+        let indent = " ".repeat(text[line_start..span.start].chars().count());
+        let carets = "^".repeat(text[span].chars().count().max(1));
+        self.with(|details| details.excerpt = Some((line, indent + &carets)))
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file concerned.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The place in the file, in bytes. Inside compressed data, it is where the chunk starts.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// The name of the buffer concerned. The top buffer's is empty.
+    pub fn buffer(&self) -> Option<&str> {
+        self.0.stream.as_ref().map(|(buffer, _)| buffer.as_str())
+    }
+
+    /// The CPU concerned.
+    pub fn cpu(&self) -> Option<u32> {
+        self.0.stream.as_ref().map(|&(_, cpu)| cpu)
+    }
+
+    /// The system's error, for [`ErrorKind::Io`].
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.0.io.as_deref()
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        error.downcast().unwrap_or_else(|error: io::Error| {
+            Error::new(ErrorKind::Io, error.to_string()).with(|details| details.io = Some(Arc::new(error)))
+        })
+    }
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.path {
+            write!(f, "{}: ", printable(path.as_os_str().as_encoded_bytes()))?;
+        }
+        if let Some(offset) = self.offset {
+            write!(f, "offset {offset}: ")?;
+        }
+        match &self.stream {
+            Some((buffer, cpu)) if buffer.is_empty() => write!(f, "top buffer, CPU {cpu}: ")?,
+            Some((buffer, cpu)) => write!(f, "buffer {}, CPU {cpu}: ", printable(buffer.as_bytes()))?,
+            None => {}
+        }
+        f.write_str(&printable(self.message.as_bytes()))?;
+        match &self.excerpt {
+            Some((line, carets)) => write!(f, "\n    {}\n    {carets}", printable(line.as_bytes())),
+            None => Ok(()),
+        }
+    }
+}
+
+// `fn main() -> Result` prints this form, so it reads like the message.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}

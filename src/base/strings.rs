@@ -1,0 +1,118 @@
+//! Helpers for the kernel's strings, which are bytes.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// The bytes before the first NUL, or all of them.
+#[inline]
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
+    let (words, _) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
+        if zeros != 0 {
+            return &bytes[..index * 8 + zeros.trailing_zeros() as usize / 8];
+        }
+    }
+    let checked = words.len() * 8;
+    bytes[checked..].iter().position(|&byte| byte == 0).map_or(bytes, |at| &bytes[..checked + at])
+}
+
+pub(crate) fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == b'\n')
+}
+
+#[inline]
+pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    let first = *needle.first()?;
+    (0..haystack.len()).find(|&at| haystack[at] == first && haystack[at..].starts_with(needle))
+}
+
+#[inline]
+pub(crate) fn split_once<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
+    find(bytes, separator).map(|at| (&bytes[..at], &bytes[at + separator.len()..]))
+}
+
+/// Parses digits and nothing else.
+#[inline]
+pub(crate) fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
+    digits.first()?;
+    digits.iter().try_fold(0u64, |value, &digit| {
+        value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
+    })
+}
+
+/// Parses an optionally negative integer: hex after `0x`, otherwise in `zero_radix` if it starts with 0, else decimal.
+#[inline]
+pub(crate) fn parse_integer(text: &[u8], zero_radix: u32) -> Option<i128> {
+    let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
+    let magnitude = match digits {
+        [b'0', b'x' | b'X', hex @ ..] => parse_digits(hex, 16),
+        [b'0', ..] => parse_digits(digits, zero_radix),
+        _ => parse_digits(digits, 10),
+    };
+    Some(sign * i128::from(magnitude?)).filter(|&value| value >= i64::MIN.into())
+}
+
+/// Makes text from a trace safe for a terminal: control characters, characters that reorder text, and bytes that are
+/// not UTF-8 become escapes.
+///
+/// ```
+/// assert_eq!(tracedat::printable(b"caf\xe9\x1b[2J"), r"caf\xe9\x1b[2J");
+/// ```
+pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    escape(bytes, is_unsafe)
+}
+
+/// Writes each byte that is not UTF-8, and each byte of a chosen character, as `\xNN`.
+pub(crate) fn escape(bytes: &[u8], chosen: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !text.chars().any(&chosen)
+    {
+        return Cow::Borrowed(text);
+    }
+    let mut text = String::with_capacity(bytes.len() + 8);
+    let push_escaped =
+        |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if chosen(c) { push_escaped(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes()) } else { text.push(c) }
+        }
+        push_escaped(&mut text, chunk.invalid());
+    }
+    Cow::Owned(text)
+}
+
+/// Ends a message about the unknown name `wanted` with the nearest `candidates`, which may be `system/name`.
+pub(crate) fn suggestion(wanted: &str, candidates: impl IntoIterator<Item = String>) -> String {
+    let last_part = |name: &str| name.rsplit('/').next().unwrap_or(name).to_lowercase();
+    let wanted = last_part(wanted);
+    let tolerance = (wanted.len() / 3).max(2);
+    let mut near: Vec<_> = candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().max(wanted.len()) < 256)
+        .map(|candidate| (edit_distance(wanted.as_bytes(), last_part(&candidate).as_bytes()), candidate))
+        .filter(|(distance, candidate)| *distance <= tolerance || (wanted.len() > 2 && candidate.contains(&wanted)))
+        .collect();
+    near.sort();
+    near.dedup();
+    let names: Vec<_> = near.iter().take(4).map(|(_, name)| format!("`{name}`")).collect();
+    if names.is_empty() { String::new() } else { format!("; did you mean {}?", names.join(" or ")) }
+}
+
+fn edit_distance(a: &[u8], b: &[u8]) -> usize {
+    let mut row: Vec<usize> = (0..=b.len()).collect();
+    for (i, x) in a.iter().enumerate() {
+        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
+        for (j, y) in b.iter().enumerate() {
+            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
+            diagonal = std::mem::replace(&mut row[j + 1], best);
+        }
+    }
+    row[b.len()]
+}

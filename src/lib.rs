@@ -1,0 +1,22 @@
+//! Reads the `trace.dat` files of Linux's trace-cmd.
+
+mod base;
+mod file;
+mod format;
+mod model;
+mod open;
+mod ring;
+mod scan;
+mod text;
+
+pub use base::abi::Abi;
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::limits::Limits;
+pub use base::strings::printable;
+pub use file::{
+    Buffer, Clock, Compression, CpuStats, FileOption, Guest, Mapping, Metadata, ProcessMap, Symbol, Symbols, Uname,
+};
+pub use format::{Array, CpuMask, Field, FieldKind, Format, TextArray, Value};
+pub use model::{CallChain, Event, EventFlags, FieldKey, Frame, Loss, Trace};
+pub use open::OpenOptions;
+pub use scan::{CpuSpan, Events, Scan};

@@ -1,0 +1,260 @@
+//! One stream on its way into the merge: decoded a page at a time, corrected, and selected from.
+
+use std::borrow::Cow;
+
+use super::names::NameLearner;
+use super::prefetch::prefetch;
+use super::selection::{Fate, Previous, Selection};
+use super::supply::{Supply, Unpacking};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::file::Stream;
+use crate::file::blocks::Block;
+use crate::model::{Event, Loss, Trace};
+use crate::ring::{BATCH, Entry, Page};
+
+const PREFETCH_BYTES: usize = 4096;
+
+/// What the lanes of one trace share.
+pub(super) struct Context<'t> {
+    pub(super) selection: Option<Selection>,
+    pub(super) names: Option<NameLearner<'t>>,
+}
+
+/// A gap that comes before the lane's entries, with the damage that caused it.
+pub(super) type Mark<'t> = (Loss<'t>, Option<Error>);
+
+pub(super) struct Lane<'t> {
+    pub(super) at: usize,
+    /// An entry before this one needs no special care, and is followed by another.
+    pub(super) plain_end: usize,
+    len: usize,
+    pub(super) entries: Box<[Entry; BATCH]>,
+    /// By entry; empty unless times are corrected.
+    raw_times: Vec<u64>,
+    pages: Cow<'t, [u8]>,
+    trace: &'t Trace,
+    stream: &'t Stream,
+    /// A position in the scan's contexts.
+    pub(super) context: usize,
+    pub(super) mark: Option<Mark<'t>>,
+    decoder: Box<Decoder<'t>>,
+}
+
+/// The part of a lane that is touched once per page.
+struct Decoder<'t> {
+    supply: Supply<'t>,
+    block: Option<Block>,
+    page: Page,
+    next_page: usize,
+    /// A loss that waits for an event to give it a time.
+    lost: Option<Option<u64>>,
+    last_time: u64,
+    /// Whether nothing good has come since the last error, so that another would be about the same place.
+    in_damage: bool,
+    previous: Previous,
+    /// By entry: whether it is a stack record that belongs to the event before.
+    attached: Vec<bool>,
+}
+
+impl<'t> Lane<'t> {
+    pub(super) fn new(trace: &'t Trace, stream: &'t Stream, supply: Supply<'t>, context: usize) -> Lane<'t> {
+        let decoder = Box::new(Decoder {
+            supply,
+            block: None,
+            page: Page::default(),
+            next_page: 0,
+            lost: None,
+            last_time: 0,
+            in_damage: false,
+            previous: Previous::default(),
+            attached: Vec::new(),
+        });
+        let (entries, raw_times, pages) = (Box::new([Entry::default(); BATCH]), Vec::new(), Cow::Borrowed(&[][..]));
+        Lane { at: 0, plain_end: 0, len: 0, entries, raw_times, pages, trace, stream, context, mark: None, decoder }
+    }
+
+    /// An event that borrows the lane.
+    #[inline]
+    pub(super) fn view(&self, index: usize) -> Event<'_> {
+        let entry = self.entries[index % BATCH];
+        let timestamp = self.reported(entry.timestamp);
+        let raw_timestamp = self.raw_times.get(index).copied().unwrap_or(timestamp);
+        let payload = Cow::Borrowed(entry.payload(&self.pages));
+        Event { timestamp, raw_timestamp, payload, trace: self.trace, stream: self.stream, extras: None }
+    }
+
+    pub(super) fn blank_event(&self) -> Event<'t> {
+        let payload = Cow::Borrowed(&[][..]);
+        Event { timestamp: 0, raw_timestamp: 0, payload, trace: self.trace, stream: self.stream, extras: None }
+    }
+
+    #[inline]
+    fn reported(&self, time: u64) -> u64 {
+        if self.stream.grain == 1 { time } else { time - time % self.stream.grain }
+    }
+
+    /// Moves the next entry into `event`, which then no longer depends on the lane.
+    #[inline(always)]
+    pub(super) fn take_plain(&mut self, event: &mut Event<'t>) {
+        let entry = self.entries[self.at % BATCH];
+        event.timestamp = entry.timestamp;
+        event.raw_timestamp = self.raw_times.get(self.at).copied().unwrap_or(entry.timestamp);
+        (event.trace, event.stream) = (self.trace, self.stream);
+        match (&self.pages, &mut event.payload) {
+            (Cow::Borrowed(pages), Cow::Borrowed(payload)) => *payload = entry.payload(pages),
+            (Cow::Owned(pages), Cow::Owned(payload)) => {
+                payload.clear();
+                payload.extend_from_slice(entry.payload(pages));
+            }
+            (_, payload) => *payload = self.payload_anew(entry),
+        }
+        self.at += 1;
+    }
+
+    #[cold]
+    fn payload_anew(&self, entry: Entry) -> Cow<'t, [u8]> {
+        match &self.pages {
+            Cow::Borrowed(pages) => Cow::Borrowed(entry.payload(pages)),
+            Cow::Owned(pages) => Cow::Owned(entry.payload(pages).to_vec()),
+        }
+    }
+
+    pub(super) fn take(&mut self, event: &mut Event<'t>) {
+        self.take_plain(event);
+        if self.stream.grain != 1 {
+            event.timestamp = self.reported(event.timestamp);
+            event.raw_timestamp = event.timestamp;
+        }
+    }
+
+    pub(super) fn next_is_attached(&self) -> bool {
+        self.mark.is_none() && self.at < self.len && self.decoder.attached.get(self.at) == Some(&true)
+    }
+
+    /// Decodes on until there is a mark or an entry, and returns its time; `None` at the stream's end.
+    pub(super) fn next_time(&mut self, context: &mut Context<'t>, unpacking: &mut Unpacking) -> Option<u64> {
+        while self.mark.is_none() && self.at == self.len {
+            (self.at, self.len, self.plain_end) = (0, 0, 0);
+            match self.decode(unpacking) {
+                Ok(0) => {
+                    let count = self.decoder.lost.take()?;
+                    self.set_mark(self.decoder.last_time, count, None, context);
+                }
+                Ok(count) => self.accept(count, context),
+                Err(error) => {
+                    let is_same_place = std::mem::replace(&mut self.decoder.in_damage, true);
+                    if !is_same_place || error.kind() == ErrorKind::Truncated {
+                        self.set_mark(self.decoder.last_time, None, Some(error), context);
+                    }
+                }
+            }
+        }
+        Some(self.mark.as_ref().map_or(self.entries[self.at % BATCH].timestamp, |_| self.mark_time()))
+    }
+
+    fn mark_time(&self) -> u64 {
+        self.mark.as_ref().map_or(0, |(loss, _)| loss.timestamp)
+    }
+
+    fn set_mark(&mut self, time: u64, count: Option<u64>, damage: Option<Error>, context: &Context<'t>) {
+        self.decoder.previous = Previous::default();
+        let (trace, stream, timestamp) = (self.trace, self.stream, self.reported(time));
+        if damage.is_some() || context.selection.as_ref().is_none_or(|selection| selection.covers(timestamp)) {
+            let loss = Loss { trace, stream, timestamp, count, is_damage: damage.is_some() };
+            self.mark = Some((loss, damage.map(|error| trace.locate(error, stream))));
+        }
+    }
+
+    /// Fills `entries` with raw times, and returns their count: 0 at the stream's end.
+    fn decode(&mut self, unpacking: &mut Unpacking) -> Result<usize> {
+        let (decoder, layout) = (&mut *self.decoder, self.stream.layout);
+        loop {
+            let (position, error) = if !decoder.page.is_done() {
+                match decoder.page.decode(&self.pages, layout, &mut self.entries) {
+                    Ok(0) => continue,
+                    Ok(count) => return Ok(count),
+                    Err(error) => (decoder.page.at, error),
+                }
+            } else if decoder.next_page < self.pages.len() {
+                let start = decoder.next_page;
+                decoder.next_page += layout.size;
+                if let (Cow::Borrowed(_), Some(block)) = (&self.pages, decoder.block) {
+                    let next = block.offset + decoder.next_page as u64;
+                    prefetch(self.stream.source.borrow(next, PREFETCH_BYTES).unwrap_or_default());
+                }
+                match Page::open(&self.pages, start, layout) {
+                    Ok(page) => {
+                        decoder.page = page;
+                        decoder.lost = match (decoder.lost, page.lost) {
+                            (Some(earlier), Some(later)) => Some(earlier.zip(later).map(|(a, b)| a.saturating_add(b))),
+                            (earlier, later) => earlier.or(later),
+                        };
+                        continue;
+                    }
+                    Err(error) => (start, error),
+                }
+            } else {
+                let spare = if let Cow::Owned(pages) = std::mem::take(&mut self.pages) { pages } else { Vec::new() };
+                decoder.next_page = 0;
+                let Some(supplied) = decoder.supply.next(unpacking, spare) else { return Ok(0) };
+                let (block, pages) = supplied?;
+                (decoder.block, self.pages) = (Some(block), pages);
+                continue;
+            };
+            decoder.page.abandon();
+            match decoder.block {
+                Some(block) if block.is_cut() && error.kind() == ErrorKind::Truncated => {}
+                Some(block) if block.compression.is_none() => return Err(error.at(block.offset + position as u64)),
+                block => return Err(error.at(block.map_or(0, |block| block.offset))),
+            }
+        }
+    }
+
+    /// Corrects and selects from `count` fresh entries.
+    fn accept(&mut self, count: usize, context: &mut Context<'t>) {
+        self.len = count;
+        self.decoder.in_damage = false;
+        let correction = &self.stream.correction;
+        if !correction.is_identity() {
+            self.raw_times.clear();
+            for entry in &mut self.entries[..count] {
+                self.raw_times.push(entry.timestamp);
+                entry.timestamp = correction.apply(entry.timestamp);
+            }
+        }
+        self.decoder.last_time = self.entries[count - 1].timestamp;
+        if let Some(lost) = self.decoder.lost.take() {
+            self.set_mark(self.entries[0].timestamp, lost, None, context);
+        }
+        let mut needs_care = self.mark.is_some() || self.stream.grain != 1;
+        if let Some(names) = &mut context.names {
+            for entry in &self.entries[..count] {
+                needs_care |= names.observe(entry.payload(&self.pages));
+            }
+        }
+        if let Some(selection) = &context.selection {
+            needs_care |= self.select(selection);
+        }
+        self.plain_end = if needs_care { 0 } else { self.len.saturating_sub(1) };
+    }
+
+    /// Returns whether any stack record is attached.
+    fn select(&mut self, selection: &Selection) -> bool {
+        let (mut kept, mut previous) = (0, self.decoder.previous);
+        self.decoder.attached.clear();
+        for index in 0..self.len {
+            let fate = selection.judge(&self.view(index), &mut previous);
+            if fate == Fate::Attached {
+                self.decoder.attached.resize(kept, false);
+                self.decoder.attached.push(true);
+            }
+            self.entries[kept % BATCH] = self.entries[index % BATCH];
+            if let Some(&raw) = self.raw_times.get(index) {
+                self.raw_times[kept] = raw;
+            }
+            kept += usize::from(fate != Fate::Dropped);
+        }
+        (self.len, self.decoder.previous) = (kept, previous);
+        !self.decoder.attached.is_empty()
+    }
+}

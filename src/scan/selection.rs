@@ -1,0 +1,152 @@
+//! Which events a scan wants, decided per CPU before the merge.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::format::Format;
+use crate::model::{Event, StackKind, Trace};
+
+/// A test on events, such as a compiled filter.
+pub(crate) trait Predicate: Send + Sync {
+    /// The answer for all events of `format`, or `None` if it depends on the event.
+    fn decides(&self, format: &Format) -> Option<bool>;
+
+    fn matches(&self, event: &Event<'_>) -> bool;
+}
+
+/// What the caller asked for.
+#[derive(Clone)]
+pub(super) struct Criteria {
+    /// Sorted keys.
+    pub(super) formats: Option<Vec<u64>>,
+    /// Sorted.
+    pub(super) pids: Option<Vec<i32>>,
+    pub(super) times: RangeInclusive<u64>,
+    pub(super) included: Vec<Arc<dyn Predicate>>,
+    pub(super) excluded: Vec<Arc<dyn Predicate>>,
+    pub(super) attaches_stacks: bool,
+}
+
+impl Criteria {
+    pub(super) fn everything() -> Self {
+        let (included, excluded) = (Vec::new(), Vec::new());
+        Criteria { formats: None, pids: None, times: 0..=u64::MAX, included, excluded, attaches_stacks: false }
+    }
+
+    pub(super) fn limits_time(&self) -> bool {
+        self.times != (0..=u64::MAX)
+    }
+
+    /// Whether a stack record shares the fate of the event before it.
+    pub(super) fn stacks_follow(&self) -> bool {
+        self.attaches_stacks || !self.included.is_empty() || !self.excluded.is_empty()
+    }
+
+    fn rule(&self, format: &Format) -> Rule {
+        let any = |predicates: &[Arc<dyn Predicate>]| {
+            let answers = || predicates.iter().map(|predicate| predicate.decides(format));
+            if answers().any(|answer| answer == Some(true)) {
+                Some(true)
+            } else {
+                answers().all(|answer| answer.is_some()).then_some(false)
+            }
+        };
+        let is_listed = self.formats.as_ref().is_none_or(|keys| keys.binary_search(&format.key).is_ok());
+        let included = if self.included.is_empty() { Some(true) } else { any(&self.included) };
+        let excluded = any(&self.excluded);
+        let verdict = match (included, excluded) {
+            _ if !is_listed => Some(false),
+            (Some(false), _) | (_, Some(true)) => Some(false),
+            (Some(true), Some(false)) => Some(true),
+            _ => None,
+        };
+        let is_candidate = is_listed || self.attaches_stacks;
+        let stack = StackKind::of(format).filter(|_| self.stacks_follow() && is_candidate && excluded != Some(true));
+        Rule { verdict, stack }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Rule {
+    /// `None` if the predicates must see the event.
+    verdict: Option<bool>,
+    stack: Option<StackKind>,
+}
+
+/// What became of a CPU's last event that was not a stack record.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Previous {
+    pid: i32,
+    was_kept: bool,
+    /// Whether a kernel and a user stack may still follow.
+    awaits: [bool; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    Dropped,
+    Kept,
+    Attached,
+}
+
+/// The criteria, compiled for one trace.
+pub(super) struct Selection {
+    criteria: Criteria,
+    /// By format id.
+    rules: Vec<Rule>,
+    rule_for_unknown: Rule,
+}
+
+impl Selection {
+    /// `None` if everything is wanted as it is.
+    pub(super) fn new(criteria: &Criteria, trace: &Trace) -> Option<Selection> {
+        let selects = criteria.formats.is_some() || criteria.pids.is_some() || criteria.limits_time();
+        let rule = |id| criteria.rule(trace.file.catalog.by_id(id));
+        (selects || criteria.stacks_follow()).then(|| Selection {
+            criteria: criteria.clone(),
+            rules: (0..trace.file.catalog.id_count() as u32).map(rule).collect(),
+            rule_for_unknown: rule(u32::MAX),
+        })
+    }
+
+    pub(super) fn covers(&self, time: u64) -> bool {
+        self.criteria.times.contains(&time)
+    }
+
+    #[inline]
+    pub(super) fn judge(&self, event: &Event<'_>, previous: &mut Previous) -> Fate {
+        let criteria = &self.criteria;
+        let rule = *self.rules.get(event.format_id() as usize).unwrap_or(&self.rule_for_unknown);
+        let pid = event.pid();
+        let is_wanted = || {
+            rule.verdict != Some(false)
+                && self.covers(event.timestamp)
+                && criteria.pids.as_ref().is_none_or(|pids| pids.binary_search(&pid).is_ok())
+                && (rule.verdict.is_some() || self.passes_predicates(event))
+        };
+        let is_kept = match rule.stack {
+            Some(kind) if previous.pid == pid && std::mem::take(&mut previous.awaits[kind as usize]) => {
+                match previous.was_kept {
+                    true if criteria.attaches_stacks => return Fate::Attached,
+                    true => self.covers(event.timestamp),
+                    false => !criteria.attaches_stacks && !criteria.included.is_empty() && is_wanted(),
+                }
+            }
+            Some(_) => {
+                previous.awaits = [false; 2];
+                is_wanted()
+            }
+            None => {
+                *previous = Previous { pid, was_kept: is_wanted(), awaits: [true; 2] };
+                previous.was_kept
+            }
+        };
+        if is_kept { Fate::Kept } else { Fate::Dropped }
+    }
+
+    fn passes_predicates(&self, event: &Event<'_>) -> bool {
+        let Criteria { included, excluded, .. } = &self.criteria;
+        (included.is_empty() || included.iter().any(|predicate| predicate.matches(event)))
+            && !excluded.iter().any(|predicate| predicate.matches(event))
+    }
+}
