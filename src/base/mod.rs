@@ -4,4 +4,5 @@ pub(crate) mod abi;
 pub(crate) mod error;
 pub(crate) mod int_map;
 pub(crate) mod limits;
+pub(crate) mod prefetch;
 pub(crate) mod strings;

@@ -18,18 +18,37 @@ pub(crate) struct Catalog {
 pub(crate) struct CommonLayout {
     abi: Abi,
     narrow_type: bool,
+    /// Little-endian, with a two-byte type.
+    is_usual: bool,
 }
 
 impl CommonLayout {
     #[inline(always)]
-    pub(crate) fn type_id(self, payload: &[u8]) -> u32 {
-        let id = if self.narrow_type { self.abi.read(payload, 0, 1) } else { self.abi.read(payload, 0, 2) };
-        id.unwrap_or(u64::MAX) as u32
+    pub(crate) fn type_id(&self, payload: &[u8]) -> u32 {
+        self.type_and_pid(payload).0
     }
 
     #[inline(always)]
-    pub(crate) fn pid(self, payload: &[u8]) -> i32 {
-        self.abi.read(payload, 4, 4).unwrap_or(u64::MAX) as i32
+    pub(crate) fn pid(&self, payload: &[u8]) -> i32 {
+        self.type_and_pid(payload).1
+    }
+
+    #[inline(always)]
+    fn type_and_pid(&self, payload: &[u8]) -> (u32, i32) {
+        match payload.first_chunk() {
+            Some(&head) if self.is_usual => {
+                let head = u64::from_le_bytes(head);
+                (u32::from(head as u16), (head >> 32) as i32)
+            }
+            _ => self.unusual_type_and_pid(payload),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusual_type_and_pid(&self, payload: &[u8]) -> (u32, i32) {
+        let read = |at, size| self.abi.read(payload, at, size).unwrap_or(u64::MAX);
+        (read(0, if self.narrow_type { 1 } else { 2 }) as u32, read(4, 4) as i32)
     }
 
     #[inline]
@@ -52,7 +71,7 @@ impl Catalog {
         // Several must agree, so that one damaged format cannot change how all events are read.
         let mut sizes = formats.iter().filter_map(|format| Some(format.find("common_type")?.size())).take(3).peekable();
         let narrow_type = sizes.peek().is_some() && sizes.all(|size| size == 1);
-        Catalog { formats, positions, unknown: Format::unknown(abi), common: CommonLayout { abi, narrow_type } }
+        Catalog { formats, positions, unknown: Format::unknown(abi), common: CommonLayout { abi, narrow_type, is_usual: !narrow_type && !abi.is_big_endian() } }
     }
 
     pub(crate) fn all(&self) -> &[Format] {

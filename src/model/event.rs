@@ -167,8 +167,8 @@ impl<'t> Event<'t> {
     }
 
     #[inline(always)]
-    fn common(&self) -> CommonLayout {
-        self.trace.file.catalog.common
+    fn common(&self) -> &CommonLayout {
+        &self.trace.file.catalog.common
     }
 }
 

@@ -2,9 +2,12 @@
 
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::prefetch::prefetch;
 
 /// The most events decoded at once. A `u8` indexes a batch, which spares the bounds checks.
 pub(crate) const BATCH: usize = 256;
+
+const PREFETCH_DISTANCE: usize = 4096;
 
 const LENGTH_MASK: u64 = 0x07ff_ffff;
 const EVENTS_LOST: u64 = 1 << 31;
@@ -26,9 +29,10 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// `block` is the one that it was decoded from.
     #[inline(always)]
     pub(crate) fn payload(self, block: &[u8]) -> &[u8] {
-        block.get(self.offset as usize..self.offset as usize + self.length as usize).unwrap_or_default()
+        &block[self.offset as usize..self.offset as usize + self.length as usize]
     }
 }
 
@@ -113,6 +117,8 @@ impl Page {
         let (mut at, mut time, mut count) = (self.at, self.time, 0);
         while count < BATCH {
             let Some(header) = word(at) else { break };
+            // Each entry is found through the one before, so waiting for memory here would not overlap.
+            prefetch(data.as_ptr().wrapping_add(at + PREFETCH_DISTANCE));
             let (mut kind, mut delta) = match BIG {
                 true => (header >> DELTA_BITS, u64::from(header) & LENGTH_MASK),
                 false => (header & 31, u64::from(header >> 5)),
@@ -126,9 +132,17 @@ impl Page {
                     _ => break,
                 };
             }
-            let (start, length) = if (1..=LONGEST_SHORT).contains(&kind) {
-                (at + 4, kind as usize * 4)
-            } else if kind == PADDING && delta == 0 {
+            if (1..=LONGEST_SHORT).contains(&kind) {
+                let next = at + 4 + kind as usize * 4;
+                if next > data.len() {
+                    break;
+                }
+                time = time.wrapping_add(delta);
+                batch[count] = Entry { timestamp: time, offset: at as u32 + 4, length: kind * 4 };
+                (at, count) = (next, count + 1);
+                continue;
+            }
+            let (start, length) = if kind == PADDING && delta == 0 {
                 at = self.end;
                 break;
             } else {
@@ -155,7 +169,7 @@ impl Page {
             time = time.wrapping_add(delta);
             batch[count] = Entry { timestamp: time, offset: start as u32, length: length as u32 };
             count += 1;
-            at = if kind == 0 { start + length.next_multiple_of(4) } else { start + length };
+            at = start + length.next_multiple_of(4);
         }
         (self.at, self.time) = (at, time);
         count

@@ -6,7 +6,9 @@ use super::supply::Unpacking;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Budget;
 use crate::model::{Event, Extras, Loss};
-use crate::ring::BATCH;
+
+/// The most events merged in one go.
+const READY: usize = 96;
 
 /// The events of a scan in time order: an [`Iterator`], or lent one at a time by [`next_ref`](Self::next_ref).
 ///
@@ -18,8 +20,12 @@ use crate::ring::BATCH;
 pub struct Events<'t> {
     lanes: Vec<Lane<'t>>,
     merge: Merge,
-    /// The event on loan. There is none if there are no lanes. While it has extras, `next_ref` takes the slow path.
-    current: Option<Event<'t>>,
+    /// Events that are ready to be lent. Only the first can have extras.
+    ready: Box<[Event<'t>]>,
+    ready_count: usize,
+    lent: usize,
+    /// Whether any lane's times are corrected, or its pages are not borrowed.
+    is_general: bool,
     /// The extras that the next event will get, if anything is put in.
     pending: Option<Box<Extras<'t>>>,
     contexts: Vec<Context<'t>>,
@@ -40,9 +46,10 @@ impl<'t> Events<'t> {
     ) -> Events<'t> {
         let times = lanes.iter_mut().map(|lane| lane.next_time(&mut contexts[lane.context], &mut unpacking));
         let merge = Merge::new(&times.collect::<Vec<_>>());
-        let current = lanes.first().map(Lane::blank_event);
+        let ready = lanes.first().map_or_else(Box::default, |lane| vec![lane.blank_event(); READY].into());
+        let is_general = !lanes.iter().all(Lane::is_simple);
         closing_errors.reverse();
-        Events { lanes, merge, current, pending: None, contexts, unpacking, closing_errors, output_budget }
+        Events { lanes, merge, ready, ready_count: 0, lent: 0, is_general, pending: None, contexts, unpacking, closing_errors, output_budget }
     }
 
     /// Lends the next event, without allocating.
@@ -59,17 +66,11 @@ impl<'t> Events<'t> {
     /// ```
     #[inline(always)]
     pub fn next_ref(&mut self) -> Result<Option<&Event<'t>>> {
-        if let Some(lane) = self.lanes.get_mut(self.merge.leader())
-            && lane.at < lane.plain_end
-            && let Some(event @ Event { extras: None, .. }) = &mut self.current
-        {
-            let next_time = lane.entries[(lane.at + 1) % BATCH].timestamp;
-            lane.take_plain(event);
-            self.merge.advance(next_time);
-        } else if !self.step_carefully()? {
+        if self.lent >= self.ready_count && !self.refill()? {
             return Ok(None);
         }
-        Ok(self.current.as_ref())
+        self.lent += 1;
+        Ok(self.ready.get(self.lent - 1))
     }
 
     /// The gaps that no event has followed. It is complete once the scan has ended.
@@ -77,25 +78,31 @@ impl<'t> Events<'t> {
         self.pending.as_ref().map_or(&[], |extras| &extras.losses)
     }
 
-    /// Handles all that the fast path leaves: the end of a page, marks, call chains and learnt names.
+    /// One event with all care, then as many as need none.
     #[inline(never)]
-    fn step_carefully(&mut self) -> Result<bool> {
-        let (Some(event), false) = (&mut self.current, self.merge.is_finished()) else { return self.close() };
-        if let Some(mut used) = event.extras.take() {
-            used.clear();
-            self.pending.get_or_insert(used);
+    fn refill(&mut self) -> Result<bool> {
+        if !self.step()? {
+            return Ok(false);
         }
-        while !self.merge.is_finished() {
-            let lane = &mut self.lanes[self.merge.leader()];
+        let (merge, lanes, slots) = (&mut self.merge, &mut self.lanes[..], &mut self.ready[1..]);
+        let more = if self.is_general { run::<true>(merge, lanes, slots) } else { run::<false>(merge, lanes, slots) };
+        (self.lent, self.ready_count) = (0, 1 + more);
+        Ok(true)
+    }
+
+    /// Sees to the end of a page, marks, call chains and learnt names.
+    fn step(&mut self) -> Result<bool> {
+        while let Some(leader) = self.merge.leader() {
+            let (lane, event) = (&mut self.lanes[leader], &mut self.ready[0]);
+            if let Some(mut used) = event.extras.take() {
+                used.clear();
+                self.pending.get_or_insert(used);
+            }
             let context = &mut self.contexts[lane.context];
             if let Some((loss, damage)) = lane.mark.take() {
                 self.pending.get_or_insert_default().losses.push(loss);
-                self.merge.advance_anywhere(lane.next_time(context, &mut self.unpacking));
-                if let Some(error) = damage {
-                    // The loss must reach the next event, which the fast path would not see to.
-                    event.extras = Some(Box::default());
-                    return Err(error);
-                }
+                self.merge.advance(lane.next_time(context, &mut self.unpacking));
+                damage.map_or(Ok(()), Err)?;
                 continue;
             }
             lane.take(event);
@@ -108,18 +115,28 @@ impl<'t> Events<'t> {
                 lane.at += 1;
                 next_time = lane.next_time(context, &mut self.unpacking);
             }
-            self.merge.advance_anywhere(next_time);
+            self.merge.advance(next_time);
+            self.merge.announce(leader, lane.time_after_next());
             event.extras = self.pending.take_if(|extras| {
                 !extras.losses.is_empty() || !extras.task_name.is_empty() || !extras.frames.is_empty()
             });
             return Ok(true);
         }
-        self.close()
-    }
-
-    fn close(&mut self) -> Result<bool> {
         self.closing_errors.pop().map_or(Ok(false), Err)
     }
+}
+
+#[inline(never)]
+fn run<'t, const GENERAL: bool>(merge: &mut Merge, lanes: &mut [Lane<'t>], slots: &mut [Event<'t>]) -> usize {
+    merge.run(
+        slots,
+        #[inline(always)]
+        |leader, event| {
+            let lane = &mut lanes[leader];
+            lane.take_plain::<GENERAL>(event);
+            lane.time_after_next()
+        },
+    )
 }
 
 impl<'t> Iterator for Events<'t> {

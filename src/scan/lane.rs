@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 
 use super::names::NameLearner;
-use super::prefetch::prefetch;
 use super::selection::{Fate, Previous, Selection};
 use super::supply::{Supply, Unpacking};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::prefetch::prefetch;
 use crate::file::Stream;
 use crate::file::blocks::Block;
 use crate::model::{Event, Loss, Trace};
 use crate::ring::{BATCH, Entry, Page};
 
-const PREFETCH_BYTES: usize = 4096;
+const FIXED_COPY: usize = 64;
 
 /// What the lanes of one trace share.
 pub(super) struct Context<'t> {
@@ -23,17 +23,19 @@ pub(super) struct Context<'t> {
 /// A gap that comes before the lane's entries, with the damage that caused it.
 pub(super) type Mark<'t> = (Loss<'t>, Option<Error>);
 
+// In this order, what the merge touches for each event shares a cache line.
+#[repr(C, align(64))]
 pub(super) struct Lane<'t> {
     pub(super) at: usize,
     /// An entry before this one needs no special care, and is followed by another.
-    pub(super) plain_end: usize,
-    len: usize,
-    pub(super) entries: Box<[Entry; BATCH]>,
-    /// By entry; empty unless times are corrected.
-    raw_times: Vec<u64>,
+    plain_end: usize,
     pages: Cow<'t, [u8]>,
     trace: &'t Trace,
     stream: &'t Stream,
+    len: usize,
+    entries: [Entry; BATCH],
+    /// By entry; empty unless times are corrected.
+    raw_times: Vec<u64>,
     /// A position in the scan's contexts.
     pub(super) context: usize,
     pub(super) mark: Option<Mark<'t>>,
@@ -69,7 +71,7 @@ impl<'t> Lane<'t> {
             previous: Previous::default(),
             attached: Vec::new(),
         });
-        let (entries, raw_times, pages) = (Box::new([Entry::default(); BATCH]), Vec::new(), Cow::Borrowed(&[][..]));
+        let (entries, raw_times, pages) = ([Entry::default(); BATCH], Vec::new(), Cow::Borrowed(&[][..]));
         Lane { at: 0, plain_end: 0, len: 0, entries, raw_times, pages, trace, stream, context, mark: None, decoder }
     }
 
@@ -93,22 +95,45 @@ impl<'t> Lane<'t> {
         if self.stream.grain == 1 { time } else { time - time % self.stream.grain }
     }
 
+    /// Whether `take_plain::<false>` serves this lane.
+    pub(super) fn is_simple(&self) -> bool {
+        let Stream { correction, compression, source, .. } = self.stream;
+        correction.is_identity() && compression.is_none() && source.borrow(0, 0).is_some()
+    }
+
+    /// The time of the entry after the next, if the next may be taken by [`take_plain`](Self::take_plain).
+    #[inline(always)]
+    pub(super) fn time_after_next(&self) -> Option<u64> {
+        (self.at < self.plain_end).then(|| self.entries[(self.at + 1) % BATCH].timestamp)
+    }
+
     /// Moves the next entry into `event`, which then no longer depends on the lane.
     #[inline(always)]
-    pub(super) fn take_plain(&mut self, event: &mut Event<'t>) {
-        let entry = self.entries[self.at % BATCH];
+    pub(super) fn take_plain<const GENERAL: bool>(&mut self, event: &mut Event<'t>) {
+        let at = self.at;
+        let entry = &self.entries[at % BATCH];
+        self.at = at + 1;
+        // With many lanes, each has left the cache before its next turn.
+        prefetch(std::ptr::from_ref(entry).wrapping_add(6));
+        prefetch(self.pages.as_ptr().wrapping_add(entry.offset as usize + 64));
         event.timestamp = entry.timestamp;
-        event.raw_timestamp = self.raw_times.get(self.at).copied().unwrap_or(entry.timestamp);
+        event.raw_timestamp = self.raw_times.get(at).copied().filter(|_| GENERAL).unwrap_or(entry.timestamp);
         (event.trace, event.stream) = (self.trace, self.stream);
         match (&self.pages, &mut event.payload) {
             (Cow::Borrowed(pages), Cow::Borrowed(payload)) => *payload = entry.payload(pages),
-            (Cow::Owned(pages), Cow::Owned(payload)) => {
+            (Cow::Owned(pages), Cow::Owned(payload)) if GENERAL => {
                 payload.clear();
-                payload.extend_from_slice(entry.payload(pages));
+                // A copy of fixed size is a few moves, with no call and no branch on the length.
+                match pages.get(entry.offset as usize..).and_then(<[u8]>::first_chunk::<FIXED_COPY>) {
+                    Some(bytes) if entry.length as usize <= FIXED_COPY => {
+                        payload.extend_from_slice(bytes);
+                        payload.truncate(entry.length as usize);
+                    }
+                    _ => payload.extend_from_slice(entry.payload(pages)),
+                }
             }
-            (_, payload) => *payload = self.payload_anew(entry),
+            (_, payload) => *payload = self.payload_anew(*entry),
         }
-        self.at += 1;
     }
 
     #[cold]
@@ -120,7 +145,7 @@ impl<'t> Lane<'t> {
     }
 
     pub(super) fn take(&mut self, event: &mut Event<'t>) {
-        self.take_plain(event);
+        self.take_plain::<true>(event);
         if self.stream.grain != 1 {
             event.timestamp = self.reported(event.timestamp);
             event.raw_timestamp = event.timestamp;
@@ -178,10 +203,6 @@ impl<'t> Lane<'t> {
             } else if decoder.next_page < self.pages.len() {
                 let start = decoder.next_page;
                 decoder.next_page += layout.size;
-                if let (Cow::Borrowed(_), Some(block)) = (&self.pages, decoder.block) {
-                    let next = block.offset + decoder.next_page as u64;
-                    prefetch(self.stream.source.borrow(next, PREFETCH_BYTES).unwrap_or_default());
-                }
                 match Page::open(&self.pages, start, layout) {
                     Ok(page) => {
                         decoder.page = page;

@@ -5,7 +5,6 @@ mod events;
 mod lane;
 mod merge;
 mod names;
-mod prefetch;
 mod seek;
 mod selection;
 mod spans;

@@ -45,7 +45,7 @@ impl<'t> NameLearner<'t> {
     /// Returns whether the event's own task is missing from the table.
     #[inline]
     pub(super) fn observe(&mut self, payload: &[u8]) -> bool {
-        let common = self.trace.file.catalog.common;
+        let common = &self.trace.file.catalog.common;
         for (pid, name) in self.sources.get(common.type_id(payload) as usize).into_iter().flatten() {
             if let Some(pid) = pid.bits(payload).map(|pid| pid as i32)
                 && !Self::is_listed(&mut self.listed, self.trace, pid)
