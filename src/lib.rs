@@ -5,6 +5,8 @@ mod file;
 mod format;
 mod model;
 mod open;
+mod render;
+mod report;
 mod ring;
 mod scan;
 mod text;
@@ -19,4 +21,6 @@ pub use file::{
 pub use format::{Array, CpuMask, Field, FieldKind, Format, TextArray, Value};
 pub use model::{CallChain, Event, EventFlags, FieldKey, Frame, Loss, Trace};
 pub use open::OpenOptions;
-pub use scan::{CpuSpan, Events, Scan};
+pub use render::{Message, NameTable, RenderStatus};
+pub use report::Report;
+pub use scan::{CpuSpan, CpuSurvey, DamageLog, Events, Scan, Survey};

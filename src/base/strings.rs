@@ -65,8 +65,11 @@ pub(crate) fn parse_integer(text: &[u8], zero_radix: u32) -> Option<i128> {
 /// assert_eq!(tracedat::printable(b"caf\xe9\x1b[2J"), r"caf\xe9\x1b[2J");
 /// ```
 pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    escape(bytes, is_unsafe)
+    escape(bytes, is_unsafe_on_terminal)
+}
+
+pub(crate) fn is_unsafe_on_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Writes each byte that is not UTF-8, and each byte of a chosen character, as `\xNN`.

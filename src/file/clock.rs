@@ -18,6 +18,12 @@ impl Clock {
         Clock { name: name.to_owned(), nanoseconds: known || converted_to_nanoseconds }
     }
 
+    /// The clock of a trace that names none.
+    pub(crate) fn fallback() -> &'static Clock {
+        static LOCAL: std::sync::LazyLock<Clock> = std::sync::LazyLock::new(|| Clock::new("local", false));
+        &LOCAL
+    }
+
     /// The kernel's name for it, such as `local` or `x86-tsc`.
     pub fn name(&self) -> &str {
         &self.name

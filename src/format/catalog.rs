@@ -71,7 +71,12 @@ impl Catalog {
         // Several must agree, so that one damaged format cannot change how all events are read.
         let mut sizes = formats.iter().filter_map(|format| Some(format.find("common_type")?.size())).take(3).peekable();
         let narrow_type = sizes.peek().is_some() && sizes.all(|size| size == 1);
-        Catalog { formats, positions, unknown: Format::unknown(abi), common: CommonLayout { abi, narrow_type, is_usual: !narrow_type && !abi.is_big_endian() } }
+        Catalog {
+            formats,
+            positions,
+            unknown: Format::unknown(abi),
+            common: CommonLayout { abi, narrow_type, is_usual: !narrow_type && !abi.is_big_endian() },
+        }
     }
 
     pub(crate) fn all(&self) -> &[Format] {

@@ -108,6 +108,20 @@ impl Field {
         self.element_size.into()
     }
 
+    /// One element of an array of strings, as a field.
+    pub(crate) fn string_at(&self, index: u64) -> Option<Field> {
+        let is_inside = self.kind == FieldKind::TextArray && index < self.size as u64 / 4;
+        let offset = self.offset.checked_add(4 * is_inside.then_some(index as usize)?)?;
+        Some(Field {
+            offset,
+            size: 4,
+            kind: FieldKind::Text,
+            storage: Storage::DataLoc,
+            element_size: 1,
+            ..self.clone()
+        })
+    }
+
     /// Reads the field from an event's payload. This serves payloads that come from elsewhere, such as perf.data.
     pub fn value<'a>(&self, payload: &'a [u8]) -> Result<Value<'a>> {
         self.try_value(payload).ok_or_else(|| self.missing(payload))

@@ -120,7 +120,7 @@ impl<'t> Event<'t> {
     }
 
     #[cold]
-    fn locate(&self, error: Error) -> Error {
+    pub(crate) fn locate(&self, error: Error) -> Error {
         let time = self.buffer().clock().format_time(self.timestamp);
         self.trace.locate(error.context(format_args!("the event at {time}")), self.stream)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use super::stack::StoredFrames;
 use super::trace::Trace;
 use crate::file::{Buffer, Stream};
-use crate::format::{CommonLayout, Format};
+use crate::format::{CommonLayout, Field, Format};
 
 /// One event of a trace.
 ///
@@ -61,6 +61,16 @@ bitflags::bitflags! {
         /// Bottom halves were off.
         const BH_OFF = 0x80;
     }
+}
+
+impl EventFlags {
+    /// The three columns of the kernel's text. Each has a letter for every set of its flags, the first of which is
+    /// the lowest bit of the letter's position.
+    pub(crate) const KERNEL_COLUMNS: [([EventFlags; 3], &[u8; 8]); 3] = [
+        ([Self::IRQS_OFF, Self::BH_OFF, Self::empty()], b".dbD.dbD"),
+        ([Self::NEED_RESCHED, Self::PREEMPT_RESCHED, Self::NEED_RESCHED_LAZY], b".npNlbLB"),
+        ([Self::HARDIRQ, Self::SOFTIRQ, Self::NMI], b".hsHzZzZ"),
+    ];
 }
 
 impl<'t> Event<'t> {
@@ -164,6 +174,34 @@ impl<'t> Event<'t> {
     #[inline]
     pub fn losses(&self) -> &[Loss<'t>] {
         self.extras.as_ref().map_or(&[], |extras| &extras.losses)
+    }
+
+    /// For an event of a text trace, the number of its line, from 1.
+    pub fn line_number(&self) -> Option<u64> {
+        self.written_message().and_then(|_| self.trace.abi().read(&self.payload, Field::PRINTED_MESSAGE + 4, 4))
+    }
+
+    /// The payload of a text trace's event has a descriptor of its message, and then its line number.
+    pub(crate) fn written_message(&self) -> Option<&[u8]> {
+        let is_made = self.extras.as_ref().is_some_and(|extras| extras.format.is_some());
+        let descriptor = self
+            .trace
+            .abi()
+            .read(&self.payload, Field::PRINTED_MESSAGE, 4)
+            .filter(|_| self.trace.is_text() && !is_made)?;
+        self.payload.get(usize::from(descriptor as u16)..)?.get(..(descriptor >> 16) as usize)
+    }
+
+    /// Like `clone_from`, but keeps a buffer of the right size for the payload.
+    #[inline]
+    pub(crate) fn overwrite_with(&mut self, other: &Event<'t>) {
+        match (&mut self.payload, &other.payload) {
+            (Cow::Owned(buffer), Cow::Owned(bytes)) if buffer.capacity() <= 256 => bytes.clone_into(buffer),
+            (payload, other) => *payload = other.clone(),
+        }
+        self.extras.clone_from(&other.extras);
+        (self.timestamp, self.raw_timestamp) = (other.timestamp, other.raw_timestamp);
+        (self.trace, self.stream) = (other.trace, other.stream);
     }
 
     #[inline(always)]

@@ -25,7 +25,6 @@ pub struct Trace {
     path: Option<PathBuf>,
     pub(crate) limits: Limits,
     pub(crate) file: Container,
-    fallback_clock: Clock,
     /// For a text trace, the count of lines that were not understood and the first one's number.
     pub(crate) skipped_lines: Option<(u64, u64)>,
     /// The renderer's index of the BTF, whose type this layer does not know.
@@ -34,8 +33,8 @@ pub struct Trace {
 
 impl Trace {
     pub(crate) fn new(file: Container, path: Option<&Path>, limits: Limits) -> Trace {
-        let (path, fallback_clock) = (path.map(Path::to_owned), Clock::new("local", false));
-        Trace { path, limits, file, fallback_clock, skipped_lines: None, type_index: OnceLock::new() }
+        let path = path.map(Path::to_owned);
+        Trace { path, limits, file, skipped_lines: None, type_index: OnceLock::new() }
     }
 
     /// The path that it was opened by.
@@ -85,7 +84,7 @@ impl Trace {
     /// The clock of the first buffer that has data. Instances may have [their own](Buffer::clock).
     pub fn clock(&self) -> &Clock {
         let with_data = self.buffers().iter().find(|buffer| !buffer.cpus().is_empty());
-        with_data.or(self.buffers().first()).map_or(&self.fallback_clock, Buffer::clock)
+        with_data.or(self.buffers().first()).map_or(Clock::fallback(), Buffer::clock)
     }
 
     /// Every event format in the file, whether or not it has events.

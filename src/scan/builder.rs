@@ -2,6 +2,8 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
+use super::damage::DamageLog;
+use super::derived::{Derivation, Derived};
 use super::events::Events;
 use super::lane::{Context, Lane};
 use super::names::NameLearner;
@@ -9,8 +11,8 @@ use super::seek::{Index, Probing};
 use super::selection::{Criteria, Predicate, Selection};
 use super::supply::{Supply, Unpacking};
 use crate::base::limits::Budget;
-use crate::file::Stream;
 use crate::file::blocks::Blocks;
+use crate::file::{Buffer, Clock, Stream};
 use crate::format::Format;
 use crate::model::Trace;
 
@@ -36,6 +38,9 @@ pub struct Scan<'t> {
     criteria: Criteria,
     threads: usize,
     learns_names: bool,
+    damage_log: Option<&'t DamageLog>,
+    /// For a derived scan: its source, its recipe, and whether it yields the source's events too.
+    derivation: Option<(Box<Scan<'t>>, &'t dyn Derivation, bool)>,
 }
 
 impl Trace {
@@ -67,12 +72,27 @@ impl<'t> Scan<'t> {
             |(index, trace): (usize, &&'t Trace)| trace.file.streams.iter().map(move |stream| (index, stream));
         let mut streams: Vec<_> = traces.iter().enumerate().flat_map(streams_of).collect();
         streams.sort_by_key(|&(index, stream)| !traces[index].buffers()[stream.buffer].is_top());
-        Scan { traces, streams, criteria: Criteria::everything(), threads: 1, learns_names: false }
+        Scan {
+            traces,
+            streams,
+            criteria: Criteria::everything(),
+            threads: 1,
+            learns_names: false,
+            damage_log: None,
+            derivation: None,
+        }
     }
 
     /// The traces that it reads.
     pub fn traces(&self) -> &[&'t Trace] {
         &self.traces
+    }
+
+    /// The clock of the first selected buffer that has data.
+    pub fn clock(&self) -> &'t Clock {
+        let of_stream =
+            self.streams.first().map(|&(index, stream)| self.traces[index].buffers()[stream.buffer].clock());
+        of_stream.or(self.traces.first().map(|trace| trace.clock())).unwrap_or(Clock::fallback())
     }
 
     /// Only events of these formats.
@@ -95,7 +115,7 @@ impl<'t> Scan<'t> {
     }
 
     /// Only these buffers. The others are not read at all.
-    pub fn buffers<'b>(mut self, buffers: impl IntoIterator<Item = &'b crate::file::Buffer>) -> Scan<'t> {
+    pub fn buffers<'b>(mut self, buffers: impl IntoIterator<Item = &'b Buffer>) -> Scan<'t> {
         let buffers: Vec<_> = buffers.into_iter().collect();
         self.streams.retain(|&(index, stream)| {
             buffers.iter().any(|&buffer| std::ptr::eq(buffer, &self.traces[index].buffers()[stream.buffer]))
@@ -141,6 +161,13 @@ impl<'t> Scan<'t> {
     /// Without this call no thread is started.
     pub fn threads(mut self, count: usize) -> Scan<'t> {
         self.threads = count.clamp(1, MOST_THREADS);
+        self
+    }
+
+    /// Passes over damage, and notes it in `log` instead of yielding errors. This lets a report, an analysis or an
+    /// export save all that is intact.
+    pub fn skip_damage(mut self, log: &'t DamageLog) -> Scan<'t> {
+        self.damage_log = Some(log);
         self
     }
 
@@ -192,6 +219,24 @@ impl<'t> Scan<'t> {
 
     /// Runs the scan.
     pub fn events(&self) -> Events<'t> {
+        let mut events = match &self.derivation {
+            Some((source, derivation, keeps_sources)) => self.derived_events(source, *derivation, *keeps_sources),
+            None => self.recorded_events(),
+        };
+        events.damage_log = self.damage_log;
+        events
+    }
+
+    fn derived_events(&self, source: &Scan<'t>, derivation: &'t dyn Derivation, keeps_sources: bool) -> Events<'t> {
+        let addresses = || self.streams.iter().map(|&(_, stream)| std::ptr::from_ref(stream).addr()).collect();
+        let streams = (self.streams.len() < source.streams.len()).then(addresses);
+        let mut source = Scan { threads: self.threads, learns_names: self.learns_names, ..source.clone() };
+        source.criteria.attaches_stacks |= self.criteria.attaches_stacks;
+        let (source, deriver, criteria) = (source.events(), derivation.start(), self.criteria.clone());
+        Events::derived(Derived { source, deriver, keeps_sources, criteria, streams, losses: Vec::new() })
+    }
+
+    fn recorded_events(&self) -> Events<'t> {
         let budget = self.traces.iter().fold(Budget::default(), |sum, trace| sum.plus(trace.file.budget));
         let mut probing = Probing::new(budget);
         let lanes = self.streams.iter().map(|&(index, stream)| {
@@ -222,6 +267,12 @@ impl<'t> Scan<'t> {
     pub(crate) fn with_predicate(mut self, predicate: Arc<dyn Predicate>, excludes: bool) -> Scan<'t> {
         if excludes { &mut self.criteria.excluded } else { &mut self.criteria.included }.push(predicate);
         self
+    }
+
+    /// Selecting from the result leaves the source as it is.
+    pub(crate) fn derive(self, derivation: &'t dyn Derivation, keeps_sources: bool) -> Scan<'t> {
+        let derivation = Some((Box::new(self.clone()), derivation, keeps_sources));
+        Scan { criteria: Criteria::everything(), derivation, ..self }
     }
 
     pub(crate) fn thread_count(&self) -> usize {

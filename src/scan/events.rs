@@ -1,5 +1,7 @@
 use std::fmt;
 
+use super::damage::DamageLog;
+use super::derived::Derived;
 use super::lane::{Context, Lane};
 use super::merge::Merge;
 use super::supply::Unpacking;
@@ -32,6 +34,9 @@ pub struct Events<'t> {
     unpacking: Unpacking,
     /// Damage that belongs to no stream, last first.
     closing_errors: Vec<Error>,
+    /// Set if the events come from another scan, not from lanes.
+    derived: Option<Box<Derived<'t>>>,
+    pub(super) damage_log: Option<&'t DamageLog>,
     /// For those who turn the events into text.
     pub(crate) output_budget: Budget,
 }
@@ -49,7 +54,26 @@ impl<'t> Events<'t> {
         let ready = lanes.first().map_or_else(Box::default, |lane| vec![lane.blank_event(); READY].into());
         let is_general = !lanes.iter().all(Lane::is_simple);
         closing_errors.reverse();
-        Events { lanes, merge, ready, ready_count: 0, lent: 0, is_general, pending: None, contexts, unpacking, closing_errors, output_budget }
+        Events {
+            lanes,
+            merge,
+            ready,
+            ready_count: 0,
+            lent: 0,
+            is_general,
+            pending: None,
+            contexts,
+            unpacking,
+            closing_errors,
+            derived: None,
+            damage_log: None,
+            output_budget,
+        }
+    }
+
+    pub(super) fn derived(derived: Derived<'t>) -> Events<'t> {
+        let empty = Events::new(Vec::new(), Vec::new(), Unpacking::default(), Vec::new(), derived.source.output_budget);
+        Events { derived: Some(Box::new(derived)), ..empty }
     }
 
     /// Lends the next event, without allocating.
@@ -75,19 +99,44 @@ impl<'t> Events<'t> {
 
     /// The gaps that no event has followed. It is complete once the scan has ended.
     pub fn trailing_losses(&self) -> &[Loss<'t>] {
-        self.pending.as_ref().map_or(&[], |extras| &extras.losses)
+        match &self.derived {
+            Some(derived) => &derived.losses,
+            None => self.pending.as_ref().map_or(&[], |extras| &extras.losses),
+        }
+    }
+
+    pub(super) fn take_trailing_losses(&mut self) -> Vec<Loss<'t>> {
+        match &mut self.derived {
+            Some(derived) => std::mem::take(&mut derived.losses),
+            None => self.pending.take().map(|extras| extras.losses).unwrap_or_default(),
+        }
+    }
+
+    #[inline(never)]
+    fn refill(&mut self) -> Result<bool> {
+        loop {
+            let filled = match &mut self.derived {
+                Some(derived) => derived.fill(&mut self.ready),
+                None => self.merge_more(),
+            };
+            match (filled, self.damage_log) {
+                (Err(error), Some(log)) => log.add(error),
+                (filled, _) => {
+                    (self.ready_count, self.lent) = (filled?, 0);
+                    return Ok(self.ready_count > 0);
+                }
+            }
+        }
     }
 
     /// One event with all care, then as many as need none.
-    #[inline(never)]
-    fn refill(&mut self) -> Result<bool> {
+    fn merge_more(&mut self) -> Result<usize> {
         if !self.step()? {
-            return Ok(false);
+            return Ok(0);
         }
         let (merge, lanes, slots) = (&mut self.merge, &mut self.lanes[..], &mut self.ready[1..]);
         let more = if self.is_general { run::<true>(merge, lanes, slots) } else { run::<false>(merge, lanes, slots) };
-        (self.lent, self.ready_count) = (0, 1 + more);
-        Ok(true)
+        Ok(1 + more)
     }
 
     /// Sees to the end of a page, marks, call chains and learnt names.

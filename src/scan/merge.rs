@@ -64,7 +64,13 @@ impl Merge {
         let leaves = times.len().next_power_of_two();
         let by_leaf = |value| vec![value; leaves].into_boxed_slice();
         let packing = Packing { stream_bits: leaves.trailing_zeros(), base: 0 };
-        let mut merge = Merge { winner: FINISHED, losers: by_leaf(FINISHED), upcoming: by_leaf(UNANNOUNCED), far_times: by_leaf(0), packing };
+        let mut merge = Merge {
+            winner: FINISHED,
+            losers: by_leaf(FINISHED),
+            upcoming: by_leaf(UNANNOUNCED),
+            far_times: by_leaf(0),
+            packing,
+        };
         merge.rebuild(times);
         merge
     }
@@ -106,7 +112,12 @@ impl Merge {
 
     /// Inlined with a constant, the matches unroll and lose their bounds checks.
     #[inline(always)]
-    fn run_with<T>(&mut self, leaves: usize, slots: &mut [T], mut take: impl FnMut(usize, &mut T) -> Option<u64>) -> usize {
+    fn run_with<T>(
+        &mut self,
+        leaves: usize,
+        slots: &mut [T],
+        mut take: impl FnMut(usize, &mut T) -> Option<u64>,
+    ) -> usize {
         let (losers, upcoming) = (&mut self.losers[..leaves], &mut self.upcoming[..leaves]);
         let packing = Packing { stream_bits: leaves.trailing_zeros(), base: self.packing.base };
         let (mut winner, mut used) = (self.winner, 0);

@@ -42,6 +42,24 @@ impl Criteria {
         self.attaches_stacks || !self.included.is_empty() || !self.excluded.is_empty()
     }
 
+    /// The test on its own, for events that come from no lane.
+    pub(super) fn accepts(&self, event: &Event<'_>) -> bool {
+        self.formats.as_ref().is_none_or(|keys| keys.binary_search(&event.format().key).is_ok())
+            && self.has_time_and_pid(event)
+            && self.passes_predicates(event)
+    }
+
+    #[inline]
+    fn has_time_and_pid(&self, event: &Event<'_>) -> bool {
+        self.times.contains(&event.timestamp)
+            && self.pids.as_ref().is_none_or(|pids| pids.binary_search(&event.pid()).is_ok())
+    }
+
+    fn passes_predicates(&self, event: &Event<'_>) -> bool {
+        (self.included.is_empty() || self.included.iter().any(|predicate| predicate.matches(event)))
+            && !self.excluded.iter().any(|predicate| predicate.matches(event))
+    }
+
     fn rule(&self, format: &Format) -> Rule {
         let any = |predicates: &[Arc<dyn Predicate>]| {
             let answers = || predicates.iter().map(|predicate| predicate.decides(format));
@@ -120,9 +138,8 @@ impl Selection {
         let pid = event.pid();
         let is_wanted = || {
             rule.verdict != Some(false)
-                && self.covers(event.timestamp)
-                && criteria.pids.as_ref().is_none_or(|pids| pids.binary_search(&pid).is_ok())
-                && (rule.verdict.is_some() || self.passes_predicates(event))
+                && criteria.has_time_and_pid(event)
+                && (rule.verdict.is_some() || criteria.passes_predicates(event))
         };
         let is_kept = match rule.stack {
             Some(kind) if previous.pid == pid && std::mem::take(&mut previous.awaits[kind as usize]) => {
@@ -142,11 +159,5 @@ impl Selection {
             }
         };
         if is_kept { Fate::Kept } else { Fate::Dropped }
-    }
-
-    fn passes_predicates(&self, event: &Event<'_>) -> bool {
-        let Criteria { included, excluded, .. } = &self.criteria;
-        (included.is_empty() || included.iter().any(|predicate| predicate.matches(event)))
-            && !excluded.iter().any(|predicate| predicate.matches(event))
     }
 }

@@ -1,0 +1,143 @@
+//! The arguments that say which files to open and which events to take from them.
+
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tracedat::{DamageLog, Limits, OpenOptions, Scan, Trace, printable};
+
+use crate::{Failure, Outcome, note};
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading")]
+pub(crate) struct Reading {
+    /// Use at most N threads [default: one per core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+    /// Read the file instead of mapping it, in case it shrinks meanwhile
+    #[arg(long)]
+    no_map: bool,
+    /// Let a compressed file unpack to N times its size [default: 40]
+    #[arg(long, value_name = "N")]
+    max_expansion: Option<u64>,
+}
+
+impl Reading {
+    fn open(&self, path: &Path) -> Outcome<Trace> {
+        let limits = self.max_expansion.map_or(Limits::default(), |factor| Limits::default().max_expansion(factor));
+        let options = OpenOptions::new().salvage(true).map(!self.no_map).limits(limits);
+        let opened =
+            if path == "-" { options.open_reader(std::io::stdin().lock(), "stdin") } else { options.open(path) };
+        let trace = opened.map_err(Failure::Other)?;
+        let name = printable(path.as_os_str().as_encoded_bytes());
+        trace
+            .inferences()
+            .iter()
+            .for_each(|inference| note(format_args!("{name}: {}", printable(inference.as_bytes()))));
+        if let Some((count, first)) = trace.skipped_lines() {
+            note(format_args!("{name}: {count} line(s) not understood, the first at line {first}"));
+        }
+        Ok(trace)
+    }
+
+    /// Runs `job` on a scan of all of `paths` that passes over damage, and logs that.
+    pub(crate) fn with_scan(
+        &self,
+        paths: &[PathBuf],
+        damage: &DamageLog,
+        job: impl FnOnce(Scan<'_>) -> Outcome,
+    ) -> Outcome {
+        let traces = paths.iter().map(|path| self.open(path)).collect::<Outcome<Vec<_>>>()?;
+        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        let outcome = job(Scan::across(&traces).threads(threads).skip_damage(damage));
+        traces.iter().flat_map(Trace::metadata_damage).for_each(|error| damage.add(error));
+        outcome
+    }
+}
+
+/// The part of a trace to read.
+#[derive(Args)]
+#[command(next_help_heading = "Selection")]
+pub(crate) struct Window {
+    /// Only these CPUs, such as 0,2-3
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
+    cpu: Vec<RangeInclusive<u32>>,
+    /// Only this instance; '' or 'top' is the top buffer. Repeatable
+    #[arg(long, value_name = "NAME")]
+    buffer: Vec<String>,
+    /// From this time on, in the unit that the report prints
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// Up to and including this time
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+}
+
+fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected a CPU or a rising range, as in 0,2-3"),
+    }
+}
+
+impl Window {
+    /// Selects CPUs and buffers.
+    pub(crate) fn streams<'t>(&self, mut scan: Scan<'t>) -> Outcome<Scan<'t>> {
+        let traces = scan.traces().to_vec();
+        if !self.cpu.is_empty() {
+            let count = traces.iter().map(|trace| trace.cpu_count()).max().unwrap_or(0);
+            if let Some(absent) = self.cpu.iter().find(|range| *range.start() >= count) {
+                return Err(Failure::Usage(format!(
+                    "there is no CPU {}: the trace has {count}, from 0",
+                    absent.start()
+                )));
+            }
+            scan = scan.cpus((0..count).filter(|cpu| self.cpu.iter().any(|range| range.contains(cpu))));
+        }
+        let mut buffers = Vec::new();
+        for name in &self.buffer {
+            let find = |trace: &&'t Trace| {
+                trace.buffer(name).or_else(|error| if name == "top" { trace.buffer("") } else { Err(error) })
+            };
+            let found: Vec<_> = traces.iter().map(find).collect();
+            buffers.extend(found.iter().flatten().copied());
+            if found.iter().all(Result::is_err) {
+                found.into_iter().try_for_each(|found| found.map(drop))?;
+            }
+        }
+        Ok(if buffers.is_empty() { scan } else { scan.buffers(buffers) })
+    }
+
+    pub(crate) fn times(&self, scan: &Scan<'_>) -> Outcome<RangeInclusive<u64>> {
+        let parse = |text: &Option<String>| text.as_ref().map(|text| scan.clock().parse_time(text)).transpose();
+        match parse(&self.from)?.unwrap_or(0)..=parse(&self.to)?.unwrap_or(u64::MAX) {
+            times if times.is_empty() => Err(Failure::Usage("--from is later than --to".into())),
+            times => Ok(times),
+        }
+    }
+
+    pub(crate) fn apply<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
+        let scan = self.streams(scan)?;
+        let times = self.times(&scan)?;
+        Ok(scan.time_range(times))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Selection")]
+pub(crate) struct Selection {
+    /// Only events that these threads ran into, such as 1,42
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pid: Vec<i32>,
+    #[command(flatten)]
+    window: Window,
+}
+
+impl Selection {
+    pub(crate) fn apply<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
+        let scan = self.window.apply(scan)?;
+        Ok(if self.pid.is_empty() { scan } else { scan.pids(self.pid.iter().copied()) })
+    }
+}

@@ -1,0 +1,112 @@
+//! The command line: arguments and presentation only.
+
+mod input;
+mod inspect;
+mod report;
+mod table;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tracedat::{DamageLog, Error, ErrorKind};
+
+/// Reads the trace.dat files of Linux's trace-cmd, and text traces.
+#[derive(Parser)]
+#[command(
+    name = "tracedat",
+    version,
+    after_help = "Exit status: 0 for success, 1 for an unreadable or damaged file, 2 for wrong usage."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what a trace holds
+    #[command(after_help = "Example:\n  tracedat info trace.dat")]
+    Info(inspect::Info),
+    /// Print the events in time order
+    #[command(after_help = "Example:\n  tracedat report -t --cpu 0,2-3 -F 'sched_switch: next_pid == 0' trace.dat")]
+    Report(report::Report),
+    /// Read everything, and report damage, losses and times that go backwards
+    #[command(after_help = "Example:\n  tracedat check trace.dat")]
+    Check(inspect::Check),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(tracedat completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Why a command stopped.
+enum Failure {
+    Usage(String),
+    Other(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        match error.kind() {
+            ErrorKind::NotFound | ErrorKind::Ambiguous | ErrorKind::WrongType | ErrorKind::Invalid => {
+                Failure::Usage(error.to_string())
+            }
+            _ => Failure::Other(error),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Other(error.into())
+    }
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+/// Writes to standard error, which may be closed.
+fn note(message: impl std::fmt::Display) {
+    _ = writeln!(io::stderr(), "tracedat: {message}");
+}
+
+fn run(command: Command, damage: &DamageLog) -> Outcome {
+    match command {
+        Command::Info(info) => info.run(damage),
+        Command::Report(report) => report.run(damage),
+        Command::Check(check) => check.run(damage),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tracedat", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    const SHOWN: usize = 20;
+    let damage = DamageLog::new();
+    let outcome = run(Arguments::parse().command, &damage);
+    damage.errors().iter().take(SHOWN).for_each(note);
+    match damage.count() {
+        0 => {}
+        1 => note("1 damaged place; all that is intact was read"),
+        count @ ..=SHOWN => note(format_args!("{count} damaged places; all that is intact was read")),
+        count => note(format_args!("{count} damaged places, the first {SHOWN} shown; all that is intact was read")),
+    }
+    match outcome {
+        Err(Failure::Usage(message)) => {
+            note(message);
+            ExitCode::from(2)
+        }
+        Err(Failure::Other(error))
+            if error.io_error().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
+        {
+            note(error);
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::from(u8::from(damage.count() > 0)),
+    }
+}

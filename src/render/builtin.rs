@@ -1,0 +1,186 @@
+//! Events that the kernel prints with code of its own, whatever their print fmt says.
+
+use super::digits::{push_decimal, push_hex, push_signed};
+use super::helpers::write_hex;
+use super::message::LONGEST_MESSAGE;
+use super::pointers::{write_module, write_symbol};
+use super::{bprint, btf};
+use crate::base::strings::until_nul;
+use crate::format::{Field, Format};
+use crate::model::{Event, StackKind};
+
+pub(super) enum Builtin {
+    Print { ip: Field, text: Field },
+    Bputs { ip: Field, text: Field },
+    Bprint { ip: Field, template: Field, arguments: Field },
+    Function { ip: Field, parent: Field, arguments: Option<Field> },
+    RawData { id: Field, bytes: Field },
+    Stack(StackKind),
+    SyscallEntry,
+    SyscallExit(Field),
+}
+
+impl Builtin {
+    pub(super) fn of(format: &Format) -> Option<Builtin> {
+        let field = |name| format.find(name).cloned();
+        Some(match (format.system(), format.name()) {
+            ("ftrace", "print") => Builtin::Print { ip: field("ip")?, text: field("buf")? },
+            ("ftrace", "bputs") => Builtin::Bputs { ip: field("ip")?, text: field("str")? },
+            ("ftrace", "bprint") => {
+                Builtin::Bprint { ip: field("ip")?, template: field("fmt")?, arguments: field("buf")? }
+            }
+            ("ftrace", "function") => {
+                Builtin::Function { ip: field("ip")?, parent: field("parent_ip")?, arguments: field("args") }
+            }
+            ("ftrace", "raw_data") => Builtin::RawData { id: field("id")?, bytes: field("buf")? },
+            ("syscalls", name) if name.starts_with("sys_enter_") => Builtin::SyscallEntry,
+            ("syscalls", name) if name.starts_with("sys_exit_") => Builtin::SyscallExit(field("ret")?),
+            _ => Builtin::Stack(StackKind::of(format)?),
+        })
+    }
+
+    /// `None` if the payload is too short.
+    pub(super) fn write(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Option<()> {
+        let (payload, trace) = (event.payload(), event.trace());
+        let write_caller = |ip: &Field, out: &mut Vec<u8>| {
+            write_function(ip.bits(payload)?, event, out);
+            out.extend_from_slice(b": ");
+            Some(())
+        };
+        let look_up = |field: &Field, out: &mut Vec<u8>| {
+            let address = field.bits(payload)?;
+            Some(trace.printk_string(address).or_else(|| {
+                out.extend_from_slice(b"<? no string at 0x");
+                push_hex(out, address, 1);
+                out.push(b'>');
+                None
+            }))
+        };
+        match self {
+            Builtin::Print { ip, text } => {
+                write_caller(ip, out)?;
+                out.extend_from_slice(text.text(payload)?);
+            }
+            Builtin::Bputs { ip, text } => {
+                write_caller(ip, out)?;
+                let text = look_up(text, out)?.unwrap_or_default();
+                out.extend_from_slice(&text[..text.len().min(LONGEST_MESSAGE)]);
+            }
+            Builtin::Bprint { ip, template, arguments } => {
+                write_caller(ip, out)?;
+                let arguments = payload.get(arguments.offset()..)?;
+                match look_up(template, out)? {
+                    Some(template) => bprint::write(template, arguments, trace, out),
+                    None => write_hex(arguments, None, out),
+                }
+            }
+            Builtin::Function { ip, parent, arguments } => {
+                let ip = ip.bits(payload)?;
+                write_function(ip, event, out);
+                if let Some(arguments @ [_, ..]) = arguments.as_ref().and_then(|field| field.bytes(payload)) {
+                    write_arguments(ip, arguments, event, out);
+                }
+                out.extend_from_slice(b" <-");
+                write_function(parent.bits(payload)?, event, out);
+            }
+            Builtin::RawData { id, bytes } => {
+                out.extend_from_slice(b"# ");
+                push_hex(out, id.bits(payload)?, 1);
+                out.extend_from_slice(b" buf: ");
+                write_hex(bytes.bytes(payload)?, Some(b' '), out);
+            }
+            Builtin::Stack(kind) => write_frames(*kind, event, out),
+            Builtin::SyscallEntry => write_syscall(event, out)?,
+            Builtin::SyscallExit(result) => {
+                ["sys_", &event.name()["sys_exit_".len()..], " -> 0x"]
+                    .iter()
+                    .for_each(|part| out.extend(part.as_bytes()));
+                push_hex(out, crate::base::abi::extend(result.bits(payload)?, trace.abi().long_size(), false), 1);
+            }
+        }
+        Some(())
+    }
+}
+
+/// The bare name, without a module.
+fn write_function(address: u64, event: &Event<'_>, out: &mut Vec<u8>) {
+    match event.trace().symbols().resolve(address) {
+        Some(symbol) => out.extend_from_slice(symbol.name_bytes()),
+        None => write_symbol(address, false, event.trace(), out),
+    }
+}
+
+/// The registers that were saved at a function's entry, named and typed if the file has BTF.
+pub(crate) fn write_arguments(function: u64, registers: &[u8], event: &Event<'_>, out: &mut Vec<u8>) {
+    let (trace, abi) = (event.trace(), event.trace().abi());
+    let mut parameters =
+        trace.symbols().resolve(function).and_then(|symbol| btf::of(trace)?.parameters(symbol.name_bytes()));
+    out.push(b'(');
+    for (index, value) in
+        registers.chunks_exact(abi.long_size()).filter_map(|long| abi.read_long(long, 0)).take(16).enumerate()
+    {
+        let Some((name, int)) = parameters.as_mut().map_or(Some((&b""[..], None)), Iterator::next) else { break };
+        out.extend_from_slice(if index > 0 { b", " } else { b"" });
+        out.extend(name.iter().chain(name.first().map(|_| &b'=')));
+        match int {
+            Some(int) if int.signed => push_signed(out, int.wrap(value) as i64),
+            Some(int) => push_decimal(out, int.wrap(value), 1),
+            None => {
+                out.extend_from_slice(b"0x");
+                push_hex(out, value, 1);
+            }
+        }
+    }
+    out.push(b')');
+}
+
+pub(super) fn write_frames(kind: StackKind, event: &Event<'_>, out: &mut Vec<u8>) {
+    out.extend_from_slice(if kind == StackKind::Kernel { b"<stack trace>" } else { b"<user stack trace>" });
+    let limit = out.len() + LONGEST_MESSAGE;
+    for frame in event.frames() {
+        out.extend_from_slice(b"\n => ");
+        match (frame.symbol, frame.address().unwrap_or(0)) {
+            (Some(symbol), _) => out.extend_from_slice(symbol),
+            (None, address) if frame.is_user() => {
+                out.extend_from_slice(b" <");
+                push_hex(out, address, 2 * event.trace().abi().long_size());
+                out.push(b'>');
+            }
+            (None, address) => write_symbol(address, false, event.trace(), out),
+        }
+        write_module(frame.module.filter(|_| frame.is_user()), out);
+        if out.len() > limit {
+            break;
+        }
+    }
+}
+
+fn write_syscall(event: &Event<'_>, out: &mut Vec<u8>) -> Option<()> {
+    let (fields, payload) = (event.format().fields(), event.payload());
+    ["sys_", &event.name()["sys_enter_".len()..], "("].iter().for_each(|part| out.extend(part.as_bytes()));
+    let limit = out.len() + LONGEST_MESSAGE;
+    // The first field is the call's number.
+    for (index, field) in fields.iter().skip(1).filter(|field| field.is_integer()).take(16).enumerate() {
+        let value = field.bits(payload)?;
+        let parts = [if index > 0 { ", " } else { "" }, field.name(), if value < 10 { ": " } else { ": 0x" }];
+        parts.iter().for_each(|part| out.extend(part.as_bytes()));
+        push_hex(out, value, 1);
+        // Newer kernels also save what some arguments point at.
+        let is_copy = |other: &&Field| {
+            other.name().strip_prefix("__").and_then(|name| name.strip_suffix("_val")) == Some(field.name())
+        };
+        match fields.iter().find(is_copy).and_then(|copy| copy.bytes(payload)).filter(|_| out.len() < limit) {
+            Some(bytes @ [.., 0]) if until_nul(bytes).len() == bytes.len() - 1 => {
+                [b" \"", until_nul(bytes), b"\""].iter().for_each(|part| out.extend_from_slice(part));
+            }
+            Some(bytes @ [_, ..]) => {
+                out.extend_from_slice(b" (");
+                write_hex(bytes, Some(b':'), out);
+                out.push(b')');
+            }
+            _ => {}
+        }
+    }
+    out.push(b')');
+    Some(())
+}

@@ -1,0 +1,123 @@
+//! Statement expressions. They run at compile time: a variable stands for the expression last assigned to it, and a
+//! branch becomes a choice between what its arms assign.
+
+use std::sync::Arc;
+
+use super::compiler::{Compiler, Kind, Typed};
+use super::syntax::{Expr, Op, Statement};
+use crate::format::ctype::IntType;
+use crate::render::node::Node;
+
+const MOST_VARIABLES: usize = 256;
+
+fn no_value() -> Typed {
+    Typed::leaf(Node::Unknown, Kind::Unknown)
+}
+
+impl<'s> Compiler<'_, 's> {
+    pub(super) fn block(&mut self, statements: &[Statement<'s>]) -> Typed {
+        self.run(statements, false).0
+    }
+
+    pub(super) fn assign(&mut self, op: Option<Op>, target: &Expr<'s>, value: &Expr<'s>) -> Typed {
+        let mut value = self.compile(value);
+        let is_target = |(name, ..): &(&str, _, _)| matches!(target, Expr::Name(target) if target == name);
+        let Some(slot) = self.variables.iter().rposition(is_target) else {
+            return self.spoil_variables("an assignment to something other than a variable");
+        };
+        let old = self.variables[slot].1.clone();
+        if let Some(op) = op {
+            value = self.binary(op, &old, &value);
+        }
+        self.variables[slot].1 = self.coerce(&value, old.kind);
+        self.variables[slot].1.clone()
+    }
+
+    fn spoil_variables(&mut self, what: &str) -> Typed {
+        self.variables.iter_mut().for_each(|(_, value, _)| *value = no_value());
+        self.unsupported(what)
+    }
+
+    /// Returns the last statement's value, and whether a `break` ended the run.
+    fn run(&mut self, statements: &[Statement<'s>], may_break: bool) -> (Typed, bool) {
+        let scope = self.variables.len();
+        let (mut last, mut broke) = (no_value(), false);
+        for statement in statements {
+            if self.is_exhausted(1 + self.variables.len()) || self.variables.len() > MOST_VARIABLES {
+                last = self.spoil_variables("an expression of this size");
+                break;
+            }
+            match statement {
+                Statement::Expr(expr) => last = self.compile(expr),
+                Statement::Declare(_, name, Some(Expr::List(items))) => {
+                    let elements = items.iter().map(|item| self.compile(item)).collect();
+                    self.variables.push((name, no_value(), elements));
+                }
+                Statement::Declare(declared, name, value) => {
+                    let value = value.as_ref().map_or_else(no_value, |value| self.compile(value));
+                    let value = self.cast(declared, &value);
+                    self.variables.push((name, value, Arc::new([])));
+                }
+                Statement::Group(inner) => broke = self.run(inner, may_break).1,
+                Statement::If(condition, yes, no) => {
+                    let condition = self.compile(condition);
+                    let (yes, no) = (self.outcome(yes, false), self.outcome(no, false));
+                    self.adopt(no);
+                    self.adopt_if(&condition, &yes);
+                }
+                Statement::Switch(subject, body) => self.switch(subject, body),
+                Statement::Case(_) => {}
+                Statement::Break if may_break => broke = true,
+                Statement::Break => _ = self.spoil_variables("a conditional `break`"),
+            }
+            if broke {
+                break;
+            }
+        }
+        self.variables.truncate(scope);
+        (last, broke)
+    }
+
+    /// The values that the variables would have after `statements`.
+    fn outcome(&mut self, statements: &[Statement<'s>], may_break: bool) -> Vec<Typed> {
+        let before = self.variables.clone();
+        self.run(statements, may_break);
+        std::mem::replace(&mut self.variables, before).into_iter().map(|(_, value, _)| value).collect()
+    }
+
+    fn adopt(&mut self, values: Vec<Typed>) {
+        self.variables.iter_mut().zip(values).for_each(|((_, variable, _), value)| *variable = value);
+    }
+
+    fn adopt_if(&mut self, condition: &Typed, values: &[Typed]) {
+        for (slot, new) in values.iter().enumerate() {
+            let old = self.variables[slot].1.clone();
+            if !Arc::ptr_eq(&old.node, &new.node) {
+                let chosen = self.choose(condition, new, &old);
+                self.variables[slot].1 =
+                    if matches!(new.kind, Kind::Int(_)) { chosen.as_kind(new.kind) } else { chosen };
+            }
+        }
+    }
+
+    fn switch(&mut self, subject: &Expr<'s>, body: &[Statement<'s>]) {
+        let subject = self.compile(subject);
+        let mut cases = Vec::new();
+        for (position, statement) in body.iter().enumerate() {
+            if let Statement::Case(label) = statement {
+                let label = label.as_ref().map(|label| self.compile(label));
+                let condition = label.map(|label| self.binary(Op::Equal, &subject, &label));
+                cases.push((condition, self.outcome(&body[position..], true)));
+            }
+            if self.is_exhausted(1) {
+                self.spoil_variables("an expression of this size");
+                return;
+            }
+        }
+        // The default applies first, so that each case can override it.
+        cases.sort_by_key(|(condition, _)| condition.is_some());
+        for (condition, values) in cases {
+            self.adopt_if(&condition.unwrap_or_else(|| Typed::constant(1, IntType::INT)), &values);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Values that no file holds, but that are the same in every kernel.
+
+use crate::model::Trace;
+
+pub(crate) const SOFTIRQS: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+
+pub(super) fn stable_enumerator(name: &str) -> Option<i128> {
+    if let Some(vector) = name.strip_suffix("_SOFTIRQ") {
+        let vector = if vector == "BLOCK_IOPOLL" { "IRQ_POLL" } else { vector };
+        return SOFTIRQS.iter().position(|known| *known == vector).map(|index| index as i128);
+    }
+    if let Some(mode) = name.strip_prefix("HRTIMER_MODE_") {
+        let bit = |word| {
+            [("ABS", 0), ("REL", 1), ("PINNED", 2), ("SOFT", 4), ("HARD", 8)]
+                .iter()
+                .find(|(known, _)| *known == word)
+                .map(|(_, bit)| bit)
+        };
+        return mode.split('_').map(bit).sum();
+    }
+    Some(match name {
+        "HRTIMER_NORESTART" | "IOPRIO_CLASS_NONE" => 0,
+        "HRTIMER_RESTART" | "IOPRIO_CLASS_RT" => 1,
+        "IOPRIO_CLASS_BE" => 2,
+        "IOPRIO_CLASS_IDLE" => 3,
+        "IOPRIO_CLASS_INVALID" => 7,
+        _ => return None,
+    })
+}
+
+/// The errors from 1 on. A dash is a number without a name.
+const ERRORS: &str = "EPERM ENOENT ESRCH EINTR EIO ENXIO E2BIG ENOEXEC EBADF ECHILD EAGAIN ENOMEM EACCES EFAULT ENOTBLK \
+    EBUSY EEXIST EXDEV ENODEV ENOTDIR EISDIR EINVAL ENFILE EMFILE ENOTTY ETXTBSY EFBIG ENOSPC ESPIPE EROFS EMLINK EPIPE \
+    EDOM ERANGE EDEADLK ENAMETOOLONG ENOLCK ENOSYS ENOTEMPTY ELOOP - ENOMSG EIDRM ECHRNG EL2NSYNC EL3HLT EL3RST ELNRNG \
+    EUNATCH ENOCSI EL2HLT EBADE EBADR EXFULL ENOANO EBADRQC EBADSLT - EBFONT ENOSTR ENODATA ETIME ENOSR ENONET ENOPKG \
+    EREMOTE ENOLINK EADV ESRMNT ECOMM EPROTO EMULTIHOP EDOTDOT EBADMSG EOVERFLOW ENOTUNIQ EBADFD EREMCHG ELIBACC \
+    ELIBBAD ELIBSCN ELIBMAX ELIBEXEC EILSEQ ERESTART ESTRPIPE EUSERS ENOTSOCK EDESTADDRREQ EMSGSIZE EPROTOTYPE \
+    ENOPROTOOPT EPROTONOSUPPORT ESOCKTNOSUPPORT EOPNOTSUPP EPFNOSUPPORT EAFNOSUPPORT EADDRINUSE EADDRNOTAVAIL ENETDOWN \
+    ENETUNREACH ENETRESET ECONNABORTED ECONNRESET ENOBUFS EISCONN ENOTCONN ESHUTDOWN ETOOMANYREFS ETIMEDOUT \
+    ECONNREFUSED EHOSTDOWN EHOSTUNREACH EALREADY EINPROGRESS ESTALE EUCLEAN ENOTNAM ENAVAIL EISNAM EREMOTEIO EDQUOT \
+    ENOMEDIUM EMEDIUMTYPE ECANCELED ENOKEY EKEYEXPIRED EKEYREVOKED EKEYREJECTED EOWNERDEAD ENOTRECOVERABLE ERFKILL \
+    EHWPOISON";
+const KERNEL_ERRORS: &str = "ERESTARTSYS ERESTARTNOINTR ERESTARTNOHAND ENOIOCTLCMD ERESTART_RESTARTBLOCK EPROBE_DEFER \
+    EOPENSTALE ENOPARAM - EBADHANDLE ENOTSYNC EBADCOOKIE ENOTSUPP ETOOSMALL ESERVERFAULT EBADTYPE EJUKEBOX EIOCBQUEUED";
+
+pub(super) fn error_name(number: i64, trace: &Trace) -> Option<&'static str> {
+    let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
+    let has_own_numbers = ["mips", "alpha", "sparc", "parisc"].iter().any(|family| machine.starts_with(family));
+    let name = match number {
+        512.. => KERNEL_ERRORS.split(' ').nth(number as usize - 512),
+        35.. if has_own_numbers => None,
+        _ => ERRORS.split(' ').nth(usize::try_from(number - 1).ok()?),
+    };
+    name.filter(|name| *name != "-")
+}

@@ -1,0 +1,177 @@
+//! Compiled expressions, and their evaluation. `None` means that a value cannot be known.
+
+use std::sync::Arc;
+
+use super::c::Op;
+use super::helpers::{self, HexDump};
+use super::names::Table;
+use crate::base::abi::Abi;
+use crate::base::strings::until_nul;
+use crate::format::ctype::IntType;
+use crate::format::{Field, Storage};
+use crate::model::Trace;
+
+pub(super) type Link = Arc<Node>;
+
+/// Integers are kept sign- or zero-extended from their type, so most conversions cost nothing.
+#[derive(Debug)]
+pub(super) enum Node {
+    Unknown,
+    Choice(Link, Link, Link),
+
+    // Integers
+    Constant(u64),
+    Field(Box<Field>),
+    Length(Box<Field>),
+    Convert(Link, IntType),
+    /// The type is the left operand's, which is also the right one's except in a shift.
+    Binary(Op, Link, Link, IntType),
+    Load(Link, IntType),
+    SwapBytes(Link, IntType),
+
+    // Pointers to bytes that the file has
+    Bytes(Box<Field>),
+    Literal(Box<[u8]>),
+    Offset(Link, Link),
+
+    // Text
+    TextAt(Link),
+    Quoted(Link),
+    Names(Arc<Table>, Link),
+    Hex {
+        bytes: Link,
+        length: Link,
+        spaced: bool,
+    },
+    Array {
+        bytes: Link,
+        count: Link,
+        size: Link,
+    },
+    HexDump {
+        prefix: Link,
+        numbers: [Link; 5],
+        bytes: Link,
+    },
+    Bitmask(Box<Field>),
+    Stack(Box<Field>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub(super) payload: &'a [u8],
+    pub(super) abi: Abi,
+}
+
+/// Undefined operations give `None`.
+#[inline]
+pub(super) fn apply(op: Op, left: u64, right: u64, int: IntType) -> Option<u64> {
+    let (signed_left, signed_right) = (left as i64, right as i64);
+    let order = || if int.signed { signed_left.cmp(&signed_right) } else { left.cmp(&right) };
+    Some(int.wrap(match op {
+        Op::Add => left.wrapping_add(right),
+        Op::Subtract => left.wrapping_sub(right),
+        Op::Multiply => left.wrapping_mul(right),
+        Op::Divide if int.signed => signed_left.checked_div(signed_right)? as u64,
+        Op::Divide => left.checked_div(right)?,
+        Op::Remainder if int.signed => signed_left.checked_rem(signed_right)? as u64,
+        Op::Remainder => left.checked_rem(right)?,
+        Op::ShiftLeft | Op::ShiftRight if right >= 8 * u64::from(int.size) => return None,
+        Op::ShiftLeft => left << right,
+        Op::ShiftRight if int.signed => (signed_left >> right) as u64,
+        Op::ShiftRight => left >> right,
+        Op::And => left & right,
+        Op::Or => left | right,
+        Op::Xor => left ^ right,
+        Op::Equal => (left == right).into(),
+        Op::NotEqual => (left != right).into(),
+        Op::Less => order().is_lt().into(),
+        Op::LessOrEqual => order().is_le().into(),
+        Op::Greater => order().is_gt().into(),
+        Op::GreaterOrEqual => order().is_ge().into(),
+        Op::LogicalAnd => (left != 0 && right != 0).into(),
+        Op::LogicalOr => (left != 0 || right != 0).into(),
+    }))
+}
+
+impl Node {
+    /// Leaves are handled at the caller, which saves most calls.
+    #[inline(always)]
+    pub(super) fn int(&self, record: Record<'_>) -> Option<u64> {
+        match self {
+            Node::Constant(value) => Some(*value),
+            Node::Field(field) => field.bits(record.payload),
+            _ => self.compound_int(record),
+        }
+    }
+
+    fn compound_int(&self, record: Record<'_>) -> Option<u64> {
+        match self {
+            Node::Binary(op, left, right, int) => apply(*op, left.int(record)?, right.int(record)?, *int),
+            Node::Convert(inner, int) => Some(int.wrap(inner.int(record)?)),
+            Node::Choice(condition, yes, no) => if condition.int(record)? != 0 { yes } else { no }.int(record),
+            Node::Length(field) => Some(field.bytes(record.payload)?.len() as u64),
+            Node::Load(pointer, int) => Some(int.wrap(record.abi.read(pointer.bytes(record)?, 0, int.size.into())?)),
+            Node::SwapBytes(inner, int) => Some(inner.int(record)?.swap_bytes() >> (64 - 8 * int.size)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn bytes<'a>(&'a self, record: Record<'a>) -> Option<&'a [u8]> {
+        match self {
+            // As in C, reading on from a fixed field reaches the next.
+            Node::Bytes(field) if field.storage == Storage::Fixed => record.payload.get(field.offset()..),
+            Node::Bytes(field) => field.bytes(record.payload),
+            Node::Literal(bytes) => Some(bytes),
+            Node::Offset(pointer, offset) => pointer.bytes(record)?.get(usize::try_from(offset.int(record)?).ok()?..),
+            Node::Choice(condition, yes, no) => if condition.int(record)? != 0 { yes } else { no }.bytes(record),
+            _ => None,
+        }
+    }
+
+    /// Appends what `%s` shows.
+    pub(super) fn text(&self, record: Record<'_>, trace: &Trace, out: &mut Vec<u8>) -> Option<()> {
+        let count = |node: &Node| Some((node.int(record)? as i32).max(0) as usize);
+        match self {
+            Node::Literal(text) if text.is_empty() => {}
+            Node::Choice(condition, yes, no) => {
+                if condition.int(record)? != 0 { yes } else { no }.text(record, trace, out)?
+            }
+            Node::Names(table, value) => table.write(value.int(record)?, out),
+            Node::TextAt(address) => match address.int(record)? {
+                0 => out.extend_from_slice(b"(null)"),
+                address => out.extend_from_slice(trace.printk_string(address)?),
+            },
+            // A probe stores no bytes at all for a string that it could not read.
+            Node::Quoted(text) => match text.bytes(record)? {
+                [] => out.extend_from_slice(b"(fault)"),
+                text => [b"\"", until_nul(text), b"\""].iter().for_each(|part| out.extend_from_slice(part)),
+            },
+            Node::Hex { bytes, length, spaced } => {
+                helpers::write_hex(bytes.bytes(record)?.get(..count(length)?)?, spaced.then_some(b' '), out);
+            }
+            Node::Array { bytes, count: elements, size } => {
+                let size = count(size)?;
+                helpers::write_array(
+                    bytes.bytes(record)?.get(..count(elements)?.checked_mul(size)?)?,
+                    size,
+                    record.abi,
+                    out,
+                )?;
+            }
+            Node::HexDump { prefix, numbers: [kind, row, group, length, ascii], bytes } => {
+                let (kind, row, group, ascii) = (count(kind)?, count(row)?, count(group)?, count(ascii)? != 0);
+                let dump = HexDump { prefix: until_nul(prefix.bytes(record)?), kind, row, group, ascii };
+                dump.write(bytes.bytes(record)?.get(..count(length)?)?, record.abi, out);
+            }
+            Node::Bitmask(field) => {
+                let bytes = field.bytes(record.payload)?;
+                helpers::write_bitmap(bytes, 8 * bytes.len(), record.abi, out);
+            }
+            Node::Stack(field) => helpers::write_stack(field.bytes(record.payload)?, trace, out),
+            _ => out.extend_from_slice(until_nul(self.bytes(record)?)),
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,219 @@
+//! A compiled print fmt: literal text and conversions, in order.
+
+use super::c::{Compiler, Expr, Kind, Typed, parse_arguments};
+use super::digits::{Snippet, push_decimal, push_signed, push_start};
+use super::message::{LONGEST_MESSAGE, write_field};
+use super::names::NameTable;
+use super::node::{Link, Node, Record};
+use super::pointers::{self, Needs};
+use super::printf::{Part, Spec, parts};
+use crate::base::strings::{lossy, until_nul};
+use crate::format::ctype::IntType;
+use crate::format::{Field, Format, Storage};
+use crate::model::Trace;
+
+/// The most work for one event, counted in nodes.
+const HEAVIEST: usize = 16_384;
+
+#[derive(Default)]
+pub(super) struct Program {
+    pieces: Vec<Piece>,
+    ending: Snippet,
+    pub(super) weight: usize,
+    pub(super) reasons: Vec<String>,
+    pub(super) tables: Vec<NameTable>,
+}
+
+struct Piece {
+    before: Snippet,
+    action: Action,
+    value: Link,
+    spec: Spec,
+    width: Option<Link>,
+    precision: Option<Link>,
+    /// Shown in place of a value that cannot be known.
+    fields: Vec<Field>,
+}
+
+enum Action {
+    /// `%d` or `%u` with no flags.
+    Decimal(IntType),
+    /// `%s` of a fixed array at this offset, with no flags.
+    InlineText(usize),
+    Int,
+    Text,
+    Address(Box<[u8]>),
+    Pointee(Box<[u8]>),
+}
+
+impl Program {
+    pub(super) fn compile(source: &[u8], format: &Format, trace: &Trace) -> Result<Program, String> {
+        let mut arguments = parse_arguments(source, format.abi, trace.limits.expression_depth)?;
+        let Expr::Text(mut template) = arguments.remove(0) else {
+            return Err("it does not start with a string".into());
+        };
+        let is_probe = adapt(&mut template, &mut arguments, format);
+
+        let (mut compiler, mut arguments) = (Compiler::new(format, trace), arguments.iter());
+        let (mut program, mut literal) = (Program::default(), Vec::new());
+        let mut parts = parts(until_nul(&template), format.abi).peekable();
+        while let Some(part) = parts.next() {
+            let (spec, extension) = match part {
+                Part::Conversion(spec, extension) => (spec, extension),
+                Part::Invalid(rest) => {
+                    return Err(format!("`{}` is not a conversion", lossy(&rest[..rest.len().min(8)])));
+                }
+                Part::Literal(text) => {
+                    literal.extend_from_slice(text);
+                    continue;
+                }
+            };
+            compiler.fields_used.clear();
+            let mut argument = |is_taken: bool| match is_taken.then(|| arguments.next()) {
+                Some(Some(expr)) => Ok(Some(compiler.compile(expr))),
+                Some(None) => Err("it has more conversions than arguments"),
+                None => Ok(None),
+            };
+            let (width, precision) = (argument(spec.takes_width)?, argument(spec.takes_precision)?);
+            let value = argument(true)?.ok_or("it has more conversions than arguments")?;
+            let (action, mut value) = choose_action(spec, extension, &value, &mut compiler);
+            if is_probe
+                && spec.conversion == b's'
+                && literal.ends_with(b"\"")
+                && let Some(Part::Literal(after)) = parts.peek_mut()
+                && after.starts_with(b"\"")
+            {
+                *after = &after[1..];
+                literal.pop();
+                value = compiler.combine(Node::Quoted(value.node.clone()), Kind::Text, &[&value]);
+            }
+            let mut fields: Vec<Field> = Vec::new();
+            for &field in &compiler.fields_used {
+                if fields.len() < 8 && !fields.iter().any(|known| known.name() == field.name()) {
+                    fields.push(field.clone());
+                }
+            }
+            program.weight +=
+                4 + [&width, &precision].into_iter().flatten().chain([&value]).map(|part| part.weight).sum::<usize>();
+            if program.weight > HEAVIEST {
+                return Err("it is too large".into());
+            }
+            let (width, precision) = (width.map(|width| width.node), precision.map(|precision| precision.node));
+            let before = Snippet::new(&std::mem::take(&mut literal));
+            program.pieces.push(Piece { before, action, value: value.node, spec, width, precision, fields });
+        }
+        Ok(Program { ending: Snippet::new(&literal), reasons: compiler.reasons, tables: compiler.tables, ..program })
+    }
+
+    #[inline]
+    pub(super) fn write(&self, payload: &[u8], trace: &Trace, out: &mut Vec<u8>) {
+        let (record, limit) = (Record { payload, abi: trace.abi() }, out.len() + LONGEST_MESSAGE);
+        for piece in &self.pieces {
+            piece.before.push_to(out);
+            let start = out.len();
+            if piece.write(record, trace, out).is_none() {
+                out.truncate(start);
+                piece.write_fields(payload, out);
+            }
+            if out.len() > limit {
+                return;
+            }
+        }
+        self.ending.push_to(out);
+    }
+}
+
+/// Probes and synthetic events are printed by code that differs a little from the print fmt that they state.
+/// Returns whether this is a probe.
+fn adapt(template: &mut Vec<u8>, arguments: &mut [Expr<'_>], format: &Format) -> bool {
+    let mut replace_start = |old: &[u8], new: &[u8]| {
+        template.starts_with(old).then(|| template.splice(..old.len(), new.to_vec())).is_some()
+    };
+    if format.find("__probe_ip").is_some() {
+        return replace_start(b"(%lx)", b"(%pS)");
+    }
+    if format.find("__probe_ret_ip").is_some()
+        && arguments.len() >= 2
+        && replace_start(b"(%lx <- %lx)", b"(%pS <- %ps)")
+    {
+        arguments.swap(0, 1);
+        return true;
+    }
+    if format.system() == "synthetic" {
+        *template = lossy(template).replace(", ", " ").into_bytes();
+    }
+    false
+}
+
+fn choose_action(spec: Spec, extension: &[u8], value: &Typed, compiler: &mut Compiler<'_, '_>) -> (Action, Typed) {
+    match (spec.conversion, &*value.node) {
+        (b's', Node::Bytes(field)) if field.storage == Storage::Fixed && spec.is_bare() => {
+            (Action::InlineText(field.offset()), value.clone())
+        }
+        (b's', _) => (Action::Text, compiler.text(value)),
+        (b'p', _) => match pointers::needs(extension) {
+            Needs::Address => (Action::Address(extension.into()), compiler.as_address(value)),
+            Needs::Bytes => (Action::Pointee(extension.into()), compiler.in_record(value)),
+            Needs::Kernel => (Action::Text, compiler.unknown(format!("needs the kernel for `%p{}`", lossy(extension)))),
+        },
+        (b'd' | b'i' | b'u', _) if spec.is_bare() => {
+            (Action::Decimal(spec.int_type()), compiler.convert(value, IntType::new(8, false)))
+        }
+        _ => (Action::Int, compiler.convert(value, IntType::new(8, false))),
+    }
+}
+
+impl Piece {
+    #[inline(always)]
+    fn write(&self, record: Record<'_>, trace: &Trace, out: &mut Vec<u8>) -> Option<()> {
+        match self.action {
+            Action::Decimal(int) => match int.wrap(self.value.int(record)?) {
+                value if int.signed => push_signed(out, value as i64),
+                value => push_decimal(out, value, 1),
+            },
+            Action::InlineText(offset) => {
+                let bytes = record.payload.get(offset..)?;
+                match (until_nul(bytes), bytes.first_chunk::<16>()) {
+                    (text, Some(start)) if text.len() <= 16 => push_start(out, start, text.len()),
+                    (text, _) => out.extend_from_slice(text),
+                }
+            }
+            _ => self.write_generally(record, trace, out)?,
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn write_generally(&self, record: Record<'_>, trace: &Trace, out: &mut Vec<u8>) -> Option<()> {
+        let (mut spec, start) = (self.spec, out.len());
+        if let Some(width) = &self.width {
+            spec.set_width(width.int(record)?);
+        }
+        if let Some(precision) = &self.precision {
+            spec.set_precision(precision.int(record)?);
+        }
+        match &self.action {
+            Action::Int | Action::Decimal(_) => spec.write_int(self.value.int(record)?, out),
+            Action::Text | Action::InlineText(_) => {
+                self.value.text(record, trace, out)?;
+                spec.finish_text(start, out);
+            }
+            Action::Address(extension) => pointers::write_address(spec, extension, self.value.int(record)?, trace, out),
+            Action::Pointee(extension) => {
+                pointers::write_bytes(spec, extension, self.value.bytes(record)?, record.abi, out)?
+            }
+        }
+        Some(())
+    }
+
+    /// `<?>`, or for example `<? pfn=4660>`.
+    #[cold]
+    fn write_fields(&self, payload: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(b"<?");
+        for field in &self.fields {
+            out.push(b' ');
+            write_field(field, payload, out);
+        }
+        out.push(b'>');
+    }
+}

@@ -1,0 +1,245 @@
+//! The columns of one line.
+
+use super::Report;
+use crate::base::strings::{escape, is_unsafe_on_terminal};
+use crate::model::{Event, EventFlags, Loss, Trace};
+use crate::render::Renderer;
+use crate::render::digits::{Snippet, push_decimal, push_signed, push_spaces};
+
+const TASK_CACHE_SIZE: usize = 256;
+
+/// The column that names an event's instance or file, if there are several.
+#[derive(Default)]
+pub(super) struct Prefixes {
+    width: usize,
+    names_files: bool,
+}
+
+fn file_name(trace: &Trace) -> &[u8] {
+    trace.path().and_then(|path| path.file_name()).unwrap_or_default().as_encoded_bytes()
+}
+
+impl Prefixes {
+    pub(super) fn new(traces: &[&Trace]) -> Prefixes {
+        let names_files = traces.len() > 1;
+        let instances = traces.iter().flat_map(|trace| trace.buffers()).map(|buffer| buffer.name().len());
+        let files = traces.iter().filter(|_| names_files).map(|trace| file_name(trace).len());
+        Prefixes { width: instances.chain(files).max().unwrap_or(0), names_files }
+    }
+
+    pub(super) fn write(&self, trace: &Trace, buffer: &str, out: &mut Vec<u8>) {
+        if self.width > 0 {
+            let name = if buffer.is_empty() && self.names_files { file_name(trace) } else { buffer.as_bytes() };
+            push_spaces(out, self.width - name.len());
+            out.extend_from_slice(name);
+            out.extend_from_slice(if name.is_empty() { b"  " } else { b": " });
+        }
+    }
+}
+
+pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
+    if out[start..].iter().fold(false, |found, byte| found | !(b' '..=b'~').contains(byte)) {
+        let is_chosen = |c| is_unsafe_on_terminal(c) && !(keeps_lines && matches!(c, '\n' | '\t'));
+        let escaped = escape(&out[start..], is_chosen).into_owned();
+        out.truncate(start);
+        out.extend_from_slice(escaped.as_bytes());
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Lines<'r> {
+    report: Report,
+    prefixes: &'r Prefixes,
+    pub(super) previous_time: Option<u64>,
+    /// By the low bits of a pid: its trace's address, the pid, and its column.
+    tasks: Box<[(usize, i32, Snippet)]>,
+    /// A number of seconds, and its column.
+    seconds: (u64, Snippet),
+    /// By an event's flags, their three letters.
+    flag_letters: Box<[[u8; 3]; 256]>,
+    work: usize,
+}
+
+impl<'r> Lines<'r> {
+    pub(super) fn new(report: Report, prefixes: &'r Prefixes) -> Lines<'r> {
+        let letters = if report.kernel_layout { kernel_letters } else { trace_cmd_letters };
+        let flag_letters = Box::new(std::array::from_fn(|bits| letters(EventFlags::from_bits_retain(bits as u8))));
+        let (tasks, seconds) = (vec![Default::default(); TASK_CACHE_SIZE].into(), (u64::MAX, Snippet::default()));
+        Lines { report, prefixes, previous_time: None, tasks, seconds, flag_letters, work: 0 }
+    }
+
+    /// What it took to render `text`, for the limit on output.
+    pub(super) fn take_cost(&mut self, text: &[u8]) -> u64 {
+        std::mem::take(&mut self.work).max(text.len()) as u64
+    }
+
+    #[inline]
+    pub(super) fn write(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
+        let renderer = Renderer::of(event.format(), event.trace());
+        self.work += renderer.cost();
+        let raw_fields = self.report.raw_fields;
+        self.write_with(
+            event,
+            out,
+            |out| if raw_fields { event.write_fields(out) } else { renderer.write(event, out) },
+            renderer,
+        );
+    }
+
+    #[inline]
+    pub(super) fn write_with(
+        &mut self,
+        event: &Event<'_>,
+        out: &mut Vec<u8>,
+        message: impl FnOnce(&mut Vec<u8>),
+        renderer: &Renderer,
+    ) {
+        let mut has_prefix = self.prefixes.width > 0;
+        for loss in event.losses().iter().filter(|loss| !loss.is_damage()) {
+            self.write_loss(loss, out);
+            // As in trace-cmd, the line about a loss takes the prefix of the event after it.
+            has_prefix &= !std::ptr::eq(loss.stream, event.stream);
+        }
+        let start = out.len();
+        if has_prefix {
+            self.prefixes.write(event.trace(), event.buffer().name(), out);
+        }
+        self.write_task(event, out);
+        self.write_cpu_and_flags(event, out);
+        self.write_time(event, out);
+        match self.report.kernel_layout {
+            false => renderer.column.push_to(out),
+            true if renderer.is_nameless => out.push(b' '),
+            true => [" ", event.name(), ": "].iter().for_each(|part| out.extend_from_slice(part.as_bytes())),
+        }
+        if self.report.escapes {
+            escape_from(start, false, out);
+        }
+        let start = out.len();
+        message(out);
+        if self.report.escapes {
+            escape_from(start, true, out);
+        }
+        out.push(b'\n');
+    }
+
+    #[cold]
+    pub(super) fn write_loss(&self, loss: &Loss<'_>, out: &mut Vec<u8>) {
+        if loss.is_damage() {
+            return;
+        }
+        let (start, cpu, count) =
+            (out.len(), loss.cpu(), loss.count().map(|count| format!("{count} ")).unwrap_or_default());
+        self.prefixes.write(loss.trace(), loss.buffer().name(), out);
+        if self.report.escapes {
+            escape_from(start, false, out);
+        }
+        out.extend(match self.report.kernel_layout {
+            true => format!("CPU:{cpu} [LOST {count}EVENTS]\n").into_bytes(),
+            false => format!("CPU:{cpu} [{count}EVENTS DROPPED]\n").into_bytes(),
+        });
+    }
+
+    #[inline]
+    fn write_task(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
+        let (pid, trace) = (event.pid(), std::ptr::from_ref(event.trace()).addr());
+        let cached = &mut self.tasks[pid as usize % TASK_CACHE_SIZE];
+        if (cached.0, cached.1) == (trace, pid) && event.extras.is_none() {
+            return cached.2.push_to(out);
+        }
+        let (start, name) = (out.len(), event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK));
+        let (name, width) = if self.report.latency_layout { (&name[..name.len().min(8)], 8) } else { (name, 16usize) };
+        push_spaces(out, width.saturating_sub(name.len()));
+        out.extend_from_slice(name);
+        out.push(b'-');
+        let pid_start = out.len();
+        push_signed(out, pid.into());
+        push_spaces(
+            out,
+            (if self.report.kernel_layout { 7usize } else { 5 }).saturating_sub(out.len() - pid_start) + 1,
+        );
+        if event.extras.is_none() {
+            *cached = (trace, pid, Snippet::new(&out[start..]));
+        }
+    }
+
+    #[inline]
+    fn write_cpu_and_flags(&self, event: &Event<'_>, out: &mut Vec<u8>) {
+        if self.report.latency_layout {
+            push_right_aligned(out, event.cpu().into(), 3);
+        } else {
+            out.push(b'[');
+            push_decimal(out, event.cpu().into(), 3);
+            out.extend_from_slice(b"] ");
+        }
+        let [interrupts, resched, context] = self.flag_letters[usize::from(event.flags().bits())];
+        let depth = |count: u8| b".123456789abcdef"[usize::from(count & 15)];
+        out.extend_from_slice(&[
+            interrupts,
+            resched,
+            context,
+            depth(event.preempt_count()),
+            depth(event.preempt_count() >> 4),
+        ]);
+    }
+
+    #[inline]
+    fn write_time(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
+        let is_nanoseconds = event.buffer().clock().is_nanoseconds();
+        let rounds = is_nanoseconds && !self.report.nanoseconds;
+        let rounded = |time: u64| if rounds { time / 1000 + u64::from(time % 1000 >= 500) } else { time };
+        let time = rounded(event.timestamp());
+        if is_nanoseconds {
+            let (seconds, fraction) = if rounds {
+                (time / 1_000_000, time % 1_000_000)
+            } else {
+                (time / 1_000_000_000, time % 1_000_000_000)
+            };
+            if self.seconds.0 != seconds {
+                self.seconds = (seconds, Snippet::new(format!(" {seconds:5}.").as_bytes()));
+            }
+            self.seconds.1.push_to(out);
+            if !rounds {
+                out.push(b'0' + (fraction / 100_000_000) as u8);
+            }
+            push_decimal(out, fraction % 100_000_000, if rounds { 6 } else { 8 });
+        } else {
+            // trace-cmd lets a long count run into the flags.
+            out.push(b' ');
+            push_right_aligned(out, time, if self.report.kernel_layout { 12 } else { 11 });
+        }
+        out.push(b':');
+        if self.report.time_differences {
+            let start = out.len();
+            if let Some(previous) = self.previous_time.replace(event.timestamp()) {
+                let difference = time.wrapping_sub(rounded(previous)) as i64;
+                out.extend_from_slice(if difference < 0 { b" (" } else { b" (+" });
+                push_signed(out, difference);
+                out.push(b')');
+            }
+            push_spaces(out, 9usize.saturating_sub(out.len() - start));
+        }
+    }
+}
+
+fn push_right_aligned(out: &mut Vec<u8>, number: u64, width: usize) {
+    push_spaces(out, width.saturating_sub(number.max(1).ilog10() as usize + 1));
+    push_decimal(out, number, 1);
+}
+
+/// Picks from `letters` by the set of `flags` that are on, the first being the lowest bit.
+fn letter<const N: usize>(set: EventFlags, flags: [EventFlags; N], letters: &[u8]) -> u8 {
+    letters[flags.iter().rev().fold(0, |index, &flag| 2 * index + usize::from(set.contains(flag)))]
+}
+
+fn trace_cmd_letters(set: EventFlags) -> [u8; 3] {
+    [
+        letter(set, [EventFlags::IRQS_OFF], b".d"),
+        letter(set, [EventFlags::NEED_RESCHED, EventFlags::NEED_RESCHED_LAZY], b".NLN"),
+        letter(set, [EventFlags::HARDIRQ, EventFlags::SOFTIRQ], b".hsH"),
+    ]
+}
+
+fn kernel_letters(set: EventFlags) -> [u8; 3] {
+    EventFlags::KERNEL_COLUMNS.map(|(flags, letters)| letter(set, flags, letters))
+}
