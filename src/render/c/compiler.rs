@@ -143,7 +143,7 @@ impl<'c, 's> Compiler<'c, 's> {
             }
             Expr::SizeOf(measured) => self.size_of(measured),
             Expr::Block(statements) => self.block(statements),
-            Expr::Type | Expr::List(_) => self.unsupported("a type or a list as a value"),
+            Expr::Type | Expr::List(_) | Expr::Wrapped(..) => self.unsupported("a type or a list as a value"),
         }
     }
 
@@ -185,11 +185,17 @@ impl<'c, 's> Compiler<'c, 's> {
             path.insert(0, *name);
             expr = base;
         }
+        if let Expr::Wrapped(member, value) = expr
+            && path == [*member]
+        {
+            return self.compile(value);
+        }
         if !matches!(expr, Expr::Name("REC")) {
             self.compile(expr);
             return self.unknown("follows a pointer into kernel memory".into());
         }
-        let dotted = path.join(".");
+        // `ent` is the structure of the common fields.
+        let dotted = if let ["ent", common] = path[..] { format!("common_{common}") } else { path.join(".") };
         if self.format.find(&dotted).is_none() && self.field(path[0]).is_some() {
             return self.unknown("needs the layout of a kernel structure".into());
         }

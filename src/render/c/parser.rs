@@ -127,6 +127,14 @@ impl<'s> Parser<'s> {
         }
         if self.is_at(0, "(") && self.starts_cast() {
             let target = self.parenthesized(Self::type_name)?;
+            if self.is_at(0, "{") && self.is_at(1, ".") {
+                self.at += 2;
+                let member = self.name()?;
+                self.expect("=")?;
+                let value = self.expr()?;
+                self.expect("}")?;
+                return Ok(Expr::Wrapped(member, Box::new(value)));
+            }
             return Ok(Expr::Cast(target, Box::new(self.nested(Self::unary)?)));
         }
         let mut expr = self.primary()?;

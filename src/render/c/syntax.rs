@@ -70,6 +70,8 @@ pub(crate) enum Expr<'s> {
     Choice(Box<Expr<'s>>, Option<Box<Expr<'s>>>, Box<Expr<'s>>),
     Assign(Option<Op>, Box<Expr<'s>>, Box<Expr<'s>>),
     Cast(Type<'s>, Box<Expr<'s>>),
+    /// `(type) { .member = value }`, as old kernels make a `ktime_t`.
+    Wrapped(&'s str, Box<Expr<'s>>),
     SizeOf(Type<'s>),
     /// A type as the argument of a builtin.
     Type,

@@ -1,0 +1,127 @@
+//! `cargo bench`: events and bytes per second for each stage of reading.
+//!
+//! The traces are built from `testdata/sched.dat`. Set `TRACEDAT_BENCH_FILE` to add one of your own.
+
+#[path = "../tests/suite/writer.rs"]
+mod writer;
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use tracedat::{Event, Report, Scan, Trace};
+use writer::{Codec, File, Framing, PLAIN, Record, Shape};
+
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/sched.dat");
+const EVENTS: usize = 600_000;
+
+/// The recording's two CPUs again and again, each pair of copies a little later than the one before.
+fn enlarged(cpus: usize, codec: Codec) -> Trace {
+    let source = Trace::open(SOURCE).unwrap();
+    let period = source.span().map_or(0, |span| span.end() - span.start()) + 1000;
+    let stream = |cpu: usize| {
+        let events: Vec<_> = source.scan().cpus([cpu as u32 % 2]).events().map(Result::unwrap).collect();
+        let record = |index: usize| {
+            let (event, shift) =
+                (&events[index % events.len()], (index / events.len()) as u64 * period + (cpu / 2) as u64 * 7919);
+            Record { time: event.timestamp() + shift, payload: event.payload().to_vec(), framing: Framing::Usual }
+        };
+        (0..events.len() * (EVENTS / cpus / 2400).max(1)).map(record).collect()
+    };
+    let mut file = File::new(Shape { codec, ..PLAIN }, (0..cpus).map(stream).collect());
+    file.formats = source
+        .formats()
+        .iter()
+        .map(|format| (format.system().into(), String::from_utf8_lossy(format.text()).into()))
+        .collect();
+    file.symbols =
+        source.symbols().iter().map(|symbol| format!("{:x} T {}\n", symbol.address(), symbol.name())).collect();
+    file.tasks = (1..1000).filter_map(|pid| Some(format!("{pid} {}\n", source.task_name(pid)?))).collect();
+    Trace::from_bytes(file.bytes()).unwrap()
+}
+
+/// Rates count all the events of `trace`, and the bytes of their payloads.
+fn measure<T>(criterion: &mut Criterion, group: &str, name: &str, trace: &Trace, mut job: impl FnMut() -> T) {
+    let sizes = trace.events().map(|event| event.unwrap().payload().len() as u64);
+    let (elements, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
+    let mut group = criterion.benchmark_group(group);
+    group
+        .throughput(Throughput::ElementsAndBytes { elements, bytes })
+        .bench_function(name, |bencher| bencher.iter(&mut job));
+}
+
+fn lend(scan: &Scan<'_>, mut read: impl FnMut(&Event<'_>) -> u64) -> u64 {
+    let (mut events, mut sum) = (scan.events(), 0u64);
+    while let Some(event) = events.next_ref().unwrap() {
+        sum = sum.wrapping_add(read(event));
+    }
+    sum
+}
+
+fn digest(event: &Event<'_>) -> u64 {
+    event.timestamp() ^ event.pid() as u64
+}
+
+fn both_calls(criterion: &mut Criterion, group: &str, trace: &Trace) {
+    measure(criterion, group, "lending", trace, || lend(&trace.scan(), digest));
+    measure(criterion, group, "iterator", trace, || {
+        trace.events().map(|event| digest(&event.unwrap())).fold(0, u64::wrapping_add)
+    });
+}
+
+fn reading(criterion: &mut Criterion) {
+    let many_formats = SOURCE.replace("sched.dat", "markers.dat");
+    let size = std::fs::metadata(&many_formats).unwrap().len();
+    let formats = Trace::open(&many_formats).unwrap().formats().len() as u64;
+    let mut group = criterion.benchmark_group("open");
+    group.throughput(Throughput::ElementsAndBytes { elements: formats, bytes: size });
+    group.bench_function("formats", |bencher| bencher.iter(|| Trace::open(&many_formats).unwrap()));
+    group.finish();
+
+    // With nothing selected, pages are decoded and no event reaches the merge.
+    let trace = enlarged(1, Codec::None);
+    measure(criterion, "pages", "decoding", &trace, || lend(&trace.scan().formats([]), digest));
+    for cpus in [1, 8, 128] {
+        both_calls(criterion, &format!("merge of {cpus}"), &enlarged(cpus, Codec::None));
+    }
+    for (name, codec) in [("zlib", Codec::Zlib), ("zstd", Codec::Zstd)] {
+        let trace = enlarged(8, codec);
+        both_calls(criterion, name, &trace);
+        measure(criterion, name, "two threads", &trace, || lend(&trace.scan().threads(2), digest));
+    }
+    if let Some(path) = std::env::var_os("TRACEDAT_BENCH_FILE") {
+        let trace = Trace::open(&path).unwrap();
+        measure(criterion, "your file", "open", &trace, || Trace::open(&path).unwrap());
+        both_calls(criterion, "your file", &trace);
+        measure(criterion, "your file", "report", &trace, || {
+            Report::new().write(&trace.scan(), std::io::sink()).unwrap()
+        });
+    }
+}
+
+fn using(criterion: &mut Criterion) {
+    let trace = enlarged(8, Codec::None);
+    let (all, switch) = (trace.scan(), trace.format("sched_switch").unwrap());
+    let (switches, next_pid) = (trace.scan().formats([switch]), switch.field("next_pid").unwrap());
+    measure(criterion, "fields", "by handle", &trace, || lend(&switches, |event| event.uint(next_pid).unwrap()));
+    measure(criterion, "fields", "by name", &trace, || lend(&switches, |event| event.uint("next_pid").unwrap()));
+    measure(criterion, "fields", "all values", &trace, || {
+        lend(&all, |event| event.fields().map(black_box).count() as u64)
+    });
+
+    let mut text = Vec::new();
+    let mut render = |event: &Event<'_>| {
+        text.clear();
+        event.write_message(&mut text);
+        text.len() as u64
+    };
+    measure(criterion, "render", "messages", &trace, || lend(&all, &mut render));
+    measure(criterion, "render", "report", &trace, || Report::new().write(&all, std::io::sink()).unwrap());
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default().sample_size(20).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
+    targets = reading, using
+}
+criterion_main!(benches);

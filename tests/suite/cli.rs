@@ -1,0 +1,107 @@
+//! The command line, run as a process.
+
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+
+use crate::support::*;
+
+fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tracedat"));
+    command.current_dir(path("")).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// The exit status, standard output and standard error.
+pub fn run_with_input(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
+    let mut child = command(arguments).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    (output.status.code().unwrap(), lossy(&output.stdout), lossy(&output.stderr))
+}
+
+pub fn run(arguments: &[&str]) -> (i32, String, String) {
+    run_with_input(arguments, &[])
+}
+
+#[test]
+fn report_selects_what_trace_cmds_report_holds() {
+    let reference = lossy(&gunzip("instance-only.report.txt.gz"));
+    assert_eq!(run(&["report", "-t", "--buffer", "only", "instance-only.dat"]), (0, reference.clone(), String::new()));
+    let lines: Vec<_> =
+        reference.lines().filter(|line| line.contains("[003] d") && line.contains("<idle>-0 ")).collect();
+    let time = |line: &str| line.split_whitespace().nth(4).unwrap().trim_end_matches(':').to_owned();
+    let (from, to) = (time(lines[2]), time(lines[9]));
+    let (_, text, _) =
+        run(&["report", "-t", "--cpu", "3-9", "--pid", "0", "--from", &from, "--to", &to, "instance-only.dat"]);
+    assert_eq!(text.lines().skip(1).collect::<Vec<_>>(), lines[2..=9]);
+}
+
+#[test]
+fn layouts_are_trace_cmds() {
+    let (_, text, _) = run(&["report", "-l", "--ts-diff", "instances.dat"]);
+    assert_eq!(
+        text.lines().nth(2),
+        Some("       <idle>-0       0..s1.    17.396287: (+48)    softirq_entry:        vec=7 [action=SCHED]")
+    );
+    assert!(run(&["report", "-R", "sched.dat"]).1.lines().nth(1).unwrap().ends_with("softirq_raise:        vec=9"));
+}
+
+#[test]
+fn info_and_check_count_events_and_losses() {
+    let (status, text, _) = run(&["info", "lost.dat"]);
+    assert!(
+        status == 0 && text.contains("at least 81 event(s)") && text.contains("sched/sched_switch        449"),
+        "{text}"
+    );
+    assert_eq!(run(&["check", "sched.dat"]), (0, "4772 events; losses: none\nno damage\n".into(), String::new()));
+    assert!(run(&["info", "--formats", "printk.dat"]).1.contains("needs the kernel variable `vmemmap_base`"));
+}
+
+#[test]
+fn a_cut_file_gives_its_events_and_status_1() {
+    let bytes = std::fs::read(path("lost.dat")).unwrap();
+    let (status, text, errors) = run_with_input(&["report", "-"], &bytes[..bytes.len() - 200]);
+    assert_eq!((status, text), (1, run(&["report", "lost.dat"]).1));
+    assert!(errors.contains("cut short") && errors.contains("inferred"), "{errors}");
+    assert_eq!(run_with_input(&["check", "-"], &bytes[..30_000]).0, 1);
+}
+
+#[test]
+fn wrong_usage_is_status_2_and_a_missing_file_status_1() {
+    for option in [["--cpu", "3-1"], ["--cpu", "9"], ["--buffer", "nope"], ["--from", "1e3"], ["--threads", "0"]] {
+        assert_eq!(run(&["report", option[0], option[1], "sched.dat"]).0, 2, "{option:?}");
+    }
+    let (status, _, errors) = run(&["report"]);
+    assert!(status == 1 && errors.starts_with("tracedat: trace.dat: "));
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let mut child = command(&["report", "sched.dat"]).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 100]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), lossy(&output.stderr)), (Some(0), String::new()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_path_need_not_be_utf8() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let directory = tempfile::tempdir().unwrap();
+    let odd = directory.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9 1"));
+    std::fs::copy(path("empty.dat"), &odd).unwrap();
+    assert_eq!(command(&["report"]).arg(odd).output().unwrap().stdout, b"cpus=4\n");
+}
+
+#[test]
+fn every_subcommand_has_an_example_and_is_completed() {
+    let (help, script) = (run(&["--help"]).1, run(&["completions", "bash"]).1);
+    let commands =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let commands: Vec<_> = commands.filter(|name| *name != "help").collect();
+    assert!(commands.len() >= 4);
+    for name in commands {
+        assert!(run(&[name, "--help"]).1.contains("Example:") && script.contains(name), "{name}");
+    }
+}
