@@ -1,6 +1,9 @@
 //! Reads the `trace.dat` files of Linux's trace-cmd.
 
+mod analysis;
 mod base;
+mod filter;
+mod synthetic;
 mod file;
 mod format;
 mod model;
@@ -11,6 +14,9 @@ mod ring;
 mod scan;
 mod text;
 
+pub use analysis::{Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Span, Task, TaskState, TaskSummary, Timeline, TimelineItem};
+pub use filter::Filter;
+pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
 pub use base::abi::Abi;
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::limits::Limits;

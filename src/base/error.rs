@@ -112,7 +112,7 @@ impl Error {
         let line_start = text[..span.start].rfind('\n').map_or(0, |at| at + 1);
         let line = text[line_start..].lines().next().unwrap_or("").replace('\t', " ");
         let indent = " ".repeat(text[line_start..span.start].chars().count());
-        let carets = "^".repeat(text[span].chars().count().max(1));
+        let carets = "^".repeat(text[span].lines().next().map_or(1, |part| part.chars().count().max(1)));
         self.with(|details| details.excerpt = Some((line, indent + &carets)))
     }
 

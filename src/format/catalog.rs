@@ -51,6 +51,10 @@ impl CommonLayout {
         (read(0, if self.narrow_type { 1 } else { 2 }) as u32, read(4, 4) as i32)
     }
 
+    pub(crate) fn set_type_id(&self, payload: &mut [u8], id: u32) {
+        self.abi.write(&mut payload[..2 - usize::from(self.narrow_type)], id.into());
+    }
+
     #[inline]
     pub(crate) fn flags(self, payload: &[u8]) -> u8 {
         payload.get(2 - usize::from(self.narrow_type)).copied().unwrap_or(0)

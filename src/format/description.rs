@@ -124,15 +124,16 @@ impl Format {
 
     /// The own or common field with this name. The error suggests near matches.
     pub fn field(&self, name: &str) -> Result<&Field> {
-        self.find(name).ok_or_else(|| {
-            let hint = match suggestion(name, self.field_names()) {
-                hint if hint.is_empty() && !self.fields().is_empty() => {
-                    format!("; it has {}", self.fields().iter().map(Field::name).collect::<Vec<_>>().join(", "))
-                }
-                hint => hint,
-            };
-            Error::new(ErrorKind::NotFound, format!("`{self}` has no field `{name}`{hint}"))
-        })
+        self.find(name).ok_or_else(|| self.missing_field(name))
+    }
+
+    #[cold]
+    pub(crate) fn missing_field(&self, name: &str) -> Error {
+        let mut hint = suggestion(name, self.field_names());
+        if hint.is_empty() && !self.fields().is_empty() {
+            hint = format!("; it has {}", self.fields().iter().map(Field::name).collect::<Vec<_>>().join(", "));
+        }
+        Error::new(ErrorKind::NotFound, format!("`{self}` has no field `{name}`{hint}"))
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Field> {

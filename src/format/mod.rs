@@ -5,10 +5,12 @@ pub(crate) mod ctype;
 mod declaration;
 mod description;
 mod field;
+mod text;
 mod value;
 
 pub(crate) use catalog::{Catalog, CommonLayout, find_format};
 pub use description::Format;
 pub(crate) use field::Storage;
 pub use field::{Field, FieldKind};
+pub(crate) use text::FormatText;
 pub use value::{Array, CpuMask, TextArray, Value};

@@ -74,7 +74,8 @@ impl Report {
 
     /// Writes the report, rendering with the scan's [threads](Scan::threads). It stops at the first error, after
     /// writing all that came before; see [`Scan::skip_damage`] for going on.
-    pub fn write(&self, scan: &Scan<'_>, mut out: impl Write) -> Result<()> {
+    pub fn write<'t>(&self, source: impl Into<Scan<'t>>, mut out: impl Write) -> Result<()> {
+        let scan = &source.into();
         let prefixes = Prefixes::new(scan.traces());
         let mut header = Vec::new();
         for trace in scan.traces() {

@@ -55,6 +55,21 @@ impl Trace {
     }
 }
 
+pub(crate) fn inclusive(range: impl RangeBounds<u64>) -> RangeInclusive<u64> {
+    let first = match range.start_bound() {
+        Bound::Included(&time) => Some(time),
+        Bound::Excluded(time) => time.checked_add(1),
+        Bound::Unbounded => Some(0),
+    };
+    let last = match range.end_bound() {
+        Bound::Included(&time) => Some(time),
+        Bound::Excluded(time) => time.checked_sub(1),
+        Bound::Unbounded => Some(u64::MAX),
+    };
+    let (first, last) = first.zip(last).unwrap_or((u64::MAX, 0));
+    first..=last
+}
+
 /// Keeps what is in both.
 fn narrow<T: Ord>(chosen: &mut Option<Vec<T>>, wanted: impl IntoIterator<Item = T>) {
     let is_allowed = |item: &T| chosen.as_ref().is_none_or(|chosen| chosen.binary_search(item).is_ok());
@@ -86,6 +101,14 @@ impl<'t> Scan<'t> {
     /// The traces that it reads.
     pub fn traces(&self) -> &[&'t Trace] {
         &self.traces
+    }
+
+    /// The formats of its traces and of its synthetic events, whether or not they are selected.
+    pub fn known_formats(&self) -> Vec<&'t Format> {
+        match &self.derivation {
+            Some((source, derivation, _)) => [source.known_formats(), vec![derivation.format()]].concat(),
+            None => self.traces.iter().flat_map(|trace| trace.formats()).collect(),
+        }
     }
 
     /// The clock of the first selected buffer that has data.
@@ -128,17 +151,7 @@ impl<'t> Scan<'t> {
     /// The search relies on each CPU's raw clock never stepping back. Where one does, events in the range may be
     /// missed, though none outside it is yielded.
     pub fn time_range(mut self, range: impl RangeBounds<u64>) -> Scan<'t> {
-        let first = match range.start_bound() {
-            Bound::Included(&time) => Some(time),
-            Bound::Excluded(time) => time.checked_add(1),
-            Bound::Unbounded => Some(0),
-        };
-        let last = match range.end_bound() {
-            Bound::Included(&time) => Some(time),
-            Bound::Excluded(time) => time.checked_sub(1),
-            Bound::Unbounded => Some(u64::MAX),
-        };
-        let (first, last) = first.zip(last).unwrap_or((u64::MAX, 0));
+        let (first, last) = inclusive(range).into_inner();
         self.criteria.times = first.max(*self.criteria.times.start())..=last.min(*self.criteria.times.end());
         self
     }
@@ -292,6 +305,12 @@ impl<'t> IntoIterator for Scan<'t> {
 impl<'t> From<&'t Trace> for Scan<'t> {
     fn from(trace: &'t Trace) -> Scan<'t> {
         trace.scan()
+    }
+}
+
+impl<'t> From<&Scan<'t>> for Scan<'t> {
+    fn from(scan: &Scan<'t>) -> Scan<'t> {
+        scan.clone()
     }
 }
 

@@ -11,6 +11,8 @@ use crate::model::{Event, Loss};
 /// A recipe for such events.
 pub(crate) trait Derivation: Sync {
     fn start(&self) -> Box<dyn Deriver<'_> + '_>;
+
+    fn format(&self) -> &crate::format::Format;
 }
 
 /// One run of a recipe.

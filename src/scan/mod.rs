@@ -15,6 +15,7 @@ mod survey;
 mod workers;
 
 pub use builder::Scan;
+pub(crate) use builder::inclusive;
 pub use damage::DamageLog;
 pub(crate) use derived::{Derivation, Deriver};
 pub use events::Events;

@@ -1,0 +1,160 @@
+//! Closures by event, run in one pass.
+
+use std::fmt;
+
+use crate::base::error::Error;
+use crate::base::int_map::IntMap;
+use crate::filter::select_formats;
+use crate::model::{Event, Loss};
+use crate::scan::Scan;
+
+/// What a handler wants next. Returning `()` means [`Flow::Continue`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Go on with the next event.
+    Continue,
+    /// Skip to the handlers for the end.
+    Stop,
+}
+
+impl From<()> for Flow {
+    fn from((): ()) -> Flow {
+        Flow::Continue
+    }
+}
+
+type Handler<'h, State, Subject, E> = Box<dyn FnMut(&mut State, &Subject) -> Result<Flow, E> + 'h>;
+type Hook<'h, State, E> = Box<dyn FnMut(&mut State) -> Result<(), E> + 'h>;
+
+/// Runs closures on events by their names, as `perf script` does. All get the same `State`, and may fail with your
+/// own error `E`.
+///
+/// Events come with their [call chains](Event::frames) and [learnt task names](Scan::learn_task_names). Stack records
+/// are events of their own only if a pattern names them.
+///
+/// ```
+/// use std::collections::BTreeMap;
+/// use tracedat::{Handlers, Trace};
+///
+/// let trace = Trace::open("testdata/sched.dat")?;
+/// let mut raised = BTreeMap::new();
+/// Handlers::<BTreeMap<&str, u64>>::new()
+///     .on("irq/softirq_raise", |raised, event| {
+///         for name in event.names("vec")? {
+///             *raised.entry(name).or_default() += 1;
+///         }
+///         Ok(())
+///     })
+///     .run(&trace, &mut raised)?;
+/// assert!(raised["RCU"] > 0);
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[must_use]
+pub struct Handlers<'h, 't, State, E = Error> {
+    by_pattern: Vec<(String, Handler<'h, State, Event<'t>, E>)>,
+    unhandled: Vec<Handler<'h, State, Event<'t>, E>>,
+    losses: Vec<Handler<'h, State, Loss<'t>, E>>,
+    starts: Vec<Hook<'h, State, E>>,
+    ends: Vec<Hook<'h, State, E>>,
+}
+
+fn boxed<'h, State, Subject, E, R: Into<Flow>>(
+    mut handler: impl FnMut(&mut State, &Subject) -> Result<R, E> + 'h,
+) -> Handler<'h, State, Subject, E> {
+    Box::new(move |state, subject| handler(state, subject).map(Into::into))
+}
+
+/// Returns whether to go on.
+fn call_all<State, Subject, E>(handlers: &mut [Handler<'_, State, Subject, E>], state: &mut State, subjects: &[Subject]) -> Result<bool, E> {
+    for subject in subjects {
+        for handler in &mut *handlers {
+            if handler(state, subject)? == Flow::Stop {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
+    /// No handlers yet.
+    pub fn new() -> Self {
+        Handlers { by_pattern: Vec::new(), unhandled: Vec::new(), losses: Vec::new(), starts: Vec::new(), ends: Vec::new() }
+    }
+
+    /// Handles the events that `pattern` names, as in a [`Filter`](crate::Filter): `sched/sched_switch`, `irq/*`.
+    /// Several handlers for one event run in the order they were added.
+    pub fn on<R: Into<Flow>>(mut self, pattern: &str, handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h) -> Self {
+        self.by_pattern.push((pattern.to_owned(), boxed(handler)));
+        self
+    }
+
+    /// Handles the events that no pattern names. Without this, those never reach the merge.
+    pub fn on_unhandled<R: Into<Flow>>(mut self, handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h) -> Self {
+        self.unhandled.push(boxed(handler));
+        self
+    }
+
+    /// Handles each gap in the events, at its place in time.
+    pub fn on_loss<R: Into<Flow>>(mut self, handler: impl FnMut(&mut State, &Loss<'t>) -> Result<R, E> + 'h) -> Self {
+        self.losses.push(boxed(handler));
+        self
+    }
+
+    /// Runs before the first event.
+    pub fn on_start(mut self, hook: impl FnMut(&mut State) -> Result<(), E> + 'h) -> Self {
+        self.starts.push(Box::new(hook));
+        self
+    }
+
+    /// Runs after the last event or a stop, but not after an error.
+    pub fn on_end(mut self, hook: impl FnMut(&mut State) -> Result<(), E> + 'h) -> Self {
+        self.ends.push(Box::new(hook));
+        self
+    }
+
+    /// Runs over a trace or a scan. A pattern that names no event of it is an error.
+    pub fn run(&mut self, source: impl Into<Scan<'t>>, state: &mut State) -> Result<(), E> {
+        let mut scan = source.into().learn_task_names();
+        let (formats, mut by_format) = (scan.known_formats(), IntMap::<_, Vec<usize>>::default());
+        for (index, (pattern, _)) in self.by_pattern.iter().enumerate() {
+            select_formats(&formats, pattern, pattern.len())?.into_iter().for_each(|format| by_format.entry(format).or_default().push(index));
+        }
+        if !self.by_pattern.iter().any(|(pattern, _)| pattern.contains("kernel_stack") || pattern.contains("user_stack")) {
+            scan = scan.call_chains();
+        }
+        if self.unhandled.is_empty() {
+            scan = scan.formats(by_format.keys().copied());
+        }
+        self.starts.iter_mut().try_for_each(|hook| hook(state))?;
+        let mut events = scan.events();
+        'events: loop {
+            let Some(event) = events.next_ref()? else {
+                call_all(&mut self.losses, state, events.trailing_losses())?;
+                break;
+            };
+            let (indices, subject) = (by_format.get(event.format()), std::slice::from_ref(event));
+            if !call_all(&mut self.losses, state, event.losses())? || indices.is_none() && !call_all(&mut self.unhandled, state, subject)? {
+                break;
+            }
+            for &index in indices.into_iter().flatten() {
+                if self.by_pattern[index].1(state, event)? == Flow::Stop {
+                    break 'events;
+                }
+            }
+        }
+        self.ends.iter_mut().try_for_each(|hook| hook(state))
+    }
+}
+
+impl<State, E: From<Error>> Default for Handlers<'_, '_, State, E> {
+    fn default() -> Self {
+        Handlers::new()
+    }
+}
+
+impl<State, E> fmt::Debug for Handlers<'_, '_, State, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.by_pattern.iter().map(|(pattern, _)| pattern)).finish()
+    }
+}

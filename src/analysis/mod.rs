@@ -1,0 +1,17 @@
+//! Jobs that people would otherwise script: handlers, the scheduler's timeline, and interrupt times.
+
+mod distribution;
+mod handlers;
+mod interrupts;
+mod roles;
+mod span;
+mod summary;
+mod timeline;
+mod tracker;
+
+pub use distribution::Distribution;
+pub use handlers::{Flow, Handlers};
+pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
+pub use span::{Span, Task, TaskState, TimelineItem};
+pub use summary::TaskSummary;
+pub use timeline::Timeline;

@@ -1,0 +1,197 @@
+//! What a scheduler timeline is made of.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::model::CallChain;
+
+/// What a task is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum TaskState {
+    /// On a CPU.
+    Running,
+    /// From a wakeup until it is on a CPU.
+    Woken,
+    /// Taken off a CPU while it could run.
+    Preempted,
+    /// In interruptible sleep (`S`).
+    Sleeping,
+    /// In uninterruptible sleep (`D`).
+    Uninterruptible,
+    /// A kernel thread that waits for work (`I`).
+    Idle,
+    /// Stopped by a signal (`T`).
+    Stopped,
+    /// Stopped by a debugger (`t`).
+    Traced,
+    /// A parked kernel thread (`P`).
+    Parked,
+    /// Off a CPU, for a reason that the trace does not give.
+    Unknown,
+}
+
+impl TaskState {
+    /// Every state, in the order above.
+    pub const ALL: &[TaskState] = {
+        use TaskState::*;
+        &[Running, Woken, Preempted, Sleeping, Uninterruptible, Idle, Stopped, Traced, Parked, Unknown]
+    };
+
+    /// Its name in lower case, as exports have it.
+    pub fn name(self) -> &'static str {
+        ["running", "woken", "preempted", "sleeping", "uninterruptible", "idle", "stopped", "traced", "parked", "unknown"][self as usize]
+    }
+
+    /// Whether the task waits for nothing but a CPU.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, TaskState::Woken | TaskState::Preempted)
+    }
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A thread, with the name that it had at the time.
+#[derive(Clone, Copy, Debug)]
+pub struct Task {
+    pub(super) id: u32,
+    pub(super) pid: i32,
+    /// Padded with NULs.
+    pub(super) name: [u8; 16],
+}
+
+impl Task {
+    /// A number from 0 that tells tasks apart: a rename keeps it, and a pid that is reused gets a new one.
+    pub fn id(&self) -> usize {
+        self.id as usize
+    }
+
+    /// Its pid.
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// Its name.
+    pub fn name(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.name_bytes())
+    }
+
+    /// Its name as the kernel's bytes.
+    pub fn name_bytes(&self) -> &[u8] {
+        crate::base::strings::until_nul(&self.name)
+    }
+}
+
+pub(super) type Stack<'t> = Option<Arc<CallChain<'t>>>;
+
+/// A stretch of time that a task spent in one state.
+#[derive(Clone, Debug)]
+pub struct Span<'t> {
+    pub(super) task: Task,
+    pub(super) state: TaskState,
+    pub(super) cpu: u32,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) open_start: bool,
+    pub(super) open_end: bool,
+    pub(super) waker: Option<i32>,
+    pub(super) vruntime_difference: Option<i64>,
+    pub(super) off_stack: Stack<'t>,
+    pub(super) on_stack: Stack<'t>,
+    pub(super) wakeup_stack: Stack<'t>,
+}
+
+impl<'t> Span<'t> {
+    /// The task, named as at the span's end.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// What it was doing.
+    pub fn state(&self) -> TaskState {
+        self.state
+    }
+
+    /// The CPU that it ran on, or that it got after waiting, or else that it last ran on.
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
+
+    /// When it began.
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// When it ended.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// Its length, in the clock's unit.
+    pub fn duration(&self) -> u64 {
+        self.end - self.start
+    }
+
+    /// Whether its true start or end is unknown: it is cut by an end of the trace or of the selection, or by a gap.
+    pub fn is_open(&self) -> bool {
+        self.open_start || self.open_end
+    }
+
+    /// For a woken span, the pid that was running where the wakeup happened.
+    pub fn waker(&self) -> Option<i32> {
+        self.waker
+    }
+
+    /// For a woken span, the task's last vruntime less that of the task that was running on the wakeup's target CPU.
+    /// Kernels since 6.8 do not record vruntime.
+    pub fn vruntime_difference(&self) -> Option<i64> {
+        self.vruntime_difference
+    }
+
+    /// The task's stack when it went off a CPU: at the end of a running span, and before any other.
+    pub fn off_stack(&self) -> Option<&CallChain<'t>> {
+        self.off_stack.as_deref()
+    }
+
+    /// The stack of the switch that put it on a CPU, which is that of the task before it: at the start of a running
+    /// span, and at the end of a wait.
+    pub fn on_stack(&self) -> Option<&CallChain<'t>> {
+        self.on_stack.as_deref()
+    }
+
+    /// For a woken span, the waker's stack.
+    pub fn wakeup_stack(&self) -> Option<&CallChain<'t>> {
+        self.wakeup_stack.as_deref()
+    }
+}
+
+/// Something that a [`Timeline`](crate::Timeline) has found. A task's items come in time order.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum TimelineItem<'t> {
+    /// A span has ended.
+    Span(Span<'t>),
+    /// A task began to wait for a CPU, by a wakeup or by preemption.
+    #[non_exhaustive]
+    Runnable {
+        /// The task.
+        task: Task,
+        /// When.
+        timestamp: u64,
+    },
+    /// The kernel has noted a task's vruntime.
+    #[non_exhaustive]
+    Vruntime {
+        /// The task.
+        task: Task,
+        /// When.
+        timestamp: u64,
+        /// The value, in weighted nanoseconds.
+        vruntime: u64,
+    },
+}

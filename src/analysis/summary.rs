@@ -1,0 +1,59 @@
+use super::distribution::Distribution;
+use super::span::{Span, Task, TaskState};
+use super::timeline::Timeline;
+use crate::base::error::Result;
+
+/// One task's totals over a [`Timeline`].
+#[derive(Clone, Debug)]
+pub struct TaskSummary {
+    task: Task,
+    times: [u64; TaskState::ALL.len()],
+    switches: u64,
+    waits: Distribution,
+}
+
+impl TaskSummary {
+    /// The task, with its last name.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// The time that it spent in `state`, open spans included.
+    pub fn time_in(&self, state: TaskState) -> u64 {
+        self.times[state as usize]
+    }
+
+    /// How often it was switched onto a CPU.
+    pub fn switches(&self) -> u64 {
+        self.switches
+    }
+
+    /// The durations of its woken and preempted spans that are not open. The worst is noted with its start.
+    pub fn waits(&self) -> &Distribution {
+        &self.waits
+    }
+
+    #[inline]
+    fn add(&mut self, span: &Span<'_>) {
+        self.task = span.task;
+        self.times[span.state as usize] += span.duration();
+        self.switches += u64::from(span.state == TaskState::Running && !span.open_start);
+        if span.state.is_waiting() && !span.is_open() {
+            self.waits.add_at(span.duration().try_into().unwrap_or(i64::MAX), span.start, span.cpu);
+        }
+    }
+}
+
+impl Timeline<'_> {
+    /// The totals of each task, the one that ran longest first.
+    pub fn summarize(&self) -> Result<Vec<TaskSummary>> {
+        let mut by_id: Vec<Option<Box<TaskSummary>>> = Vec::new();
+        self.for_each_span(|span| {
+            let fresh = || Box::new(TaskSummary { task: span.task, times: Default::default(), switches: 0, waits: Distribution::new() });
+            super::roles::grown_to(&mut by_id, span.task.id).get_or_insert_with(fresh).add(span);
+        })?;
+        let mut tasks: Vec<_> = by_id.into_iter().flatten().map(|summary| *summary).collect();
+        tasks.sort_by_key(|summary| (std::cmp::Reverse(summary.time_in(TaskState::Running)), summary.task.pid));
+        Ok(tasks)
+    }
+}

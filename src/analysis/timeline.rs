@@ -1,0 +1,147 @@
+use std::collections::{HashSet, VecDeque};
+use std::ops::RangeInclusive;
+
+use super::roles::{Roles, nothing_recorded};
+use super::span::{Span, TimelineItem};
+use super::tracker::{Role, Tracker};
+use crate::base::error::Result;
+use crate::scan::{Events, Scan};
+
+/// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.
+///
+/// A task's state depends on all events before, on all CPUs. So give it a whole trace, and narrow the result with the
+/// methods here. Its memory follows the number of tasks.
+///
+/// ```
+/// use tracedat::{TaskState, Timeline, Trace};
+///
+/// let trace = Trace::open("testdata/sched.dat")?;
+/// for span in Timeline::new(&trace).spans() {
+///     let span = span?;
+///     if span.state() == TaskState::Woken && span.duration() > 10_000_000 {
+///         println!("{} waited {} ns on CPU {}", span.task().name(), span.duration(), span.cpu());
+///     }
+/// }
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Timeline<'t> {
+    pub(crate) scan: Scan<'t>,
+    pids: Option<HashSet<i32>>,
+    cpus: Option<HashSet<u32>>,
+    times: RangeInclusive<u64>,
+}
+
+struct Run<'t> {
+    timeline: Timeline<'t>,
+    events: Events<'t>,
+    roles: Roles<Role<'t>>,
+    tracker: Tracker<'t>,
+    is_done: bool,
+}
+
+impl<'t> Timeline<'t> {
+    /// The timeline of a trace or a scan.
+    pub fn new(source: impl Into<Scan<'t>>) -> Timeline<'t> {
+        Timeline { scan: source.into(), pids: None, cpus: None, times: 0..=u64::MAX }
+    }
+
+    /// Only these tasks.
+    pub fn pids(self, pids: impl IntoIterator<Item = i32>) -> Timeline<'t> {
+        Timeline { pids: Some(pids.into_iter().collect()), ..self }
+    }
+
+    /// Only the spans of these CPUs.
+    pub fn cpus(self, cpus: impl IntoIterator<Item = u32>) -> Timeline<'t> {
+        Timeline { cpus: Some(cpus.into_iter().collect()), ..self }
+    }
+
+    /// Only these times. A span that reaches beyond them is cut, and marked open.
+    pub fn time_range(self, range: impl std::ops::RangeBounds<u64>) -> Timeline<'t> {
+        Timeline { times: crate::scan::inclusive(range), ..self }
+    }
+
+    /// The times that it covers.
+    pub fn span(&self) -> Option<RangeInclusive<u64>> {
+        self.scan.clone().time_range(self.times.clone()).span()
+    }
+
+    /// The spans, each when it ends.
+    pub fn spans(&self) -> impl Iterator<Item = Result<Span<'t>>> + use<'t> {
+        self.items().filter_map(|item| match item {
+            Ok(TimelineItem::Span(span)) => Some(Ok(span)),
+            other => other.err().map(Err),
+        })
+    }
+
+    /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace has no
+    /// `sched_switch`, the last item is an error that says what to record.
+    pub fn items(&self) -> impl Iterator<Item = Result<TimelineItem<'t>>> + use<'t> {
+        let (mut run, mut found, mut error) = (self.start(), VecDeque::new(), None);
+        std::iter::from_fn(move || {
+            while found.is_empty() && error.is_none() && !run.is_done {
+                error = run.step(&mut |item| found.push_back(item)).err();
+            }
+            found.pop_front().map(Ok).or_else(|| error.take().map(Err))
+        })
+    }
+
+    /// Like [`spans`](Self::spans), without the cost of an iterator.
+    pub(crate) fn for_each_span(&self, mut visit: impl FnMut(&Span<'t>)) -> Result<()> {
+        let mut run = self.start();
+        while !run.is_done {
+            run.step(&mut |item| {
+                if let TimelineItem::Span(span) = &item {
+                    visit(span);
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn start(&self) -> Run<'t> {
+        let (roles, scan) = Roles::bind(&self.scan, Role::of);
+        let events = scan.call_chains().time_range(..=*self.times.end()).events();
+        Run { timeline: self.clone(), events, roles, tracker: Tracker::default(), is_done: false }
+    }
+
+    /// Returns whether anything of `item` is wanted.
+    #[inline]
+    fn trim(&self, item: &mut TimelineItem<'t>) -> bool {
+        let (task, is_inside) = match item {
+            TimelineItem::Span(span) => {
+                let from = *self.times.start();
+                let is_inside = (span.start >= from || span.end > from) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu));
+                (span.open_start, span.start) = (span.open_start || span.start < from, span.start.max(from));
+                (&span.task, is_inside)
+            }
+            TimelineItem::Runnable { task, timestamp } | TimelineItem::Vruntime { task, timestamp, .. } => (&*task, self.times.contains(timestamp)),
+        };
+        is_inside && self.pids.as_ref().is_none_or(|pids| pids.contains(&task.pid))
+    }
+}
+
+impl<'t> Run<'t> {
+    #[inline]
+    fn step(&mut self, found: &mut impl FnMut(TimelineItem<'t>)) -> Result<()> {
+        let Run { timeline, tracker, .. } = self;
+        let emit = &mut |mut item| {
+            if timeline.trim(&mut item) {
+                found(item);
+            }
+        };
+        if let Some(event) = self.events.next_ref()? {
+            event.losses().iter().for_each(|loss| tracker.lose(loss.cpu(), emit));
+            self.roles.of(event).and_then(|role| tracker.observe(event, role, emit));
+            return Ok(());
+        }
+        self.is_done = true;
+        self.events.trailing_losses().iter().for_each(|loss| tracker.lose(loss.cpu(), emit));
+        if !tracker.has_switches && *timeline.times.end() == u64::MAX {
+            return nothing_recorded(&timeline.scan, "sched_switch", "-e sched_switch -e sched_waking -e sched_wakeup_new");
+        }
+        tracker.finish(timeline.span().map_or(0, |span| *span.end()), emit);
+        Ok(())
+    }
+}

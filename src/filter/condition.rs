@@ -1,0 +1,147 @@
+//! The syntax of a condition.
+
+use super::lexer::{Token, Tokens, Word};
+use crate::base::error::{Error, Result};
+
+const DEEPEST: usize = 64;
+const ARITHMETIC: [&str; 10] = ["+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^"];
+const RELATIONS: [&str; 11] = ["==", "=", "!=", "<>", "<", "<=", ">", ">=", "~", "=~", "!~"];
+
+#[derive(Clone, Debug)]
+pub(crate) enum Condition {
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    Not(Box<Condition>),
+    Compare(Comparison),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Comparison {
+    pub(super) field: Word,
+    /// What is done to the field first.
+    pub(super) arithmetic: Option<(&'static str, i128)>,
+    pub(super) relation: &'static str,
+    pub(super) value: Literal,
+    pub(super) value_span: std::ops::Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Literal {
+    Number(i128),
+    Quoted(String),
+    /// The kernel takes text without quotes.
+    Bare(String),
+}
+
+impl Condition {
+    /// Parses `text` from `start` to its end.
+    pub(crate) fn parse(text: &str, start: usize) -> Result<Condition> {
+        let mut tokens = Tokens::new(text, start)?;
+        let condition = Condition::read(&mut tokens)?;
+        tokens.expect_end("`&&`, `||`").map(|()| condition)
+    }
+
+    pub(crate) fn read(tokens: &mut Tokens<'_>) -> Result<Condition> {
+        any(tokens, 0)
+    }
+
+    /// The parts that must all hold.
+    pub(crate) fn conjuncts(self) -> Vec<Condition> {
+        match self {
+            Condition::All(parts) => parts.into_iter().flat_map(Condition::conjuncts).collect(),
+            other => vec![other],
+        }
+    }
+
+    pub(crate) fn fields_mut(&mut self) -> Vec<&mut Word> {
+        match self {
+            Condition::All(parts) | Condition::Any(parts) => parts.iter_mut().flat_map(Condition::fields_mut).collect(),
+            Condition::Not(inner) => inner.fields_mut(),
+            Condition::Compare(comparison) => vec![&mut comparison.field],
+        }
+    }
+
+    /// The same condition for a live kernel.
+    pub(crate) fn for_kernel(&self) -> Result<String> {
+        let joined = |parts: &[Condition], joint| {
+            let parts = parts.iter().map(Condition::for_kernel).collect::<Result<Vec<_>>>()?;
+            Ok(if parts.len() == 1 { parts.concat() } else { format!("({})", parts.join(joint)) })
+        };
+        let Comparison { field: Word { text: field, .. }, arithmetic, relation, value, .. } = match self {
+            Condition::All(parts) => return joined(parts, " && "),
+            Condition::Any(parts) => return joined(parts, " || "),
+            Condition::Not(inner) => return Ok(format!("!({})", inner.for_kernel()?)),
+            Condition::Compare(comparison) => comparison,
+        };
+        match (arithmetic, *relation, value) {
+            (Some(("&", mask)), "!=", Literal::Number(0)) => Ok(format!("{field} & {mask}")),
+            (Some(_), ..) | (_, "=~" | "!~", _) => {
+                Err(Error::invalid(format!("the test of `{field}` needs arithmetic or a regular expression, which kernels lack")))
+            }
+            (None, _, Literal::Number(number)) => Ok(format!("{field} {relation} {number}")),
+            (None, _, Literal::Quoted(text)) if text.contains('"') => Ok(format!("{field} {relation} '{text}'")),
+            (None, _, Literal::Quoted(text) | Literal::Bare(text)) => Ok(format!("{field} {relation} \"{text}\"")),
+        }
+    }
+}
+
+fn chain(
+    tokens: &mut Tokens<'_>,
+    joints: &[&str],
+    join: fn(Vec<Condition>) -> Condition,
+    part: impl Fn(&mut Tokens<'_>) -> Result<Condition>,
+) -> Result<Condition> {
+    let mut parts = vec![part(tokens)?];
+    while tokens.accept(joints)? {
+        parts.push(part(tokens)?);
+    }
+    Ok(if parts.len() == 1 { parts.remove(0) } else { join(parts) })
+}
+
+fn any(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
+    let all = |tokens: &mut Tokens<'_>| chain(tokens, &["&&", "and"], Condition::All, |tokens| term(tokens, depth));
+    chain(tokens, &["||", "or"], Condition::Any, all)
+}
+
+fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
+    if depth > DEEPEST {
+        return Err(Error::invalid(format!("this nests deeper than {DEEPEST}")).pointing(tokens.text, tokens.span.clone()));
+    }
+    if tokens.accept(&["!", "not"])? {
+        return Ok(Condition::Not(Box::new(term(tokens, depth + 1)?)));
+    }
+    if tokens.accept(&["("])? {
+        let inner = any(tokens, depth + 1)?;
+        return tokens.expect(&[")"]).map(|()| inner);
+    }
+    let field = tokens.word("a field")?;
+    let mark_among = |tokens: &mut Tokens<'_>, marks: &[&str]| match tokens.next {
+        Token::Mark(mark) if marks.contains(&mark) => tokens.advance().map(|_| Some(mark)),
+        _ => Ok(None),
+    };
+    let arithmetic = match mark_among(tokens, &ARITHMETIC)? {
+        Some(op) => Some((op, number(tokens)?)),
+        None => None,
+    };
+    let relation = mark_among(tokens, &RELATIONS)?;
+    let value_span = tokens.span.clone();
+    let value = match (relation, tokens.next.clone()) {
+        (None, _) if arithmetic.is_none() => return Err(tokens.unexpected("a comparison such as `==`, `<`, `&` or `~`")),
+        (None, _) => Literal::Number(0),
+        (_, Token::Quoted(text)) => tokens.advance().map(|_| Literal::Quoted(text))?,
+        (_, Token::Name(text)) => tokens.advance().map(|_| Literal::Bare(text))?,
+        _ => Literal::Number(number(tokens)?),
+    };
+    let relation = match relation {
+        Some("=") => "==",
+        Some("<>") | None => "!=",
+        Some(other) => other,
+    };
+    Ok(Condition::Compare(Comparison { field, arithmetic, relation, value, value_span }))
+}
+
+fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
+    let sign = if tokens.accept(&["-"])? { -1 } else { 1 };
+    let Token::Number(magnitude) = tokens.next else { return Err(tokens.unexpected("a number, or text in quotes")) };
+    tokens.advance().map(|_| sign * i128::from(magnitude))
+}

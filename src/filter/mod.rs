@@ -1,0 +1,103 @@
+//! Filters, in the syntax of trace-cmd and of the kernel.
+
+mod condition;
+mod lexer;
+mod pattern;
+mod test;
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::base::error::Result;
+use crate::base::int_map::IntMap;
+use crate::format::Format;
+use crate::model::{Event, Trace};
+use crate::scan::{Predicate, Scan};
+pub(crate) use condition::Condition;
+pub(crate) use lexer::{Token, Tokens, Word};
+pub(crate) use pattern::select_formats;
+pub(crate) use test::Test;
+
+/// A compiled filter: `EVENTS` or `EVENTS: CONDITION`.
+///
+/// Events are separated by commas. Each is an event, a system or `system/event`, and may be a glob. A condition
+/// compares fields, `COMM` and `CPU` with `== != < <= > >=`, tests bits with `&`, matches globs with `~`, and joins
+/// these with `&& || !` as C does. Regular expressions (`=~`, `!~`) need the feature `regex`.
+///
+/// ```
+/// use tracedat::{Filter, Trace};
+///
+/// let trace = Trace::open("testdata/sched.dat")?;
+/// let filter = Filter::new(&trace, r#"sched_switch: next_pid == 0 && prev_comm ~ "hack*""#)?;
+/// for event in trace.scan().filter(&filter) {
+///     println!("{}", event?);
+/// }
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Filter(Arc<Compiled>);
+
+struct Compiled {
+    text: String,
+    /// By format key.
+    tests: IntMap<u64, Test>,
+}
+
+impl Filter {
+    /// Compiles a filter for one trace. An event or field that it lacks is an error that suggests the right name.
+    pub fn new(trace: &Trace, text: &str) -> Result<Filter> {
+        Filter::for_formats(trace.formats(), text)
+    }
+
+    /// Compiles a filter for any formats, such as those of several traces or of [synthetic](crate::Synthetic) events.
+    pub fn for_formats<'f>(formats: impl IntoIterator<Item = &'f Format>, text: &str) -> Result<Filter> {
+        let colon = text.find(':').unwrap_or(text.len());
+        let selected = select_formats(&formats.into_iter().collect::<Vec<_>>(), text, colon)?;
+        let tests = match colon < text.len() {
+            true => Test::compile(&Condition::parse(text, colon + 1)?, &selected, text)?,
+            false => selected.iter().map(|_| Test::Always(true)).collect(),
+        };
+        let tests = selected.iter().map(|format| format.key).zip(tests).collect();
+        Ok(Filter(Arc::new(Compiled { text: text.to_owned(), tests })))
+    }
+
+    /// Whether `event` passes.
+    #[inline]
+    pub fn matches(&self, event: &Event<'_>) -> bool {
+        self.0.matches(event)
+    }
+}
+
+impl Predicate for Compiled {
+    fn decides(&self, format: &Format) -> Option<bool> {
+        match self.tests.get(&format.key) {
+            None => Some(false),
+            Some(Test::Always(answer)) => Some(*answer),
+            Some(_) => None,
+        }
+    }
+
+    #[inline]
+    fn matches(&self, event: &Event<'_>) -> bool {
+        self.tests.get(&event.format().key).is_some_and(|test| test.passes(event))
+    }
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Filter").field(&self.0.text).finish()
+    }
+}
+
+impl<'t> Scan<'t> {
+    /// Only events that pass `filter`. Unlike other selections, several filters add up: passing any one is enough.
+    /// A stack record stays with the event before it.
+    pub fn filter(self, filter: &Filter) -> Scan<'t> {
+        self.with_predicate(filter.0.clone(), false)
+    }
+
+    /// Leaves out the events that pass `filter`, whatever else selects them.
+    pub fn exclude(self, filter: &Filter) -> Scan<'t> {
+        self.with_predicate(filter.0.clone(), true)
+    }
+}

@@ -1,0 +1,293 @@
+//! The builder of a definition.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use super::{Column, END, Operand, START, Side, Source, Synthetic};
+use crate::base::error::{Error, Result};
+use crate::filter::{Condition, Test};
+use crate::format::{Field, FieldKind, Format, FormatText};
+use crate::model::Trace;
+
+/// The kernel's own limit.
+const MOST_COLUMNS: usize = 64;
+
+/// Builds a [`Synthetic`]. The first wrong name or type is the error of [`build`](Self::build).
+///
+/// ```
+/// use tracedat::{Join, Trace};
+///
+/// let trace = Trace::open("testdata/sched.dat")?;
+/// let wakeup = Join::new(&trace, "wakeup", trace.format("sched_waking")?, trace.format("sched_switch")?)
+///     .on("pid", "next_pid")
+///     .start_field("comm")
+///     .end_field_as("prev_comm", "after")
+///     .elapsed_microseconds("latency")
+///     .filter_result("latency > 1000")
+///     .build()?;
+/// for event in wakeup.scan(&trace) {
+///     println!("{}", event?);
+/// }
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[must_use]
+pub struct Join<'t> {
+    trace: &'t Trace,
+    name: String,
+    pub(super) sides: [Side<'t>; 2],
+    columns: Vec<Column<'t>>,
+    result_filters: Vec<String>,
+    error: Option<Error>,
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    match is_word && name.len() < 64 && name.starts_with(|c: char| !c.is_ascii_digit()) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!("`{name}` is not a name of letters, digits and underscores"))),
+    }
+}
+
+/// Adds `condition` to a filter.
+fn narrow(filter: &mut Option<(Condition, Test)>, format: &Format, condition: Condition, text: &str) -> Result<()> {
+    let mut tests = Test::compile(&condition, &[format], text)?;
+    let mut conditions = vec![condition];
+    if let Some((Condition::All(earlier), Test::All(earlier_tests))) = filter.take() {
+        conditions.splice(..0, earlier);
+        tests.splice(..0, earlier_tests);
+    }
+    *filter = Some((Condition::All(conditions), Test::All(tests)));
+    Ok(())
+}
+
+impl<'t> Join<'t> {
+    /// Starts a definition for `trace`. Either format may be that of another synthetic event.
+    pub fn new(trace: &'t Trace, name: &str, start: &'t Format, end: &'t Format) -> Join<'t> {
+        let sides = [start, end].map(|format| Side { format, keys: Vec::new(), filter: None });
+        Join { trace, name: name.to_owned(), sides, columns: Vec::new(), result_filters: Vec::new(), error: check_name(name).err() }
+    }
+
+    fn attempt(mut self, step: impl FnOnce(&mut Join<'t>) -> Result<()>) -> Join<'t> {
+        if self.error.is_none() {
+            self.error = step(&mut self).err();
+        }
+        self
+    }
+
+    /// Pairs events in which these two fields are equal. Call it again for a key of several fields.
+    pub fn on(self, start_field: &str, end_field: &str) -> Join<'t> {
+        self.attempt(|join| join.add_key([join.sides[START].format.field(start_field)?, join.sides[END].format.field(end_field)?]))
+    }
+
+    /// Carries a field of the start event.
+    pub fn start_field(self, field: &str) -> Join<'t> {
+        self.carry(START, field, None)
+    }
+
+    /// Carries a field of the start event under another name.
+    pub fn start_field_as(self, field: &str, name: &str) -> Join<'t> {
+        self.carry(START, field, Some(name))
+    }
+
+    /// Carries a field of the end event.
+    pub fn end_field(self, field: &str) -> Join<'t> {
+        self.carry(END, field, None)
+    }
+
+    /// Carries a field of the end event under another name.
+    pub fn end_field_as(self, field: &str, name: &str) -> Join<'t> {
+        self.carry(END, field, Some(name))
+    }
+
+    /// Adds the time from start to end, in the clock's unit.
+    pub fn elapsed_nanoseconds(self, name: &str) -> Join<'t> {
+        self.calculate(name, (END, "TIMESTAMP"), false, (START, "TIMESTAMP"))
+    }
+
+    /// Adds the time from start to end in microseconds. As in the kernel, both times are truncated first.
+    pub fn elapsed_microseconds(self, name: &str) -> Join<'t> {
+        self.calculate(name, (END, "TIMESTAMP_USECS"), false, (START, "TIMESTAMP_USECS"))
+    }
+
+    /// Adds a field of the start less one of the end.
+    pub fn start_minus_end(self, start_field: &str, end_field: &str, name: &str) -> Join<'t> {
+        self.calculate(name, (START, start_field), false, (END, end_field))
+    }
+
+    /// Adds a field of the end less one of the start.
+    pub fn end_minus_start(self, end_field: &str, start_field: &str, name: &str) -> Join<'t> {
+        self.calculate(name, (END, end_field), false, (START, start_field))
+    }
+
+    /// Adds the sum of a field of the start and one of the end.
+    pub fn sum(self, start_field: &str, end_field: &str, name: &str) -> Join<'t> {
+        self.calculate(name, (START, start_field), true, (END, end_field))
+    }
+
+    /// Ignores start events that fail a condition, written as in a [`Filter`](crate::Filter).
+    pub fn filter_start(self, condition: &str) -> Join<'t> {
+        self.attempt(|join| join.add_filter(START, Condition::parse(condition, 0)?, condition))
+    }
+
+    /// Ignores end events that fail a condition. They leave the start pending.
+    pub fn filter_end(self, condition: &str) -> Join<'t> {
+        self.attempt(|join| join.add_filter(END, Condition::parse(condition, 0)?, condition))
+    }
+
+    /// Drops results that fail a condition on the new fields.
+    pub fn filter_result(mut self, condition: &str) -> Join<'t> {
+        self.result_filters.push(condition.to_owned());
+        self
+    }
+
+    /// Finishes the definition.
+    pub fn build(self) -> Result<Synthetic<'t>> {
+        self.build_with(Vec::new(), "")
+    }
+
+    fn carry(self, side: usize, field: &str, name: Option<&str>) -> Join<'t> {
+        self.attempt(|join| join.add_column(name, join.operand(side, field)?, None))
+    }
+
+    fn calculate(self, name: &str, first: (usize, &str), adds: bool, second: (usize, &str)) -> Join<'t> {
+        self.attempt(|join| join.add_column(Some(name), join.operand(first.0, first.1)?, Some((adds, join.operand(second.0, second.1)?))))
+    }
+
+    pub(super) fn operand(&self, side: usize, name: &str) -> Result<Operand<'t>> {
+        let (format, clock) = (self.sides[side].format, self.trace.clock());
+        let source = match (format.field(name), &name.to_ascii_uppercase()[..]) {
+            (Ok(field), _) => Source::Field(field),
+            (_, "TIMESTAMP" | "COMMON_TIMESTAMP") => Source::Nanoseconds,
+            (_, "TIMESTAMP_USECS") if clock.is_nanoseconds() => Source::Microseconds,
+            (_, "TIMESTAMP_USECS") => return Err(Error::invalid(format!("the clock `{clock}` does not count nanoseconds"))),
+            (_, "COMMON_CPU") => Source::Cpu,
+            (Err(error), _) => return Err(error),
+        };
+        Ok((side, source))
+    }
+
+    pub(super) fn add_key(&mut self, [start, end]: [&'t Field; 2]) -> Result<()> {
+        match start.kind() {
+            FieldKind::Text if end.kind() != FieldKind::Text => return Err(end.wrong_type("text like the other key")),
+            FieldKind::Text => {}
+            _ if !start.is_integer() => return Err(start.wrong_type("a number or text, as a key must be")),
+            _ if !end.is_integer() => return Err(end.wrong_type("a number like the other key")),
+            _ => {}
+        }
+        self.sides[START].keys.push(start);
+        self.sides[END].keys.push(end);
+        Ok(())
+    }
+
+    pub(super) fn add_filter(&mut self, side: usize, condition: Condition, text: &str) -> Result<()> {
+        let Side { format, filter, .. } = &mut self.sides[side];
+        narrow(filter, format, condition, text)
+    }
+
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name)
+    }
+
+    pub(super) fn add_column(&mut self, name: Option<&str>, first: Operand<'t>, second: Option<(bool, Operand<'t>)>) -> Result<()> {
+        for source in [Some(first), second.map(|(_, operand)| operand)].into_iter().flatten() {
+            match source.1 {
+                Source::Field(field) if second.is_some() && !field.is_integer() => return Err(field.wrong_type("a number")),
+                Source::Field(field) if field.kind() == FieldKind::TextArray => return Err(field.wrong_type("one that can be carried")),
+                _ => {}
+            }
+        }
+        let name = match (name, first.1, second) {
+            (Some(name), ..) => name,
+            (None, _, Some(_)) => return Err(Error::invalid("a calculated field needs a name: add `AS name`")),
+            // The new event has common fields of its own.
+            (None, Source::Field(field), _) => field.name().trim_start_matches("common_"),
+            (None, Source::Cpu, _) => "cpu",
+            (None, ..) => "timestamp",
+        };
+        check_name(name)?;
+        if self.has_column(name) || name.starts_with("common_") {
+            return Err(Error::invalid(format!("the field name `{name}` is taken; give another")));
+        }
+        if self.columns.len() == MOST_COLUMNS {
+            return Err(Error::invalid(format!("a synthetic event has at most {MOST_COLUMNS} fields")));
+        }
+        self.columns.push(Column { name: name.to_owned(), first, second });
+        Ok(())
+    }
+
+    /// Takes more conditions on the result, which were parsed from `text`.
+    pub(super) fn build_with(mut self, conditions: Vec<Condition>, text: &str) -> Result<Synthetic<'t>> {
+        self.error.take().map_or(Ok(()), Err)?;
+        if self.sides[START].keys.is_empty() {
+            return Err(Error::invalid("a join needs a pair of fields to match on"));
+        }
+        let (format, mut result_filter) = (self.describe()?, None);
+        conditions.into_iter().try_for_each(|condition| narrow(&mut result_filter, &format, condition, text))?;
+        self.result_filters.iter().try_for_each(|text| narrow(&mut result_filter, &format, Condition::parse(text, 0)?, text))?;
+        Ok(Synthetic { format, sides: self.sides, columns: self.columns, result_filter, counts: Default::default() })
+    }
+
+    /// Each column has eight bytes after the common fields.
+    fn describe(&self) -> Result<Format> {
+        // Kernels hand out ids from the bottom.
+        static DEFINED: AtomicU16 = AtomicU16::new(0);
+        let mut text = FormatText::new(&self.name, u16::MAX - DEFINED.fetch_add(1, Ordering::Relaxed) % 4096);
+        let (mut conversions, mut arguments) = (Vec::new(), String::new());
+        for (index, column) in self.columns.iter().enumerate() {
+            let name = &column.name;
+            let (declaration, size, signed, conversion, argument) = match (column.integer(), column.first.1) {
+                (None, Source::Field(field)) => {
+                    let (size, sign) = (field.element_size(), if field.is_signed() { 's' } else { 'u' });
+                    let (declared, argument) = match field.kind() {
+                        FieldKind::Text => ("char[]".to_owned(), format!("__get_str({name})")),
+                        FieldKind::CpuMask => ("cpumask_t".to_owned(), format!("__get_cpumask({name})")),
+                        FieldKind::Array => (format!("{sign}{}[]", 8 * size), format!("__print_dynamic_array({name}, {size})")),
+                        _ => ("struct bytes".to_owned(), format!("__print_dynamic_array({name}, 1)")),
+                    };
+                    (format!("__data_loc {declared}"), 4, field.is_signed(), "%s", argument)
+                }
+                (integer, source) => {
+                    let (size, signed) = integer.unwrap_or((8, false));
+                    let is_pointer = matches!(source, Source::Field(field) if field.is_pointer()) && column.second.is_none();
+                    let (declaration, conversion) = match signed {
+                        _ if is_pointer => ("void *".to_owned(), "0x%llx"),
+                        true => (format!("s{}", 8 * size), "%lld"),
+                        false => (format!("u{}", 8 * size), "%llu"),
+                    };
+                    (declaration, size, signed, conversion, format!("REC->{name}"))
+                }
+            };
+            text.field(&format!("{declaration} {name}"), 8 + 8 * index, size, signed);
+            conversions.push(format!("{name}={conversion}"));
+            arguments += &format!(", {argument}");
+        }
+        Format::parse("synthetic", text.finish(&format!("\"{}\"{arguments}", conversions.join(" "))), self.trace.abi())
+    }
+}
+
+impl Source<'_> {
+    /// The size and sign of a number.
+    pub(super) fn integer(self) -> Option<(usize, bool)> {
+        match self {
+            Source::Field(field) => field.is_integer().then_some((field.size(), field.is_signed())),
+            Source::Cpu => Some((4, true)),
+            Source::Nanoseconds | Source::Microseconds => Some((8, false)),
+        }
+    }
+}
+
+impl Column<'_> {
+    /// A calculation is signed and cannot overflow its operands' type, but a duration is unsigned as in the kernel.
+    fn integer(&self) -> Option<(usize, bool)> {
+        match (self.second, self.first) {
+            (None, (_, source)) | (_, (END, source @ (Source::Nanoseconds | Source::Microseconds))) => source.integer(),
+            _ => Some((8, true)),
+        }
+    }
+}
+
+impl fmt::Debug for Join<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Join").field("name", &self.name).field("error", &self.error).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,108 @@
+//! Synthetic events: a start and an end joined on a key, by the rules of the kernel's histogram triggers.
+
+mod join;
+mod kernel;
+mod run;
+mod sql;
+
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use crate::filter::{Condition, Test};
+use crate::format::{Field, Format};
+use crate::scan::Scan;
+pub use join::Join;
+pub use kernel::KernelSetup;
+
+/// The definition of a synthetic event. Make one with [`Join`] or [`Synthetic::from_sql`].
+///
+/// A start event is remembered by its key, replacing an earlier one. An end event with that key consumes it, and gives
+/// a new event with the end's time, CPU and task. Lost events drop all that is remembered.
+pub struct Synthetic<'t> {
+    format: Format,
+    sides: [Side<'t>; 2],
+    columns: Vec<Column<'t>>,
+    result_filter: Option<(Condition, Test)>,
+    counts: Mutex<JoinCounts>,
+}
+
+const START: usize = 0;
+const END: usize = 1;
+
+struct Side<'t> {
+    format: &'t Format,
+    keys: Vec<&'t Field>,
+    filter: Option<(Condition, Test)>,
+}
+
+/// Something that one side's event has.
+#[derive(Clone, Copy)]
+enum Source<'t> {
+    Field(&'t Field),
+    Nanoseconds,
+    Microseconds,
+    Cpu,
+}
+
+/// A side, and something of it.
+type Operand<'t> = (usize, Source<'t>);
+
+struct Column<'t> {
+    name: String,
+    first: Operand<'t>,
+    /// With whether it is added, not subtracted.
+    second: Option<(bool, Operand<'t>)>,
+}
+
+/// What became of the events that a [`Synthetic`] has seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JoinCounts {
+    matched: u64,
+    unmatched_starts: u64,
+    unmatched_ends: u64,
+}
+
+impl JoinCounts {
+    /// The pairs that were joined.
+    pub fn matched(&self) -> u64 {
+        self.matched
+    }
+
+    /// The starts that were replaced, dropped at a loss, or left over at the end.
+    pub fn unmatched_starts(&self) -> u64 {
+        self.unmatched_starts
+    }
+
+    /// The ends that found no start.
+    pub fn unmatched_ends(&self) -> u64 {
+        self.unmatched_ends
+    }
+}
+
+impl Synthetic<'_> {
+    /// The format of the new events, in the system `synthetic`.
+    pub fn format(&self) -> &Format {
+        &self.format
+    }
+
+    /// The new events that the events of `source` give. Selecting from the result leaves the source as it is.
+    pub fn scan<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
+        source.into().formats(self.sides.iter().map(|side| side.format)).derive(self, false)
+    }
+
+    /// All events of `source`, with each new event after its end. This is also the source for a second join.
+    pub fn merged_with<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
+        source.into().derive(self, true)
+    }
+
+    /// The totals of this definition's runs. A run counts once its [`Events`](crate::Events) is dropped.
+    pub fn counts(&self) -> JoinCounts {
+        *self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Synthetic<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Synthetic({}, from {} to {})", self.format.name(), self.sides[START].format, self.sides[END].format)
+    }
+}
