@@ -55,7 +55,8 @@ impl Distribution {
         if !field.is_integer() {
             return Err(field.wrong_type("an integer"));
         }
-        let mut events = scan.clone().formats(scan.known_formats().into_iter().filter(|format| format.key == field.owner)).events();
+        let mut events =
+            scan.clone().formats(scan.known_formats().into_iter().filter(|format| format.key == field.owner)).events();
         let mut values = Distribution::new();
         while let Some(event) = events.next_ref()? {
             if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
@@ -111,7 +112,13 @@ impl Distribution {
         let mut all: Vec<_> = self.exact.iter().map(|&value| (value, 1)).collect();
         for (buckets, sign) in self.buckets.iter().zip([1, -1]) {
             let value = |index| (sign * middle_of(index)).clamp(self.min.into(), self.max.into()) as i64;
-            all.extend(buckets.iter().enumerate().filter(|(_, count)| **count > 0).map(|(index, count)| (value(index), *count)));
+            all.extend(
+                buckets
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, count)| **count > 0)
+                    .map(|(index, count)| (value(index), *count)),
+            );
         }
         all.sort_unstable();
         all
@@ -149,7 +156,8 @@ impl Distribution {
 
     /// The sample standard deviation, which takes two values.
     pub fn standard_deviation(&self) -> Option<f64> {
-        let (count, offsets) = (self.count as f64, (self.sum - i128::from(self.origin) * i128::from(self.count)) as f64);
+        let (count, offsets) =
+            (self.count as f64, (self.sum - i128::from(self.origin) * i128::from(self.count)) as f64);
         (self.count > 1).then(|| ((self.squares - offsets * offsets / count).max(0.0) / (count - 1.0)).sqrt())
     }
 
@@ -160,7 +168,11 @@ impl Distribution {
             seen += count;
             seen >= rank
         };
-        if rank >= self.count { self.max() } else { self.sorted().into_iter().find(reaches_rank).map(|(value, _)| value) }
+        if rank >= self.count {
+            self.max()
+        } else {
+            self.sorted().into_iter().find(reaches_rank).map(|(value, _)| value)
+        }
     }
 
     /// The counts between successive powers of two, from the least value to the greatest.

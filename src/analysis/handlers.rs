@@ -65,7 +65,11 @@ fn boxed<'h, State, Subject, E, R: Into<Flow>>(
 }
 
 /// Returns whether to go on.
-fn call_all<State, Subject, E>(handlers: &mut [Handler<'_, State, Subject, E>], state: &mut State, subjects: &[Subject]) -> Result<bool, E> {
+fn call_all<State, Subject, E>(
+    handlers: &mut [Handler<'_, State, Subject, E>],
+    state: &mut State,
+    subjects: &[Subject],
+) -> Result<bool, E> {
     for subject in subjects {
         for handler in &mut *handlers {
             if handler(state, subject)? == Flow::Stop {
@@ -79,18 +83,31 @@ fn call_all<State, Subject, E>(handlers: &mut [Handler<'_, State, Subject, E>], 
 impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
     /// No handlers yet.
     pub fn new() -> Self {
-        Handlers { by_pattern: Vec::new(), unhandled: Vec::new(), losses: Vec::new(), starts: Vec::new(), ends: Vec::new() }
+        Handlers {
+            by_pattern: Vec::new(),
+            unhandled: Vec::new(),
+            losses: Vec::new(),
+            starts: Vec::new(),
+            ends: Vec::new(),
+        }
     }
 
     /// Handles the events that `pattern` names, as in a [`Filter`](crate::Filter): `sched/sched_switch`, `irq/*`.
     /// Several handlers for one event run in the order they were added.
-    pub fn on<R: Into<Flow>>(mut self, pattern: &str, handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h) -> Self {
+    pub fn on<R: Into<Flow>>(
+        mut self,
+        pattern: &str,
+        handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h,
+    ) -> Self {
         self.by_pattern.push((pattern.to_owned(), boxed(handler)));
         self
     }
 
     /// Handles the events that no pattern names. Without this, those never reach the merge.
-    pub fn on_unhandled<R: Into<Flow>>(mut self, handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h) -> Self {
+    pub fn on_unhandled<R: Into<Flow>>(
+        mut self,
+        handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h,
+    ) -> Self {
         self.unhandled.push(boxed(handler));
         self
     }
@@ -118,9 +135,15 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         let mut scan = source.into().learn_task_names();
         let (formats, mut by_format) = (scan.known_formats(), IntMap::<_, Vec<usize>>::default());
         for (index, (pattern, _)) in self.by_pattern.iter().enumerate() {
-            select_formats(&formats, pattern, pattern.len())?.into_iter().for_each(|format| by_format.entry(format).or_default().push(index));
+            select_formats(&formats, pattern, pattern.len())?
+                .into_iter()
+                .for_each(|format| by_format.entry(format).or_default().push(index));
         }
-        if !self.by_pattern.iter().any(|(pattern, _)| pattern.contains("kernel_stack") || pattern.contains("user_stack")) {
+        if !self
+            .by_pattern
+            .iter()
+            .any(|(pattern, _)| pattern.contains("kernel_stack") || pattern.contains("user_stack"))
+        {
             scan = scan.call_chains();
         }
         if self.unhandled.is_empty() {
@@ -134,7 +157,9 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
                 break;
             };
             let (indices, subject) = (by_format.get(event.format()), std::slice::from_ref(event));
-            if !call_all(&mut self.losses, state, event.losses())? || indices.is_none() && !call_all(&mut self.unhandled, state, subject)? {
+            if !call_all(&mut self.losses, state, event.losses())?
+                || indices.is_none() && !call_all(&mut self.unhandled, state, subject)?
+            {
                 break;
             }
             for &index in indices.into_iter().flatten() {

@@ -121,7 +121,8 @@ impl Tally {
     fn softirq(&mut self, event: &Event<'_>, step: Step, number: u32, names: Option<&NameTable>) -> Option<SoftirqRun> {
         let (now, cpu, times) = (event.timestamp(), event.cpu(), grown_to(&mut self.softirqs, number));
         if times.vector.replace(number).is_none() {
-            let name = names.and_then(|names| names.names(number.into()).pop()).or(SOFTIRQS.get(number as usize).copied());
+            let name =
+                names.and_then(|names| names.names(number.into()).pop()).or(SOFTIRQS.get(number as usize).copied());
             times.name = name.map_or_else(|| number.to_string(), str::to_owned);
         }
         let vector = grown_to(&mut grown_to(&mut self.cpus, cpu).vectors, number);
@@ -160,7 +161,9 @@ impl Tally {
         let (now, cpu, entered) = (event.timestamp(), event.cpu(), name.map(|name| self.position_of(irq, name)));
         let handlers = &mut grown_to(&mut self.cpus, cpu).handlers;
         let open = handlers.iter().rposition(|&(position, _)| self.irqs[position].irq == irq);
-        let open = open.or((entered.is_some() && handlers.len() == DEEPEST_NESTING).then_some(0)).map(|at| handlers.remove(at));
+        let open = open
+            .or((entered.is_some() && handlers.len() == DEEPEST_NESTING).then_some(0))
+            .map(|at| handlers.remove(at));
         handlers.extend(entered.map(|position| (position, now)));
         match (open, entered) {
             (Some((position, since)), None) => self.irqs[position].durations.add_at(elapsed(since, now), now, cpu),
@@ -212,9 +215,14 @@ impl InterruptTimes {
         let Tally { mut softirqs, mut all, mut irqs, .. } = tally;
         softirqs.retain(|times| times.vector.is_some());
         if softirqs.is_empty() && irqs.is_empty() {
-            nothing_recorded(&scan, "softirq or interrupt", "-e softirq_raise -e softirq_entry -e softirq_exit -e irq_handler_entry -e irq_handler_exit")?;
+            nothing_recorded(
+                &scan,
+                "softirq or interrupt",
+                "-e softirq_raise -e softirq_entry -e softirq_exit -e irq_handler_entry -e irq_handler_exit",
+            )?;
         }
-        (all.name, all.unmatched) = ("all".into(), all.unmatched + softirqs.iter().map(|times| times.unmatched).sum::<u64>());
+        (all.name, all.unmatched) =
+            ("all".into(), all.unmatched + softirqs.iter().map(|times| times.unmatched).sum::<u64>());
         irqs.sort_by(|a, b| (a.irq, &a.name).cmp(&(b.irq, &b.name)));
         Ok(InterruptTimes { softirqs, all, irqs })
     }

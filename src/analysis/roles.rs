@@ -14,7 +14,10 @@ pub(super) struct Roles<Role> {
 
 impl<Role> Roles<Role> {
     /// Also narrows `scan` to those formats.
-    pub(super) fn bind<'t>(scan: &Scan<'t>, role_of: impl Fn(&'t Format, &'t Trace) -> Option<Role>) -> (Roles<Role>, Scan<'t>) {
+    pub(super) fn bind<'t>(
+        scan: &Scan<'t>,
+        role_of: impl Fn(&'t Format, &'t Trace) -> Option<Role>,
+    ) -> (Roles<Role>, Scan<'t>) {
         let formats = scan.traces().iter().flat_map(|&trace| trace.formats().iter().map(move |format| (format, trace)));
         let bound: Vec<_> = formats.filter_map(|(format, trace)| Some((format, role_of(format, trace)?))).collect();
         let scan = scan.clone().formats(bound.iter().map(|(format, _)| *format));

@@ -41,7 +41,18 @@ impl TaskState {
 
     /// Its name in lower case, as exports have it.
     pub fn name(self) -> &'static str {
-        ["running", "woken", "preempted", "sleeping", "uninterruptible", "idle", "stopped", "traced", "parked", "unknown"][self as usize]
+        [
+            "running",
+            "woken",
+            "preempted",
+            "sleeping",
+            "uninterruptible",
+            "idle",
+            "stopped",
+            "traced",
+            "parked",
+            "unknown",
+        ][self as usize]
     }
 
     /// Whether the task waits for nothing but a CPU.

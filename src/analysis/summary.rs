@@ -49,7 +49,14 @@ impl Timeline<'_> {
     pub fn summarize(&self) -> Result<Vec<TaskSummary>> {
         let mut by_id: Vec<Option<Box<TaskSummary>>> = Vec::new();
         self.for_each_span(|span| {
-            let fresh = || Box::new(TaskSummary { task: span.task, times: Default::default(), switches: 0, waits: Distribution::new() });
+            let fresh = || {
+                Box::new(TaskSummary {
+                    task: span.task,
+                    times: Default::default(),
+                    switches: 0,
+                    waits: Distribution::new(),
+                })
+            };
             super::roles::grown_to(&mut by_id, span.task.id).get_or_insert_with(fresh).add(span);
         })?;
         let mut tasks: Vec<_> = by_id.into_iter().flatten().map(|summary| *summary).collect();

@@ -100,6 +100,10 @@ impl<'t> Timeline<'t> {
         Ok(())
     }
 
+    pub(crate) fn skipping_damage(&self, log: &'t crate::scan::DamageLog) -> Timeline<'t> {
+        Timeline { scan: self.scan.clone().skip_damage(log), ..self.clone() }
+    }
+
     fn start(&self) -> Run<'t> {
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
         let events = scan.call_chains().time_range(..=*self.times.end()).events();
@@ -112,11 +116,14 @@ impl<'t> Timeline<'t> {
         let (task, is_inside) = match item {
             TimelineItem::Span(span) => {
                 let from = *self.times.start();
-                let is_inside = (span.start >= from || span.end > from) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu));
+                let is_inside = (span.start >= from || span.end > from)
+                    && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu));
                 (span.open_start, span.start) = (span.open_start || span.start < from, span.start.max(from));
                 (&span.task, is_inside)
             }
-            TimelineItem::Runnable { task, timestamp } | TimelineItem::Vruntime { task, timestamp, .. } => (&*task, self.times.contains(timestamp)),
+            TimelineItem::Runnable { task, timestamp } | TimelineItem::Vruntime { task, timestamp, .. } => {
+                (&*task, self.times.contains(timestamp))
+            }
         };
         is_inside && self.pids.as_ref().is_none_or(|pids| pids.contains(&task.pid))
     }
@@ -139,7 +146,11 @@ impl<'t> Run<'t> {
         self.is_done = true;
         self.events.trailing_losses().iter().for_each(|loss| tracker.lose(loss.cpu(), emit));
         if !tracker.has_switches && *timeline.times.end() == u64::MAX {
-            return nothing_recorded(&timeline.scan, "sched_switch", "-e sched_switch -e sched_waking -e sched_wakeup_new");
+            return nothing_recorded(
+                &timeline.scan,
+                "sched_switch",
+                "-e sched_switch -e sched_waking -e sched_wakeup_new",
+            );
         }
         tracker.finish(timeline.span().map_or(0, |span| *span.end()), emit);
         Ok(())

@@ -22,16 +22,20 @@ pub(super) enum Role<'t> {
 impl<'t> Role<'t> {
     pub(super) fn of(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
         let number = |name| format.find(name).filter(|field| field.is_integer());
-        let naming = |pid, name| Some(Naming(number(pid)?, format.find(name).filter(|field| field.kind() == FieldKind::Text)?));
+        let naming =
+            |pid, name| Some(Naming(number(pid)?, format.find(name).filter(|field| field.kind() == FieldKind::Text)?));
         Some(match format.name() {
             _ if format.system() != "sched" => return None,
             "sched_switch" => {
-                let (prev, next, state) = (naming("prev_pid", "prev_comm")?, naming("next_pid", "next_comm")?, number("prev_state"));
+                let (prev, next, state) =
+                    (naming("prev_pid", "prev_comm")?, naming("next_pid", "next_comm")?, number("prev_state"));
                 Role::Switch { prev, next, state, states: state.and_then(|field| trace.name_table(field)) }
             }
-            name @ ("sched_waking" | "sched_wakeup" | "sched_wakeup_new") => {
-                Role::Wakeup { task: naming("pid", "comm")?, target: number("target_cpu"), is_new: name == "sched_wakeup_new" }
-            }
+            name @ ("sched_waking" | "sched_wakeup" | "sched_wakeup_new") => Role::Wakeup {
+                task: naming("pid", "comm")?,
+                target: number("target_cpu"),
+                is_new: name == "sched_wakeup_new",
+            },
             "sched_stat_runtime" => Role::Runtime { task: naming("pid", "comm")?, vruntime: number("vruntime")? },
             _ => return None,
         })
@@ -41,13 +45,25 @@ impl<'t> Role<'t> {
 /// `None` for a task that has exited. Only the letters are stable across kernels, and the two lowest bits.
 fn state_after_switch(value: u64, table: Option<&NameTable>) -> Option<TaskState> {
     let Some(letters) = table.map(|table| table.names(value)) else {
-        return Some(*[TaskState::Preempted, TaskState::Sleeping, TaskState::Uninterruptible].get(value as usize).unwrap_or(&TaskState::Unknown));
+        return Some(
+            *[TaskState::Preempted, TaskState::Sleeping, TaskState::Uninterruptible]
+                .get(value as usize)
+                .unwrap_or(&TaskState::Unknown),
+        );
     };
     let has = |letter| letters.contains(&letter);
     if has("X") || has("Z") || has("x") {
         return None;
     }
-    let known = [("I", TaskState::Idle), ("N", TaskState::Idle), ("P", TaskState::Parked), ("t", TaskState::Traced), ("T", TaskState::Stopped), ("D", TaskState::Uninterruptible), ("S", TaskState::Sleeping)];
+    let known = [
+        ("I", TaskState::Idle),
+        ("N", TaskState::Idle),
+        ("P", TaskState::Parked),
+        ("t", TaskState::Traced),
+        ("T", TaskState::Stopped),
+        ("D", TaskState::Uninterruptible),
+        ("S", TaskState::Sleeping),
+    ];
     let otherwise = if letters.is_empty() { TaskState::Preempted } else { TaskState::Unknown };
     Some(known.into_iter().find(|(letter, _)| has(letter)).map_or(otherwise, |(_, state)| state))
 }
@@ -95,7 +111,8 @@ impl<'t> Tracker<'t> {
         if !self.cpus[cpu as usize].is_known && event.pid() >= 0 && !matches!(role, Role::Switch { .. }) {
             self.notice_running(event, emit);
         }
-        let stack = || (event.extras.is_some() || event.trace.is_text()).then(|| event.call_chain().map(Arc::new)).flatten();
+        let stack =
+            || (event.extras.is_some() || event.trace.is_text()).then(|| event.call_chain().map(Arc::new)).flatten();
         match role {
             Role::Switch { prev, next, state, states } => {
                 let state = match state.and_then(|field| Some((field.owner, field.bits(payload)?))) {
@@ -108,7 +125,9 @@ impl<'t> Tracker<'t> {
             Role::Wakeup { task, target, is_new } => {
                 // The exit of the pid's last owner may not have been recorded.
                 let earlier = is_new.then(|| self.by_pid.get(&(task.0.bits(payload)? as i32)).copied()).flatten();
-                if let Some(slot) = earlier.filter(|&slot| !self.is_in(slot, TaskState::Running) && !self.is_in(slot, TaskState::Woken)) {
+                if let Some(slot) =
+                    earlier.filter(|&slot| !self.is_in(slot, TaskState::Running) && !self.is_in(slot, TaskState::Woken))
+                {
                     self.end(slot, self.now, true, emit);
                     self.retire(slot);
                 }
@@ -137,7 +156,8 @@ impl<'t> Tracker<'t> {
             return None;
         }
         let slot = self.by_pid.get(&pid).copied().unwrap_or_else(|| self.admit(pid));
-        self.threads[slot].span.task.name = name.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)));
+        self.threads[slot].span.task.name =
+            name.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)));
         Some(slot)
     }
 
@@ -145,7 +165,13 @@ impl<'t> Tracker<'t> {
     fn admit(&mut self, pid: i32) -> usize {
         let task = Task { id: self.task_count, pid, name: [0; 16] };
         self.task_count += 1;
-        let thread = Thread { span: blank_span(task, TaskState::Unknown, 0, 0), is_known: false, is_first: true, is_watched: false, vruntime: None };
+        let thread = Thread {
+            span: blank_span(task, TaskState::Unknown, 0, 0),
+            is_known: false,
+            is_first: true,
+            is_watched: false,
+            vruntime: None,
+        };
         let slot = self.free_slots.pop().unwrap_or(self.threads.len());
         match self.threads.get_mut(slot) {
             Some(old) => *old = Thread { is_watched: old.is_watched, ..thread },
@@ -225,7 +251,15 @@ impl<'t> Tracker<'t> {
     }
 
     #[inline]
-    fn switch(&mut self, cpu: u32, prev: Option<usize>, state: Option<TaskState>, next: Option<usize>, stack: Stack<'t>, emit: Emit<'_, 't>) {
+    fn switch(
+        &mut self,
+        cpu: u32,
+        prev: Option<usize>,
+        state: Option<TaskState>,
+        next: Option<usize>,
+        stack: Stack<'t>,
+        emit: Emit<'_, 't>,
+    ) {
         self.has_switches = true;
         if self.cpus[cpu as usize].running != prev || !self.cpus[cpu as usize].is_known {
             self.assume_running(prev, cpu, emit);
@@ -251,7 +285,15 @@ impl<'t> Tracker<'t> {
     }
 
     #[inline]
-    fn wake(&mut self, slot: usize, waker: i32, target: u32, is_new: bool, stack: impl Fn() -> Stack<'t>, emit: Emit<'_, 't>) {
+    fn wake(
+        &mut self,
+        slot: usize,
+        waker: i32,
+        target: u32,
+        is_new: bool,
+        stack: impl Fn() -> Stack<'t>,
+        emit: Emit<'_, 't>,
+    ) {
         let thread = &self.threads[slot];
         if thread.is_known && (thread.span.state == TaskState::Running || thread.span.state.is_waiting()) {
             return;
@@ -262,7 +304,8 @@ impl<'t> Tracker<'t> {
         self.end(slot, self.now, false, emit);
         self.threads[slot].is_first &= !is_new;
         let span = self.begin(slot, TaskState::Woken, target, emit);
-        (span.waker, span.vruntime_difference, span.off_stack, span.wakeup_stack) = (Some(waker), difference, off_stack, stack());
+        (span.waker, span.vruntime_difference, span.off_stack, span.wakeup_stack) =
+            (Some(waker), difference, off_stack, stack());
     }
 
     /// Anything may have happened on `cpu` since its last event, except to the tasks that run elsewhere.

@@ -131,7 +131,9 @@ impl<'t> Blocks<'t> {
         if offset >= *bound {
             return self.ends_early();
         }
-        let stored = (end.min(bound) - offset).min(Blocks::plain_block_size(self.stream) as u64) as usize;
+        let starts = &self.stream.page_starts;
+        let next_page = starts.get(starts.partition_point(|&start| start <= offset)).unwrap_or(end);
+        let stored = (next_page.min(bound) - offset).min(Blocks::plain_block_size(self.stream) as u64) as usize;
         self.at += stored as u64;
         let is_cut = self.at == *bound && bound < end;
         Some(Ok(Block { offset, stored, plain_size: stored, compression: None, is_cut }))

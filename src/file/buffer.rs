@@ -77,6 +77,8 @@ pub(crate) struct Stream {
     pub(crate) grain: u64,
     /// Set where time is known to step back, which rules out seeking.
     pub(crate) steps_back: bool,
+    /// For a text trace, whose pages differ in length.
+    pub(crate) page_starts: Vec<u64>,
 }
 
 impl Stream {
@@ -95,6 +97,7 @@ impl Stream {
             fault: None,
             grain: 1,
             steps_back: false,
+            page_starts: Vec::new(),
         }
     }
 }

@@ -18,7 +18,6 @@ mod v7;
 pub use buffer::Buffer;
 pub(crate) use buffer::Stream;
 pub use clock::Clock;
-pub(crate) use clock::Correction;
 pub use codec::Compression;
 pub(crate) use container::{Container, MAGIC};
 pub use metadata::{CpuStats, FileOption, Guest, Mapping, Metadata, ProcessMap, Uname};

@@ -75,9 +75,9 @@ impl Condition {
         };
         match (arithmetic, *relation, value) {
             (Some(("&", mask)), "!=", Literal::Number(0)) => Ok(format!("{field} & {mask}")),
-            (Some(_), ..) | (_, "=~" | "!~", _) => {
-                Err(Error::invalid(format!("the test of `{field}` needs arithmetic or a regular expression, which kernels lack")))
-            }
+            (Some(_), ..) | (_, "=~" | "!~", _) => Err(Error::invalid(format!(
+                "the test of `{field}` needs arithmetic or a regular expression, which kernels lack"
+            ))),
             (None, _, Literal::Number(number)) => Ok(format!("{field} {relation} {number}")),
             (None, _, Literal::Quoted(text)) if text.contains('"') => Ok(format!("{field} {relation} '{text}'")),
             (None, _, Literal::Quoted(text) | Literal::Bare(text)) => Ok(format!("{field} {relation} \"{text}\"")),
@@ -105,7 +105,9 @@ fn any(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
 
 fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     if depth > DEEPEST {
-        return Err(Error::invalid(format!("this nests deeper than {DEEPEST}")).pointing(tokens.text, tokens.span.clone()));
+        return Err(
+            Error::invalid(format!("this nests deeper than {DEEPEST}")).pointing(tokens.text, tokens.span.clone())
+        );
     }
     if tokens.accept(&["!", "not"])? {
         return Ok(Condition::Not(Box::new(term(tokens, depth + 1)?)));
@@ -126,7 +128,9 @@ fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     let relation = mark_among(tokens, &RELATIONS)?;
     let value_span = tokens.span.clone();
     let value = match (relation, tokens.next.clone()) {
-        (None, _) if arithmetic.is_none() => return Err(tokens.unexpected("a comparison such as `==`, `<`, `&` or `~`")),
+        (None, _) if arithmetic.is_none() => {
+            return Err(tokens.unexpected("a comparison such as `==`, `<`, `&` or `~`"));
+        }
         (None, _) => Literal::Number(0),
         (_, Token::Quoted(text)) => tokens.advance().map(|_| Literal::Quoted(text))?,
         (_, Token::Name(text)) => tokens.advance().map(|_| Literal::Bare(text))?,

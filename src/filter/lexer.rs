@@ -56,7 +56,8 @@ impl<'s> Tokens<'s> {
             None => (Token::End, 0),
             Some(';') if rest.trim_end() == ";" => (Token::End, 1),
             Some('0'..='9') => {
-                let number = parse_integer(word.as_bytes(), 8).ok_or_else(|| invalid("this is not a 64-bit number", word.len()))?;
+                let number = parse_integer(word.as_bytes(), 8)
+                    .ok_or_else(|| invalid("this is not a 64-bit number", word.len()))?;
                 (Token::Number(number as u64), word.len())
             }
             Some(quote @ ('"' | '\'')) => {

@@ -63,7 +63,8 @@ impl Regex {
             }
         }
         let modern = if is_anchored { format!("^(?:{modern})$") } else { modern };
-        let regex = regex::bytes::RegexBuilder::new(&modern).case_insensitive(true).unicode(false).size_limit(1 << 18).build();
+        let regex =
+            regex::bytes::RegexBuilder::new(&modern).case_insensitive(true).unicode(false).size_limit(1 << 18).build();
         regex.map(Regex).map_err(|error| {
             let cause = error.to_string();
             Error::invalid(format!("bad regular expression: {}", cause.rsplit("error: ").next().unwrap_or_default()))
@@ -110,13 +111,19 @@ pub(crate) fn select_formats<'f>(formats: &[&'f Format], text: &str, end: usize)
         let (is_system, is_name) = (name_matcher(system).map_err(pointing)?, name_matcher(name).map_err(pointing)?);
         let mut count = 0;
         for (format, is_chosen) in formats.iter().zip(&mut is_chosen) {
-            if usize::from(is_system(format.system())) + usize::from(is_name(format.name())) > usize::from(pattern.contains('/')) {
+            if usize::from(is_system(format.system())) + usize::from(is_name(format.name()))
+                > usize::from(pattern.contains('/'))
+            {
                 (*is_chosen, count) = (true, count + 1);
             }
         }
         if count == 0 {
-            let hint = suggestion(name, formats.iter().flat_map(|format| [format.to_string(), format.system().to_owned()]));
-            return Err(pointing(Error::new(ErrorKind::NotFound, format!("no event or system matches `{pattern}`{hint}"))));
+            let hint =
+                suggestion(name, formats.iter().flat_map(|format| [format.to_string(), format.system().to_owned()]));
+            return Err(pointing(Error::new(
+                ErrorKind::NotFound,
+                format!("no event or system matches `{pattern}`{hint}"),
+            )));
         }
     }
     Ok(formats.iter().zip(is_chosen).filter(|(_, is_chosen)| *is_chosen).map(|(format, _)| *format).collect())

@@ -17,8 +17,17 @@ pub(crate) enum Test {
     Any(Vec<Test>),
     Not(Box<Test>),
     /// `accepts` has an answer for less, equal and greater.
-    Number { subject: Subject, arithmetic: Option<(u8, i128)>, accepts: [bool; 3], value: i128 },
-    Text { subject: Subject, matcher: Matcher, wanted: bool },
+    Number {
+        subject: Subject,
+        arithmetic: Option<(u8, i128)>,
+        accepts: [bool; 3],
+        value: i128,
+    },
+    Text {
+        subject: Subject,
+        matcher: Matcher,
+        wanted: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -41,14 +50,19 @@ impl Test {
         let joined = |parts: &[Condition], join: fn(Vec<Test>) -> Test| {
             let mut by_format = vec![Vec::new(); formats.len()];
             for part in parts {
-                by_format.iter_mut().zip(Test::compile(part, formats, text)?).for_each(|(tests, test)| tests.push(test));
+                by_format
+                    .iter_mut()
+                    .zip(Test::compile(part, formats, text)?)
+                    .for_each(|(tests, test)| tests.push(test));
             }
             Ok(by_format.into_iter().map(join).collect())
         };
         match condition {
             Condition::All(parts) => joined(parts, Test::All),
             Condition::Any(parts) => joined(parts, Test::Any),
-            Condition::Not(inner) => Ok(Test::compile(inner, formats, text)?.into_iter().map(Box::new).map(Test::Not).collect()),
+            Condition::Not(inner) => {
+                Ok(Test::compile(inner, formats, text)?.into_iter().map(Box::new).map(Test::Not).collect())
+            }
             Condition::Compare(comparison) => compile_comparison(comparison, formats, text),
         }
     }
@@ -60,10 +74,14 @@ impl Test {
             Test::Any(tests) => tests.iter().any(|test| test.passes(event)),
             Test::Not(test) => !test.passes(event),
             Test::Number { subject, arithmetic, accepts, value } => {
-                let number = subject.number(event).and_then(|number| arithmetic.map_or(Some(number), |(op, by)| calculate(number, op, by)));
+                let number = subject
+                    .number(event)
+                    .and_then(|number| arithmetic.map_or(Some(number), |(op, by)| calculate(number, op, by)));
                 number.is_some_and(|number| accepts[(number.cmp(value) as i8 + 1) as usize])
             }
-            Test::Text { subject, matcher, wanted } => subject.with_text(event, |text| matcher.matches(text)) == Some(*wanted),
+            Test::Text { subject, matcher, wanted } => {
+                subject.with_text(event, |text| matcher.matches(text)) == Some(*wanted)
+            }
         }
     }
 }
@@ -144,7 +162,8 @@ fn compile_comparison(comparison: &Comparison, formats: &[&Format], text: &str) 
         "=~" | "!~" => Some(Matcher::Regex(Regex::new(&literal, false).map_err(at_value)?)),
         _ => None,
     };
-    let bound: Vec<_> = formats.iter().map(|format| Some(bind(comparison, Subject::named(name, format)?, matcher.as_ref()))).collect();
+    let bound: Vec<_> =
+        formats.iter().map(|format| Some(bind(comparison, Subject::named(name, format)?, matcher.as_ref()))).collect();
     if bound.iter().flatten().any(Result::is_ok) {
         return Ok(bound.into_iter().map(|test| test.and_then(Result::ok).unwrap_or(Test::Always(false))).collect());
     }
@@ -162,7 +181,11 @@ fn compile_comparison(comparison: &Comparison, formats: &[&Format], text: &str) 
 fn bind(comparison: &Comparison, subject: Subject, matcher: Option<&Matcher>) -> Result<Test, &'static str> {
     let Comparison { arithmetic, relation, value, .. } = comparison;
     let (is_number, is_text, is_address) = match &subject {
-        Subject::Field(field) => (field.is_integer(), field.kind() == FieldKind::Text, field.size() == field.abi.long_size() && !field.is_signed()),
+        Subject::Field(field) => (
+            field.is_integer(),
+            field.kind() == FieldKind::Text,
+            field.size() == field.abi.long_size() && !field.is_signed(),
+        ),
         other => (matches!(other, Subject::Cpu), matches!(other, Subject::Comm), false),
     };
     match (value, matcher) {
@@ -171,7 +194,11 @@ fn bind(comparison: &Comparison, subject: Subject, matcher: Option<&Matcher>) ->
             if let (Subject::Field(field), None) = (&subject, arithmetic) {
                 let fits = (-1 << (8 * field.size().clamp(1, 8) - 1)..1 << (8 * field.size().min(8))).contains(&value);
                 let size = if fits { field.size().clamp(1, 8) } else { 8 };
-                value = if fits || field.is_signed() && value > 0 { widen(extend(value as u64, size, field.is_signed()), field) } else { value };
+                value = if fits || field.is_signed() && value > 0 {
+                    widen(extend(value as u64, size, field.is_signed()), field)
+                } else {
+                    value
+                };
             }
             let accepts = [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|order| match order {
                 Ordering::Less => matches!(*relation, "<" | "<=" | "!="),
@@ -180,7 +207,11 @@ fn bind(comparison: &Comparison, subject: Subject, matcher: Option<&Matcher>) ->
             });
             Ok(Test::Number { subject, arithmetic: arithmetic.map(|(op, by)| (op.as_bytes()[0], by)), accepts, value })
         }
-        (_, Some(matcher)) if arithmetic.is_none() && (is_text && !matches!(value, Literal::Number(_)) || is_number && is_address && matches!(value, Literal::Quoted(_))) => {
+        (_, Some(matcher))
+            if arithmetic.is_none()
+                && (is_text && !matches!(value, Literal::Number(_))
+                    || is_number && is_address && matches!(value, Literal::Quoted(_))) =>
+        {
             Ok(Test::Text { subject, matcher: matcher.clone(), wanted: !relation.starts_with('!') })
         }
         _ if is_text => Err("is text: compare it by `==`, `!=`, `~`, `=~` or `!~` with text in quotes"),

@@ -30,6 +30,9 @@ pub(super) fn parse_field(line: &str, abi: Abi, owner: u64, event_name: &Arc<str
         _ if size == 0 => Storage::Flexible,
         _ => Storage::Fixed,
     };
+    if storage == Storage::Printed && !matches!(size, 1 | 2 | 4 | 8) {
+        return None;
+    }
     let inline = matches!(storage, Storage::Fixed | Storage::Flexible);
     if !inline {
         words.remove(0);
@@ -63,7 +66,9 @@ pub(super) fn parse_field(line: &str, abi: Abi, owner: u64, event_name: &Arc<str
     };
     Some(Field {
         name: name.to_owned(),
-        type_name: brackets.iter().fold(base.to_owned(), |text, length| text + "[" + length + "]"),
+        type_name: brackets
+            .iter()
+            .fold(base.trim_start_matches("__printed ").to_owned(), |text, length| text + "[" + length + "]"),
         offset,
         size,
         signed,

@@ -59,7 +59,12 @@ pub(crate) enum Storage {
 }
 
 impl Field {
+    /// In a text trace's record: the descriptor of the message, which the line's number follows.
     pub(crate) const PRINTED_MESSAGE: usize = 8;
+    /// The descriptors of its kernel and user frames.
+    pub(crate) const PRINTED_FRAMES: usize = 16;
+    /// The descriptor of its first field.
+    pub(crate) const PRINTED_FIELDS: usize = 24;
 
     /// The field's name.
     pub fn name(&self) -> &str {
@@ -151,7 +156,7 @@ impl Field {
 
     #[inline(never)]
     fn printed_bits(&self, payload: &[u8]) -> Option<u64> {
-        parse_integer(self.bytes(payload)?, 10).map(|number| number as u64)
+        parse_integer(self.bytes(payload)?, 10).map(|number| extend(number as u64, self.size, self.signed))
     }
 
     #[inline]

@@ -13,4 +13,5 @@ pub use description::Format;
 pub(crate) use field::Storage;
 pub use field::{Field, FieldKind};
 pub(crate) use text::FormatText;
+pub(crate) use value::located;
 pub use value::{Array, CpuMask, TextArray, Value};

@@ -104,7 +104,7 @@ impl<'a> TextArray<'a> {
 
 /// The bytes that a `__data_loc` or `__rel_loc` descriptor names; its offset counts from `base`.
 #[inline]
-pub(super) fn located(payload: &[u8], descriptor: u64, base: usize) -> Option<&[u8]> {
+pub(crate) fn located(payload: &[u8], descriptor: u64, base: usize) -> Option<&[u8]> {
     match usize::from((descriptor >> 16) as u16) {
         0 => Some(&[]),
         length => payload.get(base.checked_add(usize::from(descriptor as u16))?..)?.get(..length),

@@ -29,6 +29,7 @@ pub(crate) struct Extras<'t> {
     pub(crate) task_name: Vec<u8>,
     /// For an event that the library made, whose format the trace does not list.
     pub(crate) format: Option<&'t Format>,
+    pub(crate) is_attached_record: bool,
 }
 
 impl Extras<'_> {
@@ -37,6 +38,11 @@ impl Extras<'_> {
         self.frames.clear();
         self.task_name.clear();
         self.format = None;
+        self.is_attached_record = false;
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.losses.is_empty() && self.task_name.is_empty() && self.frames.is_empty() && !self.is_attached_record
     }
 }
 
@@ -181,15 +187,24 @@ impl<'t> Event<'t> {
         self.written_message().and_then(|_| self.trace.abi().read(&self.payload, Field::PRINTED_MESSAGE + 4, 4))
     }
 
-    /// The payload of a text trace's event has a descriptor of its message, and then its line number.
     pub(crate) fn written_message(&self) -> Option<&[u8]> {
-        let is_made = self.extras.as_ref().is_some_and(|extras| extras.format.is_some());
-        let descriptor = self
-            .trace
-            .abi()
-            .read(&self.payload, Field::PRINTED_MESSAGE, 4)
-            .filter(|_| self.trace.is_text() && !is_made)?;
-        self.payload.get(usize::from(descriptor as u16)..)?.get(..(descriptor >> 16) as usize)
+        self.written(Field::PRINTED_MESSAGE)
+    }
+
+    /// What the descriptor at `offset` of a text trace's record points at.
+    pub(crate) fn written(&self, offset: usize) -> Option<&[u8]> {
+        let is_written = self.trace.is_text() && self.extras.as_ref().is_none_or(|extras| extras.format.is_none());
+        crate::format::located(
+            &self.payload,
+            self.trace.abi().read(&self.payload, offset, 4).filter(|_| is_written)?,
+            0,
+        )
+    }
+
+    /// Whether this is a stack record that the event before it has as its call chain too.
+    #[cfg(feature = "export")]
+    pub(crate) fn is_attached_record(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.is_attached_record)
     }
 
     /// Like `clone_from`, but keeps a buffer of the right size for the payload.

@@ -8,6 +8,6 @@ mod trace;
 pub use access::FieldKey;
 pub(crate) use event::Extras;
 pub use event::{Event, EventFlags, Loss};
+pub(crate) use stack::StackKind;
 pub use stack::{CallChain, Frame};
-pub(crate) use stack::{StackKind, StoredFrames};
 pub use trace::Trace;

@@ -7,7 +7,7 @@ use super::event::Event;
 use super::trace::Trace;
 use crate::base::abi::extend;
 use crate::base::strings::{lines, parse_digits, split_once};
-use crate::format::{FieldKind, Format};
+use crate::format::{Field, Format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StackKind {
@@ -198,19 +198,20 @@ impl<'t> Event<'t> {
 
     fn callers(&self) -> Callers<'_> {
         let format = self.format();
-        let (Some(kind), Some(field)) = (StackKind::of(format), format.find("caller")) else {
+        let [kernel, user] = [0, 4].map(|side| self.written(Field::PRINTED_FRAMES + side).unwrap_or_default());
+        if !kernel.is_empty() || !user.is_empty() {
+            return Callers { kernel, user, process: 0 };
+        }
+        let Some((kind, field)) = StackKind::of(format).and_then(|kind| Some((kind, format.find("caller")?))) else {
             return self.extras.as_ref().map(|extras| extras.frames.borrowed()).unwrap_or_default();
         };
         let number = |name| format.find(name)?.bits(&self.payload);
         let mut bytes = field.bytes(&self.payload).unwrap_or_default();
-        if field.kind() != FieldKind::Text {
-            let (abi, long) = (field.abi, field.abi.long_size());
-            let is_frame = |word: u64| word != 0 && extend(word, long, true) != u64::MAX;
-            let count =
-                bytes.chunks_exact(long).take_while(|word| abi.read_long(word, 0).is_some_and(is_frame)).count();
-            let stated = number("size").filter(|&size| size > 0).map_or(count, |size| size.min(count as u64) as usize);
-            bytes = &bytes[..stated * long];
-        }
+        let (abi, long) = (field.abi, field.abi.long_size());
+        let is_frame = |word: u64| word != 0 && extend(word, long, true) != u64::MAX;
+        let count = bytes.chunks_exact(long).take_while(|word| abi.read_long(word, 0).is_some_and(is_frame)).count();
+        let stated = number("size").filter(|&size| size > 0).map_or(count, |size| size.min(count as u64) as usize);
+        bytes = &bytes[..stated * long];
         match kind {
             StackKind::Kernel => Callers { kernel: bytes, ..Callers::default() },
             StackKind::User => Callers { kernel: &[], user: bytes, process: number("tgid").unwrap_or(0) as i32 },

@@ -18,8 +18,7 @@ pub(super) fn directory(path: &Path) -> Error {
 
 /// Fails unless `start`, the first bytes of a file, could be those of a text trace.
 pub(super) fn refuse(start: &[u8]) -> Result<()> {
-    let is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
-    let is_binary = !is_utf16 && start.iter().filter(|&&byte| byte < 9).count() * 20 > start.len();
+    let is_binary = start.iter().filter(|&&byte| byte < 9).count() * 20 > start.len();
     Err(Error::unsupported(match start {
         [] => "the file is empty; record a trace with `trace-cmd record`",
         _ if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => {

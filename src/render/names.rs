@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::digits::push_hex;
 use super::node::{Link, Record};
-use crate::format::Field;
+use crate::format::{Field, Storage};
 
 #[derive(Debug)]
 pub(super) struct Table {
@@ -109,6 +109,15 @@ impl NameTable {
         let (offset, abi) = (usize::from(u16::try_from(self.field.offset()).ok()?), self.field.abi);
         let mut payload = vec![0; offset + self.field.size().min(8)];
         abi.write(&mut payload[offset..], value);
+        if self.field.storage == Storage::Printed {
+            let digits = value.to_string();
+            let descriptor = (digits.len() << 16 | (offset + 4)) as u64;
+            payload.resize(offset + 4, 0);
+            [Field::PRINTED_MESSAGE.min(offset), offset]
+                .iter()
+                .for_each(|&at| abi.write(&mut payload[at..at + 4], descriptor));
+            payload.extend(digits.bytes());
+        }
         self.key.int(Record { payload: &payload, abi })
     }
 }

@@ -82,13 +82,18 @@ impl Report {
             self.write_header(trace, &prefixes, scan.traces().len() > 1, &mut header);
         }
         out.write_all(&header)?;
-        self.write_events(scan, &prefixes, &mut out)
+        self.write_events(scan, &prefixes, &mut out, &mut |_| {})
     }
 
     /// The event lines of the kernel's `trace` file.
     #[cfg(feature = "export")]
-    pub(crate) fn write_as_kernel(scan: &Scan<'_>, escapes: bool, out: &mut dyn Write) -> Result<()> {
-        Report { kernel_layout: true, escapes, ..Report::new() }.write_events(scan, &Prefixes::default(), out)
+    pub(crate) fn write_as_kernel(
+        scan: &Scan<'_>,
+        escapes: bool,
+        out: &mut dyn Write,
+        progress: &mut dyn FnMut(u64),
+    ) -> Result<()> {
+        Report { kernel_layout: true, escapes, ..Report::new() }.write_events(scan, &Prefixes::default(), out, progress)
     }
 
     fn write_header(&self, trace: &Trace, prefixes: &Prefixes, is_one_of_several: bool, out: &mut Vec<u8>) {
@@ -105,29 +110,47 @@ impl Report {
         }
     }
 
-    fn write_events(&self, scan: &Scan<'_>, prefixes: &Prefixes, out: &mut dyn Write) -> Result<()> {
+    /// `progress` is told the time that has been reached, now and then.
+    fn write_events(
+        &self,
+        scan: &Scan<'_>,
+        prefixes: &Prefixes,
+        out: &mut dyn Write,
+        progress: &mut dyn FnMut(u64),
+    ) -> Result<()> {
         let mut events = scan.clone().learn_task_names().events();
         let mut lines = Lines::new(*self, prefixes);
         let result = match scan.thread_count() {
-            threads if threads > 1 && !self.graph => parallel::write(&mut events, &lines, threads, out),
-            _ => self.write_serially(&mut events, &mut lines, out),
+            threads if threads > 1 && !self.graph => parallel::write(&mut events, &lines, threads, out, progress),
+            _ => self.write_serially(&mut events, &mut lines, out, progress),
         };
         let mut ending = Vec::new();
         events.trailing_losses().iter().for_each(|loss| lines.write_loss(loss, &mut ending));
         result.and(out.write_all(&ending).and_then(|()| out.flush()).map_err(Into::into))
     }
 
-    fn write_serially(&self, events: &mut Events<'_>, lines: &mut Lines<'_>, out: &mut dyn Write) -> Result<()> {
+    fn write_serially(
+        &self,
+        events: &mut Events<'_>,
+        lines: &mut Lines<'_>,
+        out: &mut dyn Write,
+        progress: &mut dyn FnMut(u64),
+    ) -> Result<()> {
         let (mut text, mut graph, mut budget) = (Vec::new(), Graph::default(), events.output_budget);
         let result = loop {
-            match events.next_ref() {
-                Ok(Some(event)) if self.graph => graph.write(event, lines, &mut text),
-                Ok(Some(event)) => lines.write(event, &mut text),
+            let event = match events.next_ref() {
+                Ok(Some(event)) => event,
                 ended => break ended.map(drop),
+            };
+            if self.graph {
+                graph.write(event, lines, &mut text)
+            } else {
+                lines.write(event, &mut text)
             }
             if text.len() >= PIECE_SIZE {
                 out.write_all(&text)?;
                 budget.spend(lines.take_cost(&text), "the report")?;
+                progress(event.timestamp());
                 text.clear();
             }
         };

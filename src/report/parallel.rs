@@ -78,7 +78,13 @@ fn collect<'t>(results: &Receiver<Rendered<'t>>, budget: &mut Budget, out: &mut 
     Err(std::io::Error::other("a rendering thread has stopped").into())
 }
 
-pub(super) fn write(events: &mut Events<'_>, lines: &Lines<'_>, threads: usize, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(
+    events: &mut Events<'_>,
+    lines: &Lines<'_>,
+    threads: usize,
+    out: &mut dyn Write,
+    progress: &mut dyn FnMut(u64),
+) -> Result<()> {
     std::thread::scope(|scope| {
         let mut renderers = Vec::new();
         for _ in 0..threads.min(MOST_RENDERERS) {
@@ -102,6 +108,7 @@ pub(super) fn write(events: &mut Events<'_>, lines: &Lines<'_>, threads: usize, 
             state = batch.fill(events);
             batch.previous_time = previous_time;
             previous_time = batch.events[..batch.count].last().map(Event::timestamp);
+            previous_time.into_iter().for_each(&mut *progress);
             // If the thread is gone, `collect` says so.
             _ = sender.send(batch);
             in_flight.push_back(receiver);

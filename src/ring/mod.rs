@@ -10,12 +10,12 @@ pub(crate) const BATCH: usize = 256;
 const PREFETCH_DISTANCE: usize = 4096;
 
 const LENGTH_MASK: u64 = 0x07ff_ffff;
-const EVENTS_LOST: u64 = 1 << 31;
-const COUNT_STORED: u64 = 1 << 30;
-const DELTA_BITS: u32 = 27;
+pub(crate) const EVENTS_LOST: u64 = 1 << 31;
+pub(crate) const COUNT_STORED: u64 = 1 << 30;
+pub(crate) const DELTA_BITS: u32 = 27;
 const ABSOLUTE_BITS: u32 = 59;
 
-const LONGEST_SHORT: u32 = 28;
+pub(crate) const LONGEST_SHORT: u32 = 28;
 const PADDING: u32 = 29;
 const TIME_EXTEND: u32 = 30;
 const ABSOLUTE_TIME: u32 = 31;

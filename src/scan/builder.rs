@@ -38,6 +38,7 @@ pub struct Scan<'t> {
     criteria: Criteria,
     threads: usize,
     learns_names: bool,
+    keeps_stack_records: bool,
     damage_log: Option<&'t DamageLog>,
     /// For a derived scan: its source, its recipe, and whether it yields the source's events too.
     derivation: Option<(Box<Scan<'t>>, &'t dyn Derivation, bool)>,
@@ -93,6 +94,7 @@ impl<'t> Scan<'t> {
             criteria: Criteria::everything(),
             threads: 1,
             learns_names: false,
+            keeps_stack_records: false,
             damage_log: None,
             derivation: None,
         }
@@ -267,6 +269,7 @@ impl<'t> Scan<'t> {
         let contexts = self.traces.iter().map(|&trace| Context {
             selection: Selection::new(&self.criteria, trace),
             names: self.learns_names.then(|| NameLearner::new(trace)),
+            keeps_stack_records: self.keeps_stack_records,
         });
         let closing_errors = self
             .traces
@@ -286,6 +289,30 @@ impl<'t> Scan<'t> {
     pub(crate) fn derive(self, derivation: &'t dyn Derivation, keeps_sources: bool) -> Scan<'t> {
         let derivation = Some((Box::new(self.clone()), derivation, keeps_sources));
         Scan { criteria: Criteria::everything(), derivation, ..self }
+    }
+
+    /// Attaches stack records, and still yields those that the scan would have yielded.
+    #[cfg(feature = "export")]
+    pub(crate) fn call_chains_and_records(self) -> Scan<'t> {
+        let wants_stacks = self.known_formats().into_iter().any(|format| self.criteria.lets_follow(format));
+        Scan { keeps_stack_records: wants_stacks && !self.criteria.attaches_stacks, ..self }.call_chains()
+    }
+
+    /// Whether it chooses among formats at all.
+    #[cfg(feature = "export")]
+    pub(crate) fn is_selective(&self) -> bool {
+        self.criteria.formats.is_some() || !self.criteria.included.is_empty() || self.derivation.is_some()
+    }
+
+    /// The formats that it may yield, apart from stack records that follow an event.
+    #[cfg(feature = "export")]
+    pub(crate) fn selectable_formats(&self) -> Vec<&'t Format> {
+        let formats = match &self.derivation {
+            Some((source, derivation, true)) => [source.selectable_formats(), vec![derivation.format()]].concat(),
+            Some((_, derivation, false)) => vec![derivation.format()],
+            None => self.known_formats(),
+        };
+        formats.into_iter().filter(|format| self.criteria.may_select(format)).collect()
     }
 
     pub(crate) fn thread_count(&self) -> usize {

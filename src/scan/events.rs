@@ -148,27 +148,29 @@ impl<'t> Events<'t> {
                 self.pending.get_or_insert(used);
             }
             let context = &mut self.contexts[lane.context];
-            if let Some((loss, damage)) = lane.mark.take() {
+            let held = lane.take_held();
+            if let Some((loss, damage)) = lane.mark.take_if(|_| held.is_none()) {
                 self.pending.get_or_insert_default().losses.push(loss);
                 self.merge.advance(lane.next_time(context, &mut self.unpacking));
                 damage.map_or(Ok(()), Err)?;
                 continue;
             }
-            lane.take(event);
+            match held {
+                Some(record) => (*event, self.pending.get_or_insert_default().is_attached_record) = (record, true),
+                None => lane.take(event),
+            }
             if let Some(name) = context.names.as_ref().and_then(|names| names.learnt(event.pid())) {
                 self.pending.get_or_insert_default().task_name.extend_from_slice(name);
             }
             let mut next_time = lane.next_time(context, &mut self.unpacking);
             while lane.next_is_attached() {
                 self.pending.get_or_insert_default().frames.add(&lane.view(lane.at));
-                lane.at += 1;
+                lane.pass_attached(context.keeps_stack_records);
                 next_time = lane.next_time(context, &mut self.unpacking);
             }
-            self.merge.advance(next_time);
-            self.merge.announce(leader, lane.time_after_next());
-            event.extras = self.pending.take_if(|extras| {
-                !extras.losses.is_empty() || !extras.task_name.is_empty() || !extras.frames.is_empty()
-            });
+            self.merge.advance(lane.held_time().or(next_time));
+            self.merge.announce(leader, lane.time_after_next().filter(|_| lane.held_time().is_none()));
+            event.extras = self.pending.take_if(|extras| !extras.is_empty());
             return Ok(true);
         }
         self.closing_errors.pop().map_or(Ok(false), Err)

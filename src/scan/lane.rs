@@ -1,6 +1,7 @@
 //! One stream on its way into the merge: decoded a page at a time, corrected, and selected from.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 use super::names::NameLearner;
 use super::selection::{Fate, Previous, Selection};
@@ -18,6 +19,7 @@ const FIXED_COPY: usize = 64;
 pub(super) struct Context<'t> {
     pub(super) selection: Option<Selection>,
     pub(super) names: Option<NameLearner<'t>>,
+    pub(super) keeps_stack_records: bool,
 }
 
 /// A gap that comes before the lane's entries, with the damage that caused it.
@@ -56,6 +58,8 @@ struct Decoder<'t> {
     previous: Previous,
     /// By entry: whether it is a stack record that belongs to the event before.
     attached: Vec<bool>,
+    /// Stack records that were attached, and are yet to be yielded themselves.
+    held: VecDeque<Event<'t>>,
 }
 
 impl<'t> Lane<'t> {
@@ -70,6 +74,7 @@ impl<'t> Lane<'t> {
             in_damage: false,
             previous: Previous::default(),
             attached: Vec::new(),
+            held: VecDeque::new(),
         });
         let (entries, raw_times, pages) = ([Entry::default(); BATCH], Vec::new(), Cow::Borrowed(&[][..]));
         Lane { at: 0, plain_end: 0, len: 0, entries, raw_times, pages, trace, stream, context, mark: None, decoder }
@@ -150,6 +155,25 @@ impl<'t> Lane<'t> {
             event.timestamp = self.reported(event.timestamp);
             event.raw_timestamp = event.timestamp;
         }
+    }
+
+    /// Passes an attached stack record, and may keep it for [`take_held`](Self::take_held).
+    pub(super) fn pass_attached(&mut self, keeps: bool) {
+        if keeps {
+            let mut record = self.blank_event();
+            self.take(&mut record);
+            self.decoder.held.push_back(record);
+        } else {
+            self.at += 1;
+        }
+    }
+
+    pub(super) fn take_held(&mut self) -> Option<Event<'t>> {
+        self.decoder.held.pop_front()
+    }
+
+    pub(super) fn held_time(&self) -> Option<u64> {
+        self.decoder.held.front().map(Event::timestamp)
     }
 
     pub(super) fn next_is_attached(&self) -> bool {

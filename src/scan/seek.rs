@@ -13,7 +13,7 @@ use crate::ring::{BATCH, Entry, Page};
 pub(super) struct Index<'t, 'u> {
     stream: &'t Stream,
     blocks: Blocks<'t>,
-    /// The chunks' offsets; plain blocks need no list.
+    /// The blocks' offsets, unless they are all of one size.
     chunks: Vec<u64>,
     len: usize,
     probing: &'u mut Probing,
@@ -35,7 +35,7 @@ impl Probing {
 impl<'t, 'u> Index<'t, 'u> {
     pub(super) fn new(stream: &'t Stream, limits: &Limits, probing: &'u mut Probing) -> Index<'t, 'u> {
         let blocks = Blocks::new(stream, limits);
-        let (chunks, len) = if stream.compression.is_some() {
+        let (chunks, len) = if stream.compression.is_some() || !stream.page_starts.is_empty() {
             let chunks: Vec<_> = blocks.clone().flatten().map(|block| block.offset).collect();
             let len = chunks.len();
             (chunks, len)

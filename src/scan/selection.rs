@@ -60,6 +60,17 @@ impl Criteria {
             && !self.excluded.iter().any(|predicate| predicate.matches(event))
     }
 
+    #[cfg(feature = "export")]
+    pub(super) fn may_select(&self, format: &Format) -> bool {
+        self.rule(format).verdict != Some(false)
+    }
+
+    /// Whether these are stack records that are yielded after a selected event.
+    #[cfg(feature = "export")]
+    pub(super) fn lets_follow(&self, format: &Format) -> bool {
+        StackKind::of(format).is_some() && (self.may_select(format) || self.rule(format).stack.is_some())
+    }
+
     fn rule(&self, format: &Format) -> Rule {
         let any = |predicates: &[Arc<dyn Predicate>]| {
             let answers = || predicates.iter().map(|predicate| predicate.decides(format));

@@ -64,7 +64,14 @@ impl<'t> Join<'t> {
     /// Starts a definition for `trace`. Either format may be that of another synthetic event.
     pub fn new(trace: &'t Trace, name: &str, start: &'t Format, end: &'t Format) -> Join<'t> {
         let sides = [start, end].map(|format| Side { format, keys: Vec::new(), filter: None });
-        Join { trace, name: name.to_owned(), sides, columns: Vec::new(), result_filters: Vec::new(), error: check_name(name).err() }
+        Join {
+            trace,
+            name: name.to_owned(),
+            sides,
+            columns: Vec::new(),
+            result_filters: Vec::new(),
+            error: check_name(name).err(),
+        }
     }
 
     fn attempt(mut self, step: impl FnOnce(&mut Join<'t>) -> Result<()>) -> Join<'t> {
@@ -76,7 +83,9 @@ impl<'t> Join<'t> {
 
     /// Pairs events in which these two fields are equal. Call it again for a key of several fields.
     pub fn on(self, start_field: &str, end_field: &str) -> Join<'t> {
-        self.attempt(|join| join.add_key([join.sides[START].format.field(start_field)?, join.sides[END].format.field(end_field)?]))
+        self.attempt(|join| {
+            join.add_key([join.sides[START].format.field(start_field)?, join.sides[END].format.field(end_field)?])
+        })
     }
 
     /// Carries a field of the start event.
@@ -150,7 +159,13 @@ impl<'t> Join<'t> {
     }
 
     fn calculate(self, name: &str, first: (usize, &str), adds: bool, second: (usize, &str)) -> Join<'t> {
-        self.attempt(|join| join.add_column(Some(name), join.operand(first.0, first.1)?, Some((adds, join.operand(second.0, second.1)?))))
+        self.attempt(|join| {
+            join.add_column(
+                Some(name),
+                join.operand(first.0, first.1)?,
+                Some((adds, join.operand(second.0, second.1)?)),
+            )
+        })
     }
 
     pub(super) fn operand(&self, side: usize, name: &str) -> Result<Operand<'t>> {
@@ -159,7 +174,9 @@ impl<'t> Join<'t> {
             (Ok(field), _) => Source::Field(field),
             (_, "TIMESTAMP" | "COMMON_TIMESTAMP") => Source::Nanoseconds,
             (_, "TIMESTAMP_USECS") if clock.is_nanoseconds() => Source::Microseconds,
-            (_, "TIMESTAMP_USECS") => return Err(Error::invalid(format!("the clock `{clock}` does not count nanoseconds"))),
+            (_, "TIMESTAMP_USECS") => {
+                return Err(Error::invalid(format!("the clock `{clock}` does not count nanoseconds")));
+            }
             (_, "COMMON_CPU") => Source::Cpu,
             (Err(error), _) => return Err(error),
         };
@@ -188,11 +205,20 @@ impl<'t> Join<'t> {
         self.columns.iter().any(|column| column.name == name)
     }
 
-    pub(super) fn add_column(&mut self, name: Option<&str>, first: Operand<'t>, second: Option<(bool, Operand<'t>)>) -> Result<()> {
+    pub(super) fn add_column(
+        &mut self,
+        name: Option<&str>,
+        first: Operand<'t>,
+        second: Option<(bool, Operand<'t>)>,
+    ) -> Result<()> {
         for source in [Some(first), second.map(|(_, operand)| operand)].into_iter().flatten() {
             match source.1 {
-                Source::Field(field) if second.is_some() && !field.is_integer() => return Err(field.wrong_type("a number")),
-                Source::Field(field) if field.kind() == FieldKind::TextArray => return Err(field.wrong_type("one that can be carried")),
+                Source::Field(field) if second.is_some() && !field.is_integer() => {
+                    return Err(field.wrong_type("a number"));
+                }
+                Source::Field(field) if field.kind() == FieldKind::TextArray => {
+                    return Err(field.wrong_type("one that can be carried"));
+                }
                 _ => {}
             }
         }
@@ -223,7 +249,9 @@ impl<'t> Join<'t> {
         }
         let (format, mut result_filter) = (self.describe()?, None);
         conditions.into_iter().try_for_each(|condition| narrow(&mut result_filter, &format, condition, text))?;
-        self.result_filters.iter().try_for_each(|text| narrow(&mut result_filter, &format, Condition::parse(text, 0)?, text))?;
+        self.result_filters
+            .iter()
+            .try_for_each(|text| narrow(&mut result_filter, &format, Condition::parse(text, 0)?, text))?;
         Ok(Synthetic { format, sides: self.sides, columns: self.columns, result_filter, counts: Default::default() })
     }
 
@@ -241,14 +269,17 @@ impl<'t> Join<'t> {
                     let (declared, argument) = match field.kind() {
                         FieldKind::Text => ("char[]".to_owned(), format!("__get_str({name})")),
                         FieldKind::CpuMask => ("cpumask_t".to_owned(), format!("__get_cpumask({name})")),
-                        FieldKind::Array => (format!("{sign}{}[]", 8 * size), format!("__print_dynamic_array({name}, {size})")),
+                        FieldKind::Array => {
+                            (format!("{sign}{}[]", 8 * size), format!("__print_dynamic_array({name}, {size})"))
+                        }
                         _ => ("struct bytes".to_owned(), format!("__print_dynamic_array({name}, 1)")),
                     };
                     (format!("__data_loc {declared}"), 4, field.is_signed(), "%s", argument)
                 }
                 (integer, source) => {
                     let (size, signed) = integer.unwrap_or((8, false));
-                    let is_pointer = matches!(source, Source::Field(field) if field.is_pointer()) && column.second.is_none();
+                    let is_pointer =
+                        matches!(source, Source::Field(field) if field.is_pointer()) && column.second.is_none();
                     let (declaration, conversion) = match signed {
                         _ if is_pointer => ("void *".to_owned(), "0x%llx"),
                         true => (format!("s{}", 8 * size), "%lld"),

@@ -50,7 +50,9 @@ fn spelling(source: Source<'_>) -> Result<&str> {
 fn declaration(source: Source<'_>, name: &str) -> Result<String> {
     match (source.integer(), source) {
         (Some((size, signed)), _) => Ok(format!("{}{} {name}", if signed { 's' } else { 'u' }, 8 * size)),
-        (_, Source::Field(field)) if field.kind() == FieldKind::Text && field.storage == Storage::Fixed => Ok(format!("char {name}[{}]", field.size())),
+        (_, Source::Field(field)) if field.kind() == FieldKind::Text && field.storage == Storage::Fixed => {
+            Ok(format!("char {name}[{}]", field.size()))
+        }
         (_, Source::Field(field)) if field.kind() == FieldKind::Text => Ok(format!("char {name}[]")),
         _ => Err(Error::invalid(format!("a kernel cannot carry `{name}`, which is neither a number nor text"))),
     }
@@ -71,7 +73,8 @@ impl Synthetic<'_> {
         let (mut declarations, mut results) = (Vec::new(), Vec::new());
         for column in &self.columns {
             let mut refer = |(side, source): Operand<'_>| {
-                spelling(source).map(|text| if side == START { define(START, text.to_owned()) } else { text.to_owned() })
+                spelling(source)
+                    .map(|text| if side == START { define(START, text.to_owned()) } else { text.to_owned() })
             };
             let mut value = refer(column.first)?;
             if let Some((adds, second)) = column.second {
@@ -81,13 +84,22 @@ impl Synthetic<'_> {
             declarations.push(declaration(column.first.1, &column.name)?);
         }
         // Only reading one of the start's variables makes the end wait for it.
-        if self.columns.iter().all(|column| column.first.0 == END && column.second.is_none_or(|(_, (side, _))| side == END)) {
+        if self
+            .columns
+            .iter()
+            .all(|column| column.first.0 == END && column.second.is_none_or(|(_, (side, _))| side == END))
+        {
             let marker = define(START, "common_pid".to_owned());
             define(END, marker);
         }
 
         let start = self.sides[START].format;
-        let action = format!(":onmatch({}.{}).trace({name},{})", plain(start.system())?, plain(start.name())?, results.join(","));
+        let action = format!(
+            ":onmatch({}.{}).trace({name},{})",
+            plain(start.system())?,
+            plain(start.name())?,
+            results.join(",")
+        );
         let mut lines = vec![("synthetic_events".to_owned(), format!("{name} {}", declarations.join("; ")))];
         for ((side, variables), action) in self.sides.iter().zip(variables).zip(["", &action]) {
             let keys = side.keys.iter().map(|key| plain(key.name())).collect::<Result<Vec<_>>>()?.join(",");

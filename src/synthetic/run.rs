@@ -111,7 +111,9 @@ impl<'t> Run<'t> {
         end.trace.file.catalog.common.set_type_id(&mut payload, format.id());
         for (column, field) in self.definition.columns.iter().zip(format.fields()) {
             let value = match (column.first, column.second) {
-                ((side, Source::Field(source)), None) if !source.is_integer() => append(source, sides[side].2, &mut payload)?,
+                ((side, Source::Field(source)), None) if !source.is_integer() => {
+                    append(source, sides[side].2, &mut payload)?
+                }
                 (first, None) => number(first)?,
                 (first, Some((true, second))) => number(first)?.wrapping_add(number(second)?),
                 (first, Some((false, second))) => number(first)?.wrapping_sub(number(second)?),
@@ -119,7 +121,8 @@ impl<'t> Run<'t> {
             abi.write(&mut payload[field.offset()..][..field.size()], value);
         }
         made.payload = Cow::Owned(payload);
-        (made.timestamp, made.raw_timestamp, made.trace, made.stream) = (end.timestamp, end.raw_timestamp, end.trace, end.stream);
+        (made.timestamp, made.raw_timestamp, made.trace, made.stream) =
+            (end.timestamp, end.raw_timestamp, end.trace, end.stream);
         let extras = made.extras.get_or_insert_default();
         extras.clear();
         extras.format = Some(format);

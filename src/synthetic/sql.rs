@@ -43,7 +43,9 @@ impl<'t> Synthetic<'t> {
         }
         tokens.expect(&["FROM"])?;
         let (start, start_alias) = event(tokens, trace)?;
-        tokens.expect(&["JOIN"]).map_err(|error| error.advise("a statement without one makes a histogram, not an event"))?;
+        tokens
+            .expect(&["JOIN"])
+            .map_err(|error| error.advise("a statement without one makes a histogram, not an event"))?;
         let (end, end_alias) = event(tokens, trace)?;
         let mut query = Query { sql, join: Join::new(trace, name, start, end), aliases: [start_alias, end_alias] };
         tokens.expect(&["ON"])?;
@@ -82,7 +84,8 @@ fn selection(tokens: &mut Tokens<'_>) -> Result<Selected> {
 
 fn event<'t>(tokens: &mut Tokens<'_>, trace: &'t Trace) -> Result<(&'t Format, Option<Word>)> {
     let name = tokens.word("an event")?;
-    let format = trace.format(&name.text.replacen('.', "/", 1)).map_err(|error| error.pointing(tokens.text, name.span))?;
+    let format =
+        trace.format(&name.text.replacen('.', "/", 1)).map_err(|error| error.pointing(tokens.text, name.span))?;
     Ok((format, if tokens.accept(&["AS"])? { Some(tokens.word("a name")?) } else { None }))
 }
 
@@ -91,7 +94,9 @@ impl<'t> Query<'_, 't> {
     fn locate<'w>(&self, word: &'w Word) -> Result<(usize, &'w str)> {
         let formats = [START, END].map(|side| self.join.sides[side].format);
         let (qualifier, name) = word.text.rsplit_once('.').unwrap_or(("", &word.text));
-        let by_alias = |side: usize| self.aliases[side].as_ref().is_some_and(|alias| alias.text == qualifier) || qualifier == side.to_string();
+        let by_alias = |side: usize| {
+            self.aliases[side].as_ref().is_some_and(|alias| alias.text == qualifier) || qualifier == side.to_string()
+        };
         let by_event = |side: usize| match qualifier {
             "" => formats[side].find(name).is_some(),
             _ => qualifier == formats[side].name() || qualifier.replacen('.', "/", 1) == formats[side].to_string(),
@@ -99,14 +104,24 @@ impl<'t> Query<'_, 't> {
         let error = match ([START, END].map(by_alias), [START, END].map(by_event)) {
             ([true, false], _) | ([false, false], [true, false]) => return Ok((START, name)),
             ([false, true], _) | ([false, false], [false, true]) => return Ok((END, name)),
-            ([true, true], _) | (_, [true, true]) => Error::new(ErrorKind::Ambiguous, "this could mean either event; name them with `AS`, and say which"),
+            ([true, true], _) | (_, [true, true]) => {
+                Error::new(ErrorKind::Ambiguous, "this could mean either event; name them with `AS`, and say which")
+            }
             _ if qualifier.is_empty() => {
                 let hint = suggestion(name, formats.iter().flat_map(|format| format.field_names()));
                 Error::new(ErrorKind::NotFound, format!("neither event has a field `{name}`{hint}"))
             }
             _ => {
-                let names = self.aliases.iter().flatten().map(|alias| alias.text.clone()).chain(formats.map(|format| format.name().into()));
-                Error::new(ErrorKind::NotFound, format!("neither event is called `{qualifier}`{}", suggestion(qualifier, names)))
+                let names = self
+                    .aliases
+                    .iter()
+                    .flatten()
+                    .map(|alias| alias.text.clone())
+                    .chain(formats.map(|format| format.name().into()));
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("neither event is called `{qualifier}`{}", suggestion(qualifier, names)),
+                )
             }
         };
         Err(self.pointing(word)(error))
@@ -126,16 +141,16 @@ impl<'t> Query<'_, 't> {
         tokens.expect(&["=", "=="])?;
         let right = tokens.word("a field")?;
         let added = match (self.operand(&left)?, self.operand(&right)?) {
-            ((START, Source::Field(start)), (END, Source::Field(end))) | ((END, Source::Field(end)), (START, Source::Field(start))) => {
-                self.join.add_key([start, end])
-            }
+            ((START, Source::Field(start)), (END, Source::Field(end)))
+            | ((END, Source::Field(end)), (START, Source::Field(start))) => self.join.add_key([start, end]),
             _ => Err(Error::invalid("a key compares a field of the start event with one of the end event")),
         };
         added.map_err(|error| error.pointing(self.sql, left.span.start..right.span.end))
     }
 
     fn select(&mut self, Selected { first, second, name }: &Selected) -> Result<()> {
-        let second = second.as_ref().map(|(adds, word)| self.operand(word).map(|operand| (*adds, operand))).transpose()?;
+        let second =
+            second.as_ref().map(|(adds, word)| self.operand(word).map(|operand| (*adds, operand))).transpose()?;
         let added = self.join.add_column(name.as_ref().map(|name| &name.text[..]), self.operand(first)?, second);
         added.map_err(self.pointing(name.as_ref().unwrap_or(first)))
     }
@@ -150,7 +165,9 @@ impl<'t> Query<'_, 't> {
                 Err(error) => return Err(error),
             };
             if *owner.get_or_insert(side) != side {
-                return Err(self.pointing(word)(Error::invalid("conditions on different events can only be joined by the outermost `&&`")));
+                return Err(self.pointing(word)(Error::invalid(
+                    "conditions on different events can only be joined by the outermost `&&`",
+                )));
             }
             word.text = name;
         }

@@ -1,8 +1,41 @@
-//! Text traces.
-use crate::*;
-pub(crate) fn looks_like_utf16(_: &[u8]) -> bool {
-    false
-}
-pub(crate) fn read(_: impl std::io::Read, _: Option<&std::path::Path>, _: Limits) -> Result<Trace> {
-    Err(Error::unsupported("this is not a trace.dat"))
+//! Text traces as events. The lines become records in pages, so that all else works on them unchanged.
+//!
+//! A record has the common fields; descriptors of the message, and of the kernel and user frames around the line's
+//! number; a descriptor for each field; and then the text that they point at.
+
+mod encoding;
+mod header;
+mod kinds;
+mod known;
+mod pages;
+mod parser;
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use crate::base::error::Result;
+use crate::base::limits::Limits;
+use crate::model::Trace;
+pub(crate) use encoding::looks_like_utf16;
+
+/// The rest of a longer line is passed over.
+const LONGEST_LINE: u64 = 128 << 10;
+
+pub(crate) fn read(mut stream: impl Read, path: Option<&Path>, limits: Limits) -> Result<Trace> {
+    let mut start = Vec::new();
+    stream.by_ref().take(512).read_to_end(&mut start)?;
+    let mut lines = BufReader::with_capacity(256 << 10, encoding::as_utf8(&start, stream));
+    let (mut parser, mut line) = (parser::Parser::new(limits), Vec::new());
+    while lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+        if !line.ends_with(b"\n") {
+            lines.skip_until(b'\n')?;
+        }
+        let ending = line.iter().rev().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        parser.add_line(&line[..line.len() - ending])?;
+        line.clear();
+    }
+    let (container, skipped_lines) = parser.finish()?;
+    let mut trace = Trace::new(container, path, limits);
+    trace.skipped_lines = skipped_lines;
+    Ok(trace)
 }

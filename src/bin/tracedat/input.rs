@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tracedat::{DamageLog, Limits, OpenOptions, Scan, Trace, printable};
+use tracedat::{DamageLog, Filter, Limits, OpenOptions, Scan, Trace, printable};
 
 use crate::{Failure, Outcome, note};
 
@@ -83,19 +83,17 @@ fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 }
 
 impl Window {
-    /// Selects CPUs and buffers.
-    pub(crate) fn streams<'t>(&self, mut scan: Scan<'t>) -> Outcome<Scan<'t>> {
-        let traces = scan.traces().to_vec();
-        if !self.cpu.is_empty() {
-            let count = traces.iter().map(|trace| trace.cpu_count()).max().unwrap_or(0);
-            if let Some(absent) = self.cpu.iter().find(|range| *range.start() >= count) {
-                return Err(Failure::Usage(format!(
-                    "there is no CPU {}: the trace has {count}, from 0",
-                    absent.start()
-                )));
-            }
-            scan = scan.cpus((0..count).filter(|cpu| self.cpu.iter().any(|range| range.contains(cpu))));
+    pub(crate) fn cpus(&self, scan: &Scan<'_>) -> Outcome<Option<Vec<u32>>> {
+        let count = scan.traces().iter().map(|trace| trace.cpu_count()).max().unwrap_or(0);
+        if let Some(absent) = self.cpu.iter().find(|range| *range.start() >= count) {
+            return Err(Failure::Usage(format!("there is no CPU {}: the trace has {count}, from 0", absent.start())));
         }
+        Ok((!self.cpu.is_empty())
+            .then(|| (0..count).filter(|cpu| self.cpu.iter().any(|range| range.contains(cpu))).collect()))
+    }
+
+    pub(crate) fn buffers<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
+        let traces = scan.traces();
         let mut buffers = Vec::new();
         for name in &self.buffer {
             let find = |trace: &&'t Trace| {
@@ -119,7 +117,10 @@ impl Window {
     }
 
     pub(crate) fn apply<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
-        let scan = self.streams(scan)?;
+        let mut scan = self.buffers(scan)?;
+        if let Some(cpus) = self.cpus(&scan)? {
+            scan = scan.cpus(cpus);
+        }
         let times = self.times(&scan)?;
         Ok(scan.time_range(times))
     }
@@ -128,6 +129,18 @@ impl Window {
 #[derive(Args)]
 #[command(next_help_heading = "Selection")]
 pub(crate) struct Selection {
+    /// Only events that pass, as in 'sched_switch: next_pid == 0'. Repeatable: any one is enough
+    #[arg(short = 'F', long, value_name = "FILTER")]
+    filter: Vec<String>,
+    /// Leave out what the -F after it match, or all the -F if none follows
+    #[arg(short = 'v', long)]
+    invert: bool,
+    /// Leave out the events that pass this filter. Repeatable
+    #[arg(short = 'x', long, value_name = "FILTER")]
+    exclude: Vec<String>,
+    /// How many of the filters come before -v.
+    #[arg(skip = filters_before_invert())]
+    before_invert: usize,
     /// Only events that these threads ran into, such as 1,42
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pid: Vec<i32>,
@@ -135,9 +148,28 @@ pub(crate) struct Selection {
     window: Window,
 }
 
+/// The derived parser forgets where each argument stood, so this asks again.
+fn filters_before_invert() -> usize {
+    let matches = <crate::Arguments as clap::CommandFactory>::command().get_matches();
+    let Some((_, matches)) = matches.subcommand() else { return 0 };
+    matches.indices_of("filter").into_iter().flatten().filter(|&index| Some(index) < matches.index_of("invert")).count()
+}
+
 impl Selection {
     pub(crate) fn apply<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
-        let scan = self.window.apply(scan)?;
+        let mut scan = self.window.apply(scan)?;
+        if self.invert && self.filter.is_empty() {
+            return Err(Failure::Usage("-v needs a filter, as in `-v -F sched_switch`".into()));
+        }
+        let included = match self.invert {
+            true if self.before_invert == self.filter.len() => 0,
+            true => self.before_invert,
+            false => self.filter.len(),
+        };
+        for (index, text) in self.filter.iter().chain(&self.exclude).enumerate() {
+            let filter = Filter::for_formats(scan.known_formats(), text)?;
+            scan = if index < included { scan.filter(&filter) } else { scan.exclude(&filter) };
+        }
         Ok(if self.pid.is_empty() { scan } else { scan.pids(self.pid.iter().copied()) })
     }
 }

@@ -2,8 +2,11 @@
 
 mod input;
 mod inspect;
+mod output;
 mod report;
+mod synth;
 mod table;
+mod times;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -34,6 +37,21 @@ enum Command {
     /// Read everything, and report damage, losses and times that go backwards
     #[command(after_help = "Example:\n  tracedat check trace.dat")]
     Check(inspect::Check),
+    /// Join a start and an end event into a new one
+    #[command(
+        after_help = "Example:\n  tracedat synth --hist lat 'SELECT (e.TIMESTAMP_USECS - s.TIMESTAMP_USECS) AS lat\n      \
+        FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid' trace.dat\n\nThe selection applies to the new events."
+    )]
+    Synth(synth::Synth),
+    /// Show where each task's time went
+    #[command(after_help = "Example:\n  tracedat sched --pid 42 --svg timeline.svg trace.dat")]
+    Sched(times::Sched),
+    /// Show how long softirqs and interrupt handlers took
+    #[command(after_help = "Example:\n  tracedat softirq --format jsonl trace.dat")]
+    Softirq(times::Softirq),
+    /// Write the events as JSON Lines, CSV, Parquet, SQLite or ftrace text
+    #[command(after_help = "Example:\n  tracedat export --format parquet -o out trace.dat")]
+    Export(output::Export),
     /// Print a script that completes these commands in a shell
     #[command(after_help = "Example:\n  source <(tracedat completions bash)")]
     Completions {
@@ -77,6 +95,10 @@ fn run(command: Command, damage: &DamageLog) -> Outcome {
         Command::Info(info) => info.run(damage),
         Command::Report(report) => report.run(damage),
         Command::Check(check) => check.run(damage),
+        Command::Synth(synth) => synth.run(damage),
+        Command::Sched(sched) => sched.run(damage),
+        Command::Softirq(softirq) => softirq.run(damage),
+        Command::Export(export) => export.run(damage),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "tracedat", &mut script);

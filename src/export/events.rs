@@ -1,0 +1,302 @@
+//! Events as tables: one for each kind, and others for their tasks, call chains and losses.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames};
+use super::{Progress, Style};
+use crate::base::error::{Error, Result};
+use crate::base::int_map::IntMap;
+use crate::format::{Field, Format, Value};
+use crate::model::{Event, Loss, StackKind, Trace};
+use crate::render::Renderer;
+use crate::scan::Scan;
+
+const USUAL_COMMON_FIELDS: [&str; 4] = ["common_type", "common_flags", "common_preempt_count", "common_pid"];
+
+fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
+    let mut kinds: Vec<_> = formats.collect();
+    kinds.sort_by_key(|format| (format.system(), format.name()));
+    kinds.dedup_by_key(|format| (format.system(), format.name()));
+    kinds
+}
+
+pub(super) fn selects_one_kind(scan: &Scan<'_>) -> bool {
+    scan.is_selective() && kinds(scan.selectable_formats().into_iter()).len() == 1
+}
+
+/// The position of a trace in the scan.
+pub(super) fn file_number(scan: &Scan<'_>, trace: &Trace) -> i32 {
+    scan.traces().iter().position(|other| std::ptr::eq(*other, trace)).unwrap_or(0) as i32
+}
+
+/// An event's own fields, and the common ones that only some kernels have.
+pub(super) fn fields_of(format: &Format) -> impl Iterator<Item = &Field> {
+    format
+        .fields()
+        .iter()
+        .chain(format.common_fields().iter().filter(|field| !USUAL_COMMON_FIELDS.contains(&field.name())))
+}
+
+/// What a row costs for the limit on output.
+pub(super) fn cost(cells: &[Cell<'_>]) -> u64 {
+    let size = |cell: &Cell<'_>| match cell {
+        Cell::Value(Value::Text(bytes) | Value::Bytes(bytes)) => 8 + bytes.len(),
+        Cell::Value(Value::Array(_) | Value::CpuMask(_) | Value::TextArray(_)) => {
+            let mut size = 8;
+            cell.for_each_element(|element| size += if let Value::Text(text) = element { 4 + text.len() } else { 4 });
+            size
+        }
+        _ => 8,
+    };
+    cells.iter().map(size).sum::<usize>() as u64
+}
+
+struct Tables<'s, 't> {
+    scan: &'s Scan<'t>,
+    sink: &'s mut dyn Sink,
+    style: Style,
+    /// Those of call chains and losses; without them these go in the event's own row.
+    side_tables: Option<[usize; 2]>,
+    by_format: IntMap<u64, (usize, Vec<&'t Field>)>,
+    by_schema: HashMap<Schema, usize>,
+    tasks: IntMap<(i32, i32), Vec<u8>>,
+}
+
+pub(super) fn write(
+    scan: &Scan<'_>,
+    style: Style,
+    has_side_tables: bool,
+    progress: &mut Progress<'_>,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let scan = &if has_side_tables { scan.clone().call_chains_and_records() } else { scan.clone().call_chains() }
+        .learn_task_names();
+    let side_tables =
+        if has_side_tables { Some([sink.table(chain_schema())?, sink.table(loss_schema())?]) } else { None };
+    let (by_format, by_schema, tasks) = Default::default();
+    let mut tables = Tables { scan, sink, style, side_tables, by_format, by_schema, tasks };
+    if !has_side_tables && let Some(only) = sole_kind(scan)? {
+        tables.table_for(only)?;
+    }
+    let (mut events, mut sequence, mut message, mut spare) = (scan.events(), 0, Vec::new(), Vec::new());
+    let mut budget = events.output_budget;
+    while let Some(event) = events.next_ref()? {
+        progress.reach(event.timestamp());
+        message.clear();
+        if style.messages {
+            let renderer = Renderer::of(event.format(), event.trace());
+            renderer.write(event, &mut message);
+            budget.spend(renderer.cost() as u64, "the export")?;
+        }
+        budget.spend(tables.add(event, sequence, &message, &mut spare)?, "the export")?;
+        sequence += 1;
+    }
+    match (events.trailing_losses(), has_side_tables) {
+        (losses, true) => tables.add_losses(losses, sequence).and_then(|()| tables.add_tasks()),
+        ([], false) => Ok(()),
+        (losses, false) => tables.add_trailing_row(losses, sequence),
+    }
+}
+
+/// Looks at the events only if the selection leaves a choice, and then only until a second kind turns up.
+fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
+    if let [only] = kinds(scan.selectable_formats().into_iter())[..] {
+        return Ok(Some(only));
+    }
+    let ignored = crate::scan::DamageLog::new();
+    let (mut events, mut first) = (scan.clone().skip_damage(&ignored).events(), None);
+    while let Some(event) = events.next_ref()? {
+        let (first, other) = (*first.get_or_insert(event.format().key), event.format());
+        if first != other.key
+            && scan.known_formats().iter().any(|format| format.key == first && format.to_string() != other.to_string())
+        {
+            return Err(Error::invalid(
+                "one CSV table holds one kind of event; select one with a filter, or name a folder to write to",
+            ));
+        }
+    }
+    Ok(scan.known_formats().into_iter().find(|format| Some(format.key) == first))
+}
+
+fn chain_schema() -> Schema {
+    use ColumnType::{Bool, Text};
+    let (i32, i64, u64) = (ColumnType::I32, ColumnType::I64, ColumnType::U64);
+    Schema::plain(
+        "call_chains",
+        &[
+            ("sequence", i64),
+            ("depth", i32),
+            ("address", u64),
+            ("symbol", Text),
+            ("offset", u64),
+            ("module", Text),
+            ("user", Bool),
+        ],
+    )
+}
+
+fn loss_schema() -> Schema {
+    use ColumnType::{Bool, Text};
+    let (i32, i64, u64) = (ColumnType::I32, ColumnType::I64, ColumnType::U64);
+    Schema::plain(
+        "losses",
+        &[
+            ("before_sequence", i64),
+            ("timestamp", i64),
+            ("cpu", i32),
+            ("buffer", Text),
+            ("file", i32),
+            ("count", u64),
+            ("damage", Bool),
+        ],
+    )
+}
+
+fn describe_losses(losses: &[Loss<'_>]) -> Vec<String> {
+    losses
+        .iter()
+        .map(|loss| format!("CPU {}: {}", loss.cpu(), loss.count().map_or("?".to_owned(), |count| count.to_string())))
+        .collect()
+}
+
+impl<'t> Tables<'_, 't> {
+    fn table_for(&mut self, format: &'t Format) -> Result<()> {
+        use ColumnType::{Bytes, Text, Texts};
+        let (i32, i64) = (ColumnType::I32, ColumnType::I64);
+        let common = [
+            ("common_timestamp", i64, true),
+            ("common_sequence", i64, true),
+            ("common_cpu", i32, true),
+            ("common_buffer", Text, true),
+            ("common_pid", i32, true),
+            ("common_comm", Text, true),
+            ("common_flags", i32, true),
+            ("common_preempt_count", i32, true),
+            ("common_file", i32, self.scan.traces().len() > 1),
+            ("common_message", Text, self.style.messages),
+            ("common_stack", Texts, self.side_tables.is_none()),
+            ("common_losses", Texts, self.side_tables.is_none()),
+            ("common_payload", Bytes, !format.is_known()),
+        ];
+        let (fields, mut names): (Vec<_>, _) = (fields_of(format).collect(), UniqueNames::default());
+        let columns = common.into_iter().filter(|column| column.2).map(|(name, kind, _)| (name, kind));
+        let columns = columns
+            .chain(fields.iter().map(|field| (field.name(), ColumnType::of(field))))
+            .map(|(name, kind)| (names.claim(name), kind));
+        let schema = Schema {
+            system: Some(format.system().to_owned()),
+            name: format.name().to_owned(),
+            columns: columns.collect(),
+        };
+        let table = match self.by_schema.get(&schema) {
+            Some(&table) => table,
+            None => *self.by_schema.entry(schema.clone()).or_insert(self.sink.table(schema)?),
+        };
+        self.by_format.insert(format.key, (table, fields));
+        Ok(())
+    }
+
+    /// Returns the cost. `spare` is an empty buffer to reuse.
+    #[inline]
+    fn add(&mut self, event: &Event<'t>, sequence: i64, message: &[u8], spare: &mut Vec<Cell<'static>>) -> Result<u64> {
+        let (format, file, name) = (event.format(), file_number(self.scan, event.trace()), event.task_name_bytes());
+        if !self.by_format.contains_key(&format.key) {
+            self.table_for(format)?;
+        }
+        let inline = self.side_tables.is_none().then(|| {
+            (event.frames().map(|frame| frame.to_string()).collect::<Vec<_>>(), describe_losses(event.losses()))
+        });
+        let ((table, fields), mut cells) = (&self.by_format[&format.key], std::mem::take(spare));
+        cells.extend([
+            Cell::uint(event.timestamp()),
+            Cell::int(sequence),
+            Cell::int(event.cpu()),
+            Cell::text(event.buffer().name()),
+        ]);
+        cells.extend([
+            Cell::int(event.pid()),
+            Cell::maybe(name, Cell::text),
+            Cell::int(event.flags().bits()),
+            Cell::int(event.preempt_count()),
+        ]);
+        cells.extend((self.scan.traces().len() > 1).then(|| Cell::int(file)));
+        cells.extend(self.style.messages.then(|| Cell::text(message)));
+        cells.extend(
+            inline
+                .iter()
+                .flat_map(|(stack, losses)| [stack, losses])
+                .map(|list| if list.is_empty() { Cell::Null } else { Cell::Texts(list) }),
+        );
+        cells.extend((!format.is_known()).then(|| Cell::Value(Value::Bytes(event.payload()))));
+        cells.extend(fields.iter().map(|field| Cell::maybe(field.try_value(event.payload()), Cell::Value)));
+        self.sink.row(*table, &cells)?;
+        let mut cost = cost(&cells);
+        // Collecting in place keeps the allocation, under another lifetime.
+        *spare = cells.into_iter().map_while(|_| None).collect();
+
+        let Some([chains, _]) = self.side_tables else { return Ok(cost) };
+        if let Some(name) = name {
+            let known = self.tasks.entry((file, event.pid())).or_default();
+            if known != name {
+                name.clone_into(known);
+            }
+        }
+        if event.extras.is_some() || event.trace().is_text() || StackKind::of(format).is_some() {
+            self.add_losses(event.losses(), sequence)?;
+            // A stack that belongs to the event before it has been written with that one.
+            for (depth, frame) in event.frames().enumerate().take_while(|_| !event.is_attached_record()) {
+                let (symbol, module) = (Cell::maybe(frame.symbol, Cell::text), Cell::maybe(frame.module, Cell::text));
+                let (address, offset) =
+                    (Cell::maybe(frame.address(), Cell::uint), Cell::maybe(frame.offset(), Cell::uint));
+                let row = [
+                    Cell::int(sequence),
+                    Cell::int(depth as i64),
+                    address,
+                    symbol,
+                    offset,
+                    module,
+                    Cell::Bool(frame.is_user()),
+                ];
+                self.sink.row(chains, &row)?;
+                cost += self::cost(&row);
+            }
+        }
+        Ok(cost)
+    }
+
+    fn add_losses(&mut self, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
+        let Some([_, table]) = self.side_tables else { return Ok(()) };
+        losses.iter().try_for_each(|loss| {
+            let (file, count) =
+                (Cell::int(file_number(self.scan, loss.trace())), Cell::maybe(loss.count(), Cell::uint));
+            let (time, buffer) = (Cell::uint(loss.timestamp()), Cell::text(loss.buffer().name()));
+            self.sink.row(
+                table,
+                &[Cell::int(sequence), time, Cell::int(loss.cpu()), buffer, file, count, Cell::Bool(loss.is_damage())],
+            )
+        })
+    }
+
+    /// In a single table, losses after the last event get a row that is otherwise empty.
+    fn add_trailing_row(&mut self, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
+        let Some((schema, &table)) = self.by_schema.iter().next() else { return Ok(()) };
+        let losses = describe_losses(losses);
+        let cell = |(name, _): &(String, _)| match &name[..] {
+            "common_sequence" => Cell::int(sequence),
+            "common_losses" => Cell::Texts(&losses),
+            _ => Cell::Null,
+        };
+        self.sink.row(table, &schema.columns.iter().map(cell).collect::<Vec<_>>())
+    }
+
+    fn add_tasks(&mut self) -> Result<()> {
+        let table = self.sink.table(Schema::plain(
+            "tasks",
+            &[("file", ColumnType::I32), ("pid", ColumnType::I32), ("comm", ColumnType::Text)],
+        ))?;
+        let sorted: BTreeMap<_, _> = self.tasks.iter().collect();
+        sorted.into_iter().try_for_each(|(&(file, pid), name)| {
+            self.sink.row(table, &[Cell::int(file), Cell::int(pid), Cell::text(name)])
+        })
+    }
+}

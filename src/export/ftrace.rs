@@ -1,0 +1,37 @@
+//! The text of the kernel's `trace` file.
+
+use std::io::{self, Write};
+
+use super::records::describe;
+use super::{Progress, Style};
+use crate::base::error::Result;
+use crate::base::strings::printable;
+use crate::report::Report;
+use crate::scan::Scan;
+
+const LEGEND: &str = "\
+#
+#                                _-----=> irqs-off/BH-disabled
+#                               / _----=> need-resched
+#                              | / _---=> hardirq/softirq
+#                              || / _--=> preempt-depth
+#                              ||| / _-=> migrate-disable
+#                              |||| /     delay
+#           TASK-PID     CPU#  |||||  TIMESTAMP  FUNCTION
+#              | |         |   |||||     |         |
+";
+
+pub(super) fn write(scan: &Scan<'_>, style: Style, progress: &mut Progress<'_>, out: &mut dyn Write) -> Result<()> {
+    let cpus = scan.traces().iter().map(|trace| trace.cpu_count()).max().unwrap_or(0);
+    write_header(scan, cpus, out)?;
+    Report::write_as_kernel(scan, style.escapes_controls, out, &mut |time| progress.show(time))
+}
+
+/// The kernel's count of entries is left out, since one pass cannot know it.
+fn write_header(scan: &Scan<'_>, cpus: u32, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "# tracer: nop\n#")?;
+    for (key, value) in scan.traces().iter().flat_map(|trace| describe(trace)).filter(|(key, _)| key != "cpus") {
+        writeln!(out, "# {}: {}", printable(key.as_bytes()), printable(&value))?;
+    }
+    write!(out, "# #P:{cpus}\n{LEGEND}")
+}

@@ -1,0 +1,240 @@
+//! JSON Lines.
+
+use std::io::Write;
+
+use super::events::{fields_of, file_number};
+use super::records::describe;
+use super::table::{Cell, Schema, Sink, UniqueNames, recoverable};
+use super::{Progress, Style};
+use crate::base::error::Result;
+use crate::base::int_map::IntMap;
+use crate::format::{Field, Format, Value};
+use crate::model::{Event, Loss};
+use crate::render::digits::Snippet;
+use crate::render::{Renderer, write_value};
+use crate::scan::Scan;
+
+pub(super) fn write_cell(cell: Cell<'_>, style: Style, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Null => out.extend_from_slice(b"null"),
+        Cell::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
+        // Writing to a `Vec` cannot fail.
+        Cell::Real(number) => _ = serde_json::to_writer(out, &number),
+        Cell::Value(Value::Text(text)) => _ = serde_json::to_writer(out, &recoverable(text, style.escapes_controls)),
+        Cell::Value(number @ (Value::Signed(_) | Value::Unsigned(_))) => write_value(number, out),
+        Cell::Value(bytes @ Value::Bytes(_)) => _ = write!(out, "\"{bytes}\""),
+        list => {
+            out.push(b'[');
+            list.for_each_element(|element| {
+                write_cell(Cell::Value(element), style, out);
+                out.push(b',');
+            });
+            close(b']', out);
+        }
+    }
+}
+
+/// Items end in a comma, and the last one's gives way to the bracket.
+#[inline]
+fn close(bracket: u8, out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.push(bracket);
+}
+
+#[inline]
+fn write_members(members: &[(&str, Cell<'_>)], style: Style, out: &mut Vec<u8>) {
+    for &(key, cell) in members {
+        [b"\"", key.as_bytes(), b"\":"].iter().for_each(|part| out.extend_from_slice(part));
+        write_cell(cell, style, out);
+        out.push(b',');
+    }
+}
+
+fn write_list<T>(
+    key: &str,
+    items: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    write_object: impl Fn(T, &mut Vec<u8>),
+) {
+    let mut items = items.into_iter().peekable();
+    if items.peek().is_some() {
+        _ = write!(out, "\"{key}\":[");
+        for item in items {
+            out.push(b'{');
+            write_object(item, out);
+            close(b'}', out);
+            out.push(b',');
+        }
+        close(b']', out);
+        out.push(b',');
+    }
+}
+
+/// A name from a trace, as a key with its colon.
+fn key(name: &str, style: Style) -> Snippet {
+    let mut text = Vec::new();
+    write_cell(Cell::text(name), style, &mut text);
+    Snippet::new(&[&text[..], b":"].concat())
+}
+
+/// The text between the task and the first field, and the fields' keys.
+fn prepare(format: &Format, style: Style) -> (Snippet, Vec<(Snippet, &Field)>) {
+    let (mut start, mut names) = (Vec::new(), UniqueNames::default());
+    write_members(&[("system", Cell::text(format.system())), ("event", Cell::text(format.name()))], style, &mut start);
+    start.extend_from_slice(b"\"fields\":{");
+    (Snippet::new(&start), fields_of(format).map(|field| (key(&names.claim(field.name()), style), field)).collect())
+}
+
+fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Vec<u8>) {
+    write_list("losses", losses, out, |loss, out| {
+        let place = [
+            ("ts", Cell::uint(loss.timestamp())),
+            ("cpu", Cell::int(loss.cpu())),
+            ("buffer", Cell::text(loss.buffer().name())),
+        ];
+        let file = ("file", Cell::int(file_number(scan, loss.trace())));
+        write_members(
+            &[
+                &place[..],
+                &[file, ("count", Cell::maybe(loss.count(), Cell::uint)), ("damage", Cell::Bool(loss.is_damage()))],
+            ]
+            .concat(),
+            style,
+            out,
+        );
+    });
+}
+
+fn write_details(event: &Event<'_>, sequence: u64, scan: &Scan<'_>, style: Style, out: &mut Vec<u8>) {
+    write_members(&[("seq", Cell::uint(sequence)), ("buffer", Cell::text(event.buffer().name()))], style, out);
+    write_members(
+        &[("flags", Cell::int(event.flags().bits())), ("preempt_count", Cell::int(event.preempt_count()))],
+        style,
+        out,
+    );
+    if scan.traces().len() > 1 {
+        write_members(&[("file", Cell::int(file_number(scan, event.trace())))], style, out);
+    }
+    if !event.format().is_known() {
+        write_members(&[("payload", Cell::Value(Value::Bytes(event.payload())))], style, out);
+    }
+    write_list("stack", event.frames(), out, |frame, out| {
+        let names =
+            [("symbol", Cell::maybe(frame.symbol, Cell::text)), ("module", Cell::maybe(frame.module, Cell::text))];
+        write_members(&[("address", Cell::maybe(frame.address(), Cell::uint)), names[0]], style, out);
+        write_members(
+            &[("offset", Cell::maybe(frame.offset(), Cell::uint)), names[1], ("user", Cell::Bool(frame.is_user()))],
+            style,
+            out,
+        );
+    });
+    write_losses(event.losses(), scan, style, out);
+    write_list("metadata", scan.traces().iter().take_while(|_| sequence == 0), out, |trace, out| {
+        for (name, value) in describe(trace) {
+            key(&name, style).push_to(out);
+            write_cell(Cell::text(&value), style, out);
+            out.push(b',');
+        }
+    });
+}
+
+pub(super) fn write_events(
+    scan: &Scan<'_>,
+    style: Style,
+    progress: &mut Progress<'_>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut events = scan.clone().call_chains_and_records().learn_task_names().events();
+    let (mut prepared, mut budget) = (IntMap::default(), events.output_budget);
+    let (mut line, mut message, mut sequence) = (Vec::new(), Vec::new(), 0);
+    while let Some(event) = events.next_ref()? {
+        progress.reach(event.timestamp());
+        let (start, fields) = &*prepared.entry(event.format().key).or_insert_with(|| prepare(event.format(), style));
+        let comm = Cell::text(event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK));
+        line.push(b'{');
+        write_members(
+            &[
+                ("ts", Cell::uint(event.timestamp())),
+                ("cpu", Cell::int(event.cpu())),
+                ("pid", Cell::int(event.pid())),
+                ("comm", comm),
+            ],
+            style,
+            &mut line,
+        );
+        start.push_to(&mut line);
+        for (key, field) in fields {
+            let before = line.len();
+            key.push_to(&mut line);
+            write_cell(Cell::maybe(field.try_value(event.payload()), Cell::Value), style, &mut line);
+            line.push(b',');
+            budget.spend((line.len() - before) as u64, "the export")?;
+        }
+        close(b'}', &mut line);
+        line.push(b',');
+        let (before, mut work) = (line.len(), 0);
+        if style.messages {
+            let renderer = Renderer::of(event.format(), event.trace());
+            message.clear();
+            renderer.write(event, &mut message);
+            write_members(&[("message", Cell::text(&message))], style, &mut line);
+            work = renderer.cost();
+        }
+        if !style.is_brief {
+            write_details(event, sequence, scan, style, &mut line);
+        }
+        budget.spend((line.len() - before + work) as u64 + 64, "the export")?;
+        end_line(&mut line, out)?;
+        sequence += 1;
+    }
+    if !events.trailing_losses().is_empty() && !style.is_brief {
+        line.push(b'{');
+        write_members(&[("event", Cell::Null), ("seq", Cell::uint(sequence))], style, &mut line);
+        write_losses(events.trailing_losses(), scan, style, &mut line);
+        end_line(&mut line, out)?;
+    }
+    Ok(())
+}
+
+fn end_line(line: &mut Vec<u8>, out: &mut dyn Write) -> Result<()> {
+    close(b'}', line);
+    line.push(b'\n');
+    out.write_all(line)?;
+    line.clear();
+    Ok(())
+}
+
+/// One table, as flat objects.
+pub(super) struct Rows<'w> {
+    out: &'w mut dyn Write,
+    style: Style,
+    keys: Vec<Snippet>,
+    line: Vec<u8>,
+}
+
+impl<'w> Rows<'w> {
+    pub(super) fn new(out: &'w mut dyn Write, style: Style) -> Rows<'w> {
+        Rows { out, style, keys: Vec::new(), line: Vec::new() }
+    }
+}
+
+impl Sink for Rows<'_> {
+    fn table(&mut self, schema: Schema) -> Result<usize> {
+        self.keys = schema.columns.iter().map(|(name, _)| key(name, self.style)).collect();
+        Ok(0)
+    }
+
+    fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<()> {
+        self.line.push(b'{');
+        for (key, &cell) in self.keys.iter().zip(cells) {
+            key.push_to(&mut self.line);
+            write_cell(cell, self.style, &mut self.line);
+            self.line.push(b',');
+        }
+        end_line(&mut self.line, self.out)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
