@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use tracedat::{Event, Report, Scan, Trace};
+use tracedat::{Event, Filter, Handlers, InterruptTimes, Report, Scan, Synthetic, Timeline, Trace};
 use writer::{Codec, File, Framing, PLAIN, Record, Shape};
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/sched.dat");
@@ -93,9 +93,7 @@ fn reading(criterion: &mut Criterion) {
         let trace = Trace::open(&path).unwrap();
         measure(criterion, "your file", "open", &trace, || Trace::open(&path).unwrap());
         both_calls(criterion, "your file", &trace);
-        measure(criterion, "your file", "report", &trace, || {
-            Report::new().write(&trace.scan(), std::io::sink()).unwrap()
-        });
+        measure(criterion, "your file", "report", &trace, || Report::new().write(&trace, std::io::sink()).unwrap());
     }
 }
 
@@ -119,9 +117,45 @@ fn using(criterion: &mut Criterion) {
     measure(criterion, "render", "report", &trace, || Report::new().write(&all, std::io::sink()).unwrap());
 }
 
+/// Each job beside a plain scan of the same trace.
+fn asking(criterion: &mut Criterion) {
+    let trace = enlarged(8, Codec::None);
+    let mut ask = |name, job: &dyn Fn() -> u64| measure(criterion, "questions", name, &trace, job);
+    ask("plain scan", &|| lend(&trace.scan(), digest));
+    let filter = Filter::new(&trace, r#"sched_switch: next_pid == 0 && prev_comm ~ "hack*""#).unwrap();
+    ask("filter", &|| lend(&trace.scan().filter(&filter), digest));
+    let sql = "SELECT start.pid, start.target_cpu AS cpu, start.prio, end.prev_prio, (end.TIMESTAMP - start.TIMESTAMP) AS delta
+               FROM sched_waking AS start JOIN sched_switch AS end ON start.pid = end.next_pid";
+    let wakeup = Synthetic::from_sql(&trace, "wakeup", sql).unwrap();
+    ask("join", &|| lend(&wakeup.scan(&trace), digest));
+    ask("one rare handler", &|| {
+        let mut count = 0;
+        let handlers = Handlers::<u64>::new().on("irq_handler_entry", |count, _| {
+            *count += 1;
+            Ok(())
+        });
+        handlers.run(&trace, &mut count).map(|()| count).unwrap()
+    });
+    ask("timeline", &|| Timeline::new(&trace).summarize().unwrap().len() as u64);
+    ask("softirqs", &|| InterruptTimes::of(&trace).unwrap().all_softirqs().unmatched());
+}
+
+fn parsing_text(criterion: &mut Criterion) {
+    let mut text = Vec::new();
+    Report::new().write(&enlarged(8, Codec::None), &mut text).unwrap();
+    let mut group = criterion.benchmark_group("text");
+    group.throughput(Throughput::Bytes(text.len() as u64)).bench_function("open", |bencher| {
+        bencher.iter_batched(
+            || text.clone(),
+            |text| Trace::from_bytes(text).unwrap(),
+            criterion::BatchSize::PerIteration,
+        )
+    });
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(20).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = reading, using
+    targets = reading, using, asking, parsing_text
 }
 criterion_main!(benches);

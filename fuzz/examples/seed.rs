@@ -33,12 +33,33 @@ fn add_containers(trace: &Trace, shape: Shape, kernel: u8) {
     }
 }
 
+/// A few runs of lines.
+fn add_text(path: &std::path::Path) {
+    let (packed, mut text) = (fs::read(path).unwrap(), Vec::new());
+    if std::io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut text).is_err() {
+        text = packed;
+    }
+    let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
+    lines.chunks(14).step_by(40).take(6).for_each(|run| add("text", &run.concat()));
+}
+
 fn main() {
+    for line in fs::read_to_string("../testdata/recording/joins.sql").unwrap().lines() {
+        add("sql", line.split_once(' ').unwrap().1.as_bytes());
+    }
+    for filter in [
+        r#"sched_switch: next_pid == 0 && prev_comm ~ "h[!a-c]?k*" || !(prev_state & 0x3)"#,
+        r#"irq/*, sched_wak.*: COMM =~ "^\(a\|b\)*" && CPU >= -1 || vec << 2 != 010"#,
+        r#"ftrace: ip == "one" or not buf <> 'x'"#,
+    ] {
+        add("filter", filter.as_bytes());
+    }
     for path in fs::read_dir("../testdata").unwrap().map(|entry| entry.unwrap().path()) {
         let Ok(trace) = Trace::open(&path) else { continue };
         let kernel = u8::from(trace.abi().is_big_endian()) | u8::from(trace.abi().long_size() == 4) << 1;
         let mut seen = HashSet::new();
         if trace.file_version().is_none() {
+            add_text(&path);
             continue;
         }
         add_containers(&trace, Shape { page: 256, ..tracedat_fuzz::shape(kernel) }, kernel);

@@ -3,7 +3,9 @@
 #[path = "../../tests/suite/writer.rs"]
 pub mod writer;
 
-use tracedat::{DamageLog, Limits, OpenOptions, Report, Trace};
+use std::sync::LazyLock;
+
+use tracedat::{DamageLog, Export, ExportFormat, InterruptTimes, Limits, OpenOptions, Report, Timeline, Trace};
 use writer::{File, PLAIN, Record, Shape};
 
 /// The first byte of most inputs picks the kernel.
@@ -30,6 +32,10 @@ pub fn exercise(bytes: &[u8]) {
     let log = DamageLog::new();
     let scan = trace.scan().skip_damage(&log);
     _ = Report::new().graph(true).time_differences(true).escape_controls(true).write(&scan, std::io::sink());
+    _ = (Timeline::new(&scan).to_svg(), InterruptTimes::scatter_svg(&scan));
+    for format in [ExportFormat::JsonLines, ExportFormat::Csv] {
+        _ = Export::events(format, &scan).write_to(std::io::sink());
+    }
     _ = (scan.survey(), trace.check_metadata(), trace.common_span());
     for event in scan.clone().call_chains().split_by_time(2).into_iter().flatten().flatten().take(200) {
         _ = (event.frames().count(), format!("{event:?}"));
@@ -43,3 +49,22 @@ pub fn split(data: &[u8]) -> Option<(u8, String, &[u8])> {
     let end = rest.iter().position(|&byte| byte == 0)?;
     Some((first, String::from_utf8_lossy(&rest[..end]).into_owned(), &rest[end + 1..]))
 }
+
+/// A small recording with every kind of field, for the query languages.
+pub static RECORDING: LazyLock<Trace> = LazyLock::new(|| {
+    let source = Trace::from_bytes(include_bytes!("../../testdata/printk.dat")).unwrap();
+    let sched = Trace::from_bytes(include_bytes!("../../testdata/sched.dat")).unwrap();
+    let mut file = File { formats: Vec::new(), ..File::new(PLAIN, vec![Vec::new()]) };
+    let mut seen = Vec::new();
+    for event in source.events().chain(sched.events()).flatten() {
+        if !seen.contains(&event.format()) {
+            seen.push(event.format());
+            let text = String::from_utf8_lossy(event.format().text());
+            let text = text.replace(&format!("ID: {}\n", event.format_id()), &format!("ID: {}\n", seen.len()));
+            file.formats.push((event.system().into(), text));
+            let record = PLAIN.record(1, seen.len() as u16, event.pid(), &event.payload()[8..]);
+            file.buffers[0].1[0].extend([record.clone(), record]);
+        }
+    }
+    Trace::from_bytes(file.bytes()).unwrap()
+});

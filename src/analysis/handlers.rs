@@ -131,7 +131,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
     }
 
     /// Runs over a trace or a scan. A pattern that names no event of it is an error.
-    pub fn run(&mut self, source: impl Into<Scan<'t>>, state: &mut State) -> Result<(), E> {
+    pub fn run(mut self, source: impl Into<Scan<'t>>, state: &mut State) -> Result<(), E> {
         let mut scan = source.into().learn_task_names();
         let (formats, mut by_format) = (scan.known_formats(), IntMap::<_, Vec<usize>>::default());
         for (index, (pattern, _)) in self.by_pattern.iter().enumerate() {

@@ -239,6 +239,7 @@ impl<'t> Tracker<'t> {
     fn assume_running(&mut self, slot: Option<usize>, cpu: u32, emit: Emit<'_, 't>) {
         if let Some(other) = self.cpus[cpu as usize].running {
             self.end(other, self.now, true, emit);
+            self.begin(other, TaskState::Unknown, cpu, emit).open_start = true;
         }
         let was_unknown = !std::mem::replace(&mut self.cpus[cpu as usize].is_known, true);
         let Some(slot) = slot else { return };

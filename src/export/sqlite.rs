@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use rusqlite::Connection;
-use rusqlite::types::{ToSqlOutput, Value as Owned, ValueRef};
+use rusqlite::types::{Assign, Null, ToSql};
 
 use super::Style;
 use super::json::write_cell;
@@ -52,24 +52,25 @@ impl Database {
     }
 }
 
-fn as_sql<'a>(cell: &Cell<'a>) -> ToSqlOutput<'a> {
-    ToSqlOutput::Borrowed(match *cell {
-        Cell::Null => ValueRef::Null,
-        Cell::Bool(flag) => ValueRef::Integer(flag.into()),
-        Cell::Real(number) => ValueRef::Real(number),
-        Cell::Value(Value::Signed(number)) => ValueRef::Integer(number),
-        Cell::Value(Value::Unsigned(number)) => ValueRef::Integer(number as i64),
-        Cell::Value(Value::Bytes(bytes)) => ValueRef::Blob(bytes),
-        Cell::Value(Value::Text(text)) => match recoverable(text, false) {
-            std::borrow::Cow::Borrowed(text) => ValueRef::Text(text.as_bytes()),
-            escaped => return ToSqlOutput::Owned(Owned::Text(escaped.into_owned())),
-        },
-        list => {
-            let mut json = Vec::new();
-            write_cell(list, Style::default(), &mut json);
-            return ToSqlOutput::Owned(Owned::Text(String::from_utf8_lossy(&json).into_owned()));
+struct Parameter<'a>(Cell<'a>);
+
+impl ToSql for Parameter<'_> {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self.0 {
+            Cell::Null => Null.to_sql(slot),
+            Cell::Bool(flag) => flag.to_sql(slot),
+            Cell::Real(number) => number.to_sql(slot),
+            Cell::Value(Value::Signed(number)) => number.to_sql(slot),
+            Cell::Value(Value::Unsigned(number)) => (number as i64).to_sql(slot),
+            Cell::Value(Value::Bytes(bytes)) => bytes.to_sql(slot),
+            Cell::Value(Value::Text(text)) => recoverable(text, false).to_sql(slot),
+            list => {
+                let mut json = Vec::new();
+                write_cell(list, Style::default(), &mut json);
+                String::from_utf8_lossy(&json).to_sql(slot)
+            }
         }
-    })
+    }
 }
 
 impl Sink for Database {
@@ -102,7 +103,7 @@ impl Sink for Database {
 
     fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()> {
         let mut statement = self.connection.prepare_cached(&self.tables[table].insert).map_err(failed)?;
-        statement.execute(rusqlite::params_from_iter(cells.iter().map(as_sql))).map(drop).map_err(failed)
+        statement.execute(rusqlite::params_from_iter(cells.iter().copied().map(Parameter))).map(drop).map_err(failed)
     }
 
     fn finish(&mut self) -> Result<()> {

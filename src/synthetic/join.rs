@@ -113,7 +113,7 @@ impl<'t> Join<'t> {
         self.calculate(name, (END, "TIMESTAMP"), false, (START, "TIMESTAMP"))
     }
 
-    /// Adds the time from start to end in microseconds. As in the kernel, both times are truncated first.
+    /// Adds the time from start to end in microseconds. As in the kernel, both times are rounded first.
     pub fn elapsed_microseconds(self, name: &str) -> Join<'t> {
         self.calculate(name, (END, "TIMESTAMP_USECS"), false, (START, "TIMESTAMP_USECS"))
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{END, Operand, START, Source, Synthetic};
+use super::{Column, END, Operand, START, Source, Synthetic};
 use crate::base::error::{Error, Result};
 use crate::format::{FieldKind, Storage};
 
@@ -83,14 +83,12 @@ impl Synthetic<'_> {
             results.push(define(END, value));
             declarations.push(declaration(column.first.1, &column.name)?);
         }
-        // Only reading one of the start's variables makes the end wait for it.
-        if self
-            .columns
-            .iter()
-            .all(|column| column.first.0 == END && column.second.is_none_or(|(_, (side, _))| side == END))
-        {
+        // A kernel consumes a start only when one of its variables takes part in a calculation.
+        let consumes =
+            |column: &Column<'_>| column.second.is_some_and(|(_, (side, _))| side == START || column.first.0 == START);
+        if !self.columns.iter().any(consumes) {
             let marker = define(START, "common_pid".to_owned());
-            define(END, marker);
+            define(END, format!("common_pid-{marker}"));
         }
 
         let start = self.sides[START].format;

@@ -101,7 +101,7 @@ impl<'t> Run<'t> {
         let number = |(side, source): (usize, Source<'_>)| match source {
             Source::Field(field) => field.bits(sides[side].2),
             Source::Nanoseconds => Some(sides[side].0),
-            Source::Microseconds => Some(sides[side].0 / 1000),
+            Source::Microseconds => Some(sides[side].0.wrapping_add(500) / 1000),
             Source::Cpu => Some(sides[side].1.into()),
         };
         let mut payload = if let Cow::Owned(buffer) = std::mem::take(&mut made.payload) { buffer } else { Vec::new() };

@@ -255,7 +255,7 @@ impl Parser {
             return Ok(false);
         };
         let grain = *self.grain.get_or_insert(header.grain);
-        if grain.is_some() != header.grain.is_some() || header.time % grain.unwrap_or(1) != 0 {
+        if grain.is_some() != header.grain.is_some() || !header.time.is_multiple_of(grain.unwrap_or(1)) {
             return Ok(false);
         }
         let lent = self.lent_instance.take().filter(|_| header.instance.is_empty());

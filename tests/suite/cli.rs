@@ -105,3 +105,38 @@ fn every_subcommand_has_an_example_and_is_completed() {
         assert!(run(&[name, "--help"]).1.contains("Example:") && script.contains(name), "{name}");
     }
 }
+
+#[test]
+fn filters_include_exclude_and_are_checked() {
+    let count =
+        |options: &[&str]| run(&[&["report"], options, &["lost.dat"]].concat()).1.matches(" sched_switch: ").count();
+    let reference = lossy(&gunzip("lost.report.txt.gz"));
+    let (all, idle) = (reference.matches(" sched_switch: ").count(), reference.matches(" next_pid=0 ").count());
+    let to_idle = "sched_switch: next_pid == 0";
+    assert_eq!(count(&["-F", to_idle]), idle);
+    for options in [
+        &["-v", "-F", to_idle][..],
+        &["-F", to_idle, "-v"],
+        &["-F", "sched", "-v", "-F", to_idle],
+        &["-x", to_idle, "-F", "sched"],
+    ] {
+        assert_eq!(count(options), all - idle, "{options:?}");
+    }
+    let (status, text, errors) = run(&["report", "-F", "sched_switch: nxt_pid == 0", "lost.dat"]);
+    assert!(status == 2 && text.is_empty() && errors.contains("`next_pid`"), "{errors}");
+}
+
+#[test]
+fn analyses_write_json_lines() {
+    let last = |arguments: &[&str]| -> serde_json::Value {
+        serde_json::from_str(run(&[arguments, &["--format", "jsonl"]].concat()).1.lines().last().unwrap()).unwrap()
+    };
+    let all = last(&["softirq", "sched.dat"]);
+    assert_eq!((&all["vector"], &all["count"], &all["max"]), (&"all".into(), &387.into(), &11_620_603.into()));
+    let span = last(&["sched", "--spans", "--pid", "9", "--to", "100.0007", "legacy.txt"]);
+    assert_eq!((&span["comm"], &span["duration"], &span["open"]), (&"events/0".into(), &200_000.into(), &true.into()));
+    let sql = "SELECT s.pid, TIMESTAMP_DELTA_USECS FROM sched_wakeup AS s JOIN sched_switch AS e ON s.pid = e.next_pid";
+    let expected = serde_json::json!({"ts": 100_000_500_000u64, "cpu": 0, "pid": 412, "comm": "my editor", "system": "synthetic", "event": "w", "fields": {"pid": 9, "delta": 200}});
+    assert_eq!(last(&["synth", "--name", "w", sql, "legacy.txt"]), expected);
+    assert!(run(&["synth", "--hist", "delta", sql, "legacy.txt"]).1.contains("delta      2   70  135.0"));
+}

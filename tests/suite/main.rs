@@ -4,12 +4,20 @@
 mod cli;
 mod damage;
 mod evaluator;
+#[cfg(feature = "export")]
+mod export;
 mod fields;
+mod filters;
+mod handlers;
 mod inputs;
+mod interrupts;
 mod promises;
 mod recorded;
 mod render;
 mod round_trip;
 mod selection;
 mod support;
+mod synthetic;
+mod text;
+mod timeline;
 mod writer;

@@ -1,0 +1,3 @@
+wakeup SELECT start.pid, start.target_cpu AS cpu, start.prio, end.prev_prio, (end.TIMESTAMP - start.TIMESTAMP) AS delta FROM sched_waking AS start JOIN sched_switch AS end ON start.pid = end.next_pid WHERE start.prio < 100
+slow SELECT s.comm, e.prev_comm AS after, (s.prio - e.prev_prio) AS gap, (s.pid + e.prev_pid) AS total, (e.TIMESTAMP_USECS - s.TIMESTAMP_USECS) AS lat FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid WHERE (s.comm ~ "hack*" || s.pid < 100) && e.prev_pid != 0 && lat > 200
+born SELECT e.filename, e.pid FROM sched_wakeup_new AS s JOIN sched_process_exec AS e ON s.pid = e.pid
