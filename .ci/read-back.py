@@ -19,7 +19,7 @@ import tempfile
 import duckdb
 import pyarrow.parquet
 
-LINE = re.compile(rb"^.*-(\d+) +\[(\d{3})\] \S{5} +(\d+)\.(\d{9}): (\w+): *(.*)$", re.M)
+LINE = re.compile(rb"^.*-(\d+) +\[(\d{3})\] ?\S+ +(\d+)\.(\d{9}): (\w+): *(.*)$", re.M)
 COMMON = ["common_timestamp", "common_cpu", "common_pid"]
 
 
@@ -83,6 +83,15 @@ def as_stored(value, client):
     return value
 
 
+def spellings(number):
+    """trace-cmd prints a field with the conversion that the message has for it, at any width and sign."""
+    readings = {number} | {number % (1 << bits) for bits in (8, 16, 32, 64) if number < 0}
+    readings |= {number - (1 << bits) for bits in (32, 64) if number >> (bits - 1) == 1}
+    # It leaves the address of a constant string in a big-endian kernel's byte order.
+    readings.add(int.from_bytes((number % (1 << 64)).to_bytes(8, "big"), "little"))
+    return {format(reading, base).lstrip("0") for reading in readings for base in "dxo"}
+
+
 def count_equal_values(events, raw_lines):
     """Compares the numbers and plain strings of the JSON with those that trace-cmd prints."""
     compared = 0
@@ -90,12 +99,11 @@ def count_equal_values(events, raw_lines):
         assert head == raw_head
         for name, value in fields.items():
             found = re.search(rb"(?:^| )" + name.encode() + rb"=(\S*)", text)
-            if isinstance(value, int) and found and re.fullmatch(rb"-?[1-9]\d*|0|0x[0-9a-f]+", found[1]):
-                # trace-cmd shows some negative numbers in hex, at the field's width.
-                assert int(found[1], 0) in (value, *(value % (1 << bits) for bits in (8, 16, 32, 64) if value < 0)), (head, name)
+            if isinstance(value, int) and found and re.fullmatch(rb"-?\d+|(0x)?[0-9a-f]+", found[1]):
+                assert found[1].decode().removeprefix("0x").lstrip("0") in spellings(value), (head, name, value)
                 compared += 1
             elif isinstance(value, str) and found and name in ("comm", "prev_comm", "next_comm", "name", "filename", "buf"):
-                start = original_bytes(value).split(b"\n")[0]
+                start = bytes.fromhex(value) if head[3] == "raw_data" else original_bytes(value).split(b"\n")[0]
                 assert text[found.start(1):].startswith(start) or found[1].startswith(b"ARRAY["), (head, name)
                 compared += 1
     return compared
