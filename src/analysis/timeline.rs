@@ -2,8 +2,8 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::roles::{Roles, nothing_recorded};
-use super::span::{Span, TimelineItem};
-use super::tracker::{Role, Tracker};
+use super::span::{Span, Task, TimelineItem};
+use super::tracker::{Observer, Role, Tracker};
 use crate::base::error::Result;
 use crate::scan::{Events, Scan};
 
@@ -78,12 +78,13 @@ impl<'t> Timeline<'t> {
     /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace has no
     /// `sched_switch`, the last item is an error that says what to record.
     pub fn items(&self) -> impl Iterator<Item = Result<TimelineItem<'t>>> + use<'t> {
-        let (mut run, mut found, mut error) = (self.start(), VecDeque::new(), None);
+        let (mut run, mut error) = (self.start(), None);
+        let mut queue = Queue { timeline: self.clone(), items: VecDeque::new() };
         std::iter::from_fn(move || {
-            while found.is_empty() && error.is_none() && !run.is_done {
-                error = run.step(&mut |item| found.push_back(item)).err();
+            while queue.items.is_empty() && error.is_none() && !run.is_done {
+                error = run.step(&mut queue).err();
             }
-            found.pop_front().map(Ok).or_else(|| error.take().map(Err))
+            queue.items.pop_front().map(Ok).or_else(|| error.take().map(Err))
         })
     }
 
@@ -91,8 +92,8 @@ impl<'t> Timeline<'t> {
     pub(crate) fn for_each_span(&self, mut visit: impl FnMut(&Span<'t>)) -> Result<()> {
         let mut run = self.start();
         while !run.is_done {
-            run.step(&mut |item| {
-                if let TimelineItem::Span(span) = &item {
+            run.step(&mut |span: &mut Span<'t>| {
+                if self.trim(span) {
                     visit(span);
                 }
             })?;
@@ -110,34 +111,52 @@ impl<'t> Timeline<'t> {
         Run { timeline: self.clone(), events, roles, tracker: Tracker::default(), is_done: false }
     }
 
-    /// Returns whether anything of `item` is wanted.
     #[inline]
-    fn trim(&self, item: &mut TimelineItem<'t>) -> bool {
-        let (task, is_inside) = match item {
-            TimelineItem::Span(span) => {
-                let from = *self.times.start();
-                let is_inside = (span.start >= from || span.end > from)
-                    && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu));
-                (span.open_start, span.start) = (span.open_start || span.start < from, span.start.max(from));
-                (&span.task, is_inside)
+    fn has(&self, task: &Task) -> bool {
+        self.pids.as_ref().is_none_or(|pids| pids.contains(&task.pid))
+    }
+
+    /// Returns whether anything of `span` is wanted.
+    #[inline]
+    fn trim(&self, span: &mut Span<'t>) -> bool {
+        let from = *self.times.start();
+        if span.start < from {
+            if span.end <= from {
+                return false;
             }
-            TimelineItem::Runnable { task, timestamp } | TimelineItem::Vruntime { task, timestamp, .. } => {
-                (&*task, self.times.contains(timestamp))
-            }
-        };
-        is_inside && self.pids.as_ref().is_none_or(|pids| pids.contains(&task.pid))
+            (span.open_start, span.start) = (true, from);
+        }
+        self.has(&span.task) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu))
+    }
+}
+
+/// The wanted items that are yet to be yielded.
+struct Queue<'t> {
+    timeline: Timeline<'t>,
+    items: VecDeque<TimelineItem<'t>>,
+}
+
+impl<'t> Observer<'t> for Queue<'t> {
+    fn span(&mut self, span: &mut Span<'t>) {
+        if self.timeline.trim(span) {
+            self.items.push_back(TimelineItem::Span(span.clone()));
+        }
+    }
+
+    fn instant(&mut self, item: TimelineItem<'t>) {
+        if let TimelineItem::Runnable { task, timestamp } | TimelineItem::Vruntime { task, timestamp, .. } = &item
+            && self.timeline.times.contains(timestamp)
+            && self.timeline.has(task)
+        {
+            self.items.push_back(item);
+        }
     }
 }
 
 impl<'t> Run<'t> {
     #[inline]
-    fn step(&mut self, found: &mut impl FnMut(TimelineItem<'t>)) -> Result<()> {
+    fn step(&mut self, emit: &mut impl Observer<'t>) -> Result<()> {
         let Run { timeline, tracker, .. } = self;
-        let emit = &mut |mut item| {
-            if timeline.trim(&mut item) {
-                found(item);
-            }
-        };
         if let Some(event) = self.events.next_ref()? {
             event.losses().iter().for_each(|loss| tracker.lose(loss.cpu(), emit));
             self.roles.of(event).and_then(|role| tracker.observe(event, role, emit));

@@ -100,11 +100,24 @@ pub(super) struct Tracker<'t> {
     pub(super) has_switches: bool,
 }
 
-type Emit<'e, 't> = &'e mut dyn FnMut(TimelineItem<'t>);
+/// Takes what a tracker finds. Spans are lent, because moving them would cost more than finding them.
+pub(super) trait Observer<'t> {
+    fn span(&mut self, span: &mut Span<'t>);
+
+    /// Anything but a span.
+    fn instant(&mut self, _item: TimelineItem<'t>) {}
+}
+
+impl<'t, F: FnMut(&mut Span<'t>)> Observer<'t> for F {
+    #[inline(always)]
+    fn span(&mut self, span: &mut Span<'t>) {
+        self(span);
+    }
+}
 
 impl<'t> Tracker<'t> {
     #[inline]
-    pub(super) fn observe(&mut self, event: &Event<'t>, role: &Role<'t>, emit: Emit<'_, 't>) -> Option<()> {
+    pub(super) fn observe(&mut self, event: &Event<'t>, role: &Role<'t>, emit: &mut impl Observer<'t>) -> Option<()> {
         let (payload, cpu) = (event.payload(), event.cpu());
         self.now = self.now.max(event.timestamp());
         grown_to(&mut self.cpus, cpu).last_time = self.now;
@@ -138,19 +151,23 @@ impl<'t> Tracker<'t> {
             Role::Runtime { task, vruntime } => {
                 let (vruntime, slot) = (vruntime.bits(payload)?, self.named(*task, payload)??);
                 self.threads[slot].vruntime = Some(vruntime);
-                emit(TimelineItem::Vruntime { task: self.threads[slot].span.task, timestamp: self.now, vruntime });
+                emit.instant(TimelineItem::Vruntime {
+                    task: self.threads[slot].span.task,
+                    timestamp: self.now,
+                    vruntime,
+                });
             }
         }
         Some(())
     }
 
     /// The outer `None` is a payload that is too short, and the inner the idle task.
-    #[inline]
+    #[inline(always)]
     fn named(&mut self, Naming(pid, name): Naming<'t>, payload: &[u8]) -> Option<Option<usize>> {
         Some(self.slot(pid.bits(payload)? as i32, name.bytes(payload)?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&mut self, pid: i32, name: &[u8]) -> Option<usize> {
         if pid <= 0 {
             return None;
@@ -165,13 +182,8 @@ impl<'t> Tracker<'t> {
     fn admit(&mut self, pid: i32) -> usize {
         let task = Task { id: self.task_count, pid, name: [0; 16] };
         self.task_count += 1;
-        let thread = Thread {
-            span: blank_span(task, TaskState::Unknown, 0, 0),
-            is_known: false,
-            is_first: true,
-            is_watched: false,
-            vruntime: None,
-        };
+        let thread =
+            Thread { span: blank_span(task), is_known: false, is_first: true, is_watched: false, vruntime: None };
         let slot = self.free_slots.pop().unwrap_or(self.threads.len());
         match self.threads.get_mut(slot) {
             Some(old) => *old = Thread { is_watched: old.is_watched, ..thread },
@@ -193,26 +205,27 @@ impl<'t> Tracker<'t> {
 
     /// Ends a thread's span, if it has one, and leaves its state unknown.
     #[inline]
-    fn end(&mut self, slot: usize, time: u64, is_open: bool, emit: Emit<'_, 't>) {
+    fn end(&mut self, slot: usize, time: u64, is_open: bool, emit: &mut impl Observer<'t>) {
         let thread = &mut self.threads[slot];
         thread.is_first = !std::mem::take(&mut thread.is_known);
         if thread.is_first {
             return;
         }
-        let blank = blank_span(thread.span.task, TaskState::Unknown, thread.span.cpu, time);
-        let mut span = std::mem::replace(&mut thread.span, blank);
+        let span = &mut thread.span;
         (span.end, span.open_end) = (time.max(span.start), is_open);
         if span.state == TaskState::Running {
             self.cpus[span.cpu as usize].running = None;
         }
         if span.end > span.start || !span.is_open() {
-            emit(TimelineItem::Span(span));
+            emit.span(span);
         }
+        (span.open_start, span.waker, span.vruntime_difference) = (false, None, None);
+        (span.off_stack, span.on_stack, span.wakeup_stack) = (None, None, None);
     }
 
     /// The thread has no span at this point.
-    #[inline]
-    fn begin(&mut self, slot: usize, state: TaskState, cpu: u32, emit: Emit<'_, 't>) -> &mut Span<'t> {
+    #[inline(always)]
+    fn begin(&mut self, slot: usize, state: TaskState, cpu: u32, emit: &mut impl Observer<'t>) -> &mut Span<'t> {
         let thread = &mut self.threads[slot];
         (thread.is_known, thread.span.state, thread.span.cpu, thread.span.start) = (true, state, cpu, self.now);
         if state == TaskState::Running {
@@ -221,14 +234,14 @@ impl<'t> Tracker<'t> {
             self.watched.push(slot);
         }
         if state.is_waiting() {
-            emit(TimelineItem::Runnable { task: thread.span.task, timestamp: self.now });
+            emit.instant(TimelineItem::Runnable { task: thread.span.task, timestamp: self.now });
         }
         &mut thread.span
     }
 
     /// Before a CPU's first switch, any event shows who runs there, though not since when.
     #[cold]
-    fn notice_running(&mut self, event: &Event<'t>, emit: Emit<'_, 't>) {
+    fn notice_running(&mut self, event: &Event<'t>, emit: &mut impl Observer<'t>) {
         let known = self.by_pid.get(&event.pid()).copied();
         let slot = known.or_else(|| self.slot(event.pid(), event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK)));
         self.assume_running(slot, event.cpu(), emit);
@@ -236,7 +249,7 @@ impl<'t> Tracker<'t> {
 
     /// Makes `slot` the one that runs on `cpu`, where no switch has said so.
     #[cold]
-    fn assume_running(&mut self, slot: Option<usize>, cpu: u32, emit: Emit<'_, 't>) {
+    fn assume_running(&mut self, slot: Option<usize>, cpu: u32, emit: &mut impl Observer<'t>) {
         if let Some(other) = self.cpus[cpu as usize].running {
             self.end(other, self.now, true, emit);
             self.begin(other, TaskState::Unknown, cpu, emit).open_start = true;
@@ -259,7 +272,7 @@ impl<'t> Tracker<'t> {
         state: Option<TaskState>,
         next: Option<usize>,
         stack: Stack<'t>,
-        emit: Emit<'_, 't>,
+        emit: &mut impl Observer<'t>,
     ) {
         self.has_switches = true;
         if self.cpus[cpu as usize].running != prev || !self.cpus[cpu as usize].is_known {
@@ -293,7 +306,7 @@ impl<'t> Tracker<'t> {
         target: u32,
         is_new: bool,
         stack: impl Fn() -> Stack<'t>,
-        emit: Emit<'_, 't>,
+        emit: &mut impl Observer<'t>,
     ) {
         let thread = &self.threads[slot];
         if thread.is_known && (thread.span.state == TaskState::Running || thread.span.state.is_waiting()) {
@@ -310,7 +323,7 @@ impl<'t> Tracker<'t> {
     }
 
     /// Anything may have happened on `cpu` since its last event, except to the tasks that run elsewhere.
-    pub(super) fn lose(&mut self, cpu: u32, emit: Emit<'_, 't>) {
+    pub(super) fn lose(&mut self, cpu: u32, emit: &mut impl Observer<'t>) {
         let Cpu { running, last_time, .. } = *grown_to(&mut self.cpus, cpu);
         for slot in std::mem::take(&mut self.watched).into_iter().chain(running) {
             self.threads[slot].is_watched = false;
@@ -321,19 +334,18 @@ impl<'t> Tracker<'t> {
         self.cpus[cpu as usize].is_known = false;
     }
 
-    pub(super) fn finish(&mut self, time: u64, emit: Emit<'_, 't>) {
+    pub(super) fn finish(&mut self, time: u64, emit: &mut impl Observer<'t>) {
         (0..self.threads.len()).for_each(|slot| self.end(slot, time.max(self.now), true, emit));
     }
 }
 
-#[inline]
-fn blank_span<'t>(task: Task, state: TaskState, cpu: u32, time: u64) -> Span<'t> {
+fn blank_span<'t>(task: Task) -> Span<'t> {
     Span {
         task,
-        state,
-        cpu,
-        start: time,
-        end: time,
+        state: TaskState::Unknown,
+        cpu: 0,
+        start: 0,
+        end: 0,
         open_start: false,
         open_end: false,
         waker: None,

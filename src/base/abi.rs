@@ -55,11 +55,16 @@ impl Abi {
     }
 
     /// Stores the low bytes of `value` in all of `target`.
-    #[inline]
     pub(crate) fn write(self, target: &mut [u8], value: u64) {
+        target.copy_from_slice(&self.padded(value, target.len())[..target.len()]);
+    }
+
+    /// The low `size` bytes of `value`, and then zeros.
+    #[inline(always)]
+    pub(crate) fn padded(self, value: u64, size: usize) -> [u8; 8] {
         match self.big_endian {
-            true => target.copy_from_slice(&value.to_be_bytes()[8 - target.len()..]),
-            false => target.copy_from_slice(&value.to_le_bytes()[..target.len()]),
+            true => (value << ((64 - 8 * size) & 63)).to_be_bytes(),
+            false => extend(value, size, false).to_le_bytes(),
         }
     }
 }

@@ -88,8 +88,8 @@ impl Sink for Single<'_> {
         self.encoder.write_heading(&schema, &mut self.writer).map(|_| 0)
     }
 
-    fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<()> {
-        self.encoder.write(cells.iter().copied(), &mut self.writer).map(drop)
+    fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<usize> {
+        self.encoder.write(cells.iter().copied(), &mut self.writer)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -124,10 +124,10 @@ impl Sink for Folder {
         Ok(self.tables.len() - 1)
     }
 
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()> {
-        self.waiting +=
-            self.encoder.write(cells.iter().copied(), self.tables[table].1.get_or_insert_with(in_memory))?;
-        if self.waiting > MOST_WAITING { self.finish() } else { Ok(()) }
+    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
+        let size = self.encoder.write(cells.iter().copied(), self.tables[table].1.get_or_insert_with(in_memory))?;
+        self.waiting += size;
+        if self.waiting > MOST_WAITING { self.finish().map(|()| size) } else { Ok(size) }
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -37,20 +37,6 @@ pub(super) fn fields_of(format: &Format) -> impl Iterator<Item = &Field> {
         .chain(format.common_fields().iter().filter(|field| !USUAL_COMMON_FIELDS.contains(&field.name())))
 }
 
-/// What a row costs for the limit on output.
-pub(super) fn cost(cells: &[Cell<'_>]) -> u64 {
-    let size = |cell: &Cell<'_>| match cell {
-        Cell::Value(Value::Text(bytes) | Value::Bytes(bytes)) => 8 + bytes.len(),
-        Cell::Value(Value::Array(_) | Value::CpuMask(_) | Value::TextArray(_)) => {
-            let mut size = 8;
-            cell.for_each_element(|element| size += if let Value::Text(text) = element { 4 + text.len() } else { 4 });
-            size
-        }
-        _ => 8,
-    };
-    cells.iter().map(size).sum::<usize>() as u64
-}
-
 struct Tables<'s, 't> {
     scan: &'s Scan<'t>,
     sink: &'s mut dyn Sink,
@@ -60,6 +46,7 @@ struct Tables<'s, 't> {
     by_format: IntMap<u64, (usize, Vec<&'t Field>)>,
     by_schema: HashMap<Schema, usize>,
     tasks: IntMap<(i32, i32), Vec<u8>>,
+    last_task: Option<(i32, i32)>,
 }
 
 pub(super) fn write(
@@ -74,7 +61,7 @@ pub(super) fn write(
     let side_tables =
         if has_side_tables { Some([sink.table(chain_schema())?, sink.table(loss_schema())?]) } else { None };
     let (by_format, by_schema, tasks) = Default::default();
-    let mut tables = Tables { scan, sink, style, side_tables, by_format, by_schema, tasks };
+    let mut tables = Tables { scan, sink, style, side_tables, by_format, by_schema, tasks, last_task: None };
     if !has_side_tables && let Some(only) = sole_kind(scan)? {
         tables.table_for(only)?;
     }
@@ -88,7 +75,7 @@ pub(super) fn write(
             renderer.write(event, &mut message);
             budget.spend(renderer.cost() as u64, "the export")?;
         }
-        budget.spend(tables.add(event, sequence, &message, &mut spare)?, "the export")?;
+        budget.spend(tables.add(event, sequence, &message, &mut spare)? as u64, "the export")?;
         sequence += 1;
     }
     match (events.trailing_losses(), has_side_tables) {
@@ -198,44 +185,51 @@ impl<'t> Tables<'_, 't> {
 
     /// Returns the cost. `spare` is an empty buffer to reuse.
     #[inline]
-    fn add(&mut self, event: &Event<'t>, sequence: i64, message: &[u8], spare: &mut Vec<Cell<'static>>) -> Result<u64> {
+    fn add(
+        &mut self,
+        event: &Event<'t>,
+        sequence: i64,
+        message: &[u8],
+        spare: &mut Vec<Cell<'static>>,
+    ) -> Result<usize> {
         let (format, file, name) = (event.format(), file_number(self.scan, event.trace()), event.task_name_bytes());
-        if !self.by_format.contains_key(&format.key) {
-            self.table_for(format)?;
+        let (table, fields) = match self.by_format.get(&format.key) {
+            Some(known) => known,
+            None => self.table_for(format).map(|()| &self.by_format[&format.key])?,
+        };
+        let (mut cells, inline): (_, [Vec<String>; 2]);
+        cells = std::mem::take(spare);
+        cells.resize(8, Cell::Null);
+        (cells[0], cells[1], cells[2]) = (Cell::uint(event.timestamp()), Cell::int(sequence), Cell::int(event.cpu()));
+        (cells[3], cells[4]) = (Cell::text(event.buffer().name()), Cell::int(event.pid()));
+        (cells[6], cells[7]) = (Cell::int(event.flags().bits()), Cell::int(event.preempt_count()));
+        if let Some(name) = name {
+            cells[5] = Cell::text(name);
         }
-        let inline = self.side_tables.is_none().then(|| {
-            (event.frames().map(|frame| frame.to_string()).collect::<Vec<_>>(), describe_losses(event.losses()))
-        });
-        let ((table, fields), mut cells) = (&self.by_format[&format.key], std::mem::take(spare));
-        cells.extend([
-            Cell::uint(event.timestamp()),
-            Cell::int(sequence),
-            Cell::int(event.cpu()),
-            Cell::text(event.buffer().name()),
-        ]);
-        cells.extend([
-            Cell::int(event.pid()),
-            Cell::maybe(name, Cell::text),
-            Cell::int(event.flags().bits()),
-            Cell::int(event.preempt_count()),
-        ]);
-        cells.extend((self.scan.traces().len() > 1).then(|| Cell::int(file)));
-        cells.extend(self.style.messages.then(|| Cell::text(message)));
-        cells.extend(
-            inline
-                .iter()
-                .flat_map(|(stack, losses)| [stack, losses])
-                .map(|list| if list.is_empty() { Cell::Null } else { Cell::Texts(list) }),
-        );
-        cells.extend((!format.is_known()).then(|| Cell::Value(Value::Bytes(event.payload()))));
-        cells.extend(fields.iter().map(|field| Cell::maybe(field.try_value(event.payload()), Cell::Value)));
-        self.sink.row(*table, &cells)?;
-        let mut cost = cost(&cells);
+        if self.scan.traces().len() > 1 {
+            cells.push(Cell::int(file));
+        }
+        if self.style.messages {
+            cells.push(Cell::text(message));
+        }
+        if self.side_tables.is_none() {
+            inline = [event.frames().map(|frame| frame.to_string()).collect(), describe_losses(event.losses())];
+            cells.extend(inline.iter().map(|list| if list.is_empty() { Cell::Null } else { Cell::Texts(list) }));
+        }
+        if !format.is_known() {
+            cells.push(Cell::Value(Value::Bytes(event.payload())));
+        }
+        let start = cells.len();
+        cells.resize(start + fields.len(), Cell::Null);
+        cells[start..].iter_mut().zip(fields).for_each(|(cell, field)| cell.read(field, event.payload()));
+        let mut cost = self.sink.row(*table, &cells)?;
         // Collecting in place keeps the allocation, under another lifetime.
         *spare = cells.into_iter().map_while(|_| None).collect();
 
         let Some([chains, _]) = self.side_tables else { return Ok(cost) };
-        if let Some(name) = name {
+        // A name from the file's table never changes.
+        if let Some(name) = name.filter(|_| event.extras.is_some() || self.last_task != Some((file, event.pid()))) {
+            self.last_task = Some((file, event.pid()));
             let known = self.tasks.entry((file, event.pid())).or_default();
             if known != name {
                 name.clone_into(known);
@@ -257,8 +251,7 @@ impl<'t> Tables<'_, 't> {
                     module,
                     Cell::Bool(frame.is_user()),
                 ];
-                self.sink.row(chains, &row)?;
-                cost += self::cost(&row);
+                cost += self.sink.row(chains, &row)?;
             }
         }
         Ok(cost)
@@ -270,10 +263,20 @@ impl<'t> Tables<'_, 't> {
             let (file, count) =
                 (Cell::int(file_number(self.scan, loss.trace())), Cell::maybe(loss.count(), Cell::uint));
             let (time, buffer) = (Cell::uint(loss.timestamp()), Cell::text(loss.buffer().name()));
-            self.sink.row(
-                table,
-                &[Cell::int(sequence), time, Cell::int(loss.cpu()), buffer, file, count, Cell::Bool(loss.is_damage())],
-            )
+            self.sink
+                .row(
+                    table,
+                    &[
+                        Cell::int(sequence),
+                        time,
+                        Cell::int(loss.cpu()),
+                        buffer,
+                        file,
+                        count,
+                        Cell::Bool(loss.is_damage()),
+                    ],
+                )
+                .map(drop)
         })
     }
 
@@ -286,7 +289,7 @@ impl<'t> Tables<'_, 't> {
             "common_losses" => Cell::Texts(&losses),
             _ => Cell::Null,
         };
-        self.sink.row(table, &schema.columns.iter().map(cell).collect::<Vec<_>>())
+        self.sink.row(table, &schema.columns.iter().map(cell).collect::<Vec<_>>()).map(drop)
     }
 
     fn add_tasks(&mut self) -> Result<()> {
@@ -296,7 +299,7 @@ impl<'t> Tables<'_, 't> {
         ))?;
         let sorted: BTreeMap<_, _> = self.tasks.iter().collect();
         sorted.into_iter().try_for_each(|(&(file, pid), name)| {
-            self.sink.row(table, &[Cell::int(file), Cell::int(pid), Cell::text(name)])
+            self.sink.row(table, &[Cell::int(file), Cell::int(pid), Cell::text(name)]).map(drop)
         })
     }
 }

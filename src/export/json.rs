@@ -224,14 +224,15 @@ impl Sink for Rows<'_> {
         Ok(0)
     }
 
-    fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<()> {
+    fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<usize> {
         self.line.push(b'{');
         for (key, &cell) in self.keys.iter().zip(cells) {
             key.push_to(&mut self.line);
             write_cell(cell, self.style, &mut self.line);
             self.line.push(b',');
         }
-        end_line(&mut self.line, self.out)
+        let size = self.line.len();
+        end_line(&mut self.line, self.out).map(|()| size)
     }
 
     fn finish(&mut self) -> Result<()> {

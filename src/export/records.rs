@@ -50,7 +50,7 @@ pub(super) fn write_spans(timeline: &Timeline<'_>, progress: &mut Progress<'_>, 
             on,
             wakeup,
         ];
-        sink.row(table, &row)
+        sink.row(table, &row).map(drop)
     })
 }
 
@@ -88,7 +88,7 @@ pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Sink) -> Res
             row.extend([values.mean(), values.standard_deviation()].map(|value| Cell::maybe(value, Cell::Real)));
             row.extend([50.0, 90.0, 99.0].map(|percent| Cell::maybe(values.percentile(percent), Cell::int)));
         }
-        sink.row(table, &row)
+        sink.row(table, &row).map(drop)
     })
 }
 
@@ -114,9 +114,9 @@ pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
 pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Sink) -> Result<()> {
     let table = sink.table(Schema::plain("metadata", &[("file", I32), ("key", Text), ("value", Text)]))?;
     for (file, trace) in (0..).zip(scan.traces()) {
-        describe(trace)
-            .iter()
-            .try_for_each(|(key, value)| sink.row(table, &[Cell::int(file), Cell::text(key), Cell::text(value)]))?;
+        describe(trace).iter().try_for_each(|(key, value)| {
+            sink.row(table, &[Cell::int(file), Cell::text(key), Cell::text(value)]).map(drop)
+        })?;
     }
     Ok(())
 }

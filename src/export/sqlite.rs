@@ -52,6 +52,19 @@ impl Database {
     }
 }
 
+fn size(cells: &[Cell<'_>]) -> usize {
+    let size = |cell: &Cell<'_>| match cell {
+        Cell::Value(Value::Text(bytes) | Value::Bytes(bytes)) => 8 + bytes.len(),
+        Cell::Value(Value::Array(_) | Value::CpuMask(_) | Value::TextArray(_)) => {
+            let mut size = 8;
+            cell.for_each_element(|element| size += if let Value::Text(text) = element { 4 + text.len() } else { 4 });
+            size
+        }
+        _ => 8,
+    };
+    cells.iter().map(size).sum()
+}
+
 struct Parameter<'a>(Cell<'a>);
 
 impl ToSql for Parameter<'_> {
@@ -101,9 +114,12 @@ impl Sink for Database {
         Ok(number)
     }
 
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()> {
+    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
         let mut statement = self.connection.prepare_cached(&self.tables[table].insert).map_err(failed)?;
-        statement.execute(rusqlite::params_from_iter(cells.iter().copied().map(Parameter))).map(drop).map_err(failed)
+        statement
+            .execute(rusqlite::params_from_iter(cells.iter().copied().map(Parameter)))
+            .map(|_| size(cells))
+            .map_err(failed)
     }
 
     fn finish(&mut self) -> Result<()> {

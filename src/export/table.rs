@@ -68,6 +68,17 @@ impl<'a> Cell<'a> {
         value.map_or(Cell::Null, cell)
     }
 
+    /// Takes a field's value, if the payload has it. The usual kinds are written in place, which is much faster.
+    #[inline(always)]
+    pub(super) fn read(&mut self, field: &Field, payload: &'a [u8]) {
+        match field.kind() {
+            FieldKind::Signed => field.bits(payload).map(|bits| *self = Cell::int(bits as i64)),
+            FieldKind::Unsigned => field.bits(payload).map(|bits| *self = Cell::uint(bits)),
+            FieldKind::Text => field.text(payload).map(|text| *self = Cell::text(text)),
+            _ => field.try_value(payload).map(|value| *self = Cell::Value(value)),
+        };
+    }
+
     /// The elements of a list.
     pub(super) fn for_each_element(self, mut visit: impl FnMut(Value<'_>)) {
         match self {
@@ -102,7 +113,8 @@ pub(super) trait Sink {
     /// Returns the number to give to `row`.
     fn table(&mut self, schema: Schema) -> Result<usize>;
 
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()>;
+    /// Returns about how many bytes the row takes, for the limit on output.
+    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize>;
 
     fn finish(&mut self) -> Result<()>;
 }

@@ -51,8 +51,12 @@ impl CommonLayout {
         (read(0, if self.narrow_type { 1 } else { 2 }) as u32, read(4, 4) as i32)
     }
 
+    #[inline]
     pub(crate) fn set_type_id(&self, payload: &mut [u8], id: u32) {
-        self.abi.write(&mut payload[..2 - usize::from(self.narrow_type)], id.into());
+        match self.narrow_type {
+            true => payload[0] = id as u8,
+            false => payload[..2].copy_from_slice(&self.abi.padded(id.into(), 2)[..2]),
+        }
     }
 
     #[inline]

@@ -248,7 +248,7 @@ impl<'t> Scan<'t> {
         let mut source = Scan { threads: self.threads, learns_names: self.learns_names, ..source.clone() };
         source.criteria.attaches_stacks |= self.criteria.attaches_stacks;
         let (source, deriver, criteria) = (source.events(), derivation.start(), self.criteria.clone());
-        Events::derived(Derived { source, deriver, keeps_sources, criteria, streams, losses: Vec::new() })
+        Events::derived(Derived { source, deriver, keeps_sources, criteria, streams, losses: Vec::new(), error: None })
     }
 
     fn recorded_events(&self) -> Events<'t> {

@@ -22,7 +22,7 @@ const READY: usize = 96;
 pub struct Events<'t> {
     lanes: Vec<Lane<'t>>,
     merge: Merge,
-    /// Events that are ready to be lent. Only the first can have extras.
+    /// Events that are ready to be lent. Of those from lanes, only the first can have extras.
     ready: Box<[Event<'t>]>,
     ready_count: usize,
     lent: usize,

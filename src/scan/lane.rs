@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use super::names::NameLearner;
-use super::selection::{Fate, Previous, Selection};
+use super::selection::{Fate, Previous, Selection, class};
 use super::supply::{Supply, Unpacking};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::prefetch::prefetch;
@@ -56,6 +56,8 @@ struct Decoder<'t> {
     /// Whether nothing good has come since the last error, so that another would be about the same place.
     in_damage: bool,
     previous: Previous,
+    /// Whether none of the entries is plain.
+    needs_care: bool,
     /// By entry: whether it is a stack record that belongs to the event before.
     attached: Vec<bool>,
     /// Stack records that were attached, and are yet to be yielded themselves.
@@ -73,6 +75,7 @@ impl<'t> Lane<'t> {
             last_time: 0,
             in_damage: false,
             previous: Previous::default(),
+            needs_care: false,
             attached: Vec::new(),
             held: VecDeque::new(),
         });
@@ -166,6 +169,7 @@ impl<'t> Lane<'t> {
         } else {
             self.at += 1;
         }
+        self.find_plain_end();
     }
 
     pub(super) fn take_held(&mut self) -> Option<Event<'t>> {
@@ -278,28 +282,55 @@ impl<'t> Lane<'t> {
             }
         }
         if let Some(selection) = &context.selection {
-            needs_care |= self.select(selection);
+            self.select(selection);
         }
-        self.plain_end = if needs_care { 0 } else { self.len.saturating_sub(1) };
+        self.decoder.needs_care = needs_care;
+        self.find_plain_end();
     }
 
-    /// Returns whether any stack record is attached.
-    fn select(&mut self, selection: &Selection) -> bool {
-        let (mut kept, mut previous) = (0, self.decoder.previous);
-        self.decoder.attached.clear();
+    fn find_plain_end(&mut self) {
+        let attached = self.decoder.attached.iter().skip(self.at).position(|&is_attached| is_attached);
+        let end = attached.map_or(self.len, |distance| self.at + distance);
+        self.plain_end = if self.decoder.needs_care { 0 } else { end.saturating_sub(1) };
+    }
+
+    #[inline(always)]
+    fn move_entry(&mut self, from: usize, to: usize) {
+        self.entries[to % BATCH] = self.entries[from % BATCH];
+        if let Some(&raw) = self.raw_times.get(from) {
+            self.raw_times[to] = raw;
+        }
+    }
+
+    /// Drops entries by their format alone, without a branch on it. An event stays if a stack record may follow it,
+    /// as the last may. Returns whether any but the last is undecided.
+    #[inline(never)]
+    fn sift(&mut self, selection: &Selection) -> bool {
+        let (common, mut kept, mut skipped, mut classes) = (self.trace.file.catalog.common, 0, false, 0);
         for index in 0..self.len {
+            let class = selection.class(common.type_id(self.entries[index % BATCH].payload(&self.pages)));
+            kept += usize::from(skipped & (class & class::STACK != 0));
+            self.move_entry(index, kept);
+            skipped = class & class::CANDIDATE == 0;
+            (kept, classes) = (kept + usize::from(!skipped), classes | class);
+        }
+        self.len = kept + usize::from(skipped);
+        classes & class::UNDECIDED != 0
+    }
+
+    fn select(&mut self, selection: &Selection) {
+        let decided = if self.sift(selection) { 0 } else { self.len - 1 };
+        let (mut kept, mut previous) = (decided, self.decoder.previous);
+        self.decoder.attached.clear();
+        for index in decided..self.len {
             let fate = selection.judge(&self.view(index), &mut previous);
             if fate == Fate::Attached {
                 self.decoder.attached.resize(kept, false);
                 self.decoder.attached.push(true);
             }
-            self.entries[kept % BATCH] = self.entries[index % BATCH];
-            if let Some(&raw) = self.raw_times.get(index) {
-                self.raw_times[kept] = raw;
-            }
+            self.move_entry(index, kept);
             kept += usize::from(fate != Fate::Dropped);
         }
         (self.len, self.decoder.previous) = (kept, previous);
-        !self.decoder.attached.is_empty()
     }
 }

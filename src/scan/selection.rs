@@ -42,6 +42,10 @@ impl Criteria {
         self.attaches_stacks || !self.included.is_empty() || !self.excluded.is_empty()
     }
 
+    pub(super) fn is_everything(&self) -> bool {
+        self.formats.is_none() && self.pids.is_none() && !self.limits_time() && !self.stacks_follow()
+    }
+
     /// The test on its own, for events that come from no lane.
     pub(super) fn accepts(&self, event: &Event<'_>) -> bool {
         self.formats.as_ref().is_none_or(|keys| keys.binary_search(&event.format().key).is_ok())
@@ -102,6 +106,14 @@ struct Rule {
     stack: Option<StackKind>,
 }
 
+/// A rule as bits, for a first pass that has no branch.
+pub(super) mod class {
+    pub(crate) const CANDIDATE: u8 = 1;
+    pub(crate) const STACK: u8 = 2;
+    /// Its format alone does not decide.
+    pub(crate) const UNDECIDED: u8 = 4;
+}
+
 /// What became of a CPU's last event that was not a stack record.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Previous {
@@ -121,31 +133,42 @@ pub(super) enum Fate {
 /// The criteria, compiled for one trace.
 pub(super) struct Selection {
     criteria: Criteria,
-    /// By format id.
+    /// By format id, and last for any other id.
     rules: Vec<Rule>,
-    rule_for_unknown: Rule,
+    classes: Vec<u8>,
 }
 
 impl Selection {
     /// `None` if everything is wanted as it is.
     pub(super) fn new(criteria: &Criteria, trace: &Trace) -> Option<Selection> {
-        let selects = criteria.formats.is_some() || criteria.pids.is_some() || criteria.limits_time();
-        let rule = |id| criteria.rule(trace.file.catalog.by_id(id));
-        (selects || criteria.stacks_follow()).then(|| Selection {
-            criteria: criteria.clone(),
-            rules: (0..trace.file.catalog.id_count() as u32).map(rule).collect(),
-            rule_for_unknown: rule(u32::MAX),
-        })
+        if criteria.is_everything() {
+            return None;
+        }
+        let looks_at_events = criteria.pids.is_some() || criteria.limits_time();
+        let catalog = &trace.file.catalog;
+        let rules: Vec<_> = (0..=catalog.id_count() as u32).map(|id| criteria.rule(catalog.by_id(id))).collect();
+        let class = |rule: &Rule| match rule.verdict {
+            _ if rule.stack.is_some() => class::CANDIDATE | class::STACK | class::UNDECIDED,
+            Some(false) => 0,
+            Some(true) if !looks_at_events => class::CANDIDATE,
+            _ => class::CANDIDATE | class::UNDECIDED,
+        };
+        Some(Selection { criteria: criteria.clone(), classes: rules.iter().map(class).collect(), rules })
+    }
+
+    #[inline(always)]
+    pub(super) fn class(&self, format_id: u32) -> u8 {
+        self.classes[(format_id as usize).min(self.classes.len() - 1)]
     }
 
     pub(super) fn covers(&self, time: u64) -> bool {
         self.criteria.times.contains(&time)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn judge(&self, event: &Event<'_>, previous: &mut Previous) -> Fate {
         let criteria = &self.criteria;
-        let rule = *self.rules.get(event.format_id() as usize).unwrap_or(&self.rule_for_unknown);
+        let rule = self.rules[(event.format_id() as usize).min(self.rules.len() - 1)];
         let pid = event.pid();
         let is_wanted = || {
             rule.verdict != Some(false)

@@ -55,7 +55,7 @@ impl Pages {
         }
         self.bytes.extend_from_slice(payload);
         let length = self.bytes.len() - start - LAYOUT.header_size();
-        LAYOUT.abi.write(&mut self.bytes[start + 8..start + 16], length as u64);
+        self.bytes[start + 8..start + 16].copy_from_slice(&(length as u64).to_le_bytes());
     }
 
     pub(super) fn into_stream(mut self, buffer: usize, cpu: u32, grain: u64) -> Stream {

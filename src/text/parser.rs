@@ -229,7 +229,8 @@ impl Parser {
     }
 
     fn stream(&mut self, instance: &[u8], cpu: u32) -> Result<(usize, u32)> {
-        let buffer = self.instances.iter().position(|known| known == instance).unwrap_or(self.instances.len());
+        let position = || self.instances.iter().position(|known| known == instance).unwrap_or(self.instances.len());
+        let buffer = if instance.is_empty() { 0 } else { position() };
         if (cpu as usize).max(self.streams.len()).max(256 * buffer) >= self.limits.streams {
             return Err(Error::limit("the number of CPUs and instances", self.limits.streams, "max_streams"));
         }
