@@ -1,4 +1,53 @@
-//! Reads the `trace.dat` files of Linux's trace-cmd.
+//! Reads the `trace.dat` files of Linux's trace-cmd, and text traces: every event in time order, with typed fields
+//! and the kernel's own message.
+//!
+//! ```
+//! use std::collections::HashMap;
+//!
+//! // How long did each task wait for a CPU, at worst?
+//! let trace = tracedat::Trace::open("testdata/sched.dat")?;
+//! let (waking, switch) = (trace.format("sched_waking")?, trace.format("sched_switch")?);
+//! let (mut woken, mut worst) = (HashMap::new(), HashMap::new());
+//! for event in trace.scan().formats([waking, switch]) {
+//!     let event = event?;
+//!     if !event.losses().is_empty() {
+//!         woken.clear();
+//!     }
+//!     if event.format() == waking {
+//!         woken.insert(event.int("pid")?, event.timestamp());
+//!     } else if let Some(since) = woken.remove(&event.int("next_pid")?) {
+//!         let longest = worst.entry(event.text("next_comm")?.into_owned()).or_insert(0);
+//!         *longest = event.timestamp().saturating_sub(since).max(*longest);
+//!     }
+//! }
+//! assert!(worst["Web Content"] > 0);
+//! # Ok::<(), tracedat::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Open a file, a stream or a damaged file | [`Trace`], [`OpenOptions`], [`Limits`] |
+//! | Read events and their fields | [`Events`], [`Event`], [`Format`], [`Field`] |
+//! | Read less, in parallel, or from several files | [`Scan`], [`Filter`] |
+//! | Print events | [`Event::message`], [`Report`], [`printable`] |
+//! | Run closures by event, with call chains | [`Handlers`], [`Frame`] |
+//! | Pair a start with an end | [`Join`], [`Synthetic`], [`Distribution`] |
+//! | See where time went | [`Timeline`], [`InterruptTimes`] |
+//! | Write JSON Lines, CSV, Parquet, SQLite or ftrace text | `Export` |
+//!
+//! # Features
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `zstd` (default) | Files compressed with zstd, as trace-cmd 3 writes them. It needs a C compiler |
+//! | `ruzstd` | The same in pure Rust, and slower |
+//! | `regex` | Regular expressions in filters |
+//! | `export`, `parquet`, `sqlite` | `Export`, and those two formats |
+//! | `cli`, `full` | The command line; with all that it can do |
+//!
+//! The package's `docs/` folder has a guide by task, the export schemas, and the limits.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod analysis;
 mod base;
@@ -38,3 +87,10 @@ pub use render::{Message, NameTable, RenderStatus};
 pub use report::Report;
 pub use scan::{CpuSpan, CpuSurvey, DamageLog, Events, Scan, Survey};
 pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
+
+/// Runs the manual's Rust as tests.
+#[cfg(all(doctest, feature = "full"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/limits.md")]
+struct Manual;

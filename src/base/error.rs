@@ -48,6 +48,9 @@ struct Details {
     io: Option<Arc<io::Error>>,
 }
 
+// An `io::Error` is not, but this one is never changed. It makes a `Trace` fit for `catch_unwind`.
+impl std::panic::RefUnwindSafe for Details {}
+
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {

@@ -5,4 +5,5 @@ pub(crate) mod error;
 pub(crate) mod int_map;
 pub(crate) mod limits;
 pub(crate) mod prefetch;
+pub(crate) mod shared;
 pub(crate) mod strings;

@@ -3,19 +3,25 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+/// Searches a word at a time, inline: most strings are too short to pay for a call.
+#[inline]
+pub(crate) fn position(bytes: &[u8], wanted: u8) -> Option<usize> {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
+        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if zeros != 0 {
+            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    rest.iter().position(|&byte| byte == wanted).map(|at| words.len() * 8 + at)
+}
+
 /// The bytes before the first NUL, or all of them.
 #[inline]
 pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
-    let (words, _) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
-        if zeros != 0 {
-            return &bytes[..index * 8 + zeros.trailing_zeros() as usize / 8];
-        }
-    }
-    let checked = words.len() * 8;
-    bytes[checked..].iter().position(|&byte| byte == 0).map_or(bytes, |at| &bytes[..checked + at])
+    position(bytes, 0).map_or(bytes, |end| &bytes[..end])
 }
 
 pub(crate) fn lossy(bytes: &[u8]) -> String {
@@ -23,13 +29,24 @@ pub(crate) fn lossy(bytes: &[u8]) -> String {
 }
 
 pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split(|&byte| byte == b'\n')
+    let mut rest = Some(bytes);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = position(text, b'\n');
+        rest = end.map(|end| &text[end + 1..]);
+        Some(&text[..end.unwrap_or(text.len())])
+    })
 }
 
 #[inline]
 pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let first = *needle.first()?;
-    (0..haystack.len()).find(|&at| haystack[at] == first && haystack[at..].starts_with(needle))
+    let ((&first, others), mut at) = (needle.split_first()?, 0);
+    loop {
+        at += position(&haystack[at..], first)? + 1;
+        if others.is_empty() || haystack[at..].starts_with(others) {
+            return Some(at - 1);
+        }
+    }
 }
 
 #[inline]

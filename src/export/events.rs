@@ -46,7 +46,8 @@ struct Tables<'s, 't> {
     by_format: IntMap<u64, (usize, Vec<&'t Field>)>,
     by_schema: HashMap<Schema, usize>,
     tasks: IntMap<(i32, i32), Vec<u8>>,
-    last_task: Option<(i32, i32)>,
+    /// Some that `tasks` has, by the low bits of their pid.
+    noted_tasks: [Option<(i32, i32)>; 256],
 }
 
 pub(super) fn write(
@@ -61,7 +62,7 @@ pub(super) fn write(
     let side_tables =
         if has_side_tables { Some([sink.table(chain_schema())?, sink.table(loss_schema())?]) } else { None };
     let (by_format, by_schema, tasks) = Default::default();
-    let mut tables = Tables { scan, sink, style, side_tables, by_format, by_schema, tasks, last_task: None };
+    let mut tables = Tables { scan, sink, style, side_tables, by_format, by_schema, tasks, noted_tasks: [None; 256] };
     if !has_side_tables && let Some(only) = sole_kind(scan)? {
         tables.table_for(only)?;
     }
@@ -228,8 +229,9 @@ impl<'t> Tables<'_, 't> {
 
         let Some([chains, _]) = self.side_tables else { return Ok(cost) };
         // A name from the file's table never changes.
-        if let Some(name) = name.filter(|_| event.extras.is_some() || self.last_task != Some((file, event.pid()))) {
-            self.last_task = Some((file, event.pid()));
+        let (task, noted) = (Some((file, event.pid())), &mut self.noted_tasks[usize::from(event.pid() as u8)]);
+        if let Some(name) = name.filter(|_| event.extras.is_some() || *noted != task) {
+            *noted = task;
             let known = self.tasks.entry((file, event.pid())).or_default();
             if known != name {
                 name.clone_into(known);

@@ -1,4 +1,4 @@
-//! Export to the tools that people analyse with. The schemas are in the guide's page on export.
+//! Export to the tools that people analyse with. The schemas are in `docs/export.md`.
 
 mod csv;
 mod destination;

@@ -92,7 +92,7 @@ impl Sink for Database {
         let number = self.tables.len();
         if number == MOST_TABLES {
             return Err(Error::new(
-                crate::ErrorKind::Limit,
+                crate::base::error::ErrorKind::Limit,
                 format!("a database takes at most {MOST_TABLES} kinds of event"),
             ));
         }

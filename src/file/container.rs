@@ -181,7 +181,7 @@ impl Draft<'_> {
                 return Err(Error::limit("the number of formats", self.limits.formats, "max_formats").at(at));
             }
             let text = reader.blob(8, self.limits.section_size, "an event format")?;
-            match Format::lazy(system.clone(), text.into(), self.abi) {
+            match Format::lazy(system.clone(), reader.keep(text), self.abi) {
                 Ok(format) => self.formats.push(format),
                 Err(error) => self.damage.push(error.at(at)),
             }

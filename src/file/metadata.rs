@@ -172,7 +172,7 @@ impl Metadata {
 
     fn interpret(&mut self, id: u16, bytes: &[u8], abi: Abi) -> Option<()> {
         let text = lossy(until_nul(bytes));
-        let source = Source::Memory(bytes.to_vec());
+        let source = Source::memory(bytes.to_vec());
         let mut reader = Reader::new(&source, abi, 0);
         match id {
             id::DATE | id::OFFSET => {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::source::Source;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::shared::SharedBytes;
 use crate::base::strings::lossy;
 
 const LONGEST_NAME: usize = 512;
@@ -71,6 +72,16 @@ impl<'a> Reader<'a> {
             return Err(Error::limit(what, limit, "max_section_size").at(self.at));
         }
         self.bytes(size, what)
+    }
+
+    /// Keeps `bytes`, which were the last to be read. If they are in memory, that takes no copy.
+    pub(super) fn keep(&self, bytes: Cow<'_, [u8]>) -> SharedBytes {
+        match self.source {
+            Source::Memory(whole) => {
+                SharedBytes { whole: whole.clone(), range: self.at as usize - bytes.len()..self.at as usize }
+            }
+            _ => bytes.into_owned().into(),
+        }
     }
 
     pub(super) fn name(&mut self, what: &str) -> Result<String> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use memmap2::Mmap;
 
@@ -11,11 +11,15 @@ use crate::base::error::{Error, ErrorKind, Result};
 
 pub(crate) enum Source {
     Mapped(Mmap),
-    Memory(Vec<u8>),
+    Memory(Arc<Vec<u8>>),
     Unmapped { file: Mutex<File>, length: u64 },
 }
 
 impl Source {
+    pub(crate) fn memory(bytes: Vec<u8>) -> Source {
+        Source::Memory(bytes.into())
+    }
+
     pub(crate) fn unmapped(file: File) -> Result<Source> {
         Ok(Source::Unmapped { length: file.metadata()?.len(), file: Mutex::new(file) })
     }

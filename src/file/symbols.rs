@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use crate::base::strings::{lines, parse_digits};
+use crate::base::strings::{lines, position};
 
 /// No function or variable is this large; such a gap lies between the kernel and its modules.
 const LARGEST_SYMBOL: u64 = 32 << 20;
@@ -56,13 +56,20 @@ impl<'t> Symbol<'t> {
     }
 }
 
+/// Without a branch on each digit, which a table of addresses would often mispredict.
+fn parse_address(digits: &[u8]) -> Option<u64> {
+    let is_hex = digits.iter().fold(true, |is_hex, digit| is_hex & digit.is_ascii_hexdigit());
+    let address = digits.iter().fold(0, |address, &digit| address << 4 | u64::from((digit & 15) + 9 * (digit >> 6)));
+    (is_hex && (1..=16).contains(&digits.len())).then_some(address)
+}
+
 impl Symbols {
     /// Also returns the number of the first malformed line.
     pub(super) fn parse(text: Vec<u8>) -> (Symbols, Option<usize>) {
         let (mut entries, mut malformed, mut start) = (Vec::new(), None, 0);
         for (index, line) in lines(&text[..text.len().min(u32::MAX as usize)]).enumerate() {
-            let digits = line.iter().position(|&byte| byte == b' ').unwrap_or(line.len());
-            match (parse_digits(&line[..digits], 16), &line[digits..]) {
+            let digits = position(line, b' ').unwrap_or(line.len());
+            match (parse_address(&line[..digits]), &line[digits..]) {
                 (Some(0), _) | (Some(_), [b' ', b'A' | b'a', b' ', ..] | [b' ', _, b' ', b'$', ..]) => {}
                 (Some(address), [b' ', _, b' ', _, ..]) if line.len() < 1024 => {
                     entries.push((address, (start + digits + 3) as u32..(start + line.len()) as u32));

@@ -41,7 +41,7 @@ impl Section {
         if size > 0 {
             Unpacker::default().unpack(codec, &packed, size, &mut plain).map_err(|error| error.at(self.offset))?;
         }
-        let plain = Source::Memory(plain);
+        let plain = Source::memory(plain);
         read(&mut Reader::new(&plain, self.abi, 0).limited(size as u64)).map_err(|error| error.moved_to(self.offset))
     }
 }
@@ -75,14 +75,17 @@ impl<T: Default> Table<T> {
 
     fn load(&self, limits: &Limits) -> (T, Option<Error>) {
         let Some(section) = &self.section else { return (T::default(), None) };
-        let text = section.read(limits, |reader| match self.count_size {
-            0 if reader.remaining() > limits.section_size as u64 => {
-                Err(Error::limit("its size", limits.section_size, "max_section_size"))
-            }
-            0 => Ok(reader.bytes(reader.remaining(), "the table")?.into_owned()),
-            size => Ok(reader.blob(size, limits.section_size, "the table")?.into_owned()),
+        let text = section.read(limits, |reader| {
+            let bytes = match self.count_size {
+                0 if reader.remaining() > limits.section_size as u64 => {
+                    return Err(Error::limit("its size", limits.section_size, "max_section_size"));
+                }
+                0 => reader.bytes(reader.remaining(), "the table")?,
+                size => reader.blob(size, limits.section_size, "the table")?,
+            };
+            Ok(reader.keep(bytes))
         });
-        let (contents, damage) = match text.map(self.parse) {
+        let (contents, damage) = match text.map(|text| (self.parse)(text.into_vec())) {
             Ok((contents, line)) => (contents, line.map(|line| Error::damaged(format!("line {line} is malformed")))),
             Err(error) => (T::default(), Some(error)),
         };

@@ -46,7 +46,7 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>) -> Result<()> 
         if option.id != id::BUFFER {
             continue;
         }
-        let payload = Source::Memory(option.bytes.clone());
+        let payload = Source::memory(option.bytes.clone());
         let mut payload = Reader::new(&payload, draft.abi, 0);
         let (Ok(offset), Ok(name)) = (payload.u64(""), payload.name("")) else {
             draft.missing_data.push(Error::damaged("an instance's option is malformed").at(option.offset));

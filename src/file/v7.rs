@@ -37,7 +37,7 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>, salvage: bool)
     for index in 0..draft.metadata.options.len() {
         let option = &draft.metadata.options[index];
         if matches!(option.id, id::BUFFER | id::BUFFER_TEXT) {
-            let (kind, at, payload) = (option.id, option.offset, Source::Memory(option.bytes.clone()));
+            let (kind, at, payload) = (option.id, option.offset, Source::memory(option.bytes.clone()));
             let mut payload = Reader::new(&payload, draft.abi, 0).limited(payload.len());
             match read_buffer(draft, kind, &mut payload, &mut claimed) {
                 Ok(()) => draft.metadata.options[index].understood = true,

@@ -7,6 +7,7 @@ use super::declaration::parse_field;
 use super::field::{Field, FieldKind};
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::shared::SharedBytes;
 use crate::base::strings::{lines, lossy, parse_digits, split_once, suggestion};
 
 /// Far above the kernel's own limit of 128 arguments for a probe.
@@ -22,7 +23,7 @@ pub struct Format {
     id: u32,
     system: Arc<str>,
     name: Arc<str>,
-    text: Box<[u8]>,
+    text: SharedBytes,
     body: OnceLock<Body>,
     /// The renderer's compiled form, whose type this layer does not know.
     pub(crate) compiled: OnceLock<Box<dyn Any + Send + Sync + std::panic::RefUnwindSafe + std::panic::UnwindSafe>>,
@@ -50,12 +51,12 @@ impl Format {
     /// # Ok::<(), tracedat::Error>(())
     /// ```
     pub fn parse(system: &str, text: impl AsRef<[u8]>, abi: Abi) -> Result<Format> {
-        let format = Format::lazy(system.into(), text.as_ref().into(), abi)?;
+        let format = Format::lazy(system.into(), text.as_ref().to_vec().into(), abi)?;
         format.problem().cloned().map_or(Ok(format), Err)
     }
 
     /// Reads only the name and the id.
-    pub(crate) fn lazy(system: Arc<str>, text: Box<[u8]>, abi: Abi) -> Result<Format> {
+    pub(crate) fn lazy(system: Arc<str>, text: SharedBytes, abi: Abi) -> Result<Format> {
         let header = |key: &[u8]| {
             let mut head = lines(&text).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).take(2);
             head.find_map(|line| line.strip_prefix(key)).map(<[u8]>::trim_ascii)
@@ -69,10 +70,10 @@ impl Format {
 
     /// Stands in for the formats that a file lacks.
     pub(super) fn unknown(abi: Abi) -> Format {
-        Format::new("unknown".into(), "unknown".into(), Format::UNKNOWN_ID, Box::default(), abi)
+        Format::new("unknown".into(), "unknown".into(), Format::UNKNOWN_ID, SharedBytes::default(), abi)
     }
 
-    fn new(system: Arc<str>, name: Arc<str>, id: u32, text: Box<[u8]>, abi: Abi) -> Format {
+    fn new(system: Arc<str>, name: Arc<str>, id: u32, text: SharedBytes, abi: Abi) -> Format {
         static KEYS: AtomicU64 = AtomicU64::new(0);
         let key = KEYS.fetch_add(1, Ordering::Relaxed);
         Format { key, abi, id, system, name, text, body: OnceLock::new(), compiled: OnceLock::new() }

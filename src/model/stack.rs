@@ -1,7 +1,8 @@
 //! Stack records, and the call chains made of them.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
+use std::panic::RefUnwindSafe;
 
 use super::event::Event;
 use super::trace::Trace;
@@ -80,20 +81,21 @@ impl<'a> Callers<'a> {
 /// The kernel and user stacks of one event. Equal chains compare and hash alike, so they can be counted in a map.
 #[derive(Clone)]
 pub struct CallChain<'t> {
-    trace: &'t Trace,
+    /// As a `&Trace`, its lazy tables would make clippy warn of a mutable key in callers' maps.
+    trace: &'t (dyn Borrow<Trace> + Sync + RefUnwindSafe),
     frames: StoredFrames,
 }
 
 impl CallChain<'_> {
     /// The frames, innermost first: the kernel's, then the program's.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
-        self.frames.borrowed().frames(self.trace)
+        self.frames.borrowed().frames(self.trace.borrow())
     }
 }
 
 impl PartialEq for CallChain<'_> {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.trace, other.trace) && self.frames == other.frames
+        std::ptr::addr_eq(self.trace, other.trace) && self.frames == other.frames
     }
 }
 

@@ -90,7 +90,7 @@ impl OpenOptions {
 
     /// Opens a trace that is in memory.
     pub fn open_bytes(&self, bytes: impl Into<Vec<u8>>) -> Result<Trace> {
-        self.open_source(Source::Memory(bytes.into()), None)
+        self.open_source(Source::memory(bytes.into()), None)
     }
 
     /// Opens a stream such as standard input, which errors and reports will call `name`. It is first copied to a
@@ -146,9 +146,9 @@ impl OpenOptions {
 
 fn packing_damage(name: &str, error: &io::Error, unpacked: u64) -> Error {
     let kind = if error.kind() == io::ErrorKind::UnexpectedEof {
-        crate::ErrorKind::Truncated
+        crate::base::error::ErrorKind::Truncated
     } else {
-        crate::ErrorKind::Damaged
+        crate::base::error::ErrorKind::Damaged
     };
     Error::new(kind, format!("the {name} stream breaks off after {unpacked} unpacked bytes: {error}"))
 }

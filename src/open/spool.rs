@@ -22,7 +22,7 @@ pub(super) fn copy(mut stream: impl Read, mut budget: Option<&mut Budget>) -> Re
         }
         let is_last = ending.is_some() || bytes.len() < LARGEST_IN_MEMORY;
         let mut spooled = match file.take() {
-            None if is_last => return Ok((Source::Memory(bytes), ending)),
+            None if is_last => return Ok((Source::memory(bytes), ending)),
             None => nameless_file(&directory).map_err(failed)?,
             Some(file) => file,
         };

@@ -11,6 +11,16 @@ pub(crate) fn push_start<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N], len
     out.truncate(end);
 }
 
+/// Appends the first `length` of `bytes`.
+#[inline(always)]
+pub(crate) fn push_text(out: &mut Vec<u8>, bytes: &[u8], length: usize) {
+    match (bytes.first_chunk::<16>(), bytes.first_chunk::<8>()) {
+        (Some(start), _) if length <= 16 => push_start(out, start, length),
+        (_, Some(start)) if length <= 8 => push_start(out, start, length),
+        _ => out.extend_from_slice(&bytes[..length]),
+    }
+}
+
 #[inline(always)]
 pub(crate) fn push_spaces(out: &mut Vec<u8>, count: usize) {
     if count <= 32 { push_start(out, &[b' '; 32], count) } else { out.resize(out.len() + count, b' ') }

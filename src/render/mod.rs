@@ -16,7 +16,9 @@ mod program;
 
 pub(crate) use builtin::write_arguments;
 pub(crate) use constants::SOFTIRQS;
+pub(crate) use message::Renderer;
+#[cfg(feature = "export")]
+pub(crate) use message::write_value;
 pub use message::{Message, RenderStatus};
-pub(crate) use message::{Renderer, write_value};
 pub use names::NameTable;
 pub(crate) use pointers::write_symbol;

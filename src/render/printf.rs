@@ -100,6 +100,12 @@ impl Spec {
         self == Spec { size: self.size, conversion: self.conversion, ..Spec::default() }
     }
 
+    /// How many digits a number that is not negative gets at least, if nothing else is added to them.
+    pub(super) fn least_digits(self) -> Option<usize> {
+        let is_plain = Spec { zeros: false, width: None, ..self }.is_bare() && (self.zeros || self.width.is_none());
+        Some(self.width.unwrap_or(1)).filter(|&digits| is_plain && digits <= 8)
+    }
+
     pub(super) fn set_width(&mut self, argument: u64) {
         self.left |= (argument as i32) < 0;
         self.width = Some(i64::from(argument as i32).abs().min(WIDEST) as usize);

@@ -1,7 +1,7 @@
 //! A compiled print fmt: literal text and conversions, in order.
 
 use super::c::{Compiler, Expr, Kind, Typed, parse_arguments};
-use super::digits::{Snippet, push_decimal, push_signed, push_start};
+use super::digits::{Snippet, push_decimal, push_signed, push_text};
 use super::message::{LONGEST_MESSAGE, write_field};
 use super::names::NameTable;
 use super::node::{Link, Node, Record};
@@ -9,7 +9,7 @@ use super::pointers::{self, Needs};
 use super::printf::{Part, Spec, parts};
 use crate::base::strings::{lossy, until_nul};
 use crate::format::ctype::IntType;
-use crate::format::{Field, Format, Storage};
+use crate::format::{Field, Format, Storage, located};
 use crate::model::Trace;
 
 /// The most work for one event, counted in nodes.
@@ -36,10 +36,17 @@ struct Piece {
 }
 
 enum Action {
+    /// `%d` of a little-endian `int` at `offset`, padded with zeros to `digits`: most arguments are this.
+    Word {
+        offset: usize,
+        digits: usize,
+    },
     /// `%d` or `%u` with no flags.
     Decimal(IntType),
     /// `%s` of a fixed array at this offset, with no flags.
     InlineText(usize),
+    /// `%s` of a `__data_loc` field at this offset, with no flags.
+    LocatedText(usize),
     Int,
     Text,
     Address(Box<[u8]>),
@@ -76,7 +83,7 @@ impl Program {
             };
             let (width, precision) = (argument(spec.takes_width)?, argument(spec.takes_precision)?);
             let value = argument(true)?.ok_or("it has more conversions than arguments")?;
-            let (action, mut value) = choose_action(spec, extension, &value, &mut compiler);
+            let (mut action, mut value) = choose_action(spec, extension, &value, &mut compiler);
             if is_probe
                 && spec.conversion == b's'
                 && literal.ends_with(b"\"")
@@ -85,6 +92,7 @@ impl Program {
             {
                 *after = &after[1..];
                 literal.pop();
+                action = Action::Text;
                 value = compiler.combine(Node::Quoted(value.node.clone()), Kind::Text, &[&value]);
             }
             let mut fields: Vec<Field> = Vec::new();
@@ -150,7 +158,18 @@ fn choose_action(spec: Spec, extension: &[u8], value: &Typed, compiler: &mut Com
         (b's', Node::Bytes(field)) if field.storage == Storage::Fixed && spec.is_bare() => {
             (Action::InlineText(field.offset()), value.clone())
         }
+        (b's', Node::Bytes(field)) if field.storage == Storage::DataLoc && spec.is_bare() => {
+            (Action::LocatedText(field.offset()), value.clone())
+        }
         (b's', _) => (Action::Text, compiler.text(value)),
+        (b'd' | b'i', Node::Field(field))
+            if field.storage == Storage::Fixed
+                && (field.size(), spec.size) == (4, 4)
+                && !field.abi.is_big_endian()
+                && spec.least_digits().is_some() =>
+        {
+            (Action::Word { offset: field.offset(), digits: spec.least_digits().unwrap_or(1) }, value.clone())
+        }
         (b'p', _) => match pointers::needs(extension) {
             Needs::Address => (Action::Address(extension.into()), compiler.as_address(value)),
             Needs::Bytes => (Action::Pointee(extension.into()), compiler.in_record(value)),
@@ -171,12 +190,20 @@ impl Piece {
                 value if int.signed => push_signed(out, value as i64),
                 value => push_decimal(out, value, 1),
             },
+            Action::Word { offset, digits } => {
+                match u32::try_from(i32::from_le_bytes(*record.payload.get(offset..)?.first_chunk()?)) {
+                    Ok(value) => push_decimal(out, value.into(), digits),
+                    Err(_) => self.write_generally(record, trace, out)?,
+                }
+            }
             Action::InlineText(offset) => {
                 let bytes = record.payload.get(offset..)?;
-                match (until_nul(bytes), bytes.first_chunk::<16>()) {
-                    (text, Some(start)) if text.len() <= 16 => push_start(out, start, text.len()),
-                    (text, _) => out.extend_from_slice(text),
-                }
+                push_text(out, bytes, until_nul(bytes).len());
+            }
+            Action::LocatedText(offset) => {
+                let descriptor = record.abi.read(record.payload, offset, 4)?;
+                let length = until_nul(located(record.payload, descriptor, 0)?).len();
+                push_text(out, record.payload.get(usize::from(descriptor as u16)..).unwrap_or_default(), length);
             }
             _ => self.write_generally(record, trace, out)?,
         }
@@ -193,8 +220,8 @@ impl Piece {
             spec.set_precision(precision.int(record)?);
         }
         match &self.action {
-            Action::Int | Action::Decimal(_) => spec.write_int(self.value.int(record)?, out),
-            Action::Text | Action::InlineText(_) => {
+            Action::Int | Action::Decimal(_) | Action::Word { .. } => spec.write_int(self.value.int(record)?, out),
+            Action::Text | Action::InlineText(_) | Action::LocatedText(_) => {
                 self.value.text(record, trace, out)?;
                 spec.finish_text(start, out);
             }

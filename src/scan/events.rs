@@ -1,8 +1,9 @@
+use std::borrow::Cow;
 use std::fmt;
 
 use super::damage::DamageLog;
 use super::derived::Derived;
-use super::lane::{Context, Lane};
+use super::lane::{Context, FIXED_COPY, Lane};
 use super::merge::Merge;
 use super::supply::Unpacking;
 use crate::base::error::{Error, Result};
@@ -195,10 +196,16 @@ impl<'t> Iterator for Events<'t> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Result<Event<'t>>> {
-        match self.next_ref() {
-            Ok(event) => Some(Ok(event?.clone())),
-            Err(error) => Some(Err(error)),
+        if let Err(error) = self.next_ref().transpose()? {
+            return Some(Err(error));
         }
+        let slot = self.ready.get_mut(self.lent - 1)?;
+        let payload = match &mut slot.payload {
+            Cow::Borrowed(bytes) => Cow::Borrowed(*bytes),
+            // The slot gives its buffer away and gets a new one, which saves a copy.
+            Cow::Owned(buffer) => Cow::Owned(std::mem::replace(buffer, Vec::with_capacity(FIXED_COPY))),
+        };
+        Some(Ok(Event { payload, extras: slot.extras.take(), ..*slot }))
     }
 }
 

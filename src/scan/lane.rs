@@ -13,7 +13,7 @@ use crate::file::blocks::Block;
 use crate::model::{Event, Loss, Trace};
 use crate::ring::{BATCH, Entry, Page};
 
-const FIXED_COPY: usize = 64;
+pub(super) const FIXED_COPY: usize = 64;
 
 /// What the lanes of one trace share.
 pub(super) struct Context<'t> {

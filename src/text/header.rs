@@ -5,7 +5,7 @@
 //! perf script TASK [PID/]TID [CPU] TIME: ...
 //! ```
 
-use crate::base::strings::{parse_digits, split_once};
+use crate::base::strings::{parse_digits, position, split_once};
 use crate::file::clock::parse_seconds;
 use crate::model::EventFlags;
 
@@ -37,8 +37,9 @@ fn split_last_digits(text: &[u8]) -> (&[u8], &[u8]) {
 impl<'l> Header<'l> {
     /// A name may hold anything, so the line is read outward from each `[` until all fits.
     pub(super) fn parse(line: &'l [u8]) -> Option<Header<'l>> {
-        let brackets = line.iter().take(400).enumerate().filter(|(_, byte)| **byte == b'[');
-        let mut candidates = brackets.filter_map(|(at, _)| Header::around(&line[..at], &line[at + 1..]));
+        let bracket_from = |start: usize| Some(start + position(line[..line.len().min(400)].get(start..)?, b'[')?);
+        let brackets = std::iter::successors(bracket_from(0), |at| bracket_from(at + 1));
+        let mut candidates = brackets.filter_map(|at| Header::around(&line[..at], &line[at + 1..]));
         let first = candidates.next()?;
         // A whole header that fits the task's column is a task's name.
         Some(if line.len() - first.rest.len() <= TASK_WIDTH + 1 { candidates.next().unwrap_or(first) } else { first })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::strings::{find, parse_digits, parse_integer};
+use crate::base::strings::{find, parse_digits, parse_integer, position};
 use crate::render::SOFTIRQS;
 
 pub(super) struct Known {
@@ -253,7 +253,7 @@ impl Known {
         found: &mut [Found],
         attempts: &mut u32,
     ) -> Option<()> {
-        let literal_of = |spelling: &[u8]| spelling.iter().position(|&byte| byte == b'{').unwrap_or(spelling.len());
+        let literal_of = |spelling: &[u8]| position(spelling, b'{').unwrap_or(spelling.len());
         loop {
             let (literal, hole) = spelling.split_at(literal_of(spelling));
             at += message[at..].starts_with(literal).then_some(literal.len())?;

@@ -60,7 +60,7 @@ impl Pages {
 
     pub(super) fn into_stream(mut self, buffer: usize, cpu: u32, grain: u64) -> Stream {
         self.bytes.shrink_to_fit();
-        let stream = Stream::new(buffer, cpu, Arc::new(Source::Memory(self.bytes)), LAYOUT);
+        let stream = Stream::new(buffer, cpu, Arc::new(Source::memory(self.bytes)), LAYOUT);
         Stream { grain, steps_back: self.steps_back, page_starts: self.starts, ..stream }
     }
 }

@@ -1,7 +1,6 @@
 //! Export. `.ci/read-back.py` reads every format with its real clients too.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tracedat::{Export, ExportFormat, Trace};
@@ -17,11 +16,6 @@ fn text(export: Export<'_>) -> String {
 
 fn objects(export: Export<'_>) -> Vec<Value> {
     text(export).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
 }
 
 fn awkward() -> File {

@@ -14,7 +14,8 @@ fn they_select_the_lines_that_the_kernels_text_has() {
     let (trace, text) = (recorded("sched"), lossy(&gunzip("sched.kernel.txt.gz")));
     let switch = |line: &str| line.contains(" sched_switch: ");
     let idles = |line: &str| line.contains(" next_pid=0 ");
-    let cases: [(&str, &dyn Fn(&str) -> bool); 9] = [
+    type Question<'a> = &'a dyn Fn(&str) -> bool;
+    let cases: [(&str, Question<'_>); 9] = [
         ("sched_switch", &switch),
         (r#"sched_switch: next_pid == 0 && prev_comm ~ "hack*""#, &|l| idles(l) && l.contains("prev_comm=hack")),
         ("sched/sched_switch: prev_state & 2", &|l| l.contains(" prev_state=D ")),

@@ -8,7 +8,12 @@ use crate::support::*;
 fn each_event_reaches_its_handlers_between_start_and_end() {
     let (trace, text) = (recorded("sched"), lossy(&gunzip("sched.kernel.txt.gz")));
     let mut calls = Vec::new();
-    let note = |call| move |calls: &mut Vec<_>| Ok(calls.push(call));
+    let note = |call| {
+        move |calls: &mut Vec<_>| {
+            calls.push(call);
+            Ok(())
+        }
+    };
     Handlers::<Vec<&str>>::new()
         .on_start(note("start"))
         .on("sched/sched_switch", |calls, _| note("switch")(calls))
@@ -48,7 +53,12 @@ fn a_handler_can_stop_the_run_or_fail_with_its_own_error() {
             state.0 += 1;
             if state.0 == 3 { third() } else { Ok(Flow::Continue) }
         });
-        let result = handlers.on_end(|state| Ok(state.1 = true)).run(&trace, &mut state);
+        let result = handlers
+            .on_end(|state| {
+                state.1 = true;
+                Ok(())
+            })
+            .run(&trace, &mut state);
         (result, state)
     };
     assert_eq!(run("sched", || Ok(Flow::Stop)), (Ok(()), (3, true)));
@@ -59,7 +69,13 @@ fn a_handler_can_stop_the_run_or_fail_with_its_own_error() {
 #[test]
 fn losses_are_handled_even_if_no_event_is() {
     let mut lost = 0;
-    Handlers::<usize>::new().on_loss(|lost, _| Ok(*lost += 1)).run(&recorded("lost"), &mut lost).unwrap();
+    Handlers::<usize>::new()
+        .on_loss(|lost, _| {
+            *lost += 1;
+            Ok(())
+        })
+        .run(&recorded("lost"), &mut lost)
+        .unwrap();
     assert_eq!(lost, lossy(&gunzip("lost.report.txt.gz")).matches("DROPPED").count());
 }
 

@@ -4,6 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use tracedat::{CallChain, DamageLog, Error, Event, Events, Field, Format, Scan, Trace};
+use tracedat::{Filter, InterruptTimes, Limits, OpenOptions, Report, Span, Synthetic, Timeline};
 
 use crate::support::*;
 use crate::writer::{Codec, PLAIN, Shape};
@@ -45,12 +46,15 @@ pub fn measure(job: impl FnOnce()) -> (usize, isize) {
 #[test]
 fn types_cross_threads_and_errors_are_one_word() {
     fn shared<T: Send + Sync>() {}
+    fn unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
     fn sent<T: Send>() {}
     fn shorten<'short>(event: Event<'static>) -> Event<'short> {
         event
     }
     shared::<(Trace, Error, Event<'_>, Format, Field, Scan<'_>, CallChain<'_>, DamageLog)>();
+    shared::<(Filter, Synthetic<'_>, Timeline<'_>, Span<'_>, InterruptTimes, Report, Limits, OpenOptions)>();
     sent::<Events<'_>>();
+    unwind_safe::<(&Trace, Event<'_>, Error)>();
     assert_eq!((size_of::<Error>(), size_of::<tracedat::Result<()>>()), (size_of::<usize>(), size_of::<usize>()));
     let trace: &'static Trace = Box::leak(Box::new(recorded("sched")));
     let kept: Vec<_> = trace.events().map(|event| shorten(event.unwrap())).collect();
@@ -82,5 +86,25 @@ fn lending_and_rendering_cost_the_same_heap_for_any_number_of_events() {
             })
         };
         assert_eq!(heap_for(2540 * 2), heap_for(2540 * 20), "{codec:?}");
+    }
+}
+
+#[test]
+fn modules_import_only_from_those_before_them_in_the_architecture() {
+    let page = std::fs::read_to_string(path("../docs/architecture.md")).unwrap();
+    let rows = page.split("## ").next().unwrap().lines();
+    let layers: Vec<_> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(layers.len() + ["bin", "lib.rs"].len(), std::fs::read_dir(path("../src")).unwrap().count());
+    for (rank, layer) in layers.iter().enumerate() {
+        for file in files_below(&path(&format!("../src/{layer}"))) {
+            let source = std::fs::read_to_string(&file).unwrap();
+            let code = source.lines().filter(|line| !line.trim_start().starts_with("//"));
+            for import in code.flat_map(|line| line.split("crate::").skip(1)) {
+                assert!(
+                    layers[..=rank].iter().any(|lower| import.starts_with(&format!("{lower}::"))),
+                    "{file:?}: {import}"
+                );
+            }
+        }
     }
 }

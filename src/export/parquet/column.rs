@@ -1,18 +1,20 @@
 //! The values of one column, until they become part of a row group.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parquet::basic::{ConvertedType, Repetition, Type as Physical};
-use parquet::column::writer::ColumnWriter;
-use parquet::data_type::ByteArray;
+use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
+use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
 use parquet::schema::types::Type;
 
 use crate::export::table::{Cell, ColumnType, recoverable};
 use crate::format::Value;
+use crate::render::digits::push_start;
 
 pub(super) struct Column {
-    pub(super) is_list: bool,
+    kind: ColumnType,
     /// Integers, the bits of reals, or where each string ends in `bytes`.
     numbers: Vec<i64>,
     bytes: Vec<u8>,
@@ -23,10 +25,27 @@ pub(super) struct Column {
     repetitions: Vec<i16>,
 }
 
+/// Most strings are a task's name, which two overlapping words copy faster than a call.
+#[inline(always)]
+fn push_short(out: &mut Vec<u8>, bytes: &[u8]) {
+    match (bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
+        (Some(first), Some(last)) if bytes.len() <= 16 => {
+            push_start(out, first, bytes.len() - 8);
+            out.extend_from_slice(last);
+        }
+        _ if bytes.is_empty() => {}
+        _ => out.extend_from_slice(bytes),
+    }
+}
+
 impl Column {
-    pub(super) fn new(is_list: bool) -> Column {
+    pub(super) fn new(kind: ColumnType) -> Column {
         let (bytes, definitions, repetitions) = Default::default();
-        Column { is_list, numbers: Vec::new(), bytes, definitions, nulls: 0, repetitions }
+        Column { kind, numbers: Vec::new(), bytes, definitions, nulls: 0, repetitions }
+    }
+
+    pub(super) fn take(&mut self) -> Column {
+        std::mem::replace(self, Column::new(self.kind))
     }
 
     /// Returns the bytes that it takes.
@@ -35,29 +54,20 @@ impl Column {
         let (number, size) = match *value {
             Value::Signed(number) => (number, 0),
             Value::Unsigned(number) => (number as i64, 0),
-            _ => self.push_bytes(value),
+            Value::Text(bytes) | Value::Bytes(bytes) => {
+                push_short(&mut self.bytes, bytes);
+                (self.bytes.len() as i64, bytes.len())
+            }
+            _ => (self.bytes.len() as i64, 0),
         };
         self.numbers.push(number);
         8 + size
     }
 
-    /// Returns their end and their length.
-    fn push_bytes(&mut self, value: &Value<'_>) -> (i64, usize) {
-        let before = self.bytes.len();
-        match *value {
-            Value::Text(text) if !text.iter().all(|&byte| byte < 0x80 && byte != b'\\') => {
-                self.bytes.extend_from_slice(recoverable(text, false).as_bytes());
-            }
-            Value::Text(bytes @ [_, ..]) | Value::Bytes(bytes) => self.bytes.extend_from_slice(bytes),
-            _ => {}
-        }
-        (self.bytes.len() as i64, self.bytes.len() - before)
-    }
-
     #[inline(always)]
     pub(super) fn push(&mut self, cell: &Cell<'_>) -> usize {
         match cell {
-            Cell::Value(value) if !self.is_list => self.push_value(value),
+            Cell::Value(value) if !self.kind.is_list() => self.push_value(value),
             _ => self.push_unusual(*cell),
         }
     }
@@ -65,7 +75,7 @@ impl Column {
     #[cold]
     fn push_unusual(&mut self, cell: Cell<'_>) -> usize {
         match cell {
-            _ if self.is_list => self.push_list(cell),
+            _ if self.kind.is_list() => self.push_list(cell),
             Cell::Bool(flag) => self.push_value(&Value::Signed(flag.into())),
             Cell::Real(number) => self.push_value(&Value::Unsigned(number.to_bits())),
             _ => {
@@ -92,43 +102,53 @@ impl Column {
         size
     }
 
-    pub(super) fn write(self, writer: &mut ColumnWriter<'_>) -> parquet::errors::Result<usize> {
-        let Column { is_list, numbers, mut bytes, mut definitions, nulls, repetitions } = self;
-        if !is_list {
-            definitions.resize(numbers.len() + nulls, 1);
-        }
-        let (definitions, repetitions) =
-            (Some(&definitions[..]), Some(&repetitions[..]).filter(|levels| !levels.is_empty()));
-        fn converted<T>(numbers: &[i64], convert: impl FnMut(&i64) -> T) -> Vec<T> {
-            numbers.iter().map(convert).collect()
-        }
+    pub(super) fn write(mut self, writer: &mut ColumnWriter<'_>) -> parquet::errors::Result<()> {
         match writer {
-            ColumnWriter::Int64ColumnWriter(writer) => writer.write_batch(&numbers, definitions, repetitions),
-            ColumnWriter::Int32ColumnWriter(writer) => {
-                writer.write_batch(&converted(&numbers, |&n| n as i32), definitions, repetitions)
-            }
-            ColumnWriter::BoolColumnWriter(writer) => {
-                writer.write_batch(&converted(&numbers, |&n| n != 0), definitions, repetitions)
-            }
-            ColumnWriter::DoubleColumnWriter(writer) => {
-                writer.write_batch(&converted(&numbers, |&n| f64::from_bits(n as u64)), definitions, repetitions)
-            }
+            ColumnWriter::Int64ColumnWriter(writer) => self.write_as(writer, |number| number),
+            ColumnWriter::Int32ColumnWriter(writer) => self.write_as(writer, |number| number as i32),
+            ColumnWriter::BoolColumnWriter(writer) => self.write_as(writer, |number| number != 0),
+            ColumnWriter::DoubleColumnWriter(writer) => self.write_as(writer, |bits| f64::from_bits(bits as u64)),
             ColumnWriter::ByteArrayColumnWriter(writer) => {
                 // Comparing empty strings at an address that is not mapped is very slow on some processors.
-                bytes.resize(bytes.len() + 64, 0);
-                let (all, mut start) = (ByteArray::from(bytes), 0);
-                let strings = converted(&numbers, |&end| {
-                    all.slice(start, end as usize - std::mem::replace(&mut start, end as usize))
-                });
-                writer.write_batch(&strings, definitions, repetitions)
+                self.bytes.resize(self.bytes.len() + 64, 0);
+                let needs_escapes =
+                    self.kind != ColumnType::Bytes && (!self.bytes.is_ascii() || self.bytes.contains(&b'\\'));
+                let (all, mut start) = (ByteArray::from(std::mem::take(&mut self.bytes)), 0);
+                self.write_as(writer, |end| {
+                    let value = all.slice(start, end as usize - std::mem::replace(&mut start, end as usize));
+                    match needs_escapes.then(|| recoverable(value.data(), false)) {
+                        Some(Cow::Owned(escaped)) => escaped.into_bytes().into(),
+                        _ => value,
+                    }
+                })
             }
             _ => Err(ParquetError::General("a column has a type that is never declared".into())),
         }
     }
+
+    fn write_as<T: DataType>(
+        mut self,
+        writer: &mut ColumnWriterImpl<'_, T>,
+        mut convert: impl FnMut(i64) -> T::T,
+    ) -> parquet::errors::Result<()> {
+        let mut write = |numbers: &[i64], definitions: &[i16], repetitions| {
+            let values: Vec<_> = numbers.iter().map(|&number| convert(number)).collect();
+            writer.write_batch(&values, Some(definitions), repetitions).map(drop)
+        };
+        if self.kind.is_list() {
+            return write(&self.numbers, &self.definitions, Some(&self.repetitions));
+        }
+        if self.nulls > 0 {
+            self.definitions.resize(self.numbers.len() + self.nulls, 1);
+            return write(&self.numbers, &self.definitions, None);
+        }
+        // Small batches stay in the cache.
+        self.numbers.chunks(1024).try_for_each(|numbers| write(numbers, &[1; 1024][..numbers.len()], None))
+    }
 }
 
 impl ColumnType {
-    pub(super) fn is_list(self) -> bool {
+    fn is_list(self) -> bool {
         matches!(self, ColumnType::Ints { .. } | ColumnType::Texts)
     }
 }

@@ -62,7 +62,7 @@ impl Folder {
             return Ok(());
         }
         self.waiting -= std::mem::take(&mut table.size);
-        let columns = table.columns.iter_mut().map(|column| std::mem::replace(column, Column::new(column.is_list)));
+        let columns = table.columns.iter_mut().map(Column::take);
         self.encoder.submit(Job::Group(index, columns.collect())).map_err(failed)
     }
 }
@@ -93,7 +93,7 @@ impl Sink for Folder {
         }
         let path = file_for(&self.path, &schema, "parquet", &mut self.names)?;
         self.encoder.submit(Job::Start(path, root, Box::new(properties.build()))).map_err(failed)?;
-        let columns = schema.columns.iter().map(|(_, kind)| Column::new(kind.is_list())).collect();
+        let columns = schema.columns.iter().map(|(_, kind)| Column::new(*kind)).collect();
         self.tables.push(Table { columns, rows: 0, size: 0 });
         Ok(self.tables.len() - 1)
     }

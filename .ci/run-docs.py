@@ -1,0 +1,31 @@
+"""Runs the manual's `sh` blocks in a scratch folder, and its `sql` blocks in DuckDB, and checks its links.
+
+    run-docs.py FOLDER_OF_TRACEDAT
+"""
+
+import os
+import pathlib
+import re
+import subprocess
+import sys
+import tempfile
+
+import duckdb
+
+project = pathlib.Path(__file__).resolve().parent.parent
+os.environ["PATH"] = f"{pathlib.Path(sys.argv[1]).resolve()}:{os.environ['PATH']}"
+for page in [*project.glob("*.md"), *project.glob("docs/*.md")]:
+    text = page.read_text()
+    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), (page, path)
+        assert not heading or re.search(f"(?im)^#+ {heading.replace('-', ' ')}$", target.read_text()), (page, heading)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.symlink(project / "testdata", "testdata")
+        for language, block in re.findall(r"(?ms)^```(sh|sql)\n(.*?)^```", text):
+            print(f"{page.name}: {block.splitlines()[0]}")
+            if language == "sh":
+                subprocess.run(["bash", "-e", "-c", block], check=True, stdout=subprocess.DEVNULL)
+            else:
+                assert duckdb.sql(block).fetchall()

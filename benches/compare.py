@@ -1,0 +1,126 @@
+#!/usr/bin/env python3
+"""Times whole processes beside libtracecmd and trace-cmd, and prints the table of docs/performance.md.
+
+It needs Linux, 2 GB of disk, and Debian's trace-cmd, libtracecmd-dev, libtraceevent-dev and libtracefs-dev.
+"""
+
+import argparse
+import json
+import pathlib
+import re
+import shutil
+import statistics
+import struct
+import subprocess
+import time
+
+PROJECT = pathlib.Path(__file__).resolve().parent.parent
+PAGE = 4096
+
+
+def output(*command):
+    return subprocess.run(command, cwd=PROJECT, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def convert(source, target, version, compression):
+    command = ["trace-cmd", "convert", "-i", source, "-o", target, "--file-version", version, "--compression", compression]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def enlarge(source, target, cpus, repeats):
+    """Replays the pages of a version 6 file with two CPUs, later and on more CPUs."""
+    data = source.read_bytes()
+    table = data.index(b"flyrecord\0") + 10
+    runs = [data[start : start + size] for start, size in struct.iter_unpack("<QQ", data[table : table + 32])]
+    pages = [[(struct.unpack_from("<Q", run, at)[0], run[at + 8 : at + PAGE]) for at in range(0, len(run), PAGE)] for run in runs]
+    period = 2 * (max(run[-1][0] for run in pages) - min(run[0][0] for run in pages))
+    # Without its options the file needs no other count of CPUs, and no clock.
+    header = data[: data.rindex(b"options  \0", 0, table) - 4] + struct.pack("<I", cpus) + b"flyrecord\0"
+    start = offset = -(-(len(header) + 16 * cpus) // PAGE) * PAGE
+    for cpu in range(cpus):
+        size = repeats * len(runs[cpu % 2])
+        header, offset = header + struct.pack("<QQ", offset, size), offset + size
+    with target.open("wb") as out:
+        out.write(header.ljust(start, b"\0"))
+        for cpu in range(cpus):
+            for shift in range(cpu * 7919, cpu * 7919 + repeats * period, period):
+                out.writelines(struct.pack("<Q", stamp + shift) + rest for stamp, rest in pages[cpu % 2])
+
+
+def make_missing_traces(folder):
+    convert(PROJECT / "testdata/sched.dat", folder / "source.dat", "6", "none")
+    makers = {
+        "cpu8.dat": lambda path: enlarge(folder / "source.dat", path, 8, 525),
+        "cpu128.dat": lambda path: enlarge(folder / "source.dat", path, 128, 75),
+        "cpu8-zstd.dat": lambda path: convert(folder / "cpu8.dat", path, "7", "zstd"),
+        "formats.dat": lambda path: shutil.copy(PROJECT / "testdata/markers.dat", path),
+    }
+    for name, make in makers.items():
+        if not (folder / name).exists():
+            make(folder / "part")
+            (folder / "part").rename(folder / name)
+
+
+def peak_heap(command):
+    """In MB, by sampling: the resident memory that is not a mapped file."""
+    peak, process = 0, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        found = re.search(r"RssAnon:\s*(\d+)", pathlib.Path(f"/proc/{process.pid}/status").read_text())
+        peak = max(peak, int(found[1]) if found else 0)
+    return peak / 1000
+
+
+def seconds(command):
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def compare(peer_name, peer, jobs, rounds):
+    """Each round runs the peer and then every job, so that all see the same machine."""
+    commands = [peer, *jobs.values()]
+    heaps = [peak_heap(command) for command in jobs.values()]
+    theirs, *ours = map(statistics.median, zip(*([seconds(command) for command in commands] for _ in range(rounds))))
+    for name, median, heap in zip(jobs, ours, heaps):
+        print(f"| {name} | {median:.3f} s | {peer_name} | {theirs:.3f} s | {theirs / median:.2f}× | {heap:.0f} MB |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", help="where the traces are; missing ones are made from testdata/")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    target = pathlib.Path(json.loads(output("cargo", "metadata", "--no-deps", "--format-version=1"))["target_directory"])
+    folder = pathlib.Path(arguments.folder or target / "compare").resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    output("cargo", "build", "--release", "--features", "full", "--bins", "--example", "scan")
+    scan, tracedat, baseline = target / "release/examples/scan", target / "release/tracedat", folder / "baseline"
+    flags = output("pkg-config", "--cflags", "--libs", "libtracecmd", "libtraceevent", "libtracefs").split()
+    output("cc", "-O2", "benches/baseline.c", *flags, "-o", baseline)
+    make_missing_traces(folder)
+    cpu8, packed = folder / "cpu8.dat", folder / "cpu8-zstd.dat"
+
+    print("| Job | Time | Beside | Its time | Speed | Heap |\n|---|--:|---|--:|--:|--:|")
+    for name, variants in [("cpu8", ["--iterator"]), ("cpu128", []), ("cpu8-zstd", ["--iterator", "--threads 2"]), ("formats", [])]:
+        path = folder / f"{name}.dat"
+        jobs = {"`" + " ".join(["scan", *flags.split(), path.name]) + "`": [scan, *flags.split(), path] for flags in ["", *variants]}
+        if len({output(*command) for command in [[baseline, path], *jobs.values()]}) != 1:
+            raise SystemExit(f"{path}: the checksums differ")
+        compare("libtracecmd", [baseline, path], jobs, arguments.rounds)
+
+    def jobs(path, *variants):
+        return {f"`{words} {path.name}`": [tracedat, *words.split(), path] for words in variants}
+
+    compare("`trace-cmd report -N`", ["trace-cmd", "report", "-N", cpu8], jobs(cpu8, "report", "report --threads 1"), arguments.rounds)
+    first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", packed), re.M).groups())
+    moment = (first + last) // 2
+    compare("`scan`", [scan, packed], jobs(packed, f"report --from {moment} --to {moment + 0.001}"), arguments.rounds)
+    compare("`scan`", [scan, cpu8], jobs(cpu8, "sched", "softirq"), arguments.rounds)
+    compare("`cat`", ["cat", cpu8], {"`scan cpu8.dat`": [scan, cpu8]}, arguments.rounds)
+    export = lambda format: [tracedat, "export", "--format", format, "--force", "-o", folder / "exported", cpu8]
+    formats = ["parquet", "jsonl", "csv", "sqlite", "ftrace"]
+    compare("libtracecmd", [baseline, cpu8], {f"`export --format {format} cpu8.dat`": export(format) for format in formats}, arguments.rounds)
+    (folder / "exported").unlink()
+
+
+main()
