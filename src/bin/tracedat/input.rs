@@ -27,8 +27,11 @@ impl Reading {
     fn open(&self, path: &Path) -> Outcome<Trace> {
         let limits = self.max_expansion.map_or(Limits::default(), |factor| Limits::default().max_expansion(factor));
         let options = OpenOptions::new().salvage(true).map(!self.no_map).limits(limits);
-        let opened =
-            if path == "-" { options.open_reader(std::io::stdin().lock(), "stdin") } else { options.open(path) };
+        let opened = if path == Path::new("-") {
+            options.open_reader(std::io::stdin().lock(), "stdin")
+        } else {
+            options.open(path)
+        };
         let trace = opened.map_err(Failure::Other)?;
         let name = printable(path.as_os_str().as_encoded_bytes());
         trace
