@@ -93,7 +93,7 @@ fn reading(criterion: &mut Criterion) {
         let trace = Trace::open(&path).unwrap();
         measure(criterion, "your file", "open", &trace, || Trace::open(&path).unwrap());
         both_calls(criterion, "your file", &trace);
-        measure(criterion, "your file", "report", &trace, || Report::new().write(&trace, std::io::sink()).unwrap());
+        measure(criterion, "your file", "report", &trace, || Report::new().write_to(&trace, std::io::sink()).unwrap());
     }
 }
 
@@ -114,7 +114,7 @@ fn using(criterion: &mut Criterion) {
         text.len() as u64
     };
     measure(criterion, "render", "messages", &trace, || lend(&all, &mut render));
-    measure(criterion, "render", "report", &trace, || Report::new().write(&all, std::io::sink()).unwrap());
+    measure(criterion, "render", "report", &trace, || Report::new().write_to(&all, std::io::sink()).unwrap());
 }
 
 /// Each job beside a plain scan of the same trace.
@@ -142,7 +142,7 @@ fn asking(criterion: &mut Criterion) {
 
 fn parsing_text(criterion: &mut Criterion) {
     let mut text = Vec::new();
-    Report::new().write(&enlarged(8, Codec::None), &mut text).unwrap();
+    Report::new().write_to(&enlarged(8, Codec::None), &mut text).unwrap();
     let mut group = criterion.benchmark_group("text");
     group.throughput(Throughput::Bytes(text.len() as u64)).bench_function("open", |bencher| {
         bencher.iter_batched(

@@ -67,7 +67,7 @@ mod synthetic;
 mod text;
 
 pub use analysis::{
-    Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Span, Task, TaskState,
+    Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task, TaskSpan, TaskState,
     TaskSummary, Timeline, TimelineItem,
 };
 pub use base::abi::Abi;

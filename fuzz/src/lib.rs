@@ -31,7 +31,7 @@ pub fn exercise(bytes: &[u8]) {
     let Some(trace) = open(bytes) else { return };
     let log = DamageLog::new();
     let scan = trace.scan().skip_damage(&log);
-    _ = Report::new().graph(true).time_differences(true).escape_controls(true).write(&scan, std::io::sink());
+    _ = Report::new().graph(true).time_differences(true).escape_controls(true).write_to(&scan, std::io::sink());
     _ = (Timeline::new(&scan).to_svg(), InterruptTimes::scatter_svg(&scan));
     for format in [ExportFormat::JsonLines, ExportFormat::Csv] {
         _ = Export::events(format, &scan).write_to(std::io::sink());

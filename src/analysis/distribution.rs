@@ -83,7 +83,7 @@ impl Distribution {
             return self.exact.push(value);
         }
         if !self.exact.is_empty() {
-            std::mem::take(&mut self.exact).into_iter().for_each(|value| self.count_in_bucket(value));
+            self.give_up_exact();
         }
         self.count_in_bucket(value);
     }
@@ -96,6 +96,39 @@ impl Distribution {
         if is_greatest {
             self.max_at = Some((timestamp, cpu));
         }
+    }
+
+    /// Adds all the values of `other`, such as those of another part of a split scan.
+    pub fn merge(&mut self, other: &Distribution) {
+        if self.count == 0 || other.count == 0 {
+            if self.count == 0 {
+                self.clone_from(other);
+            }
+            return;
+        }
+        if other.max > self.max {
+            (self.max, self.max_at) = (other.max, other.max_at);
+        }
+        let shift = (i128::from(other.origin) - i128::from(self.origin)) as f64;
+        self.squares += other.squares + shift * (2.0 * other.offsets() + shift * other.count as f64);
+        (self.count, self.min, self.sum) = (self.count + other.count, self.min.min(other.min), self.sum + other.sum);
+        for (own, theirs) in self.buckets.iter_mut().zip(&other.buckets) {
+            own.resize(own.len().max(theirs.len()), 0);
+            own.iter_mut().zip(theirs).for_each(|(own, theirs)| *own += theirs);
+        }
+        self.exact.extend(&other.exact);
+        if self.count > MOST_EXACT as u64 {
+            self.give_up_exact();
+        }
+    }
+
+    fn give_up_exact(&mut self) {
+        std::mem::take(&mut self.exact).into_iter().for_each(|value| self.count_in_bucket(value));
+    }
+
+    /// The sum of the values' distances from the origin.
+    fn offsets(&self) -> f64 {
+        (self.sum - i128::from(self.origin) * i128::from(self.count)) as f64
     }
 
     #[inline]
@@ -156,13 +189,15 @@ impl Distribution {
 
     /// The sample standard deviation, which takes two values.
     pub fn standard_deviation(&self) -> Option<f64> {
-        let (count, offsets) =
-            (self.count as f64, (self.sum - i128::from(self.origin) * i128::from(self.count)) as f64);
+        let (count, offsets) = (self.count as f64, self.offsets());
         (self.count > 1).then(|| ((self.squares - offsets * offsets / count).max(0.0) / (count - 1.0)).sqrt())
     }
 
-    /// The least value that `percent` of the values do not exceed.
+    /// The least value that `percent` of the values do not exceed, or `None` unless that is from 0 to 100.
     pub fn percentile(&self, percent: f64) -> Option<i64> {
+        if !(0.0..=100.0).contains(&percent) {
+            return None;
+        }
         let (rank, mut seen) = ((percent * self.count as f64 / 100.0).ceil() as u64, 0);
         let reaches_rank = |&(_, count): &(i64, u64)| {
             seen += count;
@@ -186,5 +221,13 @@ impl Distribution {
         let mut rows: Vec<_> = (first..=last).filter(|_| self.count > 0).map(|class| (range(class), 0)).collect();
         self.sorted().into_iter().for_each(|(value, count)| rows[(class(value) - first) as usize].1 += count);
         rows
+    }
+}
+
+impl FromIterator<i64> for Distribution {
+    fn from_iter<I: IntoIterator<Item = i64>>(values: I) -> Distribution {
+        let mut distribution = Distribution::new();
+        values.into_iter().for_each(|value| distribution.add(value));
+        distribution
     }
 }

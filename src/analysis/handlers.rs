@@ -4,12 +4,13 @@ use std::fmt;
 
 use crate::base::error::Error;
 use crate::base::int_map::IntMap;
-use crate::filter::select_formats;
+use crate::filter::Filter;
 use crate::model::{Event, Loss};
 use crate::scan::Scan;
 
 /// What a handler wants next. Returning `()` means [`Flow::Continue`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Flow {
     /// Go on with the next event.
     Continue,
@@ -92,7 +93,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         }
     }
 
-    /// Handles the events that `pattern` names, as in a [`Filter`](crate::Filter): `sched/sched_switch`, `irq/*`.
+    /// Handles the events that pass `pattern`, a [`Filter`]: `sched/sched_switch`, `irq/*`, `sys_exit: ret < 0`.
     /// Several handlers for one event run in the order they were added.
     pub fn on<R: Into<Flow>>(
         mut self,
@@ -103,7 +104,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         self
     }
 
-    /// Handles the events that no pattern names. Without this, those never reach the merge.
+    /// Handles the events that pass no pattern. Without this, those never reach the merge.
     pub fn on_unhandled<R: Into<Flow>>(
         mut self,
         handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h,
@@ -134,20 +135,19 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
     pub fn run(mut self, source: impl Into<Scan<'t>>, state: &mut State) -> Result<(), E> {
         let mut scan = source.into().learn_task_names();
         let (formats, mut by_format) = (scan.known_formats(), IntMap::<_, Vec<usize>>::default());
-        for (index, (pattern, _)) in self.by_pattern.iter().enumerate() {
-            select_formats(&formats, pattern, pattern.len())?
-                .into_iter()
-                .for_each(|format| by_format.entry(format).or_default().push(index));
+        let compile = |(text, _): &(String, _)| Filter::for_formats(formats.iter().copied(), text);
+        let filters = self.by_pattern.iter().map(compile).collect::<Result<Vec<_>, Error>>()?;
+        for (index, filter) in filters.iter().enumerate() {
+            formats
+                .iter()
+                .filter(|format| filter.concerns(format))
+                .for_each(|format| by_format.entry(format.key).or_default().push(index));
         }
-        if !self
-            .by_pattern
-            .iter()
-            .any(|(pattern, _)| pattern.contains("kernel_stack") || pattern.contains("user_stack"))
-        {
+        if !filters.iter().any(Filter::names_stacks) {
             scan = scan.call_chains();
         }
         if self.unhandled.is_empty() {
-            scan = scan.formats(by_format.keys().copied());
+            scan = scan.formats(formats.into_iter().filter(|format| by_format.contains_key(&format.key)));
         }
         self.starts.iter_mut().try_for_each(|hook| hook(state))?;
         let mut events = scan.events();
@@ -156,13 +156,14 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
                 call_all(&mut self.losses, state, events.trailing_losses())?;
                 break;
             };
-            let (indices, subject) = (by_format.get(event.format()), std::slice::from_ref(event));
+            let indices = by_format.get(&event.format().key).into_iter().flatten();
+            let mut matching = indices.filter(|&&index| filters[index].matches(event)).peekable();
             if !call_all(&mut self.losses, state, event.losses())?
-                || indices.is_none() && !call_all(&mut self.unhandled, state, subject)?
+                || matching.peek().is_none() && !call_all(&mut self.unhandled, state, std::slice::from_ref(event))?
             {
                 break;
             }
-            for &index in indices.into_iter().flatten() {
+            for &index in matching {
                 if self.by_pattern[index].1(state, event)? == Flow::Stop {
                     break 'events;
                 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::distribution::Distribution;
 use super::roles::{Roles, grown_to, nothing_recorded};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::format::{Field, Format};
 use crate::model::{Event, Trace};
 use crate::render::{NameTable, SOFTIRQS};
@@ -207,6 +207,9 @@ impl InterruptTimes {
                 Some(&Role::Irq(irq, name)) => {
                     let name = name.map(|name| name.text(event.payload()).unwrap_or_default());
                     irq.bits(event.payload()).into_iter().for_each(|irq| tally.irq(event, irq as i32, name));
+                    if tally.irqs.len() > scan.limits().tasks {
+                        return Err(Error::limit("the number of interrupt handlers", scan.limits().tasks, "max_tasks"));
+                    }
                 }
                 None => {}
             }

@@ -12,6 +12,6 @@ mod tracker;
 pub use distribution::Distribution;
 pub use handlers::{Flow, Handlers};
 pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
-pub use span::{Span, Task, TaskState, TimelineItem};
+pub use span::{Task, TaskSpan, TaskState, TimelineItem};
 pub use summary::TaskSummary;
 pub use timeline::Timeline;

@@ -33,7 +33,9 @@ impl<Role> Roles<Role> {
 }
 
 pub(super) fn nothing_recorded(scan: &Scan<'_>, what: &str, options: &str) -> Result<()> {
-    let message = format!("there are no {what} events; record them with `trace-cmd record {options}`");
+    let message = format!(
+        "the trace, or the selected part of it, has no {what} events; record them with `trace-cmd record {options}`"
+    );
     Err(Error::new(ErrorKind::Unsupported, message).in_file(scan.traces().first().and_then(|trace| trace.path())))
 }
 

@@ -67,7 +67,7 @@ impl fmt::Display for TaskState {
     }
 }
 
-/// A thread, with the name that it had at the time.
+/// A thread, with the name that it had at the time. It displays as `NAME-PID`, and compares by its id.
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     pub(super) id: u32,
@@ -98,11 +98,31 @@ impl Task {
     }
 }
 
+impl PartialEq for Task {
+    fn eq(&self, other: &Task) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Task {}
+
+impl std::hash::Hash for Task {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}-{}", self.name(), self.pid))
+    }
+}
+
 pub(super) type Stack<'t> = Option<Arc<CallChain<'t>>>;
 
 /// A stretch of time that a task spent in one state.
 #[derive(Clone, Debug)]
-pub struct Span<'t> {
+pub struct TaskSpan<'t> {
     pub(super) task: Task,
     pub(super) state: TaskState,
     pub(super) cpu: u32,
@@ -117,7 +137,7 @@ pub struct Span<'t> {
     pub(super) wakeup_stack: Stack<'t>,
 }
 
-impl<'t> Span<'t> {
+impl<'t> TaskSpan<'t> {
     /// The task, named as at the span's end.
     pub fn task(&self) -> &Task {
         &self.task
@@ -149,6 +169,7 @@ impl<'t> Span<'t> {
     }
 
     /// Whether its true start or end is unknown: it is cut by an end of the trace or of the selection, or by a gap.
+    /// A span off a CPU is also open if any CPU was not traced meanwhile, since the task may have run there.
     pub fn is_open(&self) -> bool {
         self.open_start || self.open_end
     }
@@ -164,7 +185,8 @@ impl<'t> Span<'t> {
         self.vruntime_difference
     }
 
-    /// The task's stack when it went off a CPU: at the end of a running span, and before any other.
+    /// Where the task was when it went off a CPU. For a running span that is the switch that ends it; for any other,
+    /// the last switch before it. Record stacks with `trace-cmd record -e sched_switch -T`.
     pub fn off_stack(&self) -> Option<&CallChain<'t>> {
         self.off_stack.as_deref()
     }
@@ -186,7 +208,7 @@ impl<'t> Span<'t> {
 #[non_exhaustive]
 pub enum TimelineItem<'t> {
     /// A span has ended.
-    Span(Span<'t>),
+    Span(TaskSpan<'t>),
     /// A task began to wait for a CPU, by a wakeup or by preemption.
     #[non_exhaustive]
     Runnable {

@@ -1,7 +1,7 @@
 use super::distribution::Distribution;
-use super::span::{Span, Task, TaskState};
+use super::span::{Task, TaskSpan, TaskState};
 use super::timeline::Timeline;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 
 /// One task's totals over a [`Timeline`].
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ impl TaskSummary {
     }
 
     #[inline]
-    fn add(&mut self, span: &Span<'_>) {
+    fn add(&mut self, span: &TaskSpan<'_>) {
         self.task = span.task;
         self.times[span.state as usize] += span.duration();
         self.switches += u64::from(span.state == TaskState::Running && !span.open_start);
@@ -48,7 +48,12 @@ impl Timeline<'_> {
     /// The totals of each task, the one that ran longest first.
     pub fn summarize(&self) -> Result<Vec<TaskSummary>> {
         let mut by_id: Vec<Option<Box<TaskSummary>>> = Vec::new();
+        let (limit, mut is_too_many) = (self.scan.limits().tasks, false);
         self.for_each_span(|span| {
+            if span.task.id() >= limit {
+                is_too_many = true;
+                return;
+            }
             let fresh = || {
                 Box::new(TaskSummary {
                     task: span.task,
@@ -59,6 +64,9 @@ impl Timeline<'_> {
             };
             super::roles::grown_to(&mut by_id, span.task.id).get_or_insert_with(fresh).add(span);
         })?;
+        if is_too_many {
+            return Err(Error::limit("the number of tasks", limit, "max_tasks"));
+        }
         let mut tasks: Vec<_> = by_id.into_iter().flatten().map(|summary| *summary).collect();
         tasks.sort_by_key(|summary| (std::cmp::Reverse(summary.time_in(TaskState::Running)), summary.task.pid));
         Ok(tasks)

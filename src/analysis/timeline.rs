@@ -2,9 +2,10 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::roles::{Roles, nothing_recorded};
-use super::span::{Span, Task, TimelineItem};
+use super::span::{Task, TaskSpan, TimelineItem};
 use super::tracker::{Observer, Role, Tracker};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::model::Trace;
 use crate::scan::{Events, Scan};
 
 /// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.
@@ -38,6 +39,7 @@ struct Run<'t> {
     events: Events<'t>,
     roles: Roles<Role<'t>>,
     tracker: Tracker<'t>,
+    refusal: Option<Error>,
     is_done: bool,
 }
 
@@ -63,12 +65,12 @@ impl<'t> Timeline<'t> {
     }
 
     /// The times that it covers.
-    pub fn span(&self) -> Option<RangeInclusive<u64>> {
+    pub(crate) fn span(&self) -> Option<RangeInclusive<u64>> {
         self.scan.clone().time_range(self.times.clone()).span()
     }
 
     /// The spans, each when it ends.
-    pub fn spans(&self) -> impl Iterator<Item = Result<Span<'t>>> + use<'t> {
+    pub fn spans(&self) -> impl Iterator<Item = Result<TaskSpan<'t>>> + use<'t> {
         self.items().filter_map(|item| match item {
             Ok(TimelineItem::Span(span)) => Some(Ok(span)),
             other => other.err().map(Err),
@@ -89,10 +91,10 @@ impl<'t> Timeline<'t> {
     }
 
     /// Like [`spans`](Self::spans), without the cost of an iterator.
-    pub(crate) fn for_each_span(&self, mut visit: impl FnMut(&Span<'t>)) -> Result<()> {
+    pub(crate) fn for_each_span(&self, mut visit: impl FnMut(&TaskSpan<'t>)) -> Result<()> {
         let mut run = self.start();
         while !run.is_done {
-            run.step(&mut |span: &mut Span<'t>| {
+            run.step(&mut |span: &mut TaskSpan<'t>| {
                 if self.trim(span) {
                     visit(span);
                 }
@@ -107,8 +109,19 @@ impl<'t> Timeline<'t> {
 
     fn start(&self) -> Run<'t> {
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
-        let events = scan.call_chains().time_range(..=*self.times.end()).events();
-        Run { timeline: self.clone(), events, roles, tracker: Tracker::default(), is_done: false }
+        let events = scan.call_chains().marking_gaps_at_start().time_range(..=*self.times.end()).events();
+        let (mut tracker, lacks_cpus) = (Tracker::default(), |trace: &&Trace| {
+            let cpus: HashSet<_> = trace.buffers().iter().flat_map(|buffer| buffer.cpus()).collect();
+            !trace.file.missing_data.is_empty() && cpus.len() < trace.cpu_count() as usize
+        });
+        if self.scan.traces().iter().any(lacks_cpus) {
+            tracker.distrust_all();
+        }
+        let refusal = self
+            .scan
+            .selects_pids()
+            .then(|| Error::invalid("a timeline needs every task's events; use `Timeline::pids`"));
+        Run { timeline: self.clone(), events, roles, tracker, refusal, is_done: false }
     }
 
     #[inline]
@@ -118,7 +131,7 @@ impl<'t> Timeline<'t> {
 
     /// Returns whether anything of `span` is wanted.
     #[inline]
-    fn trim(&self, span: &mut Span<'t>) -> bool {
+    fn trim(&self, span: &mut TaskSpan<'t>) -> bool {
         let from = *self.times.start();
         if span.start < from {
             if span.end <= from {
@@ -137,7 +150,7 @@ struct Queue<'t> {
 }
 
 impl<'t> Observer<'t> for Queue<'t> {
-    fn span(&mut self, span: &mut Span<'t>) {
+    fn span(&mut self, span: &mut TaskSpan<'t>) {
         if self.timeline.trim(span) {
             self.items.push_back(TimelineItem::Span(span.clone()));
         }
@@ -156,14 +169,18 @@ impl<'t> Observer<'t> for Queue<'t> {
 impl<'t> Run<'t> {
     #[inline]
     fn step(&mut self, emit: &mut impl Observer<'t>) -> Result<()> {
+        if self.refusal.is_some() {
+            self.is_done = true;
+            return self.refusal.take().map_or(Ok(()), Err);
+        }
         let Run { timeline, tracker, .. } = self;
         if let Some(event) = self.events.next_ref()? {
-            event.losses().iter().for_each(|loss| tracker.lose(loss.cpu(), emit));
+            event.losses().iter().for_each(|loss| tracker.lose(loss, emit));
             self.roles.of(event).and_then(|role| tracker.observe(event, role, emit));
             return Ok(());
         }
         self.is_done = true;
-        self.events.trailing_losses().iter().for_each(|loss| tracker.lose(loss.cpu(), emit));
+        self.events.trailing_losses().iter().for_each(|loss| tracker.lose(loss, emit));
         if !tracker.has_switches && *timeline.times.end() == u64::MAX {
             return nothing_recorded(
                 &timeline.scan,

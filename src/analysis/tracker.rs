@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::roles::grown_to;
-use super::span::{Span, Stack, Task, TaskState, TimelineItem};
+use super::span::{Stack, Task, TaskSpan, TaskState, TimelineItem};
 use crate::base::int_map::IntMap;
 use crate::format::{Field, FieldKind, Format};
-use crate::model::{Event, Trace};
+use crate::model::{Event, Loss, Trace};
 use crate::render::NameTable;
 
 /// The fields that give a task's pid and name.
@@ -70,7 +70,7 @@ fn state_after_switch(value: u64, table: Option<&NameTable>) -> Option<TaskState
 
 struct Thread<'t> {
     /// Its task is always current; the rest only while `is_known`.
-    span: Span<'t>,
+    span: TaskSpan<'t>,
     is_known: bool,
     /// Whether the span began without a known state before it.
     is_first: bool,
@@ -83,7 +83,8 @@ struct Cpu {
     /// Whether anything has shown what runs here. If so, `running` is `None` for the idle task.
     is_known: bool,
     running: Option<usize>,
-    last_time: u64,
+    /// Whether a gap of unknown end has begun.
+    is_untraced: bool,
 }
 
 #[derive(Default)]
@@ -96,21 +97,24 @@ pub(super) struct Tracker<'t> {
     cpus: Vec<Cpu>,
     states: IntMap<(u64, u64), Option<TaskState>>,
     task_count: u32,
+    untraced_cpus: usize,
+    /// The latest end of any gap.
+    traced_since: u64,
     pub(super) now: u64,
     pub(super) has_switches: bool,
 }
 
 /// Takes what a tracker finds. Spans are lent, because moving them would cost more than finding them.
 pub(super) trait Observer<'t> {
-    fn span(&mut self, span: &mut Span<'t>);
+    fn span(&mut self, span: &mut TaskSpan<'t>);
 
     /// Anything but a span.
     fn instant(&mut self, _item: TimelineItem<'t>) {}
 }
 
-impl<'t, F: FnMut(&mut Span<'t>)> Observer<'t> for F {
+impl<'t, F: FnMut(&mut TaskSpan<'t>)> Observer<'t> for F {
     #[inline(always)]
-    fn span(&mut self, span: &mut Span<'t>) {
+    fn span(&mut self, span: &mut TaskSpan<'t>) {
         self(span);
     }
 }
@@ -120,12 +124,13 @@ impl<'t> Tracker<'t> {
     pub(super) fn observe(&mut self, event: &Event<'t>, role: &Role<'t>, emit: &mut impl Observer<'t>) -> Option<()> {
         let (payload, cpu) = (event.payload(), event.cpu());
         self.now = self.now.max(event.timestamp());
-        grown_to(&mut self.cpus, cpu).last_time = self.now;
+        if std::mem::take(&mut grown_to(&mut self.cpus, cpu).is_untraced) {
+            (self.untraced_cpus, self.traced_since) = (self.untraced_cpus - 1, self.traced_since.max(self.now));
+        }
         if !self.cpus[cpu as usize].is_known && event.pid() >= 0 && !matches!(role, Role::Switch { .. }) {
             self.notice_running(event, emit);
         }
-        let stack =
-            || (event.extras.is_some() || event.trace.is_text()).then(|| event.call_chain().map(Arc::new)).flatten();
+        let stack = || (!event.is_plain()).then(|| event.call_chain().map(Arc::new)).flatten();
         match role {
             Role::Switch { prev, next, state, states } => {
                 let state = match state.and_then(|field| Some((field.owner, field.bits(payload)?))) {
@@ -215,6 +220,8 @@ impl<'t> Tracker<'t> {
         (span.end, span.open_end) = (time.max(span.start), is_open);
         if span.state == TaskState::Running {
             self.cpus[span.cpu as usize].running = None;
+        } else {
+            span.open_end |= self.untraced_cpus > 0 || span.start < self.traced_since;
         }
         if span.end > span.start || !span.is_open() {
             emit.span(span);
@@ -225,7 +232,7 @@ impl<'t> Tracker<'t> {
 
     /// The thread has no span at this point.
     #[inline(always)]
-    fn begin(&mut self, slot: usize, state: TaskState, cpu: u32, emit: &mut impl Observer<'t>) -> &mut Span<'t> {
+    fn begin(&mut self, slot: usize, state: TaskState, cpu: u32, emit: &mut impl Observer<'t>) -> &mut TaskSpan<'t> {
         let thread = &mut self.threads[slot];
         (thread.is_known, thread.span.state, thread.span.cpu, thread.span.start) = (true, state, cpu, self.now);
         if state == TaskState::Running {
@@ -322,9 +329,20 @@ impl<'t> Tracker<'t> {
             (Some(waker), difference, off_stack, stack());
     }
 
-    /// Anything may have happened on `cpu` since its last event, except to the tasks that run elsewhere.
-    pub(super) fn lose(&mut self, cpu: u32, emit: &mut impl Observer<'t>) {
-        let Cpu { running, last_time, .. } = *grown_to(&mut self.cpus, cpu);
+    /// For a file that lacks the data of whole CPUs.
+    pub(super) fn distrust_all(&mut self) {
+        self.traced_since = u64::MAX;
+    }
+
+    /// A gap begins. Anything may happen in it, except to the tasks that run elsewhere.
+    pub(super) fn lose(&mut self, loss: &Loss<'_>, emit: &mut impl Observer<'t>) {
+        let (cpu, last_time) = (loss.cpu(), loss.start().unwrap_or(0));
+        let Cpu { running, is_untraced, .. } = grown_to(&mut self.cpus, cpu);
+        let running = *running;
+        match loss.end() {
+            Some(end) => self.traced_since = self.traced_since.max(end),
+            None => self.untraced_cpus += usize::from(!std::mem::replace(is_untraced, true)),
+        }
         for slot in std::mem::take(&mut self.watched).into_iter().chain(running) {
             self.threads[slot].is_watched = false;
             if !self.is_in(slot, TaskState::Running) || running == Some(slot) {
@@ -339,8 +357,8 @@ impl<'t> Tracker<'t> {
     }
 }
 
-fn blank_span<'t>(task: Task) -> Span<'t> {
-    Span {
+fn blank_span<'t>(task: Task) -> TaskSpan<'t> {
+    TaskSpan {
         task,
         state: TaskState::Unknown,
         cpu: 0,

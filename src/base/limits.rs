@@ -17,12 +17,14 @@ pub struct Limits {
     pub(crate) section_size: usize,
     pub(crate) formats: usize,
     pub(crate) options: usize,
+    pub(crate) tasks: usize,
     pub(crate) expansion: u64,
     pub(crate) expression_depth: usize,
 }
 
 /// The size that a small file is taken to have, since a few nearly empty pages compress without bound.
 const LEAST_ASSUMED_SIZE: u64 = 4 << 20;
+const LEAST_ASSUMED_SIZE_FOR_OUTPUT: u64 = 256 << 10;
 
 impl Default for Limits {
     fn default() -> Limits {
@@ -33,6 +35,7 @@ impl Default for Limits {
             section_size: 64 << 20,
             formats: 65_536,
             options: 262_144,
+            tasks: 500_000,
             expansion: 40,
             expression_depth: 128,
         }
@@ -70,8 +73,13 @@ impl Limits {
         Limits { options: count, ..self }
     }
 
+    /// The most tasks, and the most interrupt handlers, that an analysis keeps statistics of. Default: 500,000.
+    pub fn max_tasks(self, count: usize) -> Limits {
+        Limits { tasks: count, ..self }
+    }
+
     /// How many times its size a file may unpack to, where a file counts as at least 4 MiB. Default: 40.
-    /// A report or export may be ten times larger again.
+    /// A report or export may be ten times larger again, where a file counts as at least 256 KiB.
     pub fn max_expansion(self, factor: u64) -> Limits {
         Limits { expansion: factor, ..self }
     }
@@ -82,7 +90,9 @@ impl Limits {
     }
 
     pub(crate) fn unpack_budget(&self, file_size: u64) -> Budget {
-        Budget::new(file_size.max(LEAST_ASSUMED_SIZE).saturating_mul(self.expansion))
+        let [total, output] = [LEAST_ASSUMED_SIZE, LEAST_ASSUMED_SIZE_FOR_OUTPUT]
+            .map(|least| file_size.max(least).saturating_mul(self.expansion));
+        Budget::new(total, output.saturating_mul(10))
     }
 }
 
@@ -91,20 +101,21 @@ impl Limits {
 pub(crate) struct Budget {
     total: u64,
     left: u64,
+    output: u64,
 }
 
 impl Budget {
-    fn new(total: u64) -> Budget {
-        Budget { total, left: total }
+    fn new(total: u64, output: u64) -> Budget {
+        Budget { total, left: total, output }
     }
 
     pub(crate) fn plus(self, other: Budget) -> Budget {
-        Budget::new(self.total.saturating_add(other.total))
+        Budget::new(self.total.saturating_add(other.total), self.output.saturating_add(other.output))
     }
 
     /// What rendering the unpacked data may produce.
     pub(crate) fn for_output(self) -> Budget {
-        Budget::new(self.total.saturating_mul(10))
+        Budget::new(self.output, 0)
     }
 
     #[inline]

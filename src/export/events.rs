@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::columns::shared_columns;
 use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames};
 use super::{Progress, Style};
 use crate::base::error::{Error, Result};
@@ -11,7 +12,8 @@ use crate::model::{Event, Loss, StackKind, Trace};
 use crate::render::Renderer;
 use crate::scan::Scan;
 
-const USUAL_COMMON_FIELDS: [&str; 4] = ["common_type", "common_flags", "common_preempt_count", "common_pid"];
+/// The work of any row, in the unit of output bytes.
+pub(super) const ROW_COST: u64 = 160;
 
 fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
     let mut kinds: Vec<_> = formats.collect();
@@ -29,21 +31,15 @@ pub(super) fn file_number(scan: &Scan<'_>, trace: &Trace) -> i32 {
     scan.traces().iter().position(|other| std::ptr::eq(*other, trace)).unwrap_or(0) as i32
 }
 
-/// An event's own fields, and the common ones that only some kernels have.
-pub(super) fn fields_of(format: &Format) -> impl Iterator<Item = &Field> {
-    format
-        .fields()
-        .iter()
-        .chain(format.common_fields().iter().filter(|field| !USUAL_COMMON_FIELDS.contains(&field.name())))
-}
-
 struct Tables<'s, 't> {
     scan: &'s Scan<'t>,
     sink: &'s mut dyn Sink,
     style: Style,
     /// Those of call chains and losses; without them these go in the event's own row.
     side_tables: Option<[usize; 2]>,
-    by_format: IntMap<u64, (usize, Vec<&'t Field>)>,
+    by_format: IntMap<u64, (usize, Vec<Option<&'t Field>>)>,
+    /// With several files, the formats of each name.
+    namesakes: HashMap<(&'t str, &'t str), Vec<&'t Format>>,
     by_schema: HashMap<Schema, usize>,
     tasks: IntMap<(i32, i32), Vec<u8>>,
     /// Some that `tasks` has, by the low bits of their pid.
@@ -62,7 +58,12 @@ pub(super) fn write(
     let side_tables =
         if has_side_tables { Some([sink.table(chain_schema())?, sink.table(loss_schema())?]) } else { None };
     let (by_format, by_schema, tasks) = Default::default();
-    let mut tables = Tables { scan, sink, style, side_tables, by_format, by_schema, tasks, noted_tasks: [None; 256] };
+    let mut namesakes = HashMap::<_, Vec<_>>::new();
+    for format in scan.known_formats().into_iter().filter(|_| scan.traces().len() > 1) {
+        namesakes.entry((format.system(), format.name())).or_default().push(format);
+    }
+    let mut tables =
+        Tables { scan, sink, style, side_tables, by_format, namesakes, by_schema, tasks, noted_tasks: [None; 256] };
     if !has_side_tables && let Some(only) = sole_kind(scan)? {
         tables.table_for(only)?;
     }
@@ -76,7 +77,7 @@ pub(super) fn write(
             renderer.write(event, &mut message);
             budget.spend(renderer.cost() as u64, "the export")?;
         }
-        budget.spend(tables.add(event, sequence, &message, &mut spare)? as u64, "the export")?;
+        budget.spend(tables.add(event, sequence, &message, &mut spare)? as u64 + ROW_COST, "the export")?;
         sequence += 1;
     }
     match (events.trailing_losses(), has_side_tables) {
@@ -166,10 +167,17 @@ impl<'t> Tables<'_, 't> {
             ("common_losses", Texts, self.side_tables.is_none()),
             ("common_payload", Bytes, !format.is_known()),
         ];
-        let (fields, mut names): (Vec<_>, _) = (fields_of(format).collect(), UniqueNames::default());
+        let namesakes = self.namesakes.get(&(format.system(), format.name()));
+        let (own, mut names) = (
+            shared_columns(
+                namesakes.filter(|all| all.len() <= self.scan.traces().len()).map_or(&[format], |all| all),
+                format,
+            ),
+            UniqueNames::default(),
+        );
         let columns = common.into_iter().filter(|column| column.2).map(|(name, kind, _)| (name, kind));
         let columns = columns
-            .chain(fields.iter().map(|field| (field.name(), ColumnType::of(field))))
+            .chain(own.iter().map(|column| (column.name, column.kind)))
             .map(|(name, kind)| (names.claim(name), kind));
         let schema = Schema {
             system: Some(format.system().to_owned()),
@@ -180,7 +188,7 @@ impl<'t> Tables<'_, 't> {
             Some(&table) => table,
             None => *self.by_schema.entry(schema.clone()).or_insert(self.sink.table(schema)?),
         };
-        self.by_format.insert(format.key, (table, fields));
+        self.by_format.insert(format.key, (table, own.iter().map(|column| column.field).collect()));
         Ok(())
     }
 
@@ -222,7 +230,9 @@ impl<'t> Tables<'_, 't> {
         }
         let start = cells.len();
         cells.resize(start + fields.len(), Cell::Null);
-        cells[start..].iter_mut().zip(fields).for_each(|(cell, field)| cell.read(field, event.payload()));
+        for (cell, field) in cells[start..].iter_mut().zip(fields) {
+            field.inspect(|field| cell.read(field, event.payload()));
+        }
         let mut cost = self.sink.row(*table, &cells)?;
         // Collecting in place keeps the allocation, under another lifetime.
         *spare = cells.into_iter().map_while(|_| None).collect();
@@ -230,14 +240,14 @@ impl<'t> Tables<'_, 't> {
         let Some([chains, _]) = self.side_tables else { return Ok(cost) };
         // A name from the file's table never changes.
         let (task, noted) = (Some((file, event.pid())), &mut self.noted_tasks[usize::from(event.pid() as u8)]);
-        if let Some(name) = name.filter(|_| event.extras.is_some() || *noted != task) {
+        if let Some(name) = name.filter(|_| !event.is_plain() || *noted != task) {
             *noted = task;
             let known = self.tasks.entry((file, event.pid())).or_default();
             if known != name {
                 name.clone_into(known);
             }
         }
-        if event.extras.is_some() || event.trace().is_text() || StackKind::of(format).is_some() {
+        if !event.is_plain() || StackKind::of(format).is_some() {
             self.add_losses(event.losses(), sequence)?;
             // A stack that belongs to the event before it has been written with that one.
             for (depth, frame) in event.frames().enumerate().take_while(|_| !event.is_attached_record()) {

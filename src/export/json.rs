@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use super::events::{fields_of, file_number};
+use super::columns::fields_of;
+use super::events::{ROW_COST, file_number};
 use super::records::describe;
 use super::table::{Cell, Schema, Sink, UniqueNames, recoverable};
 use super::{Progress, Style};
@@ -183,7 +184,7 @@ pub(super) fn write_events(
         if !style.is_brief {
             write_details(event, sequence, scan, style, &mut line);
         }
-        budget.spend((line.len() - before + work) as u64 + 64, "the export")?;
+        budget.spend((line.len() - before + work) as u64 + ROW_COST, "the export")?;
         end_line(&mut line, out)?;
         sequence += 1;
     }

@@ -1,5 +1,6 @@
 //! Export to the tools that people analyse with. The schemas are in `docs/export.md`.
 
+mod columns;
 mod csv;
 mod destination;
 mod events;

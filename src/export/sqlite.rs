@@ -16,6 +16,9 @@ use crate::format::Value;
 /// Changing a schema takes time in proportion to its size. A whole kernel has fewer kinds of event than this.
 const MOST_TABLES: usize = 4096;
 
+/// An insert takes as long as writing this many bytes of another format.
+const INSERT_COST: usize = 300;
+
 pub(super) struct Database {
     connection: Connection,
     names: UniqueNames,
@@ -118,7 +121,7 @@ impl Sink for Database {
         let mut statement = self.connection.prepare_cached(&self.tables[table].insert).map_err(failed)?;
         statement
             .execute(rusqlite::params_from_iter(cells.iter().copied().map(Parameter)))
-            .map(|_| size(cells))
+            .map(|_| INSERT_COST + size(cells))
             .map_err(failed)
     }
 

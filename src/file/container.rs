@@ -208,6 +208,12 @@ impl Draft<'_> {
             listing.ranges.sort_by_key(|&(cpu, ..)| cpu);
             let mut cpus = Vec::new();
             for (cpu, start, size) in listing.ranges {
+                // Not even a loss may have such a number, since analyses keep a table by CPU.
+                if cpu as usize >= self.limits.streams {
+                    let error = Error::limit("the CPU's number", self.limits.streams, "max_streams");
+                    self.missing_data.push(error.at(start).in_stream(&listing.name, cpu));
+                    continue;
+                }
                 let mut stream = Stream::new(buffers.len(), cpu, self.source.clone(), layout);
                 (stream.start, stream.end, stream.compression) =
                     (start, start.saturating_add(size), listing.compression);
@@ -215,9 +221,7 @@ impl Draft<'_> {
                 if let Some(samples) = time_shifts.get_mut(cpu as usize).filter(|_| listing.name.is_empty()) {
                     stream.correction.samples = std::mem::take(samples);
                 }
-                if cpu as usize >= self.limits.streams {
-                    stream.fault = Some(Error::limit("the CPU's number", self.limits.streams, "max_streams").at(start));
-                } else if cpus.last() == Some(&cpu) {
+                if cpus.last() == Some(&cpu) {
                     stream.fault = Some(Error::damaged("the CPU is listed twice").at(start));
                 } else {
                     cpus.push(cpu);

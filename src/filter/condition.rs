@@ -29,8 +29,6 @@ pub(crate) struct Comparison {
 pub(super) enum Literal {
     Number(i128),
     Quoted(String),
-    /// The kernel takes text without quotes.
-    Bare(String),
 }
 
 impl Condition {
@@ -80,7 +78,7 @@ impl Condition {
             ))),
             (None, _, Literal::Number(number)) => Ok(format!("{field} {relation} {number}")),
             (None, _, Literal::Quoted(text)) if text.contains('"') => Ok(format!("{field} {relation} '{text}'")),
-            (None, _, Literal::Quoted(text) | Literal::Bare(text)) => Ok(format!("{field} {relation} \"{text}\"")),
+            (None, _, Literal::Quoted(text)) => Ok(format!("{field} {relation} \"{text}\"")),
         }
     }
 }
@@ -133,7 +131,6 @@ fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
         }
         (None, _) => Literal::Number(0),
         (_, Token::Quoted(text)) => tokens.advance().map(|_| Literal::Quoted(text))?,
-        (_, Token::Name(text)) => tokens.advance().map(|_| Literal::Bare(text))?,
         _ => Literal::Number(number(tokens)?),
     };
     let relation = match relation {

@@ -15,7 +15,7 @@ use crate::model::{Event, Trace};
 use crate::scan::{Predicate, Scan};
 pub(crate) use condition::Condition;
 pub(crate) use lexer::{Token, Tokens, Word};
-pub(crate) use pattern::select_formats;
+use pattern::select_formats;
 pub(crate) use test::Test;
 
 /// A compiled filter: `EVENTS` or `EVENTS: CONDITION`.
@@ -61,7 +61,38 @@ impl Filter {
         Ok(Filter(Arc::new(Compiled { text: text.to_owned(), tests })))
     }
 
-    /// Whether `event` passes.
+    /// A filter that passes what any of `filters` passes.
+    pub fn any(filters: impl IntoIterator<Item = Filter>) -> Filter {
+        let (mut texts, mut tests) = (Vec::new(), IntMap::default());
+        for filter in filters {
+            texts.push(filter.0.text.clone());
+            for (&key, test) in &filter.0.tests {
+                let either = match (tests.remove(&key), test.clone()) {
+                    (None, test) | (Some(test @ Test::Always(true)), _) | (_, test @ Test::Always(true)) => test,
+                    (Some(Test::Any(mut earlier)), test) => {
+                        earlier.push(test);
+                        Test::Any(earlier)
+                    }
+                    (Some(earlier), test) => Test::Any(vec![earlier, test]),
+                };
+                tests.insert(key, either);
+            }
+        }
+        Filter(Arc::new(Compiled { text: texts.join("; "), tests }))
+    }
+
+    /// Whether any event of `format` can pass.
+    pub(crate) fn concerns(&self, format: &Format) -> bool {
+        self.0.decides(format) != Some(false)
+    }
+
+    /// Whether it asks for stack records by name, not just by a glob or their system.
+    pub(crate) fn names_stacks(&self) -> bool {
+        let events = self.0.text.split(':').next().unwrap_or_default();
+        events.contains("kernel_stack") || events.contains("user_stack")
+    }
+
+    /// Whether `event` passes. One of another trace never does.
     #[inline]
     pub fn matches(&self, event: &Event<'_>) -> bool {
         self.0.matches(event)
@@ -90,8 +121,23 @@ impl fmt::Debug for Filter {
 }
 
 impl<'t> Scan<'t> {
-    /// Only events that pass `filter`. Unlike other selections, several filters add up: passing any one is enough.
-    /// A stack record stays with the event before it.
+    /// Only events that pass a [`Filter`], which is compiled for this scan. Stack records become
+    /// [call chains](Self::call_chains), unless the filter names them.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/syscalls.dat")?;
+    /// for event in trace.scan().select("syscalls/sys_exit_*: ret < 0")? {
+    ///     println!("{}", event?);
+    /// }
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn select(self, filter: &str) -> Result<Scan<'t>> {
+        let filter = Filter::for_formats(self.known_formats(), filter)?;
+        Ok(if filter.names_stacks() { self } else { self.call_chains() }.filter(&filter))
+    }
+
+    /// Only events that pass `filter`, and as in trace-cmd the stack records that follow them. See [`Filter::any`]
+    /// for alternatives.
     pub fn filter(self, filter: &Filter) -> Scan<'t> {
         self.with_predicate(filter.0.clone(), false)
     }

@@ -98,7 +98,7 @@ fn name_matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
 }
 
 /// The formats that the comma-separated patterns in `text[..end]` choose. Each must choose some.
-pub(crate) fn select_formats<'f>(formats: &[&'f Format], text: &str, end: usize) -> Result<Vec<&'f Format>> {
+pub(super) fn select_formats<'f>(formats: &[&'f Format], text: &str, end: usize) -> Result<Vec<&'f Format>> {
     let (mut is_chosen, mut start) = (vec![false; formats.len()], 0);
     for spaced in text[..end].split(',') {
         let (pattern, at) = (spaced.trim(), start + spaced.len() - spaced.trim_start().len());
@@ -111,9 +111,8 @@ pub(crate) fn select_formats<'f>(formats: &[&'f Format], text: &str, end: usize)
         let (is_system, is_name) = (name_matcher(system).map_err(pointing)?, name_matcher(name).map_err(pointing)?);
         let mut count = 0;
         for (format, is_chosen) in formats.iter().zip(&mut is_chosen) {
-            if usize::from(is_system(format.system())) + usize::from(is_name(format.name()))
-                > usize::from(pattern.contains('/'))
-            {
+            let has_system = is_system(format.system()) || format.may_be_in_any_system() && format.name() == name;
+            if usize::from(has_system) + usize::from(is_name(format.name())) > usize::from(pattern.contains('/')) {
                 (*is_chosen, count) = (true, count + 1);
             }
         }

@@ -144,7 +144,11 @@ impl Matcher {
     fn matches(&self, text: &[u8]) -> bool {
         match self {
             Matcher::Exact(wanted) => text == wanted.as_bytes(),
-            Matcher::Glob(glob) => glob_matches(glob.as_bytes(), text),
+            // As in the kernel, a leading `!` negates a glob.
+            Matcher::Glob(glob) => match glob.strip_prefix('!') {
+                Some(glob) => !glob_matches(glob.as_bytes(), text),
+                None => glob_matches(glob.as_bytes(), text),
+            },
             Matcher::Regex(regex) => regex.matches(text),
         }
     }
@@ -154,7 +158,7 @@ fn compile_comparison(comparison: &Comparison, formats: &[&Format], text: &str) 
     let (name, at_value) = (&comparison.field.text, |error: Error| error.pointing(text, comparison.value_span.clone()));
     let literal = match &comparison.value {
         Literal::Number(_) => text[comparison.value_span.clone()].to_owned(),
-        Literal::Quoted(text) | Literal::Bare(text) => text.clone(),
+        Literal::Quoted(text) => text.clone(),
     };
     let matcher = match comparison.relation {
         "==" | "!=" => Some(Matcher::Exact(literal)),

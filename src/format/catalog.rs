@@ -106,7 +106,9 @@ impl Catalog {
 /// Finds `name`, `system/name` or `system:name` among `formats`.
 pub(crate) fn find_format<'f>(formats: impl Iterator<Item = &'f Format> + Clone, name: &str) -> Result<&'f Format> {
     let (system, bare) = name.split_once(['/', ':']).map_or((None, name), |(system, bare)| (Some(system), bare));
-    let is_match = |format: &&Format| format.name() == bare && system.is_none_or(|system| format.system() == system);
+    let is_match = |format: &&Format| {
+        format.name() == bare && system.is_none_or(|system| format.system() == system || format.may_be_in_any_system())
+    };
     let matches: Vec<_> = formats.clone().filter(is_match).collect();
     match matches[..] {
         [first, ..] if matches.iter().all(|format| format.system() == first.system()) => Ok(first),

@@ -97,6 +97,13 @@ impl Format {
         &self.system
     }
 
+    /// The system of a text trace's event whose true one is not known.
+    pub(crate) const TEXT_SYSTEM: &str = "text";
+
+    pub(crate) fn may_be_in_any_system(&self) -> bool {
+        self.system() == Format::TEXT_SYSTEM
+    }
+
     /// False for `unknown/unknown`, the format without fields that stands in when a file does not describe an event.
     pub fn is_known(&self) -> bool {
         self.id != Format::UNKNOWN_ID

@@ -63,8 +63,10 @@ impl Field {
     pub(crate) const PRINTED_MESSAGE: usize = 8;
     /// The descriptors of its kernel and user frames.
     pub(crate) const PRINTED_FRAMES: usize = 16;
+    /// The descriptor of its task's name, as the line had it.
+    pub(crate) const PRINTED_TASK: usize = 24;
     /// The descriptor of its first field.
-    pub(crate) const PRINTED_FIELDS: usize = 24;
+    pub(crate) const PRINTED_FIELDS: usize = 28;
 
     /// The field's name.
     pub fn name(&self) -> &str {

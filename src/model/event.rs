@@ -142,6 +142,7 @@ impl<'t> Event<'t> {
     }
 
     /// The name of that thread: from the file's table, else as [learnt](crate::Scan::learn_task_names), else `<...>`.
+    /// The table has a task's last name; a text trace has the name on each line.
     pub fn task_name(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK))
     }
@@ -149,8 +150,8 @@ impl<'t> Event<'t> {
     /// [`task_name`](Self::task_name) as the kernel's bytes, or `None` if it is unknown.
     #[inline]
     pub fn task_name_bytes(&self) -> Option<&[u8]> {
-        let learnt = self.extras.as_ref().map(|extras| &extras.task_name[..]).filter(|name| !name.is_empty());
-        learnt.or_else(|| self.trace.task_name_bytes(self.pid()))
+        let own = self.written(Field::PRINTED_TASK).or(self.extras.as_ref().map(|extras| &extras.task_name[..]));
+        own.filter(|name| !name.is_empty()).or_else(|| self.trace.task_name_bytes(self.pid()))
     }
 
     pub(crate) const UNKNOWN_TASK: &'static [u8] = b"<...>";
@@ -192,13 +193,18 @@ impl<'t> Event<'t> {
     }
 
     /// What the descriptor at `offset` of a text trace's record points at.
+    #[inline]
     pub(crate) fn written(&self, offset: usize) -> Option<&[u8]> {
-        let is_written = self.trace.is_text() && self.extras.as_ref().is_none_or(|extras| extras.format.is_none());
-        crate::format::located(
-            &self.payload,
-            self.trace.abi().read(&self.payload, offset, 4).filter(|_| is_written)?,
-            0,
-        )
+        if !self.trace.is_text() || self.extras.as_ref().is_some_and(|extras| extras.format.is_some()) {
+            return None;
+        }
+        crate::format::located(&self.payload, self.trace.abi().read(&self.payload, offset, 4)?, 0)
+    }
+
+    /// Whether it has no more than the file's table and its payload's fields give it.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.extras.is_none() && !self.trace.is_text()
     }
 
     /// Whether this is a stack record that the event before it has as its call chain too.
@@ -245,6 +251,8 @@ pub struct Loss<'t> {
     pub(crate) trace: &'t Trace,
     pub(crate) stream: &'t Stream,
     pub(crate) timestamp: u64,
+    pub(crate) start: Option<u64>,
+    pub(crate) end: Option<u64>,
     pub(crate) count: Option<u64>,
     pub(crate) is_damage: bool,
 }
@@ -265,7 +273,18 @@ impl<'t> Loss<'t> {
         self.trace
     }
 
-    /// The time of the CPU's first event after the gap. For damage, or if none follows, that of its last before.
+    /// The time of the CPU's last event before the gap, if the scan has read one.
+    pub fn start(&self) -> Option<u64> {
+        self.start
+    }
+
+    /// The time of the CPU's first event after the gap. It is `None` if there is none, and for damage, where that is
+    /// not yet known.
+    pub fn end(&self) -> Option<u64> {
+        self.end
+    }
+
+    /// Its place in the scan's order: its end, or else its start.
     pub fn timestamp(&self) -> u64 {
         self.timestamp
     }

@@ -7,7 +7,7 @@ use std::panic::RefUnwindSafe;
 use super::event::Event;
 use super::trace::Trace;
 use crate::base::abi::extend;
-use crate::base::strings::{lines, parse_digits, split_once};
+use crate::base::strings::{parse_digits, split_once};
 use crate::format::{Field, Format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,14 +66,14 @@ pub(crate) struct Callers<'a> {
 }
 
 impl<'a> Callers<'a> {
-    pub(crate) fn frames(self, trace: &'a Trace) -> impl Iterator<Item = Frame<'a>> {
+    pub(crate) fn frames(self, trace: &'a Trace) -> impl DoubleEndedIterator<Item = Frame<'a>> {
         let (abi, is_text) = (trace.abi(), trace.is_text());
         [(self.kernel, false), (self.user, true)].into_iter().flat_map(move |(bytes, is_user)| {
             let (longs, text) = if is_text { (&[][..], bytes) } else { (bytes, &[][..]) };
             let addresses = longs.chunks_exact(abi.long_size()).filter_map(move |long| abi.read_long(long, 0));
             let resolved =
                 addresses.map(move |address| Frame::resolve(trace, address, is_user.then_some(self.process)));
-            resolved.chain(lines(text).filter_map(move |line| Frame::written(line, is_user)))
+            resolved.chain(text.split(|&byte| byte == b'\n').filter_map(move |line| Frame::written(line, is_user)))
         })
     }
 }
@@ -88,7 +88,7 @@ pub struct CallChain<'t> {
 
 impl CallChain<'_> {
     /// The frames, innermost first: the kernel's, then the program's.
-    pub fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> {
         self.frames.borrowed().frames(self.trace.borrow())
     }
 }
@@ -187,7 +187,7 @@ impl fmt::Display for Frame<'_> {
 impl<'t> Event<'t> {
     /// The frames of its call chain, innermost first. A stack record gives its own, and any other event those that
     /// [`Scan::call_chains`](crate::Scan::call_chains) has attached to it.
-    pub fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> {
         self.callers().frames(self.trace)
     }
 

@@ -47,7 +47,7 @@ impl Trace {
         self.file.version
     }
 
-    /// The traced kernel's byte order and word size.
+    /// The byte order and word size of the payloads: the traced kernel's, or for a text trace [`Abi::LITTLE_64`].
     #[inline]
     pub fn abi(&self) -> Abi {
         self.file.abi
@@ -93,6 +93,7 @@ impl Trace {
     }
 
     /// The format called `name` or `system/name`. The error for an unknown or ambiguous name lists near matches.
+    /// A file may describe events that it has none of.
     pub fn format(&self, name: &str) -> Result<&Format> {
         find_format(self.formats().iter(), name).map_err(|error| error.in_file(self.path()))
     }
@@ -140,7 +141,7 @@ impl Trace {
         all.map(|error| error.clone().in_file(self.path())).collect()
     }
 
-    /// What [salvage](crate::OpenOptions::salvage) had to infer, in sentences.
+    /// What [salvage](crate::OpenOptions::salvage) had to infer, or the reading of a text trace, in sentences.
     pub fn inferences(&self) -> &[String] {
         &self.file.inferences
     }
@@ -150,6 +151,7 @@ impl Trace {
         self.skipped_lines
     }
 
+    #[inline]
     pub(crate) fn is_text(&self) -> bool {
         self.file.version.is_none()
     }

@@ -144,7 +144,7 @@ impl<'r> Lines<'r> {
     fn write_task(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
         let (pid, trace) = (event.pid(), std::ptr::from_ref(event.trace()).addr());
         let cached = &mut self.tasks[pid as usize % TASK_CACHE_SIZE];
-        if (cached.0, cached.1) == (trace, pid) && event.extras.is_none() {
+        if (cached.0, cached.1) == (trace, pid) && event.is_plain() {
             return cached.2.push_to(out);
         }
         let (start, name) = (out.len(), event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK));
@@ -158,7 +158,7 @@ impl<'r> Lines<'r> {
             out,
             (if self.report.kernel_layout { 7usize } else { 5 }).saturating_sub(out.len() - pid_start) + 1,
         );
-        if event.extras.is_none() {
+        if event.is_plain() {
             *cached = (trace, pid, Snippet::new(&out[start..]));
         }
     }

@@ -20,7 +20,7 @@ const PIECE_SIZE: usize = 64 << 10;
 /// ```
 /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
 /// let mut text = Vec::new();
-/// tracedat::Report::new().nanoseconds(true).write(&trace.scan().cpus([1]), &mut text)?;
+/// tracedat::Report::new().nanoseconds(true).write_to(&trace.scan().cpus([1]), &mut text)?;
 /// assert!(text.starts_with(b"cpus=2\n"));
 /// # Ok::<(), tracedat::Error>(())
 /// ```
@@ -74,7 +74,7 @@ impl Report {
 
     /// Writes the report, rendering with the scan's [threads](Scan::threads). It stops at the first error, after
     /// writing all that came before; see [`Scan::skip_damage`] for going on.
-    pub fn write<'t>(&self, source: impl Into<Scan<'t>>, mut out: impl Write) -> Result<()> {
+    pub fn write_to<'t>(&self, source: impl Into<Scan<'t>>, mut out: impl Write) -> Result<()> {
         let scan = &source.into();
         let prefixes = Prefixes::new(scan.traces());
         let mut header = Vec::new();

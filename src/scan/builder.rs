@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use super::names::NameLearner;
 use super::seek::{Index, Probing};
 use super::selection::{Criteria, Predicate, Selection};
 use super::supply::{Supply, Unpacking};
-use crate::base::limits::Budget;
+use crate::base::limits::{Budget, Limits};
 use crate::file::blocks::Blocks;
 use crate::file::{Buffer, Clock, Stream};
 use crate::format::Format;
@@ -39,6 +40,7 @@ pub struct Scan<'t> {
     threads: usize,
     learns_names: bool,
     keeps_stack_records: bool,
+    marks_gaps_at_start: bool,
     damage_log: Option<&'t DamageLog>,
     /// For a derived scan: its source, its recipe, and whether it yields the source's events too.
     derivation: Option<(Box<Scan<'t>>, &'t dyn Derivation, bool)>,
@@ -95,6 +97,7 @@ impl<'t> Scan<'t> {
             threads: 1,
             learns_names: false,
             keeps_stack_records: false,
+            marks_gaps_at_start: false,
             damage_log: None,
             derivation: None,
         }
@@ -120,9 +123,18 @@ impl<'t> Scan<'t> {
         of_stream.or(self.traces.first().map(|trace| trace.clock())).unwrap_or(Clock::fallback())
     }
 
-    /// Only events of these formats.
+    /// Only events of these formats. A format of one trace stands for that of the same name in the others, though its
+    /// [`Field`](crate::Field) handles do not.
     pub fn formats<'f>(mut self, formats: impl IntoIterator<Item = &'f Format>) -> Scan<'t> {
-        narrow(&mut self.criteria.formats, formats.into_iter().map(|format| format.key));
+        let formats: Vec<_> = formats.into_iter().collect();
+        let mut keys: Vec<_> = formats.iter().map(|format| format.key).collect();
+        for trace in self.traces.iter().filter(|_| self.derivation.is_none()) {
+            let foreign = formats.iter().filter(|format| trace.format_by_id(format.id()) != Some(format));
+            let names: HashSet<_> = foreign.map(|format| (format.system(), format.name())).collect();
+            let namesakes = trace.formats().iter().filter(|format| names.contains(&(format.system(), format.name())));
+            keys.extend(namesakes.map(|format| format.key));
+        }
+        narrow(&mut self.criteria.formats, keys);
         self
     }
 
@@ -134,7 +146,7 @@ impl<'t> Scan<'t> {
 
     /// Only these CPUs. The others are not read at all.
     pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Scan<'t> {
-        let cpus: std::collections::HashSet<_> = cpus.into_iter().collect();
+        let cpus: HashSet<_> = cpus.into_iter().collect();
         self.streams.retain(|(_, stream)| cpus.contains(&stream.cpu));
         self
     }
@@ -247,7 +259,7 @@ impl<'t> Scan<'t> {
         let streams = (self.streams.len() < source.streams.len()).then(addresses);
         let mut source = Scan { threads: self.threads, learns_names: self.learns_names, ..source.clone() };
         source.criteria.attaches_stacks |= self.criteria.attaches_stacks;
-        let (source, deriver, criteria) = (source.events(), derivation.start(), self.criteria.clone());
+        let (source, deriver, criteria) = (source.events(), Some(derivation.start()), self.criteria.clone());
         Events::derived(Derived { source, deriver, keeps_sources, criteria, streams, losses: Vec::new(), error: None })
     }
 
@@ -270,6 +282,7 @@ impl<'t> Scan<'t> {
             selection: Selection::new(&self.criteria, trace),
             names: self.learns_names.then(|| NameLearner::new(trace)),
             keeps_stack_records: self.keeps_stack_records,
+            marks_gaps_at_start: self.marks_gaps_at_start,
         });
         let closing_errors = self
             .traces
@@ -313,6 +326,19 @@ impl<'t> Scan<'t> {
             None => self.known_formats(),
         };
         formats.into_iter().filter(|format| self.criteria.may_select(format)).collect()
+    }
+
+    /// Puts each loss where its gap begins, for an analysis that must know while a CPU is not traced.
+    pub(crate) fn marking_gaps_at_start(self) -> Scan<'t> {
+        Scan { marks_gaps_at_start: true, ..self }
+    }
+
+    pub(crate) fn selects_pids(&self) -> bool {
+        self.criteria.pids.is_some()
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.traces.first().map_or_else(Limits::default, |trace| trace.limits)
     }
 
     pub(crate) fn thread_count(&self) -> usize {

@@ -25,7 +25,8 @@ pub(crate) trait Deriver<'t>: Send {
 
 pub(super) struct Derived<'t> {
     pub(super) source: Events<'t>,
-    pub(super) deriver: Box<dyn Deriver<'t> + 't>,
+    /// Dropped at the source's end, when it reports its counts.
+    pub(super) deriver: Option<Box<dyn Deriver<'t> + 't>>,
     pub(super) keeps_sources: bool,
     /// What is wanted of the results. The streams are given by address.
     pub(super) criteria: Criteria,
@@ -45,11 +46,14 @@ impl<'t> Derived<'t> {
             |stream: &Stream| self.streams.as_ref().is_none_or(|all| all.contains(&std::ptr::from_ref(stream).addr()));
         let is_wanted = |event: &Event<'_>| wants_all || has_stream(event.stream) && self.criteria.accepts(event);
         let mut count = 0;
-        while count + 2 <= READY {
+        while count + 2 <= READY
+            && let Some(deriver) = &mut self.deriver
+        {
             let source = match self.source.next_ref() {
                 Ok(Some(source)) => source,
                 Ok(None) => {
                     self.losses.extend(self.source.take_trailing_losses());
+                    self.deriver = None;
                     break;
                 }
                 Err(error) if count == 0 => return Err(error),
@@ -69,7 +73,7 @@ impl<'t> Derived<'t> {
                 ready[count].overwrite_with(source);
                 count += 1;
             }
-            count += usize::from(self.deriver.derive(source, &mut ready[count]) && is_wanted(&ready[count]));
+            count += usize::from(deriver.derive(source, &mut ready[count]) && is_wanted(&ready[count]));
             if !self.losses.is_empty() && count > first {
                 ready[first].extras.get_or_insert_default().losses = std::mem::take(&mut self.losses);
             }

@@ -20,6 +20,7 @@ pub(super) struct Context<'t> {
     pub(super) selection: Option<Selection>,
     pub(super) names: Option<NameLearner<'t>>,
     pub(super) keeps_stack_records: bool,
+    pub(super) marks_gaps_at_start: bool,
 }
 
 /// A gap that comes before the lane's entries, with the damage that caused it.
@@ -52,7 +53,7 @@ struct Decoder<'t> {
     next_page: usize,
     /// A loss that waits for an event to give it a time.
     lost: Option<Option<u64>>,
-    last_time: u64,
+    last_time: Option<u64>,
     /// Whether nothing good has come since the last error, so that another would be about the same place.
     in_damage: bool,
     previous: Previous,
@@ -72,7 +73,7 @@ impl<'t> Lane<'t> {
             page: Page::default(),
             next_page: 0,
             lost: None,
-            last_time: 0,
+            last_time: None,
             in_damage: false,
             previous: Previous::default(),
             needs_care: false,
@@ -191,29 +192,31 @@ impl<'t> Lane<'t> {
             match self.decode(unpacking) {
                 Ok(0) => {
                     let count = self.decoder.lost.take()?;
-                    self.set_mark(self.decoder.last_time, count, None, context);
+                    self.set_mark(None, count, None, context);
                 }
                 Ok(count) => self.accept(count, context),
                 Err(error) => {
                     let is_same_place = std::mem::replace(&mut self.decoder.in_damage, true);
                     if !is_same_place || error.kind() == ErrorKind::Truncated {
-                        self.set_mark(self.decoder.last_time, None, Some(error), context);
+                        self.set_mark(None, None, Some(error), context);
                     }
                 }
             }
         }
-        Some(self.mark.as_ref().map_or(self.entries[self.at % BATCH].timestamp, |_| self.mark_time()))
+        Some(match &self.mark {
+            Some((loss, _)) if context.marks_gaps_at_start => loss.start.unwrap_or(0),
+            Some((loss, _)) => loss.timestamp,
+            None => self.entries[self.at % BATCH].timestamp,
+        })
     }
 
-    fn mark_time(&self) -> u64 {
-        self.mark.as_ref().map_or(0, |(loss, _)| loss.timestamp)
-    }
-
-    fn set_mark(&mut self, time: u64, count: Option<u64>, damage: Option<Error>, context: &Context<'t>) {
+    fn set_mark(&mut self, end: Option<u64>, count: Option<u64>, damage: Option<Error>, context: &Context<'t>) {
         self.decoder.previous = Previous::default();
-        let (trace, stream, timestamp) = (self.trace, self.stream, self.reported(time));
-        if damage.is_some() || context.selection.as_ref().is_none_or(|selection| selection.covers(timestamp)) {
-            let loss = Loss { trace, stream, timestamp, count, is_damage: damage.is_some() };
+        let [start, end] = [self.decoder.last_time, end].map(|time| time.map(|time| self.reported(time)));
+        let (trace, stream, timestamp) = (self.trace, self.stream, end.or(start).unwrap_or(0));
+        let is_selected = context.selection.as_ref().is_none_or(|selection| selection.covers(timestamp));
+        if damage.is_some() || is_selected || context.marks_gaps_at_start {
+            let loss = Loss { trace, stream, timestamp, start, end, count, is_damage: damage.is_some() };
             self.mark = Some((loss, damage.map(|error| trace.locate(error, stream))));
         }
     }
@@ -271,10 +274,10 @@ impl<'t> Lane<'t> {
                 entry.timestamp = correction.apply(entry.timestamp);
             }
         }
-        self.decoder.last_time = self.entries[count - 1].timestamp;
         if let Some(lost) = self.decoder.lost.take() {
-            self.set_mark(self.entries[0].timestamp, lost, None, context);
+            self.set_mark(Some(self.entries[0].timestamp), lost, None, context);
         }
+        self.decoder.last_time = Some(self.entries[count - 1].timestamp);
         let mut needs_care = self.mark.is_some() || self.stream.grain != 1;
         if let Some(names) = &mut context.names {
             for entry in &self.entries[..count] {

@@ -60,7 +60,7 @@ impl Criteria {
     }
 
     fn passes_predicates(&self, event: &Event<'_>) -> bool {
-        (self.included.is_empty() || self.included.iter().any(|predicate| predicate.matches(event)))
+        self.included.iter().all(|predicate| predicate.matches(event))
             && !self.excluded.iter().any(|predicate| predicate.matches(event))
     }
 
@@ -76,17 +76,17 @@ impl Criteria {
     }
 
     fn rule(&self, format: &Format) -> Rule {
-        let any = |predicates: &[Arc<dyn Predicate>]| {
+        // One answer of `decisive` settles it, whatever the others depend on.
+        let combined = |predicates: &[Arc<dyn Predicate>], decisive: bool| {
             let answers = || predicates.iter().map(|predicate| predicate.decides(format));
-            if answers().any(|answer| answer == Some(true)) {
-                Some(true)
+            if answers().any(|answer| answer == Some(decisive)) {
+                Some(decisive)
             } else {
-                answers().all(|answer| answer.is_some()).then_some(false)
+                answers().all(|answer| answer.is_some()).then_some(!decisive)
             }
         };
         let is_listed = self.formats.as_ref().is_none_or(|keys| keys.binary_search(&format.key).is_ok());
-        let included = if self.included.is_empty() { Some(true) } else { any(&self.included) };
-        let excluded = any(&self.excluded);
+        let (included, excluded) = (combined(&self.included, false), combined(&self.excluded, true));
         let verdict = match (included, excluded) {
             _ if !is_listed => Some(false),
             (Some(false), _) | (_, Some(true)) => Some(false),

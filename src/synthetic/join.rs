@@ -109,7 +109,7 @@ impl<'t> Join<'t> {
     }
 
     /// Adds the time from start to end, in the clock's unit.
-    pub fn elapsed_nanoseconds(self, name: &str) -> Join<'t> {
+    pub fn elapsed(self, name: &str) -> Join<'t> {
         self.calculate(name, (END, "TIMESTAMP"), false, (START, "TIMESTAMP"))
     }
 
@@ -221,6 +221,11 @@ impl<'t> Join<'t> {
                 }
                 _ => {}
             }
+        }
+        if let (Source::Nanoseconds, Some(Source::Microseconds)) | (Source::Microseconds, Some(Source::Nanoseconds)) =
+            (first.1, second.map(|(_, (_, source))| source))
+        {
+            return Err(Error::invalid("this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides"));
         }
         let name = match (name, first.1, second) {
             (Some(name), ..) => name,

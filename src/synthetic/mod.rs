@@ -95,7 +95,7 @@ impl Synthetic<'_> {
         source.into().derive(self, true)
     }
 
-    /// The totals of this definition's runs. A run counts once its [`Events`](crate::Events) is dropped.
+    /// The counts of the scan that last reached its end, or was dropped before it.
     pub fn counts(&self) -> JoinCounts {
         *self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -149,10 +149,8 @@ impl<'t, K> Run<'t, K> {
         let extras = made.extras.get_or_insert_default();
         extras.clear();
         extras.format = Some(format);
-        if let Some(inherited) = &end.extras {
-            extras.task_name.extend_from_slice(&inherited.task_name);
-        }
-        if end.extras.is_some() || end.trace.is_text() {
+        if !end.is_plain() {
+            extras.task_name.extend_from_slice(end.task_name_bytes().unwrap_or_default());
             extras.frames.add(end);
         }
         Some(())
@@ -169,9 +167,8 @@ fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
 
 impl<K> Drop for Run<'_, K> {
     fn drop(&mut self) {
-        let mut total = self.definition.counts.lock().unwrap_or_else(PoisonError::into_inner);
-        total.matched += self.counts.matched;
-        total.unmatched_starts += self.counts.unmatched_starts + self.pending.len() as u64;
-        total.unmatched_ends += self.counts.unmatched_ends;
+        let unmatched_starts = self.counts.unmatched_starts + self.pending.len() as u64;
+        *self.definition.counts.lock().unwrap_or_else(PoisonError::into_inner) =
+            JoinCounts { unmatched_starts, ..self.counts };
     }
 }

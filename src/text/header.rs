@@ -66,6 +66,7 @@ impl<'l> Header<'l> {
         let pid = i32::try_from(parse_digits(pid, 10)?).ok()?;
         let (task, pid, is_perf) = match before {
             [task @ .., b' ', b'-'] if pid == 1 && task.trim_ascii().starts_with(b":-1") => (task, -1, true),
+            [task @ .., b'-', b'1', b'/', b'-'] if pid == 1 => (task, -1, true),
             [task @ .., b'-'] => (task, pid, false),
             [task @ .., b'/'] => (split_last_digits(task).0, pid, true),
             [task @ .., b' '] => (task, pid, true),

@@ -35,12 +35,12 @@ pub(super) struct Kinds {
 
 impl Kinds {
     pub(super) fn get(&mut self, written: &[u8], limit: usize) -> Result<(u16, &mut Kind)> {
-        // Far fewer than this make a whole kernel, and each costs memory for its keys.
-        let limit = limit.min(16_384);
+        // Each costs more memory than a format, for its keys.
+        let limit = limit.min(65_535) / 4;
         let id = match self.ids.get(written) {
             Some(&id) => id,
             None if self.kinds.len() >= limit => {
-                return Err(Error::limit("the number of kinds of event", limit, "max_formats"));
+                return Err(Error::limit("the number of kinds of event", limit, "max_formats, over 4"));
             }
             None => {
                 self.kinds.push(Kind::new(&lossy(written)));
@@ -62,27 +62,30 @@ impl Kind {
     fn new(written: &str) -> Kind {
         let (system, name) = written.split_once(':').map_or((None, written), |(system, name)| (Some(system), name));
         let known = Known::named(system, name);
-        let by_prefix = [("sched_", "sched"), ("sys_enter_", "syscalls"), ("sys_exit_", "syscalls")]
-            .into_iter()
-            .find(|(prefix, _)| name.starts_with(prefix));
-        let system =
-            system.or(known.map(|known| known.system)).or(by_prefix.map(|(_, system)| system)).unwrap_or("text");
+        let by_prefix =
+            [("sched_", "sched"), ("sys_enter_", "syscalls")].into_iter().find(|(prefix, _)| name.starts_with(prefix));
+        let system = system
+            .or(known.map(|known| known.system))
+            .or(by_prefix.map(|(_, system)| system))
+            .unwrap_or(Format::TEXT_SYSTEM);
         Kind { system: system.to_owned(), name: name.to_owned(), known, keys: Vec::new() }
     }
 
-    /// Finds the fields in a message. Returns false if a known event is spelt in an unknown way.
+    /// Finds the fields in a message. Returns false if a known event is spelt in an unknown way, or there are too many keys.
     pub(super) fn read(&mut self, message: &[u8], found: &mut Vec<Found>) -> bool {
         if let Some(known) = self.known {
             return known.read(message, found);
         }
         found.clear();
         let (mut keys, mut expected) = (keys_in(message).peekable(), 0);
+        let mut has_all = true;
         while let Some(key) = keys.next() {
             let value = trim_value(&message[key.end + 1..keys.peek().map_or(message.len(), |next| next.start)]);
             let name = &message[key.clone()];
             let position = || self.keys.iter().position(|known| known.name == name).unwrap_or(self.keys.len());
             let slot =
                 if self.keys.get(expected).is_some_and(|known| known.name == name) { expected } else { position() };
+            has_all &= slot < MOST_KEYS;
             if slot == MOST_KEYS || name.starts_with(b"common_") || matches!(found.get(slot), Some(Found::Span(_))) {
                 continue;
             }
@@ -94,7 +97,7 @@ impl Kind {
             found.resize(found.len().max(slot + 1), Found::Absent);
             (found[slot], expected) = (Found::Span(start..key.end + 1 + value.len()), slot + 1);
         }
-        true
+        has_all
     }
 
     fn describe(&self, id: u16, abi: Abi) -> String {

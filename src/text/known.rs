@@ -17,6 +17,9 @@ pub(super) struct Known {
 
 const COMM_PID_PRIO: [&str; 3] = ["char[] comm", "pid_t pid", "int prio"];
 
+/// Stands for every name that starts so.
+const SYSCALL_EXITS: &str = "sys_exit_";
+
 const KNOWN: &[Known] = &[
     Known {
         system: "sched",
@@ -180,6 +183,19 @@ const KNOWN: &[Known] = &[
         fields: &["char[] name", "u64 state", "u64 cpu_id"],
         spellings: &["name={0} state={1} cpu_id={2}", "{0} state={1} cpu_id={2}"],
     },
+    Known { system: "raw_syscalls", names: &["sys_enter"], fields: &["long id"], spellings: &["NR {0}", "id={0}"] },
+    Known {
+        system: "raw_syscalls",
+        names: &["sys_exit"],
+        fields: &["long id", "long ret"],
+        spellings: &["NR {0} = {1}", "id={0} ret={1}"],
+    },
+    Known {
+        system: "syscalls",
+        names: &[SYSCALL_EXITS],
+        fields: &["long ret"],
+        spellings: &["{_} -> {0:x}", "__syscall_nr={_} ret={0:x}", "{0:x}"],
+    },
     Known {
         system: "ftrace",
         names: &["print", "bprint", "bputs"],
@@ -209,6 +225,7 @@ pub(super) enum Found {
 
 impl Known {
     pub(super) fn named(system: Option<&str>, name: &str) -> Option<&'static Known> {
+        let name = if name.starts_with(SYSCALL_EXITS) { SYSCALL_EXITS } else { name };
         KNOWN.iter().find(|known| known.names.contains(&name) && system.is_none_or(|system| system == known.system))
     }
 
@@ -275,7 +292,9 @@ impl Known {
                 let length =
                     rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-+|_".contains(byte)).count();
                 found[slot] = match style {
-                    0 => parse_integer(&rest[..length], 10).map(|_| Found::Span(at..at + length))?,
+                    0 => parse_integer(&rest[..length], 10)
+                        .filter(|&number| fits(declaration, number))
+                        .map(|_| Found::Span(at..at + length))?,
                     _ => Found::Number(convert(style, &rest[..length])?),
                 };
                 at += length;
@@ -301,6 +320,12 @@ impl Known {
     }
 }
 
+fn fits(declaration: &str, number: i128) -> bool {
+    (i32::MIN.into()..=u32::MAX.into()).contains(&number)
+        || declaration.starts_with("u64")
+        || declaration.starts_with("long")
+}
+
 fn convert(style: u8, word: &[u8]) -> Option<u64> {
     match (style, word) {
         (b'x', _) => parse_digits(word.strip_prefix(b"0x").unwrap_or(word), 16),
@@ -309,7 +334,8 @@ fn convert(style: u8, word: &[u8]) -> Option<u64> {
         (b'r', b"unhandled" | b"false") => Some(0),
         (b'r', _) => parse_digits(word, 10),
         (_, []) => None,
-        (_, b"D|N" | b"D|K|N") => Some(0x80),
+        // Idle in older kernels, and in the short form of trace-cmd.
+        (_, b"D|N" | b"D|K|N" | b"W") => Some(0x80),
         _ => word
             .iter()
             .filter(|letter| !b"R|".contains(letter))

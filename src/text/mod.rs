@@ -1,7 +1,7 @@
 //! Text traces as events. The lines become records in pages, so that all else works on them unchanged.
 //!
-//! A record has the common fields; descriptors of the message, and of the kernel and user frames around the line's
-//! number; a descriptor for each field; and then the text that they point at.
+//! A record has the common fields; the message's descriptor and the line's number; descriptors of the kernel and
+//! user frames, the task's name and each field; and then the text that they point at.
 
 mod encoding;
 mod header;
@@ -25,16 +25,14 @@ pub(crate) fn read(mut stream: impl Read, path: Option<&Path>, limits: Limits) -
     let mut start = Vec::new();
     stream.by_ref().take(512).read_to_end(&mut start)?;
     let mut lines = BufReader::with_capacity(256 << 10, encoding::as_utf8(&start, stream));
-    let (mut parser, mut line) = (parser::Parser::new(limits), Vec::new());
+    let (mut parser, mut line, mut has_line_end) = (parser::Parser::new(limits), Vec::new(), true);
     while lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        if !line.ends_with(b"\n") {
-            lines.skip_until(b'\n')?;
-        }
+        has_line_end = line.ends_with(b"\n") || lines.skip_until(b'\n')? > 0;
         let ending = line.iter().rev().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
         parser.add_line(&line[..line.len() - ending])?;
         line.clear();
     }
-    let (container, skipped_lines) = parser.finish()?;
+    let (container, skipped_lines) = parser.finish(has_line_end)?;
     let mut trace = Trace::new(container, path, limits);
     trace.skipped_lines = skipped_lines;
     Ok(trace)

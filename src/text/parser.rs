@@ -6,7 +6,7 @@ use super::header::Header;
 use super::kinds::Kinds;
 use super::known::Found;
 use super::pages::{LAYOUT, Pages};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
 use crate::base::strings::{find, lossy, parse_digits, split_once};
 use crate::file::tables::{LONGEST_TASK_NAME, Tables, TaskTable};
@@ -54,6 +54,9 @@ pub(super) struct Parser {
     /// For HTML: whether this is the trace within the page.
     in_trace_of_page: Option<bool>,
     tracer: Vec<u8>,
+    /// The number of the last line that was an event, and of the last that was not understood.
+    last_event: u64,
+    last_skipped: u64,
 }
 
 fn descriptor(start: usize, length: usize) -> [u8; 4] {
@@ -178,6 +181,7 @@ impl Parser {
         };
         if !is_understood && self.in_trace_of_page != Some(false) {
             self.skipped.get_or_insert((0, self.line_number)).0 += 1;
+            self.last_skipped = self.line_number;
         }
         Ok(())
     }
@@ -264,12 +268,12 @@ impl Parser {
         // Equal times keep the file's order, by a rank in the digits that the text lacks.
         self.tie = (header.time, if self.tie.0 == header.time { self.tie.1 + 1 } else { 0 });
         self.pending.time = header.time.saturating_add(self.tie.1.min(grain.unwrap_or(1) - 1));
-        self.note_task(header);
+        let task = self.note_task(header);
 
         let (id, kind) = self.kinds.get(name, self.limits.formats)?;
         let is_read = kind.read(message, &mut self.found);
-        self.write_record(id, header, message);
-        self.pending.is_perf = header.is_perf;
+        self.write_record(id, header, task, message);
+        (self.pending.is_perf, self.last_event) = (header.is_perf, self.line_number);
         self.pending.stack_side = [&b"kernel_stack"[..], b"user_stack"].iter().position(|stack| *stack == name);
         // `trace-cmd report -N` has the first frame on the event's own line.
         if self.pending.stack_side.is_some() && message.starts_with(b"=>") {
@@ -278,14 +282,18 @@ impl Parser {
         Ok(is_read)
     }
 
-    fn note_task(&mut self, Header { task, pid, is_perf, .. }: &Header<'_>) {
-        let is_unknown = *task == b"<...>" || *is_perf && task.starts_with(b":");
-        if !is_unknown && task.len() <= LONGEST_TASK_NAME && self.tasks.get(pid).is_none_or(|known| **known != **task) {
-            self.tasks.insert(*pid, (*task).into());
+    /// Returns the name, if the line has one.
+    fn note_task<'l>(&mut self, &Header { task, pid, is_perf, .. }: &Header<'l>) -> &'l [u8] {
+        if task == b"<...>" || is_perf && task.starts_with(b":") || task.len() > LONGEST_TASK_NAME {
+            return &task[..0];
         }
+        if self.tasks.get(&pid).is_none_or(|known| **known != *task) {
+            self.tasks.insert(pid, task.into());
+        }
+        task
     }
 
-    fn write_record(&mut self, id: u16, header: &Header<'_>, message: &[u8]) {
+    fn write_record(&mut self, id: u16, header: &Header<'_>, task: &[u8], message: &[u8]) {
         let (payload, message_at) = (&mut self.pending.payload, Field::PRINTED_FIELDS + 4 * self.found.len());
         payload.extend(id.to_le_bytes());
         payload.extend([header.flags, header.preempt_count]);
@@ -294,6 +302,8 @@ impl Parser {
         payload.extend(u32::try_from(self.line_number).unwrap_or(u32::MAX).to_le_bytes());
         payload.resize(message_at, 0);
         payload.extend_from_slice(message);
+        payload[Field::PRINTED_TASK..][..4].copy_from_slice(&descriptor(message_at + message.len(), task.len()));
+        payload.extend_from_slice(task);
         for (slot, found) in self.found.iter().enumerate() {
             let located = match found {
                 Found::Absent => continue,
@@ -327,13 +337,13 @@ impl Parser {
     }
 
     /// Also returns the count of lines that were not understood, and the first one's number.
-    pub(super) fn finish(mut self) -> Result<(Container, Option<(u64, u64)>)> {
+    pub(super) fn finish(mut self, has_line_end: bool) -> Result<(Container, Option<(u64, u64)>)> {
         self.flush();
         let Some(grain) = self.grain else {
             return Err(Error::unsupported(match (&self.tracer[..], self.skipped) {
                 (b"function_graph", _) => "this is the text of the function_graph tracer, which is not read; record a trace.dat, and use `report --graph`".into(),
                 (_, None) => "this text holds no events".into(),
-                (_, Some((_, line))) => format!("this is not a trace.dat, and as text it holds no events: line {line} and on are not in a layout of ftrace, `trace-cmd report` or `perf script` that is read"),
+                (_, Some((_, line))) => format!("this is not a trace.dat, and as text it holds no events: line {line} and on are not in a layout of ftrace, `trace-cmd report` or `perf script` that is read, with a task, a pid, a [CPU] and a time"),
             }));
         };
         let clock = Clock::new("unknown", grain.is_some());
@@ -348,7 +358,14 @@ impl Parser {
         self.streams.keys().for_each(|&(buffer, cpu)| buffers[buffer].cpus.push(cpu));
         let streams =
             self.streams.into_iter().map(|((buffer, cpu), pages)| pages.into_stream(buffer, cpu, grain.unwrap_or(1)));
-        let mut tables = Tables::default();
+        // An editor may leave the last line end out, so only a line that makes no sense is surely cut.
+        let (last, mut tables) = (Some(self.line_number).filter(|_| !has_line_end), Tables::default());
+        let cut = last
+            .filter(|&line| line == self.last_skipped)
+            .map(|line| Error::new(ErrorKind::Truncated, format!("the text is cut short in line {line}")));
+        let doubt = last
+            .filter(|&line| line == self.last_event)
+            .map(|line| format!("line {line} has no line end, and is taken to be whole"));
         tables.tasks.set(self.tasks);
         let container = Container {
             version: None,
@@ -361,9 +378,9 @@ impl Parser {
             buffers,
             streams: streams.collect(),
             budget: self.limits.unpack_budget(0),
-            missing_data: Vec::new(),
+            inferences: doubt.filter(|_| cut.is_none()).into_iter().collect(),
+            missing_data: cut.into_iter().collect(),
             damage: Vec::new(),
-            inferences: Vec::new(),
         };
         Ok((container, self.skipped))
     }

@@ -140,3 +140,14 @@ fn analyses_write_json_lines() {
     assert_eq!(last(&["synth", "--name", "w", sql, "legacy.txt"]), expected);
     assert!(run(&["synth", "--hist", "delta", sql, "legacy.txt"]).1.contains("delta      2   70  135.0"));
 }
+
+#[test]
+fn a_picture_replaces_only_a_picture() {
+    let directory = tempfile::tempdir().unwrap();
+    let out = directory.path().join("out");
+    std::fs::write(&out, "precious").unwrap();
+    let draw = |options: &[&str]| run(&[&["sched", "legacy.txt", "--svg", out.to_str().unwrap()], options].concat()).0;
+    assert_eq!((draw(&[]), std::fs::read(&out).unwrap()), (1, b"precious".to_vec()));
+    assert_eq!((draw(&["--force"]), draw(&[])), (0, 0));
+    assert_eq!(run(&["sched", "legacy.txt", "--svg", "-"]).1, std::fs::read_to_string(&out).unwrap());
+}

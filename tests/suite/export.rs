@@ -137,3 +137,13 @@ fn a_full_disk_is_an_error_that_names_the_file() {
     let error = Export::events(ExportFormat::JsonLines, &recorded("sched")).save("/dev/full").unwrap_err();
     assert!(error.to_string().starts_with("/dev/full: No space left"), "{error}");
 }
+
+#[test]
+fn kernels_that_differ_share_a_table() {
+    let narrow = sample(PLAIN, &[("int n", 8, 4, true), ("u32 old", 12, 4, false)], "\"\"", &[0xff; 8]);
+    let wide = sample(PLAIN, &[("u8 new", 16, 1, false), ("long n", 8, 8, true)], "\"\"", &[0, 0, 0, 0, 1, 0, 0, 0, 7]);
+    let traces = [open(&narrow), open(&wide)];
+    let table = text(Export::events(ExportFormat::Csv, tracedat::Scan::across(&traces)));
+    let own: Vec<_> = table.lines().map(|line| line.splitn(12, ',').last().unwrap()).collect();
+    assert_eq!(own, ["n,old,new", "-1,4294967295,", "4294967296,,7"]);
+}

@@ -15,8 +15,9 @@ fn they_select_the_lines_that_the_kernels_text_has() {
     let switch = |line: &str| line.contains(" sched_switch: ");
     let idles = |line: &str| line.contains(" next_pid=0 ");
     type Question<'a> = &'a dyn Fn(&str) -> bool;
-    let cases: [(&str, Question<'_>); 9] = [
+    let cases: [(&str, Question<'_>); 10] = [
         ("sched_switch", &switch),
+        (r#"sched_switch: prev_comm ~ "!hack*""#, &|l| switch(l) && !l.contains("prev_comm=hack")),
         (r#"sched_switch: next_pid == 0 && prev_comm ~ "hack*""#, &|l| idles(l) && l.contains("prev_comm=hack")),
         ("sched/sched_switch: prev_state & 2", &|l| l.contains(" prev_state=D ")),
         ("sched_switch: !(next_pid == 0) && CPU == 1", &|l| switch(l) && !idles(l) && l.contains("[001] d")),
@@ -69,14 +70,16 @@ fn numbers_compare_by_their_fields_sign() {
 }
 
 #[test]
-fn filters_add_up_and_exclusion_wins_in_any_order() {
+fn filters_narrow_in_any_order_and_alternatives_add_up() {
     let trace = recorded("sched");
     let [irq, switch, rcu] = ["irq", "sched_switch", "irq: vec == 9"].map(|text| Filter::new(&trace, text).unwrap());
     let is_wanted = |event: &Event<'_>| (irq.matches(event) || switch.matches(event)) && !rcu.matches(event);
     let scan = trace.scan().call_chains();
     let expected: Vec<_> = scan.events().flatten().filter(is_wanted).map(|event| seen(&event)).collect();
-    assert_eq!(all_seen(&scan.clone().filter(&irq).filter(&switch).exclude(&rcu)), expected);
-    assert_eq!(all_seen(&scan.exclude(&rcu).filter(&switch).filter(&irq)), expected);
+    let either = Filter::any([irq.clone(), switch, rcu.clone()]);
+    assert_eq!(all_seen(&scan.clone().filter(&either).exclude(&rcu)), expected);
+    assert_eq!(all_seen(&scan.clone().exclude(&rcu).filter(&either)), expected);
+    assert_eq!(all_seen(&scan.filter(&rcu).filter(&irq)), all_seen(&trace.scan().select("irq: vec == 9").unwrap()));
 }
 
 #[test]
@@ -102,6 +105,7 @@ fn a_mistake_is_pointed_at() {
         ("sched_switch: next_pid == \"a\"", ErrorKind::WrongType, "is a number"),
         ("sched_switch: next_pid == 0 prev_pid", ErrorKind::Invalid, "or the end"),
         ("sched_switch: prev_comm == \"a", ErrorKind::Invalid, "never closed"),
+        ("sched_switch: prev_comm == next_comm", ErrorKind::Invalid, "text in quotes"),
         ("next_pid == 0", ErrorKind::Invalid, "expected an event"),
         (&nested, ErrorKind::Invalid, "nests deeper"),
     ] {

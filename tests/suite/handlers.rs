@@ -98,3 +98,14 @@ fn call_chains_are_the_stacks_that_the_kernel_printed() {
     let frames: Vec<_> = open.frames().map(|frame| (frame.address(), frame.is_user())).collect();
     assert_eq!((open.name(), frames), ("open", vec![(Some(0x4b0642), true)]));
 }
+
+#[test]
+fn a_pattern_may_have_a_condition() {
+    let (trace, mut idle) = (recorded("sched"), 0);
+    let handlers = Handlers::<usize>::new().on("sched_switch: next_pid == 0", |idle, _| {
+        *idle += 1;
+        Ok(())
+    });
+    handlers.run(&trace, &mut idle).unwrap();
+    assert_eq!(idle, lossy(&gunzip("sched.kernel.txt.gz")).matches(" next_pid=0 ").count());
+}

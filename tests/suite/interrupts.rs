@@ -60,8 +60,9 @@ proptest! {
     fn statistics_are_those_of_the_sorted_values(seed: u64, count in 2..3000usize) {
         let mut random = Random(seed);
         let mut values: Vec<_> = (0..count).map(|_| random.next() as i64 >> (8 + random.below(56))).collect();
-        let mut distribution = Distribution::new();
-        values.iter().for_each(|&value| distribution.add(value));
+        let (early, late) = values.split_at(random.below(count + 1));
+        let mut distribution: Distribution = early.iter().copied().collect();
+        distribution.merge(&late.iter().copied().collect());
         values.sort_unstable();
         for percent in [1, 50, 99, 100] {
             let (exact, ours) = (values[(percent * count).div_ceil(100) - 1], distribution.percentile(percent as f64).unwrap());

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use tracedat::{CallChain, DamageLog, Error, Event, Events, Field, Format, Scan, Trace};
-use tracedat::{Filter, InterruptTimes, Limits, OpenOptions, Report, Span, Synthetic, Timeline};
+use tracedat::{Filter, InterruptTimes, Limits, OpenOptions, Report, Synthetic, TaskSpan, Timeline};
 
 use crate::support::*;
 use crate::writer::{Codec, PLAIN, Shape};
@@ -52,7 +52,7 @@ fn types_cross_threads_and_errors_are_one_word() {
         event
     }
     shared::<(Trace, Error, Event<'_>, Format, Field, Scan<'_>, CallChain<'_>, DamageLog)>();
-    shared::<(Filter, Synthetic<'_>, Timeline<'_>, Span<'_>, InterruptTimes, Report, Limits, OpenOptions)>();
+    shared::<(Filter, Synthetic<'_>, Timeline<'_>, TaskSpan<'_>, InterruptTimes, Report, Limits, OpenOptions)>();
     sent::<Events<'_>>();
     unwind_safe::<(&Trace, Event<'_>, Error)>();
     assert_eq!((size_of::<Error>(), size_of::<tracedat::Result<()>>()), (size_of::<usize>(), size_of::<usize>()));

@@ -115,3 +115,11 @@ fn a_loss_reaches_the_next_selected_event_of_any_cpu() {
     assert_eq!(scan.events().map(|event| event.unwrap().losses().len()).collect::<Vec<_>>(), [0, 1]);
     assert_eq!(report(Report::new(), &scan).lines().nth(2), Some("CPU:0 [3 EVENTS DROPPED]"));
 }
+
+#[test]
+fn a_format_selects_its_namesakes_in_other_files() {
+    let traces = [recorded("sched"), recorded("s390x-6.1-sched")];
+    let switches = |name| lossy(&gunzip(name)).matches(" sched_switch: ").count();
+    let scan = tracedat::Scan::across(&traces).formats([traces[0].format("sched_switch").unwrap()]);
+    assert_eq!(scan.events().count(), switches("sched.kernel.txt.gz") + switches("s390x-6.1-sched.kernel.txt.gz"));
+}

@@ -40,7 +40,7 @@ pub fn lossy(bytes: &[u8]) -> String {
 
 pub fn report(report: Report, scan: &Scan<'_>) -> String {
     let mut text = Vec::new();
-    report.write(scan, &mut text).unwrap();
+    report.write_to(scan, &mut text).unwrap();
     lossy(&text)
 }
 

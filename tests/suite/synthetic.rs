@@ -32,10 +32,7 @@ fn sql_and_the_builder_give_the_kernels_wakeups() {
             Join::new(&trace, "wakeup", trace.format("sched_waking").unwrap(), trace.format("sched_switch").unwrap());
         let join =
             join.on("pid", "next_pid").start_field("pid").start_field_as("target_cpu", "cpu").start_field("prio");
-        assert_eq!(
-            rows(join.end_field("prev_prio").elapsed_nanoseconds("delta").build().unwrap().scan(&trace)),
-            expected
-        );
+        assert_eq!(rows(join.end_field("prev_prio").elapsed("delta").build().unwrap().scan(&trace)), expected);
     }
 }
 
@@ -93,6 +90,8 @@ fn a_start_is_replaced_consumed_or_dropped_at_a_loss() {
         .sum("size", "size", "all");
     let both = sums.elapsed_microseconds("us").build().unwrap();
     assert_eq!(messages(both.scan(&trace)), ["3000 less=17 more=-17 all=23 us=1"]);
+    let mut again = both.scan(&trace).events();
+    assert_eq!(again.by_ref().count(), 1);
     let counts = both.counts();
     assert_eq!((counts.matched(), counts.unmatched_starts(), counts.unmatched_ends()), (1, 3, 2));
 }
@@ -108,11 +107,8 @@ fn results_can_be_filtered_merged_and_joined_again() {
     assert_eq!(messages(both.scan(&trace).filter(&large)), ["6000 key=5 all=7"]);
     let names: Vec<_> = both.merged_with(&trace).events().map(|event| event.unwrap().name()).collect();
     assert_eq!(names.join(" "), "open close close both open open close both open close");
-    let between = Join::new(&trace, "between", both.format(), both.format())
-        .on("key", "key")
-        .elapsed_nanoseconds("ns")
-        .build()
-        .unwrap();
+    let between =
+        Join::new(&trace, "between", both.format(), both.format()).on("key", "key").elapsed("ns").build().unwrap();
     assert_eq!(messages(between.scan(both.scan(&trace))), ["6000 ns=3000"]);
 }
 
@@ -123,6 +119,7 @@ fn a_wrong_definition_is_refused_when_it_is_made() {
     for (sql, words) in [
         (query("s.pdi", "s.pid = e.next_pid"), "`pid`"),
         (query("(s.comm - e.prev_pid) AS d", "s.pid = e.next_pid"), "a number"),
+        (query("(e.TIMESTAMP_USECS - s.TIMESTAMP) AS d", "s.pid = e.next_pid"), "mixes"),
         (query("s.pid, s.pid", "s.pid = e.next_pid"), "is taken"),
         (query("s.pid", "s.pid = e.next_comm"), "like the other key"),
         (query("s.pid", "s.pid = s.prio"), "a field of the start event with one of the end"),

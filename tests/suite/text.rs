@@ -152,3 +152,40 @@ fn what_is_not_understood_is_counted_or_refused() {
     assert!(refusal(b"# tracer: nop\n#\n").contains("no events"));
     assert!(refusal(&gunzip("ppc64le-6.1-graph.kernel.txt.gz")).contains("function_graph"));
 }
+
+#[test]
+fn each_event_has_the_name_on_its_line() {
+    let trace = text_trace("bash-10 [000] 1.0: a: n=1\nls-10 [000] 2.0: b: n=1\n<...>-10 [000] 3.0: a: n=2\n");
+    assert_eq!(described(&trace), ["bash-10 text/a n=1", "ls-10 text/b n=1", "ls-10 text/a n=2"]);
+    assert!(report(Report::new(), &trace.scan()).contains(" ls-10 "));
+    assert_eq!(trace.scan().select(r#"mine/a: COMM == "bash""#).unwrap().events().count(), 1);
+    assert_eq!(trace.format("mine/a").unwrap().name(), "a");
+    let exited = text_trace(":-1    -1/-1    [001] 1.5: sched:sched_switch: a:1 [120] W ==> b:2 [120]");
+    assert_eq!((first(&exited).pid(), first(&exited).int("prev_state").unwrap()), (-1, 0x80));
+}
+
+#[test]
+fn system_calls_have_their_results() {
+    let results = |trace: &Trace| {
+        let exits = trace.scan().select("syscalls/sys_exit_*").unwrap();
+        exits.events().flatten().map(|event| (event.name().to_owned(), event.int("ret").unwrap())).collect::<Vec<_>>()
+    };
+    let expected = results(&recorded("syscalls"));
+    assert!(expected.iter().any(|(_, result)| *result < 0));
+    for name in ["syscalls.kernel.txt.gz", "syscalls.report.txt.gz"] {
+        assert_eq!(results(&Trace::open(path(name)).unwrap()), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_cut_line_and_a_value_that_is_not_kept_are_reported() {
+    let whole = "x-5 [001] 1.5: a: n=1234\n";
+    assert!(text_trace(whole).inferences().is_empty());
+    assert!(text_trace(&whole[..22]).inferences()[0].contains("no line end"));
+    let cut = text_trace(format!("{whole}x-5 [00"));
+    assert_eq!(cut.events().nth(1).unwrap().unwrap_err().kind(), tracedat::ErrorKind::Truncated);
+    let many_keys: String = (0..65).map(|key| format!(" k{key}=1")).collect();
+    for message in [format!("a:{many_keys}"), "sched_waking: comm=a pid=99999999999 prio=1".to_owned()] {
+        assert_eq!(text_trace(format!("x-5 [001] 1.5: {message}\n")).skipped_lines(), Some((1, 1)));
+    }
+}

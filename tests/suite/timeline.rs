@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use proptest::prelude::*;
-use tracedat::{Span, TaskState, Timeline, TimelineItem, Trace};
+use tracedat::{TaskSpan, TaskState, Timeline, TimelineItem, Trace};
 
 use crate::support::*;
 
-fn spans<'t>(timeline: Timeline<'t>) -> Vec<Span<'t>> {
+fn spans<'t>(timeline: Timeline<'t>) -> Vec<TaskSpan<'t>> {
     timeline.spans().map(Result::unwrap).collect()
 }
 
@@ -35,7 +35,7 @@ fn scripted(events: &[(usize, usize, String)]) -> Trace {
 }
 
 fn story(timeline: Timeline<'_>) -> String {
-    let tell = |span: &Span<'_>| {
+    let tell = |span: &TaskSpan<'_>| {
         format!(
             "{} {}-{}{}",
             span.state(),
@@ -68,7 +68,7 @@ fn waits_are_those_of_perf_sched_latency() {
     for row in rows {
         let pid: i32 = row[0].rsplit(':').next().unwrap().trim().parse().unwrap();
         let waits = all.iter().filter(|span| span.task().pid() == pid && span.state().is_waiting() && !span.is_open());
-        let worst = waits.filter(|span| !in_kernel.contains(&span.start())).map(Span::duration).max().unwrap();
+        let worst = waits.filter(|span| !in_kernel.contains(&span.start())).map(TaskSpan::duration).max().unwrap();
         assert_eq!(format!("max:{:8.3} ms", worst as f64 / 1e6), row[4].trim(), "{pid}");
     }
     let summary = Timeline::new(&trace).pids([138]).summarize().unwrap();
@@ -176,7 +176,7 @@ fn a_trace_without_switches_says_what_to_record() {
     assert!(Timeline::new(&recorded("empty")).summarize().unwrap_err().to_string().contains("-e sched_switch"));
 }
 
-fn assert_tiles(spans: &[Span<'_>], has_losses: bool) {
+fn assert_tiles(spans: &[TaskSpan<'_>], has_losses: bool) {
     let (mut task_ends, mut runs) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
     for span in spans {
         assert_ne!(span.task().pid(), 0);
@@ -222,4 +222,55 @@ fn the_picture_keeps_a_name_as_text() {
         .map(|(cpu, pid, text)| (cpu, pid, text.replace("t5", "<a>&\x1b")));
     let svg = Timeline::new(&scripted(&events)).to_svg().unwrap();
     assert!(svg.contains(r"&lt;a&gt;&amp;\x1b (5)") && !svg.contains("<a>"), "{svg}");
+}
+
+#[test]
+fn a_cut_file_has_no_closed_span_that_the_whole_file_lacks() {
+    let closed = |timeline| -> HashSet<_> {
+        let closed = spans(timeline).into_iter().filter(|span| !span.is_open());
+        closed.map(|span| (span.task().pid(), span.state(), span.start(), span.end())).collect()
+    };
+    let (whole, log) = (recorded("sched"), tracedat::DamageLog::new());
+    let bytes = std::fs::read(path("sched.dat")).unwrap();
+    let open =
+        |percent: usize| tracedat::OpenOptions::new().salvage(true).open_bytes(&bytes[..bytes.len() * percent / 100]);
+    let (cuts, expected) = ([78, 85, 92, 98].map(|percent| open(percent).unwrap()), closed(Timeline::new(&whole)));
+    for cut in &cuts {
+        let found = closed(Timeline::new(cut.scan().skip_damage(&log)));
+        assert!(!found.is_empty() && found.is_subset(&expected), "{:?}", found.difference(&expected).next());
+    }
+}
+
+#[test]
+fn a_wait_is_open_while_another_cpu_loses_events() {
+    let loss = "CPU:1 [LOST 9 EVENTS]".to_owned();
+    let (to_six, to_five) = ((0, 5, switch(5, "R", 6)), (0, 6, switch(6, "R", 5)));
+    let idle = (1, 0, switch(0, "R", 0));
+    let trace = scripted(&[idle.clone(), to_six.clone(), to_five.clone(), (1, 0, loss), idle, to_six, to_five]);
+    assert_eq!(story(Timeline::new(&trace).pids([5])), "preempted 2-3?, running 3-6, preempted 6-7");
+    let loss = trace.events().flatten().find_map(|event| event.losses().first().copied()).unwrap();
+    assert_eq!((loss.start(), loss.end()), (Some(1000), Some(5000)));
+}
+
+#[test]
+fn a_scan_of_some_pids_and_too_many_tasks_are_refused() {
+    let trace = recorded("sched");
+    assert!(Timeline::new(trace.scan().pids([125])).summarize().unwrap_err().to_string().contains("Timeline::pids"));
+    let limited =
+        tracedat::OpenOptions::new().limits(tracedat::Limits::default().max_tasks(1)).open(path("sched.dat")).unwrap();
+    assert_eq!(Timeline::new(&limited).summarize().unwrap_err().kind(), tracedat::ErrorKind::Limit);
+    assert_eq!(tracedat::InterruptTimes::of(&limited).unwrap_err().kind(), tracedat::ErrorKind::Limit);
+}
+
+#[test]
+fn an_absurd_cpu_number_reaches_no_analysis() {
+    use crate::writer::{File, PLAIN};
+
+    let mut bytes = File::new(PLAIN, vec![vec![PLAIN.record(1, 1, 1, &[])]]).bytes();
+    // The top buffer's clock is followed by its page size, its count of CPUs and the first one's number.
+    let clock = bytes.windows(6).rposition(|window| window == b"local\0").unwrap();
+    bytes[clock + 14..clock + 18].fill(0xff);
+    let (trace, log) = (Trace::from_bytes(bytes).unwrap(), tracedat::DamageLog::new());
+    assert!(Timeline::new(trace.scan().skip_damage(&log)).summarize().is_err());
+    assert_eq!((log.errors()[0].kind(), log.errors()[0].cpu()), (tracedat::ErrorKind::Limit, Some(u32::MAX)));
 }

@@ -21,11 +21,15 @@ pub(crate) struct Reading {
     /// Let a compressed file unpack to N times its size [default: 40]
     #[arg(long, value_name = "N")]
     max_expansion: Option<u64>,
+    /// Let an analysis keep statistics of N tasks [default: 500000]
+    #[arg(long, value_name = "N")]
+    max_tasks: Option<usize>,
 }
 
 impl Reading {
     fn open(&self, path: &Path) -> Outcome<Trace> {
         let limits = self.max_expansion.map_or(Limits::default(), |factor| Limits::default().max_expansion(factor));
+        let limits = self.max_tasks.map_or(limits, |count| limits.max_tasks(count));
         let options = OpenOptions::new().salvage(true).map(!self.no_map).limits(limits);
         let opened = if path == Path::new("-") {
             options.open_reader(std::io::stdin().lock(), "stdin")
@@ -52,6 +56,15 @@ impl Reading {
         job: impl FnOnce(Scan<'_>) -> Outcome,
     ) -> Outcome {
         let traces = paths.iter().map(|path| self.open(path)).collect::<Outcome<Vec<_>>>()?;
+        if let Some(other) =
+            traces.iter().find(|trace| trace.clock().is_nanoseconds() != traces[0].clock().is_nanoseconds())
+        {
+            let clocks = format!("{} and {}", traces[0].clock(), other.clock());
+            note(format_args!(
+                "the clocks {} have different units, so their order means nothing",
+                printable(clocks.as_bytes())
+            ));
+        }
         let threads = self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
         let outcome = job(Scan::across(&traces).threads(threads).skip_damage(damage));
         traces.iter().flat_map(Trace::metadata_damage).for_each(|error| damage.add(error));
@@ -169,9 +182,11 @@ impl Selection {
             true => self.before_invert,
             false => self.filter.len(),
         };
-        for (index, text) in self.filter.iter().chain(&self.exclude).enumerate() {
-            let filter = Filter::for_formats(scan.known_formats(), text)?;
-            scan = if index < included { scan.filter(&filter) } else { scan.exclude(&filter) };
+        let compile = |text: &String| Filter::for_formats(scan.known_formats(), text);
+        let mut filters = self.filter.iter().chain(&self.exclude).map(compile).collect::<Result<Vec<_>, _>>()?;
+        scan = filters.split_off(included).iter().fold(scan, Scan::exclude);
+        if included > 0 {
+            scan = scan.filter(&Filter::any(filters));
         }
         Ok(if self.pid.is_empty() { scan } else { scan.pids(self.pid.iter().copied()) })
     }

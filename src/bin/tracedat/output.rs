@@ -31,7 +31,7 @@ pub(crate) struct Output {
     output: Option<PathBuf>,
     /// Replace OUT, once the new one is complete
     #[arg(long)]
-    force: bool,
+    pub(crate) force: bool,
 }
 
 impl Output {

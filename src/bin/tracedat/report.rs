@@ -50,7 +50,7 @@ impl Layout {
 impl Report {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
         self.reading.with_scan(&self.files, damage, |scan| {
-            Ok(self.layout.report().graph(self.graph).write(&self.selection.apply(scan)?, io::stdout().lock())?)
+            Ok(self.layout.report().graph(self.graph).write_to(&self.selection.apply(scan)?, io::stdout().lock())?)
         })
     }
 }

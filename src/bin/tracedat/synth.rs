@@ -49,7 +49,7 @@ impl Synth {
                     print_histogram(field, &Distribution::of_field(results, synthetic.format().field(field)?)?)?
                 }
                 (None, Some(format)) => self.output.write(Export::events(format, results).brief(true))?,
-                (None, None) => self.layout.report().write(results, io::stdout().lock())?,
+                (None, None) => self.layout.report().write_to(results, io::stdout().lock())?,
             }
             let counts = synthetic.counts();
             note(format_args!(

@@ -1,14 +1,16 @@
 //! `sched` and `softirq`.
 
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tracedat::{Clock, DamageLog, Distribution, Export, InterruptTimes, Scan, SoftirqTimes, TaskState, Timeline};
+use tracedat::{Clock, DamageLog, Distribution, Export, InterruptTimes, SoftirqTimes, TaskState, Timeline};
 
+use crate::Outcome;
 use crate::input::{Reading, Window};
 use crate::output::Output;
 use crate::table::{Table, print_line};
-use crate::{Failure, Outcome};
 
 #[derive(Args)]
 #[command(mut_arg("format", |format| format.requires("spans")))]
@@ -97,14 +99,22 @@ impl<'c> Unit<'c> {
     }
 }
 
-fn save_picture(path: &Path, scan: &Scan<'_>, draw: impl FnOnce() -> tracedat::Result<String>) -> Outcome {
-    let is_input =
-        |input: &Path| path.canonicalize().is_ok_and(|path| input.canonicalize().is_ok_and(|input| input == path));
-    if scan.traces().iter().filter_map(|trace| trace.path()).any(is_input) {
-        return Err(Failure::Usage("the picture would overwrite the trace; name another file".into()));
+/// A picture replaces an earlier picture, and anything else only with `--force`.
+fn save_picture(path: &Path, output: &Output, draw: impl FnOnce() -> tracedat::Result<String>) -> Outcome {
+    if path == Path::new("-") {
+        return Ok(io::stdout().write_all(draw()?.as_bytes())?);
     }
-    Ok(std::fs::write(path, draw()?)
-        .map_err(|error| std::io::Error::new(error.kind(), format!("{}: {error}", path.display())))?)
+    let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+    let mut start = Vec::new();
+    if path.is_file() && !output.force {
+        File::open(path).and_then(|file| file.take(4).read_to_end(&mut start)).map_err(named)?;
+    }
+    if !b"<svg".starts_with(&start) {
+        return Err(
+            named(io::Error::other("it exists already, and is no picture; to replace it, use `--force`")).into()
+        );
+    }
+    Ok(std::fs::write(path, draw()?).map_err(named)?)
 }
 
 impl Sched {
@@ -120,7 +130,7 @@ impl Sched {
             }
             let unit = Unit::new(scan.clock(), 1e6, "milliseconds");
             match (&self.svg, self.output.format()) {
-                (Some(path), _) => save_picture(path, &scan, || timeline.to_svg()),
+                (Some(path), _) => save_picture(path, &self.output, || timeline.to_svg()),
                 (None, Some(format)) => self.output.write(Export::spans(format, timeline)),
                 (None, None) if self.spans => print_spans(&timeline, &unit),
                 (None, None) => print_tasks(&timeline, &unit),
@@ -130,9 +140,7 @@ impl Sched {
 }
 
 fn print_spans(timeline: &Timeline<'_>, unit: &Unit<'_>) -> Outcome {
-    use std::io::Write;
-
-    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    let mut out = io::BufWriter::new(io::stdout().lock());
     writeln!(out, "Durations are in {}.", tracedat::printable(unit.name.as_bytes()))?;
     for span in timeline.spans() {
         let span = span?;
@@ -179,7 +187,7 @@ impl Softirq {
         self.reading.with_scan(std::slice::from_ref(&self.file), damage, |scan| {
             let scan = self.window.apply(scan)?;
             if let Some(path) = &self.svg {
-                return save_picture(path, &scan, || InterruptTimes::scatter_svg(&scan));
+                return save_picture(path, &self.output, || InterruptTimes::scatter_svg(&scan));
             }
             let times = InterruptTimes::of(&scan)?;
             match self.output.format() {
