@@ -191,7 +191,7 @@ impl Parser {
         let starts_with_tag = |tag: &[u8]| text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
         let stated_cpus = text.strip_prefix(b"cpus=").or_else(|| Some(split_once(text, b"#P:")?.1));
         if let Some(count) = stated_cpus.and_then(|count| parse_digits(count, 10)) {
-            self.cpu_count = count.min(self.limits.streams as u64) as u32;
+            self.cpu_count = self.cpu_count.max(count.min(self.limits.streams as u64) as u32);
         }
         if let Some((_, tracer)) = split_once(text, b"# tracer:") {
             self.tracer = tracer.trim_ascii().to_vec();

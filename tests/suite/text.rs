@@ -189,3 +189,10 @@ fn a_cut_line_and_a_value_that_is_not_kept_are_reported() {
         assert_eq!(text_trace(format!("x-5 [001] 1.5: {message}\n")).skipped_lines(), Some((1, 1)));
     }
 }
+
+#[test]
+fn a_late_header_takes_no_cpu_away() {
+    let trace = text_trace("a-1 [005] 1.5: sched_switch: a:1 [120] S ==> b:2 [120]\na-1 [005] 2.5: x: y\ncpus=1\n");
+    assert_eq!(trace.cpu_count(), 6);
+    assert!(tracedat::Timeline::new(&trace).to_svg().unwrap().contains("CPU 5"));
+}
