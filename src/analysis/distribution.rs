@@ -68,7 +68,7 @@ impl Distribution {
     }
 
     /// Adds a value.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: i64) {
         if self.count == 0 {
             (self.min, self.max, self.origin) = (value, value, value);

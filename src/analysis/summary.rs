@@ -67,8 +67,8 @@ impl Timeline<'_> {
         if is_too_many {
             return Err(Error::limit("the number of tasks", limit, "max_tasks"));
         }
-        let mut tasks: Vec<_> = by_id.into_iter().flatten().map(|summary| *summary).collect();
-        tasks.sort_by_key(|summary| (std::cmp::Reverse(summary.time_in(TaskState::Running)), summary.task.pid));
-        Ok(tasks)
+        let mut tasks: Vec<_> = by_id.into_iter().flatten().collect();
+        tasks.sort_by_cached_key(|summary| (std::cmp::Reverse(summary.time_in(TaskState::Running)), summary.task.pid));
+        Ok(tasks.into_iter().map(|summary| *summary).collect())
     }
 }

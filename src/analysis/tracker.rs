@@ -209,7 +209,7 @@ impl<'t> Tracker<'t> {
     }
 
     /// Ends a thread's span, if it has one, and leaves its state unknown.
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, slot: usize, time: u64, is_open: bool, emit: &mut impl Observer<'t>) {
         let thread = &mut self.threads[slot];
         thread.is_first = !std::mem::take(&mut thread.is_known);

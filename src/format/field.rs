@@ -170,7 +170,7 @@ impl Field {
         Some(Array { bytes: self.bytes(payload)?, element_size: self.element_size, signed: self.signed, abi: self.abi })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
         let descriptor = || self.abi.read(payload, self.offset, 4);
         match self.storage {

@@ -4,15 +4,19 @@ use std::io::{self, Write};
 
 use tracedat::printable;
 
+const WIDEST: usize = 64;
+
 pub(crate) struct Table {
     /// How many columns, from the left, hold text. The others hold numbers, and are aligned to the right.
     text_columns: usize,
-    rows: Vec<Vec<String>>,
+    /// Each cell ends in a tab and each row in a newline; a cell's own are escaped.
+    text: String,
+    widths: Vec<usize>,
 }
 
 impl Table {
     pub(crate) fn new(text_columns: usize, headings: &[&str]) -> Table {
-        let mut table = Table { text_columns, rows: Vec::new() };
+        let mut table = Table { text_columns, text: String::new(), widths: Vec::new() };
         if !headings.is_empty() {
             table.add(headings);
         }
@@ -20,24 +24,24 @@ impl Table {
     }
 
     pub(crate) fn add(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.rows.push(cells.into_iter().map(|cell| printable(cell.as_ref().as_bytes()).into_owned()).collect());
+        for (column, cell) in cells.into_iter().enumerate() {
+            let cell = printable(cell.as_ref().as_bytes());
+            self.widths.resize(self.widths.len().max(column + 1), 0);
+            self.widths[column] = cell.chars().count().clamp(self.widths[column], WIDEST);
+            self.text.extend([&cell, "\t"]);
+        }
+        self.text.push('\n');
     }
 
     pub(crate) fn print(&self) -> io::Result<()> {
-        const WIDEST: usize = 64;
-        let mut widths = Vec::new();
-        for row in &self.rows {
-            widths.resize(widths.len().max(row.len()), 0);
-            widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.chars().count().clamp(*width, WIDEST));
-        }
-        let mut out = io::BufWriter::new(io::stdout().lock());
-        for row in &self.rows {
-            let cells =
-                row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match column < self.text_columns {
-                    true => format!("{cell:<width$}"),
-                    false => format!("{cell:>width$}"),
-                });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        let (mut out, mut line, spaces) = (io::BufWriter::new(io::stdout().lock()), String::new(), " ".repeat(WIDEST));
+        for row in self.text.lines() {
+            line.clear();
+            for (column, (cell, width)) in row.split_terminator('\t').zip(&self.widths).enumerate() {
+                let padding = &spaces[..width.saturating_sub(cell.chars().count())];
+                line.extend(if column < self.text_columns { [cell, padding, "  "] } else { [padding, cell, "  "] });
+            }
+            writeln!(out, "{}", line.trim_end())?;
         }
         out.flush()
     }
