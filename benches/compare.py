@@ -88,6 +88,7 @@ def compare(peer_name, peer, jobs, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="where the traces are; missing ones are made from testdata/")
+    parser.add_argument("--at", type=float, help="the time to seek to; the default is the middle")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     target = pathlib.Path(json.loads(output("cargo", "metadata", "--no-deps", "--format-version=1"))["target_directory"])
@@ -113,8 +114,8 @@ def main():
 
     compare("`trace-cmd report -N`", ["trace-cmd", "report", "-N", cpu8], jobs(cpu8, "report", "report --threads 1"), arguments.rounds)
     first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", packed), re.M).groups())
-    moment = (first + last) // 2
-    compare("`scan`", [scan, packed], jobs(packed, f"report --from {moment} --to {moment + 0.001}"), arguments.rounds)
+    moment = arguments.at or (first + last) // 2
+    compare("`scan`", [scan, packed], jobs(packed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
     compare("`scan`", [scan, cpu8], jobs(cpu8, "sched", "softirq"), arguments.rounds)
     compare("`cat`", ["cat", cpu8], {"`scan cpu8.dat`": [scan, cpu8]}, arguments.rounds)
     export = lambda format: [tracedat, "export", "--format", format, "--force", "-o", folder / "exported", cpu8]

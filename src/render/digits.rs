@@ -28,13 +28,23 @@ pub(crate) fn push_spaces(out: &mut Vec<u8>, count: usize) {
 
 /// The eight decimal digits of `value`, one per byte, the first in the lowest.
 #[inline(always)]
-fn decimal_digits(value: u64) -> u64 {
+const fn decimal_digits(value: u64) -> u64 {
     let halves = (value / 10_000) | (value % 10_000) << 32;
     let hundreds = ((halves * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let pairs = hundreds | (halves - hundreds * 100) << 16;
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
     tens | (pairs - tens * 10) << 8
 }
+
+/// The last four of those digits. Most numbers in a trace are this small, and a load is quicker than the arithmetic.
+static SMALL_DIGITS: [u32; 1024] = {
+    let (mut table, mut value) = ([0; 1024], 0);
+    while value < table.len() {
+        table[value] = (decimal_digits(value as u64) >> 32) as u32;
+        value += 1;
+    }
+    table
+};
 
 /// Appends the digits after the leading zeros, but at least `least` of them.
 #[inline(always)]
@@ -50,7 +60,7 @@ pub(crate) fn push_decimal(out: &mut Vec<u8>, mut value: u64, mut least: usize) 
         push_high_decimal(out, value / EIGHT_DIGITS, least.saturating_sub(8));
         (value, least) = (value % EIGHT_DIGITS, 8);
     }
-    let digits = decimal_digits(value);
+    let digits = SMALL_DIGITS.get(value as usize).map_or_else(|| decimal_digits(value), |&low| u64::from(low) << 32);
     push_digits(out, digits, digits | ASCII_ZEROS, least);
 }
 

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use super::line::Lines;
 use crate::base::error::Result;
 use crate::base::limits::Budget;
+use crate::base::prefetch::prefetch;
 use crate::model::Event;
 use crate::scan::Events;
 
@@ -51,7 +52,9 @@ impl<'t> Batch<'t> {
 fn render<'t>(mut lines: Lines<'_>, batches: Receiver<Batch<'t>>, results: SyncSender<Rendered<'t>>) -> Option<()> {
     for mut batch in batches {
         lines.previous_time = batch.previous_time;
-        for event in &batch.events[..batch.count] {
+        for (index, event) in batch.events[..batch.count].iter().enumerate() {
+            // Another core has decoded these.
+            batch.events.get(index + 8).inspect(|later| prefetch(later.payload().as_ptr()));
             lines.write(event, &mut batch.text);
             if batch.text.len() > BATCH_BYTES {
                 let cost = lines.take_cost(&batch.text);
