@@ -111,8 +111,9 @@ impl Column {
             ColumnWriter::ByteArrayColumnWriter(writer) => {
                 // Comparing empty strings at an address that is not mapped is very slow on some processors.
                 self.bytes.resize(self.bytes.len() + 64, 0);
-                let needs_escapes =
-                    self.kind != ColumnType::Bytes && (!self.bytes.is_ascii() || self.bytes.contains(&b'\\'));
+                let is_whole = |text: &str| self.numbers.iter().all(|&end| text.is_char_boundary(end as usize));
+                let is_plain = str::from_utf8(&self.bytes).is_ok_and(|text| !text.contains('\\') && is_whole(text));
+                let needs_escapes = self.kind != ColumnType::Bytes && !is_plain;
                 let (all, mut start) = (ByteArray::from(std::mem::take(&mut self.bytes)), 0);
                 self.write_as(writer, |end| {
                     let value = all.slice(start, end as usize - std::mem::replace(&mut start, end as usize));

@@ -22,7 +22,7 @@ use encoder::{Encoder, Job};
 
 /// When all tables together hold this much, the largest becomes a row group.
 const MOST_WAITING: usize = 48 << 20;
-const MOST_ROWS: usize = 128 << 10;
+const MOST_ROWS: usize = 64 << 10;
 
 fn failed(error: ParquetError) -> Error {
     match error {
