@@ -61,19 +61,29 @@ def make_missing_traces(folder):
             (folder / "part").rename(folder / name)
 
 
+def remove_output(command):
+    """So that no job pays for deleting another's, or runs while it goes to the disk."""
+    if "-o" in command:
+        path = command[command.index("-o") + 1]
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 def peak_heap(command):
     """In MB, by sampling: the resident memory that is not a mapped file."""
     peak, process = 0, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         found = re.search(r"RssAnon:\s*(\d+)", pathlib.Path(f"/proc/{process.pid}/status").read_text())
         peak = max(peak, int(found[1]) if found else 0)
+    remove_output(command)
     return peak / 1000
 
 
 def seconds(command):
     start = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    elapsed = time.perf_counter() - start
+    remove_output(command)
+    return elapsed
 
 
 def compare(peer_name, peer, jobs, rounds):
@@ -121,7 +131,6 @@ def main():
     export = lambda format: [tracedat, "export", "--format", format, "--force", "-o", folder / "exported", cpu8]
     formats = ["parquet", "jsonl", "csv", "sqlite", "ftrace"]
     compare("libtracecmd", [baseline, cpu8], {f"`export --format {format} cpu8.dat`": export(format) for format in formats}, arguments.rounds)
-    (folder / "exported").unlink()
 
 
 main()
