@@ -34,14 +34,15 @@ def enlarge(source, target, cpus, repeats):
     runs = [data[start : start + size] for start, size in struct.iter_unpack("<QQ", data[table : table + 32])]
     pages = [[(struct.unpack_from("<Q", run, at)[0], run[at + 8 : at + PAGE]) for at in range(0, len(run), PAGE)] for run in runs]
     period = 2 * (max(run[-1][0] for run in pages) - min(run[0][0] for run in pages))
-    # Without its options the file needs no other count of CPUs, and no clock.
-    header = data[: data.rindex(b"options  \0", 0, table) - 4] + struct.pack("<I", cpus) + b"flyrecord\0"
-    start = offset = -(-(len(header) + 16 * cpus) // PAGE) * PAGE
+    # Of the options only the clock's stays, which `convert` needs; another would hold the old count of CPUs.
+    options, clock = b"options  \0\4\0" + bytes(6), struct.pack("<Q", 8) + b"[local]\0"
+    header = data[: data.rindex(b"options  \0", 0, table) - 4] + struct.pack("<I", cpus) + options + b"flyrecord\0"
+    start = offset = -(-(len(header) + 16 * cpus + len(clock)) // PAGE) * PAGE
     for cpu in range(cpus):
         size = repeats * len(runs[cpu % 2])
         header, offset = header + struct.pack("<QQ", offset, size), offset + size
     with target.open("wb") as out:
-        out.write(header.ljust(start, b"\0"))
+        out.write((header + clock).ljust(start, b"\0"))
         for cpu in range(cpus):
             for shift in range(cpu * 7919, cpu * 7919 + repeats * period, period):
                 out.writelines(struct.pack("<Q", stamp + shift) + rest for stamp, rest in pages[cpu % 2])
