@@ -39,7 +39,6 @@ struct Run<'t> {
     events: Events<'t>,
     roles: Roles<Role<'t>>,
     tracker: Tracker<'t>,
-    refusal: Option<Error>,
     is_done: bool,
 }
 
@@ -80,10 +79,15 @@ impl<'t> Timeline<'t> {
     /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace has no
     /// `sched_switch`, the last item is an error that says what to record.
     pub fn items(&self) -> impl Iterator<Item = Result<TimelineItem<'t>>> + use<'t> {
-        let (mut run, mut error) = (self.start(), None);
+        let mut run = self.start();
+        let mut error = run.as_ref().err().cloned();
         let mut queue = Queue { timeline: self.clone(), items: VecDeque::new() };
         std::iter::from_fn(move || {
-            while queue.items.is_empty() && error.is_none() && !run.is_done {
+            while queue.items.is_empty()
+                && error.is_none()
+                && let Ok(run) = &mut run
+                && !run.is_done
+            {
                 error = run.step(&mut queue).err();
             }
             queue.items.pop_front().map(Ok).or_else(|| error.take().map(Err))
@@ -92,7 +96,7 @@ impl<'t> Timeline<'t> {
 
     /// Like [`spans`](Self::spans), without the cost of an iterator.
     pub(crate) fn for_each_span(&self, mut visit: impl FnMut(&TaskSpan<'t>)) -> Result<()> {
-        let mut run = self.start();
+        let mut run = self.start()?;
         while !run.is_done {
             run.step(&mut |span: &mut TaskSpan<'t>| {
                 if self.trim(span) {
@@ -107,21 +111,17 @@ impl<'t> Timeline<'t> {
         Timeline { scan: self.scan.clone().skip_damage(log), ..self.clone() }
     }
 
-    fn start(&self) -> Run<'t> {
+    fn start(&self) -> Result<Run<'t>> {
+        if self.scan.selects_pids() {
+            return Err(Error::invalid("a timeline needs every task's events; use `Timeline::pids`"));
+        }
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
         let events = scan.call_chains().marking_gaps_at_start().time_range(..=*self.times.end()).events();
-        let (mut tracker, lacks_cpus) = (Tracker::default(), |trace: &&Trace| {
-            let cpus: HashSet<_> = trace.buffers().iter().flat_map(|buffer| buffer.cpus()).collect();
-            !trace.file.missing_data.is_empty() && cpus.len() < trace.cpu_count() as usize
-        });
-        if self.scan.traces().iter().any(lacks_cpus) {
+        let mut tracker = Tracker::default();
+        if self.scan.traces().iter().any(|trace| may_lack_whole_cpus(trace)) {
             tracker.distrust_all();
         }
-        let refusal = self
-            .scan
-            .selects_pids()
-            .then(|| Error::invalid("a timeline needs every task's events; use `Timeline::pids`"));
-        Run { timeline: self.clone(), events, roles, tracker, refusal, is_done: false }
+        Ok(Run { timeline: self.clone(), events, roles, tracker, is_done: false })
     }
 
     #[inline]
@@ -141,6 +141,11 @@ impl<'t> Timeline<'t> {
         }
         self.has(&span.task) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu))
     }
+}
+
+fn may_lack_whole_cpus(trace: &Trace) -> bool {
+    let cpus = || trace.buffers().iter().flat_map(|buffer| buffer.cpus()).collect::<HashSet<_>>();
+    !trace.file.missing_data.is_empty() && cpus().len() < trace.cpu_count() as usize
 }
 
 /// The wanted items that are yet to be yielded.
@@ -169,10 +174,6 @@ impl<'t> Observer<'t> for Queue<'t> {
 impl<'t> Run<'t> {
     #[inline]
     fn step(&mut self, emit: &mut impl Observer<'t>) -> Result<()> {
-        if self.refusal.is_some() {
-            self.is_done = true;
-            return self.refusal.take().map_or(Ok(()), Err);
-        }
         let Run { timeline, tracker, .. } = self;
         if let Some(event) = self.events.next_ref()? {
             event.losses().iter().for_each(|loss| tracker.lose(loss, emit));

@@ -84,7 +84,7 @@ impl Timeline<'_> {
     pub fn to_svg(&self) -> Result<String> {
         let ignored = crate::scan::DamageLog::new();
         let tasks = chosen_tasks(self.skipping_damage(&ignored).summarize()?);
-        let cpu_count = self.scan.traces().iter().map(|trace| trace.cpu_count()).max().unwrap_or(0).max(1);
+        let cpu_count = self.scan.cpu_count().max(1);
         let cpus_per_lane = cpu_count.div_ceil(MOST_CPU_LANES);
         let cpu_lanes = cpu_count.div_ceil(cpus_per_lane) as usize;
         let fits = |columns: &usize| columns * (cpu_lanes + 2 * tasks.len()) <= MOST_CELLS;

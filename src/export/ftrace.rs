@@ -22,16 +22,15 @@ const LEGEND: &str = "\
 ";
 
 pub(super) fn write(scan: &Scan<'_>, style: Style, progress: &mut Progress<'_>, out: &mut dyn Write) -> Result<()> {
-    let cpus = scan.traces().iter().map(|trace| trace.cpu_count()).max().unwrap_or(0);
-    write_header(scan, cpus, out)?;
+    write_header(scan, out)?;
     Report::write_as_kernel(scan, style.escapes_controls, out, &mut |time| progress.show(time))
 }
 
 /// The kernel's count of entries is left out, since one pass cannot know it.
-fn write_header(scan: &Scan<'_>, cpus: u32, out: &mut dyn Write) -> io::Result<()> {
+fn write_header(scan: &Scan<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# tracer: nop\n#")?;
     for (key, value) in scan.traces().iter().flat_map(|trace| describe(trace)).filter(|(key, _)| key != "cpus") {
         writeln!(out, "# {}: {}", printable(key.as_bytes()), printable(&value))?;
     }
-    write!(out, "# #P:{cpus}\n{LEGEND}")
+    write!(out, "# #P:{}\n{LEGEND}", scan.cpu_count())
 }

@@ -116,6 +116,11 @@ impl<'t> Scan<'t> {
         }
     }
 
+    /// The most CPUs that any of its traces' machines had.
+    pub fn cpu_count(&self) -> u32 {
+        self.traces.iter().map(|trace| trace.cpu_count()).max().unwrap_or(0)
+    }
+
     /// The clock of the first selected buffer that has data.
     pub fn clock(&self) -> &'t Clock {
         let of_stream =

@@ -100,7 +100,7 @@ fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 
 impl Window {
     pub(crate) fn cpus(&self, scan: &Scan<'_>) -> Outcome<Option<Vec<u32>>> {
-        let count = scan.traces().iter().map(|trace| trace.cpu_count()).max().unwrap_or(0);
+        let count = scan.cpu_count();
         if let Some(absent) = self.cpu.iter().find(|range| *range.start() >= count) {
             return Err(Failure::Usage(format!("there is no CPU {}: the trace has {count}, from 0", absent.start())));
         }
