@@ -20,29 +20,60 @@ fn enlarged(cpus: usize, codec: Codec) -> Trace {
     let source = Trace::open(SOURCE).unwrap();
     let period = source.span().map_or(0, |span| span.end() - span.start()) + 1000;
     let stream = |cpu: usize| {
-        let events: Vec<_> = source.scan().cpus([cpu as u32 % 2]).events().map(Result::unwrap).collect();
+        let events: Vec<_> = source
+            .scan()
+            .cpus([cpu as u32 % 2])
+            .events()
+            .map(Result::unwrap)
+            .collect();
         let record = |index: usize| {
-            let (event, shift) =
-                (&events[index % events.len()], (index / events.len()) as u64 * period + (cpu / 2) as u64 * 7919);
-            Record { time: event.timestamp() + shift, payload: event.payload().to_vec(), framing: Framing::Usual }
+            let (event, shift) = (
+                &events[index % events.len()],
+                (index / events.len()) as u64 * period + (cpu / 2) as u64 * 7919,
+            );
+            Record {
+                time: event.timestamp() + shift,
+                payload: event.payload().to_vec(),
+                framing: Framing::Usual,
+            }
         };
-        (0..events.len() * (EVENTS / cpus / 2400).max(1)).map(record).collect()
+        (0..events.len() * (EVENTS / cpus / 2400).max(1))
+            .map(record)
+            .collect()
     };
     let mut file = File::new(Shape { codec, ..PLAIN }, (0..cpus).map(stream).collect());
     file.formats = source
         .formats()
         .iter()
-        .map(|format| (format.system().into(), String::from_utf8_lossy(format.text()).into()))
+        .map(|format| {
+            (
+                format.system().into(),
+                String::from_utf8_lossy(format.text()).into(),
+            )
+        })
         .collect();
-    file.symbols =
-        source.symbols().iter().map(|symbol| format!("{:x} T {}\n", symbol.address(), symbol.name())).collect();
-    file.tasks = (1..1000).filter_map(|pid| Some(format!("{pid} {}\n", source.task_name(pid)?))).collect();
+    file.symbols = source
+        .symbols()
+        .iter()
+        .map(|symbol| format!("{:x} T {}\n", symbol.address(), symbol.name()))
+        .collect();
+    file.tasks = (1..1000)
+        .filter_map(|pid| Some(format!("{pid} {}\n", source.task_name(pid)?)))
+        .collect();
     Trace::from_bytes(file.bytes()).unwrap()
 }
 
 /// Rates count all the events of `trace`, and the bytes of their payloads.
-fn measure<T>(criterion: &mut Criterion, group: &str, name: &str, trace: &Trace, mut job: impl FnMut() -> T) {
-    let sizes = trace.events().map(|event| event.unwrap().payload().len() as u64);
+fn measure<T>(
+    criterion: &mut Criterion,
+    group: &str,
+    name: &str,
+    trace: &Trace,
+    mut job: impl FnMut() -> T,
+) {
+    let sizes = trace
+        .events()
+        .map(|event| event.unwrap().payload().len() as u64);
     let (elements, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
     let mut group = criterion.benchmark_group(group);
     group
@@ -63,9 +94,14 @@ fn digest(event: &Event<'_>) -> u64 {
 }
 
 fn both_calls(criterion: &mut Criterion, group: &str, trace: &Trace) {
-    measure(criterion, group, "lending", trace, || lend(&trace.scan(), digest));
+    measure(criterion, group, "lending", trace, || {
+        lend(&trace.scan(), digest)
+    });
     measure(criterion, group, "iterator", trace, || {
-        trace.events().map(|event| digest(&event.unwrap())).fold(0, u64::wrapping_add)
+        trace
+            .events()
+            .map(|event| digest(&event.unwrap()))
+            .fold(0, u64::wrapping_add)
     });
 }
 
@@ -74,35 +110,59 @@ fn reading(criterion: &mut Criterion) {
     let size = std::fs::metadata(&many_formats).unwrap().len();
     let formats = Trace::open(&many_formats).unwrap().formats().len() as u64;
     let mut group = criterion.benchmark_group("open");
-    group.throughput(Throughput::ElementsAndBytes { elements: formats, bytes: size });
-    group.bench_function("formats", |bencher| bencher.iter(|| Trace::open(&many_formats).unwrap()));
+    group.throughput(Throughput::ElementsAndBytes {
+        elements: formats,
+        bytes: size,
+    });
+    group.bench_function("formats", |bencher| {
+        bencher.iter(|| Trace::open(&many_formats).unwrap())
+    });
     group.finish();
 
     // With nothing selected, pages are decoded and no event reaches the merge.
     let trace = enlarged(1, Codec::None);
-    measure(criterion, "pages", "decoding", &trace, || lend(&trace.scan().formats([]), digest));
+    measure(criterion, "pages", "decoding", &trace, || {
+        lend(&trace.scan().formats([]), digest)
+    });
     for cpus in [1, 8, 128] {
-        both_calls(criterion, &format!("merge of {cpus}"), &enlarged(cpus, Codec::None));
+        both_calls(
+            criterion,
+            &format!("merge of {cpus}"),
+            &enlarged(cpus, Codec::None),
+        );
     }
     for (name, codec) in [("zlib", Codec::Zlib), ("zstd", Codec::Zstd)] {
         let trace = enlarged(8, codec);
         both_calls(criterion, name, &trace);
-        measure(criterion, name, "two threads", &trace, || lend(&trace.scan().threads(2), digest));
+        measure(criterion, name, "two threads", &trace, || {
+            lend(&trace.scan().threads(2), digest)
+        });
     }
     if let Some(path) = std::env::var_os("TRACEDAT_BENCH_FILE") {
         let trace = Trace::open(&path).unwrap();
-        measure(criterion, "your file", "open", &trace, || Trace::open(&path).unwrap());
+        measure(criterion, "your file", "open", &trace, || {
+            Trace::open(&path).unwrap()
+        });
         both_calls(criterion, "your file", &trace);
-        measure(criterion, "your file", "report", &trace, || Report::new().write_to(&trace, std::io::sink()).unwrap());
+        measure(criterion, "your file", "report", &trace, || {
+            Report::new().write_to(&trace, std::io::sink()).unwrap()
+        });
     }
 }
 
 fn using(criterion: &mut Criterion) {
     let trace = enlarged(8, Codec::None);
     let (all, switch) = (trace.scan(), trace.format("sched_switch").unwrap());
-    let (switches, next_pid) = (trace.scan().formats([switch]), switch.field("next_pid").unwrap());
-    measure(criterion, "fields", "by handle", &trace, || lend(&switches, |event| event.uint(next_pid).unwrap()));
-    measure(criterion, "fields", "by name", &trace, || lend(&switches, |event| event.uint("next_pid").unwrap()));
+    let (switches, next_pid) = (
+        trace.scan().formats([switch]),
+        switch.field("next_pid").unwrap(),
+    );
+    measure(criterion, "fields", "by handle", &trace, || {
+        lend(&switches, |event| event.uint(next_pid).unwrap())
+    });
+    measure(criterion, "fields", "by name", &trace, || {
+        lend(&switches, |event| event.uint("next_pid").unwrap())
+    });
     measure(criterion, "fields", "all values", &trace, || {
         lend(&all, |event| event.fields().map(black_box).count() as u64)
     });
@@ -113,8 +173,12 @@ fn using(criterion: &mut Criterion) {
         event.write_message(&mut text);
         text.len() as u64
     };
-    measure(criterion, "render", "messages", &trace, || lend(&all, &mut render));
-    measure(criterion, "render", "report", &trace, || Report::new().write_to(&all, std::io::sink()).unwrap());
+    measure(criterion, "render", "messages", &trace, || {
+        lend(&all, &mut render)
+    });
+    measure(criterion, "render", "report", &trace, || {
+        Report::new().write_to(&all, std::io::sink()).unwrap()
+    });
 }
 
 /// Each job beside a plain scan of the same trace.
@@ -122,7 +186,11 @@ fn asking(criterion: &mut Criterion) {
     let trace = enlarged(8, Codec::None);
     let mut ask = |name, job: &dyn Fn() -> u64| measure(criterion, "questions", name, &trace, job);
     ask("plain scan", &|| lend(&trace.scan(), digest));
-    let filter = Filter::new(&trace, r#"sched_switch: next_pid == 0 && prev_comm ~ "hack*""#).unwrap();
+    let filter = Filter::new(
+        &trace,
+        r#"sched_switch: next_pid == 0 && prev_comm ~ "hack*""#,
+    )
+    .unwrap();
     ask("filter", &|| lend(&trace.scan().filter(&filter), digest));
     let sql = "SELECT start.pid, start.target_cpu AS cpu, start.prio, end.prev_prio, (end.TIMESTAMP - start.TIMESTAMP) AS delta
                FROM sched_waking AS start JOIN sched_switch AS end ON start.pid = end.next_pid";
@@ -136,21 +204,32 @@ fn asking(criterion: &mut Criterion) {
         });
         handlers.run(&trace, &mut count).map(|()| count).unwrap()
     });
-    ask("timeline", &|| Timeline::new(&trace).summarize().unwrap().len() as u64);
-    ask("softirqs", &|| InterruptTimes::of(&trace).unwrap().all_softirqs().unmatched());
+    ask("timeline", &|| {
+        Timeline::new(&trace).summarize().unwrap().len() as u64
+    });
+    ask("softirqs", &|| {
+        InterruptTimes::of(&trace)
+            .unwrap()
+            .all_softirqs()
+            .unmatched()
+    });
 }
 
 fn parsing_text(criterion: &mut Criterion) {
     let mut text = Vec::new();
-    Report::new().write_to(&enlarged(8, Codec::None), &mut text).unwrap();
+    Report::new()
+        .write_to(&enlarged(8, Codec::None), &mut text)
+        .unwrap();
     let mut group = criterion.benchmark_group("text");
-    group.throughput(Throughput::Bytes(text.len() as u64)).bench_function("open", |bencher| {
-        bencher.iter_batched(
-            || text.clone(),
-            |text| Trace::from_bytes(text).unwrap(),
-            criterion::BatchSize::PerIteration,
-        )
-    });
+    group
+        .throughput(Throughput::Bytes(text.len() as u64))
+        .bench_function("open", |bencher| {
+            bencher.iter_batched(
+                || text.clone(),
+                |text| Trace::from_bytes(text).unwrap(),
+                criterion::BatchSize::PerIteration,
+            )
+        });
 }
 
 criterion_group! {

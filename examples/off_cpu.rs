@@ -18,7 +18,9 @@ fn fold(trace: &Trace) -> Result<BTreeMap<String, u64>> {
             let names = [span.task().name().into_owned()]
                 .into_iter()
                 .chain(stack.frames().rev().map(|frame| frame.to_string()));
-            let names: Vec<_> = names.map(|name| printable(name.as_bytes()).replace(';', ":")).collect();
+            let names: Vec<_> = names
+                .map(|name| printable(name.as_bytes()).replace(';', ":"))
+                .collect();
             *folded.entry(names.join(";")).or_default() += span.duration();
         }
     }
@@ -30,7 +32,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if !trace.clock().is_nanoseconds() {
         return Err("the clock does not count nanoseconds".into());
     }
-    fold(&trace)?.iter().for_each(|(stack, nanoseconds)| println!("{stack} {}", nanoseconds / 1000));
+    fold(&trace)?
+        .iter()
+        .for_each(|(stack, nanoseconds)| println!("{stack} {}", nanoseconds / 1000));
     Ok(())
 }
 
@@ -38,6 +42,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn sleep_and_wait_count_for_the_stack_that_began_them() -> Result<()> {
     let text = "a-1 [000] 1.000: sched_switch: a:1 [120] S ==> b:2 [120]\na-1 [000] 1.001: <stack trace>\n => inner\n => outer\n\
                 b-2 [000] 1.005: sched_waking: a:1 [120] CPU:000\nb-2 [000] 1.007: sched_switch: b:2 [120] S ==> a:1 [120]\n";
-    assert_eq!(fold(&Trace::from_bytes(text)?)?, [("a;outer;inner".to_owned(), 7_000_000)].into());
+    assert_eq!(
+        fold(&Trace::from_bytes(text)?)?,
+        [("a;outer;inner".to_owned(), 7_000_000)].into()
+    );
     Ok(())
 }

@@ -7,7 +7,10 @@ use tracedat::{Event, Trace};
 #[inline(always)]
 fn tally((events, checksum): (u64, u64), event: &Event<'_>) -> (u64, u64) {
     let ids = u64::from(event.cpu()) + u64::from(event.format_id());
-    let term = event.timestamp().wrapping_add(ids).wrapping_add_signed(event.pid().into());
+    let term = event
+        .timestamp()
+        .wrapping_add(ids)
+        .wrapping_add_signed(event.pid().into());
     (events + 1, checksum.wrapping_mul(31).wrapping_add(term))
 }
 
@@ -17,7 +20,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut arguments = std::env::args_os().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_str() {
-            Some("--threads") => threads = arguments.next().ok_or(USAGE)?.to_string_lossy().parse()?,
+            Some("--threads") => {
+                threads = arguments.next().ok_or(USAGE)?.to_string_lossy().parse()?
+            }
             Some("--iterator") => as_iterator = true,
             _ => path = Some(argument),
         }

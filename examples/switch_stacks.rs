@@ -25,7 +25,9 @@ fn main() -> Result<()> {
     let trace = Trace::open(std::env::args_os().nth(1).unwrap_or("trace.dat".into()))?;
     for (chain, count) in most_frequent(&trace)?.iter().take(5) {
         println!("{count} switches");
-        chain.frames().for_each(|frame| println!("    {}", printable(frame.to_string().as_bytes())));
+        chain
+            .frames()
+            .for_each(|frame| println!("    {}", printable(frame.to_string().as_bytes())));
     }
     Ok(())
 }
@@ -36,6 +38,11 @@ fn counts_every_stack() -> Result<()> {
     let trace = Trace::open("testdata/sched.dat")?;
     let stacks = most_frequent(&trace)?;
     assert_eq!(stacks.iter().map(|(_, count)| count).sum::<u64>(), 535);
-    assert!(stacks[0].0.frames().any(|frame| frame.symbol().as_deref() == Some("__schedule")));
+    assert!(
+        stacks[0]
+            .0
+            .frames()
+            .any(|frame| frame.symbol().as_deref() == Some("__schedule"))
+    );
     Ok(())
 }

@@ -11,10 +11,16 @@ type Counts<'t> = BTreeMap<(i32, String, &'t str), (u64, u64)>;
 
 fn count(trace: &Trace) -> Result<Counts<'_>> {
     let mut counts = Counts::new();
-    for event in trace.scan().learn_task_names().select("syscalls/sys_exit_*")? {
+    for event in trace
+        .scan()
+        .learn_task_names()
+        .select("syscalls/sys_exit_*")?
+    {
         let event = event?;
         let task = printable(event.task_name().as_bytes()).into_owned();
-        let (calls, errors) = counts.entry((event.pid(), task, &event.name()["sys_exit_".len()..])).or_default();
+        let (calls, errors) = counts
+            .entry((event.pid(), task, &event.name()["sys_exit_".len()..]))
+            .or_default();
         *calls += 1;
         *errors += u64::from((-4095..0).contains(&event.int("ret")?));
     }
@@ -23,9 +29,15 @@ fn count(trace: &Trace) -> Result<Counts<'_>> {
 
 fn main() -> Result<()> {
     let trace = Trace::open(std::env::args_os().nth(1).unwrap_or("trace.dat".into()))?;
-    println!("{:>7} {:<16} {:<24} {:>8} {:>8}", "pid", "task", "call", "count", "errors");
+    println!(
+        "{:>7} {:<16} {:<24} {:>8} {:>8}",
+        "pid", "task", "call", "count", "errors"
+    );
     for ((pid, task, call), (calls, errors)) in count(&trace)? {
-        println!("{pid:>7} {task:<16} {:<24} {calls:>8} {errors:>8}", printable(call.as_bytes()));
+        println!(
+            "{pid:>7} {task:<16} {:<24} {calls:>8} {errors:>8}",
+            printable(call.as_bytes())
+        );
     }
     Ok(())
 }
@@ -34,7 +46,11 @@ fn main() -> Result<()> {
 #[test]
 fn counts_every_call_and_error() -> Result<()> {
     let trace = Trace::open("testdata/syscalls.dat")?;
-    let total = count(&trace)?.into_values().fold((0, 0), |total, (calls, errors)| (total.0 + calls, total.1 + errors));
+    let total = count(&trace)?
+        .into_values()
+        .fold((0, 0), |total, (calls, errors)| {
+            (total.0 + calls, total.1 + errors)
+        });
     assert_eq!(total, (787, 30));
     Ok(())
 }

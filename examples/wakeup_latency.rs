@@ -7,12 +7,17 @@ use std::collections::BTreeMap;
 use tracedat::{Distribution, Join, Result, Trace, printable};
 
 fn latencies(trace: &Trace) -> Result<BTreeMap<i64, (String, Distribution)>> {
-    let wakeup = Join::new(trace, "wakeup", trace.format("sched_waking")?, trace.format("sched_switch")?)
-        .on("pid", "next_pid")
-        .start_field("pid")
-        .start_field("comm")
-        .elapsed_microseconds("latency")
-        .build()?;
+    let wakeup = Join::new(
+        trace,
+        "wakeup",
+        trace.format("sched_waking")?,
+        trace.format("sched_switch")?,
+    )
+    .on("pid", "next_pid")
+    .start_field("pid")
+    .start_field("comm")
+    .elapsed_microseconds("latency")
+    .build()?;
     let mut by_pid = BTreeMap::<_, (String, Distribution)>::new();
     for event in wakeup.scan(trace) {
         let event = event?;
@@ -25,10 +30,16 @@ fn latencies(trace: &Trace) -> Result<BTreeMap<i64, (String, Distribution)>> {
 
 fn main() -> Result<()> {
     let trace = Trace::open(std::env::args_os().nth(1).unwrap_or("trace.dat".into()))?;
-    println!("{:<16} {:>7} {:>7} {:>9} {:>9}", "task", "pid", "count", "mean µs", "max µs");
+    println!(
+        "{:<16} {:>7} {:>7} {:>9} {:>9}",
+        "task", "pid", "count", "mean µs", "max µs"
+    );
     for (pid, (name, values)) in latencies(&trace)? {
         let (mean, max) = (values.mean().unwrap_or(0.0), values.max().unwrap_or(0));
-        println!("{name:<16} {pid:>7} {:>7} {mean:>9.1} {max:>9}", values.count());
+        println!(
+            "{name:<16} {pid:>7} {:>7} {mean:>9.1} {max:>9}",
+            values.count()
+        );
     }
     Ok(())
 }
@@ -36,8 +47,12 @@ fn main() -> Result<()> {
 /// The trace was written with these times.
 #[test]
 fn finds_each_tasks_latency() -> Result<()> {
-    let text = std::fs::read_to_string("testdata/legacy.txt")?.replace("sched_wakeup", "sched_waking");
+    let text =
+        std::fs::read_to_string("testdata/legacy.txt")?.replace("sched_wakeup", "sched_waking");
     let found = latencies(&Trace::from_bytes(text)?)?;
-    assert_eq!((&found[&412].0[..], found[&412].1.max(), found[&9].1.max()), ("my editor", Some(70), Some(200)));
+    assert_eq!(
+        (&found[&412].0[..], found[&412].1.max(), found[&9].1.max()),
+        ("my editor", Some(70), Some(200))
+    );
     Ok(())
 }

@@ -67,8 +67,8 @@ mod synthetic;
 mod text;
 
 pub use analysis::{
-    Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task, TaskSpan, TaskState,
-    TaskSummary, Timeline, TimelineItem,
+    Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task,
+    TaskSpan, TaskState, TaskSummary, Timeline, TimelineItem,
 };
 pub use base::abi::Abi;
 pub use base::error::{Error, ErrorKind, Result};
@@ -77,7 +77,8 @@ pub use base::strings::printable;
 #[cfg(feature = "export")]
 pub use export::{Export, ExportFormat};
 pub use file::{
-    Buffer, Clock, Compression, CpuStats, FileOption, Guest, Mapping, Metadata, ProcessMap, Symbol, Symbols, Uname,
+    Buffer, Clock, Compression, CpuStats, FileOption, Guest, Mapping, Metadata, ProcessMap, Symbol,
+    Symbols, Uname,
 };
 pub use filter::Filter;
 pub use format::{Array, CpuMask, Field, FieldKind, Format, TextArray, Value};

@@ -10,25 +10,80 @@ fn add(target: &str, bytes: &[u8]) {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     let directory = format!("corpus/{target}");
     fs::create_dir_all(&directory).unwrap();
-    fs::write(format!("{directory}/{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(bytes)), bytes).unwrap();
+    fs::write(
+        format!(
+            "{directory}/{:x}",
+            BuildHasherDefault::<DefaultHasher>::default().hash_one(bytes)
+        ),
+        bytes,
+    )
+    .unwrap();
 }
 
 /// Small files of each kind with a trace's first events, formats and options.
 fn add_containers(trace: &Trace, shape: Shape, kernel: u8) {
-    let events: Vec<Event<'_>> = trace.events().flatten().filter(|event| event.payload().len() < 200).take(24).collect();
-    let framings = [Framing::Usual, Framing::AfterAbsoluteTime, Framing::AfterDiscarded, Framing::AfterLoss(Some(2))];
-    let record = |(n, event): (usize, &Event<'_>)| Record { time: event.timestamp(), payload: event.payload().into(), framing: framings[n % 4] };
+    let events: Vec<Event<'_>> = trace
+        .events()
+        .flatten()
+        .filter(|event| event.payload().len() < 200)
+        .take(24)
+        .collect();
+    let framings = [
+        Framing::Usual,
+        Framing::AfterAbsoluteTime,
+        Framing::AfterDiscarded,
+        Framing::AfterLoss(Some(2)),
+    ];
+    let record = |(n, event): (usize, &Event<'_>)| Record {
+        time: event.timestamp(),
+        payload: event.payload().into(),
+        framing: framings[n % 4],
+    };
     let records: Vec<_> = events.iter().enumerate().map(record).collect();
     add("page", &[&[kernel][..], &shape.pages(&records)].concat());
-    for (version, codec) in [(6, Codec::None), (7, Codec::None), (7, Codec::Zlib), (7, Codec::Zstd)] {
-        let mut file = File::new(Shape { version, codec, ..shape }, records.chunks(6).take(2).map(<[_]>::to_vec).collect());
+    for (version, codec) in [
+        (6, Codec::None),
+        (7, Codec::None),
+        (7, Codec::Zlib),
+        (7, Codec::Zstd),
+    ] {
+        let mut file = File::new(
+            Shape {
+                version,
+                codec,
+                ..shape
+            },
+            records.chunks(6).take(2).map(<[_]>::to_vec).collect(),
+        );
         let formats: HashSet<_> = events.iter().take(3).map(Event::format).collect();
-        file.formats = formats.iter().map(|format| (format.system().into(), String::from_utf8_lossy(format.text()).into())).collect();
-        let options = trace.metadata().options().iter().filter(|option| option.id() != 3 && option.id() < 15);
-        file.options = options.map(|option| (option.id(), option.bytes().into())).take(8).collect();
-        file.buffers.push(("instance".into(), vec![records.iter().take(2).cloned().collect()]));
+        file.formats = formats
+            .iter()
+            .map(|format| {
+                (
+                    format.system().into(),
+                    String::from_utf8_lossy(format.text()).into(),
+                )
+            })
+            .collect();
+        let options = trace
+            .metadata()
+            .options()
+            .iter()
+            .filter(|option| option.id() != 3 && option.id() < 15);
+        file.options = options
+            .map(|option| (option.id(), option.bytes().into()))
+            .take(8)
+            .collect();
+        file.buffers.push((
+            "instance".into(),
+            vec![records.iter().take(2).cloned().collect()],
+        ));
         file.shift_times(true, &[vec![[1, 2, 1, 0], [9, 4, 1, 0]]]);
-        (file.tasks, file.symbols, file.printk) = ("1 a\n".into(), "10 T a\t[m]\n".into(), "0x1 : \"a\\n\"\n".into());
+        (file.tasks, file.symbols, file.printk) = (
+            "1 a\n".into(),
+            "10 T a\t[m]\n".into(),
+            "0x1 : \"a\\n\"\n".into(),
+        );
         add("container", &file.bytes());
     }
 }
@@ -40,11 +95,18 @@ fn add_text(path: &std::path::Path) {
         text = packed;
     }
     let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
-    lines.chunks(14).step_by(40).take(6).for_each(|run| add("text", &run.concat()));
+    lines
+        .chunks(14)
+        .step_by(40)
+        .take(6)
+        .for_each(|run| add("text", &run.concat()));
 }
 
 fn main() {
-    for line in fs::read_to_string("../testdata/recording/joins.sql").unwrap().lines() {
+    for line in fs::read_to_string("../testdata/recording/joins.sql")
+        .unwrap()
+        .lines()
+    {
         add("sql", line.split_once(' ').unwrap().1.as_bytes());
     }
     for filter in [
@@ -54,25 +116,68 @@ fn main() {
     ] {
         add("filter", filter.as_bytes());
     }
-    for path in fs::read_dir("../testdata").unwrap().map(|entry| entry.unwrap().path()) {
-        let Ok(trace) = Trace::open(&path) else { continue };
-        let kernel = u8::from(trace.abi().is_big_endian()) | u8::from(trace.abi().long_size() == 4) << 1;
+    for path in fs::read_dir("../testdata")
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        let Ok(trace) = Trace::open(&path) else {
+            continue;
+        };
+        let kernel =
+            u8::from(trace.abi().is_big_endian()) | u8::from(trace.abi().long_size() == 4) << 1;
         let mut seen = HashSet::new();
         if trace.file_version().is_none() {
             add_text(&path);
             continue;
         }
-        add_containers(&trace, Shape { page: 256, ..tracedat_fuzz::shape(kernel) }, kernel);
-        for event in trace.events().flatten().filter(|event| seen.insert(event.format())) {
-            let system = ["ftrace", "syscalls", "synthetic"].iter().position(|name| *name == event.system()).map_or(0, |n| n as u8 + 1);
-            add("format", &[&[kernel | system << 2][..], event.format().text(), b"\0", event.payload()].concat());
+        add_containers(
+            &trace,
+            Shape {
+                page: 256,
+                ..tracedat_fuzz::shape(kernel)
+            },
+            kernel,
+        );
+        for event in trace
+            .events()
+            .flatten()
+            .filter(|event| seen.insert(event.format()))
+        {
+            let system = ["ftrace", "syscalls", "synthetic"]
+                .iter()
+                .position(|name| *name == event.system())
+                .map_or(0, |n| n as u8 + 1);
+            add(
+                "format",
+                &[
+                    &[kernel | system << 2][..],
+                    event.format().text(),
+                    b"\0",
+                    event.payload(),
+                ]
+                .concat(),
+            );
         }
         for format in trace.formats().iter().step_by(12) {
-            let mut source = String::from_utf8_lossy(format.print_fmt().unwrap_or_default()).into_owned();
+            let mut source =
+                String::from_utf8_lossy(format.print_fmt().unwrap_or_default()).into_owned();
             for (field, ours) in format.fields().iter().zip(["n", "p", "b"].iter().cycle()) {
-                source = source.replace(&format!("REC->{}", field.name()), &format!("REC->{ours}")).replace(&format!("({})", field.name()), "(s)");
+                source = source
+                    .replace(&format!("REC->{}", field.name()), &format!("REC->{ours}"))
+                    .replace(&format!("({})", field.name()), "(s)");
             }
-            add("print_fmt", &[&[kernel][..], source.as_bytes(), b"\0", &[3; 12], &[24, 0, 8, 0], &[2; 48]].concat());
+            add(
+                "print_fmt",
+                &[
+                    &[kernel][..],
+                    source.as_bytes(),
+                    b"\0",
+                    &[3; 12],
+                    &[24, 0, 8, 0],
+                    &[2; 48],
+                ]
+                .concat(),
+            );
         }
     }
     for source in [
@@ -80,6 +185,19 @@ fn main() {
         r#""%s %*pbl %pISpfsc %pI6c %pe %*phC %pUL %#08.3llo", __print_hex_dump("p", 1, 16, 2, REC->b, 20, 1), 70, REC->b, REC->b, REC->b, REC->p, 9, REC->b, REC->b, REC->n"#,
         r#""%s %s %s %s", __get_bitmask(s), __get_stacktrace(s), __print_dynamic_array(s, 2), __print_flags(((u16 *)REC->b)[1], "|", {1, "A"})"#,
     ] {
-        add("print_fmt", &[b"\0", source.as_bytes(), b"\0", &[10; 12], &[24, 0, 8, 0], &[0; 8], &[10, 0], &[1; 40]].concat());
+        add(
+            "print_fmt",
+            &[
+                b"\0",
+                source.as_bytes(),
+                b"\0",
+                &[10; 12],
+                &[24, 0, 8, 0],
+                &[0; 8],
+                &[10, 0],
+                &[1; 40],
+            ]
+            .concat(),
+        );
     }
 }

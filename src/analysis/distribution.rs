@@ -55,12 +55,21 @@ impl Distribution {
         if !field.is_integer() {
             return Err(field.wrong_type("an integer"));
         }
-        let mut events =
-            scan.clone().formats(scan.known_formats().into_iter().filter(|format| format.key == field.owner)).events();
+        let mut events = scan
+            .clone()
+            .formats(
+                scan.known_formats()
+                    .into_iter()
+                    .filter(|format| format.key == field.owner),
+            )
+            .events();
         let mut values = Distribution::new();
         while let Some(event) = events.next_ref()? {
             if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
-                return Err(Error::invalid(format!("`{}` is {large}, and statistics end at 2^63", field.name())));
+                return Err(Error::invalid(format!(
+                    "`{}` is {large}, and statistics end at 2^63",
+                    field.name()
+                )));
             }
             values.add_at(event.int(field)?, event.timestamp(), event.cpu());
         }
@@ -76,7 +85,11 @@ impl Distribution {
         if value > self.max {
             (self.max, self.max_at) = (value, None);
         }
-        (self.count, self.min, self.sum) = (self.count + 1, self.min.min(value), self.sum + i128::from(value));
+        (self.count, self.min, self.sum) = (
+            self.count + 1,
+            self.min.min(value),
+            self.sum + i128::from(value),
+        );
         let distance = value.abs_diff(self.origin) as f64;
         self.squares += distance * distance;
         if self.count <= MOST_EXACT as u64 {
@@ -110,11 +123,18 @@ impl Distribution {
             (self.max, self.max_at) = (other.max, other.max_at);
         }
         let shift = (i128::from(other.origin) - i128::from(self.origin)) as f64;
-        self.squares += other.squares + shift * (2.0 * other.offsets() + shift * other.count as f64);
-        (self.count, self.min, self.sum) = (self.count + other.count, self.min.min(other.min), self.sum + other.sum);
+        self.squares +=
+            other.squares + shift * (2.0 * other.offsets() + shift * other.count as f64);
+        (self.count, self.min, self.sum) = (
+            self.count + other.count,
+            self.min.min(other.min),
+            self.sum + other.sum,
+        );
         for (own, theirs) in self.buckets.iter_mut().zip(&other.buckets) {
             own.resize(own.len().max(theirs.len()), 0);
-            own.iter_mut().zip(theirs).for_each(|(own, theirs)| *own += theirs);
+            own.iter_mut()
+                .zip(theirs)
+                .for_each(|(own, theirs)| *own += theirs);
         }
         self.exact.extend(&other.exact);
         if self.count > MOST_EXACT as u64 {
@@ -123,7 +143,9 @@ impl Distribution {
     }
 
     fn give_up_exact(&mut self) {
-        std::mem::take(&mut self.exact).into_iter().for_each(|value| self.count_in_bucket(value));
+        std::mem::take(&mut self.exact)
+            .into_iter()
+            .for_each(|value| self.count_in_bucket(value));
     }
 
     /// The sum of the values' distances from the origin.
@@ -133,7 +155,10 @@ impl Distribution {
 
     #[inline]
     fn count_in_bucket(&mut self, value: i64) {
-        let (buckets, index) = (&mut self.buckets[usize::from(value < 0)], bucket(value.unsigned_abs()));
+        let (buckets, index) = (
+            &mut self.buckets[usize::from(value < 0)],
+            bucket(value.unsigned_abs()),
+        );
         if index >= buckets.len() {
             buckets.resize(index + 1, 0);
         }
@@ -144,7 +169,8 @@ impl Distribution {
     fn sorted(&self) -> Vec<(i64, u64)> {
         let mut all: Vec<_> = self.exact.iter().map(|&value| (value, 1)).collect();
         for (buckets, sign) in self.buckets.iter().zip([1, -1]) {
-            let value = |index| (sign * middle_of(index)).clamp(self.min.into(), self.max.into()) as i64;
+            let value =
+                |index| (sign * middle_of(index)).clamp(self.min.into(), self.max.into()) as i64;
             all.extend(
                 buckets
                     .iter()
@@ -190,7 +216,8 @@ impl Distribution {
     /// The sample standard deviation, which takes two values.
     pub fn standard_deviation(&self) -> Option<f64> {
         let (count, offsets) = (self.count as f64, self.offsets());
-        (self.count > 1).then(|| ((self.squares - offsets * offsets / count).max(0.0) / (count - 1.0)).sqrt())
+        (self.count > 1)
+            .then(|| ((self.squares - offsets * offsets / count).max(0.0) / (count - 1.0)).sqrt())
     }
 
     /// The least value that `percent` of the values do not exceed, or `None` unless that is from 0 to 100.
@@ -206,20 +233,34 @@ impl Distribution {
         if rank >= self.count {
             self.max()
         } else {
-            self.sorted().into_iter().find(reaches_rank).map(|(value, _)| value)
+            self.sorted()
+                .into_iter()
+                .find(reaches_rank)
+                .map(|(value, _)| value)
         }
     }
 
     /// The counts between successive powers of two, from the least value to the greatest.
     pub fn histogram(&self) -> Vec<(RangeInclusive<i64>, u64)> {
-        let class = |value: i64| value.signum() * i64::from(u64::BITS - value.unsigned_abs().leading_zeros());
+        let class = |value: i64| {
+            value.signum() * i64::from(u64::BITS - value.unsigned_abs().leading_zeros())
+        };
         let range = |class: i64| {
             let (low, high) = ((1i128 << class.abs()) / 2, (1i128 << class.abs()) - 1);
-            if class < 0 { (-high).max(i64::MIN.into()) as i64..=-low as i64 } else { low as i64..=high as i64 }
+            if class < 0 {
+                (-high).max(i64::MIN.into()) as i64..=-low as i64
+            } else {
+                low as i64..=high as i64
+            }
         };
         let (first, last) = (class(self.min), class(self.max));
-        let mut rows: Vec<_> = (first..=last).filter(|_| self.count > 0).map(|class| (range(class), 0)).collect();
-        self.sorted().into_iter().for_each(|(value, count)| rows[(class(value) - first) as usize].1 += count);
+        let mut rows: Vec<_> = (first..=last)
+            .filter(|_| self.count > 0)
+            .map(|class| (range(class), 0))
+            .collect();
+        self.sorted()
+            .into_iter()
+            .for_each(|(value, count)| rows[(class(value) - first) as usize].1 += count);
         rows
     }
 }

@@ -114,7 +114,10 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
     }
 
     /// Handles each gap in the events, at its place in time.
-    pub fn on_loss<R: Into<Flow>>(mut self, handler: impl FnMut(&mut State, &Loss<'t>) -> Result<R, E> + 'h) -> Self {
+    pub fn on_loss<R: Into<Flow>>(
+        mut self,
+        handler: impl FnMut(&mut State, &Loss<'t>) -> Result<R, E> + 'h,
+    ) -> Self {
         self.losses.push(boxed(handler));
         self
     }
@@ -136,7 +139,11 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         let mut scan = source.into().learn_task_names();
         let (formats, mut by_format) = (scan.known_formats(), IntMap::<_, Vec<usize>>::default());
         let compile = |(text, _): &(String, _)| Filter::for_formats(formats.iter().copied(), text);
-        let filters = self.by_pattern.iter().map(compile).collect::<Result<Vec<_>, Error>>()?;
+        let filters = self
+            .by_pattern
+            .iter()
+            .map(compile)
+            .collect::<Result<Vec<_>, Error>>()?;
         for (index, filter) in filters.iter().enumerate() {
             formats
                 .iter()
@@ -147,7 +154,11 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
             scan = scan.call_chains();
         }
         if self.unhandled.is_empty() {
-            scan = scan.formats(formats.into_iter().filter(|format| by_format.contains_key(&format.key)));
+            scan = scan.formats(
+                formats
+                    .into_iter()
+                    .filter(|format| by_format.contains_key(&format.key)),
+            );
         }
         self.starts.iter_mut().try_for_each(|hook| hook(state))?;
         let mut events = scan.events();
@@ -157,9 +168,12 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
                 break;
             };
             let indices = by_format.get(&event.format().key).into_iter().flatten();
-            let mut matching = indices.filter(|&&index| filters[index].matches(event)).peekable();
+            let mut matching = indices
+                .filter(|&&index| filters[index].matches(event))
+                .peekable();
             if !call_all(&mut self.losses, state, event.losses())?
-                || matching.peek().is_none() && !call_all(&mut self.unhandled, state, std::slice::from_ref(event))?
+                || matching.peek().is_none()
+                    && !call_all(&mut self.unhandled, state, std::slice::from_ref(event))?
             {
                 break;
             }
@@ -181,6 +195,8 @@ impl<State, E: From<Error>> Default for Handlers<'_, '_, State, E> {
 
 impl<State, E> fmt::Debug for Handlers<'_, '_, State, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.by_pattern.iter().map(|(pattern, _)| pattern)).finish()
+        f.debug_list()
+            .entries(self.by_pattern.iter().map(|(pattern, _)| pattern))
+            .finish()
     }
 }

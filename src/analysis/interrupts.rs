@@ -77,8 +77,13 @@ enum Step {
 }
 
 fn role_of<'t>(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
-    let number = |name| format.find(name).filter(|field| field.is_integer() && format.system() == "irq");
-    let softirq = |step| number("vec").map(|vector| Role::Softirq(step, vector, trace.name_table(vector)));
+    let number = |name| {
+        format
+            .find(name)
+            .filter(|field| field.is_integer() && format.system() == "irq")
+    };
+    let softirq =
+        |step| number("vec").map(|vector| Role::Softirq(step, vector, trace.name_table(vector)));
     match format.name() {
         "softirq_raise" => softirq(Step::Raise),
         "softirq_entry" => softirq(Step::Entry),
@@ -118,18 +123,30 @@ fn elapsed(from: u64, to: u64) -> i64 {
 }
 
 impl Tally {
-    fn softirq(&mut self, event: &Event<'_>, step: Step, number: u32, names: Option<&NameTable>) -> Option<SoftirqRun> {
-        let (now, cpu, times) = (event.timestamp(), event.cpu(), grown_to(&mut self.softirqs, number));
+    fn softirq(
+        &mut self,
+        event: &Event<'_>,
+        step: Step,
+        number: u32,
+        names: Option<&NameTable>,
+    ) -> Option<SoftirqRun> {
+        let (now, cpu, times) = (
+            event.timestamp(),
+            event.cpu(),
+            grown_to(&mut self.softirqs, number),
+        );
         if times.vector.replace(number).is_none() {
-            let name =
-                names.and_then(|names| names.names(number.into()).pop()).or(SOFTIRQS.get(number as usize).copied());
+            let name = names
+                .and_then(|names| names.names(number.into()).pop())
+                .or(SOFTIRQS.get(number as usize).copied());
             times.name = name.map_or_else(|| number.to_string(), str::to_owned);
         }
         let vector = grown_to(&mut grown_to(&mut self.cpus, cpu).vectors, number);
         match step {
             Step::Raise => _ = vector.pending.get_or_insert(now),
             Step::Entry => {
-                times.unmatched += u64::from(vector.pending.is_none()) + u64::from(vector.running.is_some());
+                times.unmatched +=
+                    u64::from(vector.pending.is_none()) + u64::from(vector.running.is_some());
                 vector.running = Some((vector.pending.take(), now));
             }
             Step::Exit => {
@@ -138,11 +155,19 @@ impl Tally {
                 for times in [times, &mut self.all] {
                     times.entry_to_exit.add_at(elapsed(entered, now), now, cpu);
                     if let Some(raised) = raised {
-                        times.raise_to_entry.add_at(elapsed(raised, entered), now, cpu);
+                        times
+                            .raise_to_entry
+                            .add_at(elapsed(raised, entered), now, cpu);
                         times.raise_to_exit.add_at(elapsed(raised, now), now, cpu);
                     }
                 }
-                return Some(SoftirqRun { vector: number, cpu, raised, entered, exited: now });
+                return Some(SoftirqRun {
+                    vector: number,
+                    cpu,
+                    raised,
+                    entered,
+                    exited: now,
+                });
             }
         }
         None
@@ -152,25 +177,42 @@ impl Tally {
         let names = self.irq_names.entry(irq).or_default();
         names.get(name).copied().unwrap_or_else(|| {
             names.insert(name.to_vec(), self.irqs.len());
-            self.irqs.push(IrqTimes { irq, name: String::from_utf8_lossy(name).into_owned(), ..IrqTimes::default() });
+            self.irqs.push(IrqTimes {
+                irq,
+                name: String::from_utf8_lossy(name).into_owned(),
+                ..IrqTimes::default()
+            });
             self.irqs.len() - 1
         })
     }
 
     fn irq(&mut self, event: &Event<'_>, irq: i32, name: Option<&[u8]>) {
-        let (now, cpu, entered) = (event.timestamp(), event.cpu(), name.map(|name| self.position_of(irq, name)));
+        let (now, cpu, entered) = (
+            event.timestamp(),
+            event.cpu(),
+            name.map(|name| self.position_of(irq, name)),
+        );
         let handlers = &mut grown_to(&mut self.cpus, cpu).handlers;
-        let open = handlers.iter().rposition(|&(position, _)| self.irqs[position].irq == irq);
+        let open = handlers
+            .iter()
+            .rposition(|&(position, _)| self.irqs[position].irq == irq);
         let open = open
             .or((entered.is_some() && handlers.len() == DEEPEST_NESTING).then_some(0))
             .map(|at| handlers.remove(at));
         handlers.extend(entered.map(|position| (position, now)));
         match (open, entered) {
-            (Some((position, since)), None) => self.irqs[position].durations.add_at(elapsed(since, now), now, cpu),
+            (Some((position, since)), None) => {
+                self.irqs[position]
+                    .durations
+                    .add_at(elapsed(since, now), now, cpu)
+            }
             (Some((position, _)), Some(_)) => self.irqs[position].unmatched += 1,
             (None, Some(_)) => {}
             (None, None) => {
-                let known = self.irq_names.get(&irq).and_then(|names| names.values().next().copied());
+                let known = self
+                    .irq_names
+                    .get(&irq)
+                    .and_then(|names| names.values().next().copied());
                 let position = known.unwrap_or_else(|| self.position_of(irq, b""));
                 self.irqs[position].unmatched += 1;
             }
@@ -180,9 +222,12 @@ impl Tally {
     fn reset(&mut self, cpu: u32) {
         let Cpu { vectors, handlers } = std::mem::take(grown_to(&mut self.cpus, cpu));
         for (vector, times) in vectors.iter().zip(&mut self.softirqs) {
-            times.unmatched += u64::from(vector.pending.is_some()) + u64::from(vector.running.is_some());
+            times.unmatched +=
+                u64::from(vector.pending.is_some()) + u64::from(vector.running.is_some());
         }
-        handlers.into_iter().for_each(|(position, _)| self.irqs[position].unmatched += 1);
+        handlers
+            .into_iter()
+            .for_each(|(position, _)| self.irqs[position].unmatched += 1);
     }
 }
 
@@ -193,29 +238,50 @@ impl InterruptTimes {
     }
 
     /// Like [`of`](Self::of), and shows each softirq run to `visit` at its exit.
-    pub fn with_runs<'t>(source: impl Into<Scan<'t>>, mut visit: impl FnMut(SoftirqRun)) -> Result<InterruptTimes> {
+    pub fn with_runs<'t>(
+        source: impl Into<Scan<'t>>,
+        mut visit: impl FnMut(SoftirqRun),
+    ) -> Result<InterruptTimes> {
         let (mut roles, scan) = Roles::bind(&source.into(), role_of);
         let (mut events, mut tally) = (scan.events(), Tally::default());
         while let Some(event) = events.next_ref()? {
-            event.losses().iter().for_each(|loss| tally.reset(loss.cpu()));
+            event
+                .losses()
+                .iter()
+                .for_each(|loss| tally.reset(loss.cpu()));
             match roles.of(event) {
                 Some(&Role::Softirq(step, vector, names)) => {
-                    let number = vector.bits(event.payload()).filter(|&number| number < VECTORS as u64);
+                    let number = vector
+                        .bits(event.payload())
+                        .filter(|&number| number < VECTORS as u64);
                     tally.all.unmatched += u64::from(number.is_none());
-                    number.and_then(|number| tally.softirq(event, step, number as u32, names)).map(&mut visit);
+                    number
+                        .and_then(|number| tally.softirq(event, step, number as u32, names))
+                        .map(&mut visit);
                 }
                 Some(&Role::Irq(irq, name)) => {
                     let name = name.map(|name| name.text(event.payload()).unwrap_or_default());
-                    irq.bits(event.payload()).into_iter().for_each(|irq| tally.irq(event, irq as i32, name));
+                    irq.bits(event.payload())
+                        .into_iter()
+                        .for_each(|irq| tally.irq(event, irq as i32, name));
                     if tally.irqs.len() > scan.limits().tasks {
-                        return Err(Error::limit("the number of interrupt handlers", scan.limits().tasks, "max_tasks"));
+                        return Err(Error::limit(
+                            "the number of interrupt handlers",
+                            scan.limits().tasks,
+                            "max_tasks",
+                        ));
                     }
                 }
                 None => {}
             }
         }
         (0..tally.cpus.len() as u32).for_each(|cpu| tally.reset(cpu));
-        let Tally { mut softirqs, mut all, mut irqs, .. } = tally;
+        let Tally {
+            mut softirqs,
+            mut all,
+            mut irqs,
+            ..
+        } = tally;
         softirqs.retain(|times| times.vector.is_some());
         if softirqs.is_empty() && irqs.is_empty() {
             nothing_recorded(
@@ -224,10 +290,16 @@ impl InterruptTimes {
                 "-e softirq_raise -e softirq_entry -e softirq_exit -e irq_handler_entry -e irq_handler_exit",
             )?;
         }
-        (all.name, all.unmatched) =
-            ("all".into(), all.unmatched + softirqs.iter().map(|times| times.unmatched).sum::<u64>());
+        (all.name, all.unmatched) = (
+            "all".into(),
+            all.unmatched + softirqs.iter().map(|times| times.unmatched).sum::<u64>(),
+        );
         irqs.sort_by(|a, b| (a.irq, &a.name).cmp(&(b.irq, &b.name)));
-        Ok(InterruptTimes { softirqs, all, irqs })
+        Ok(InterruptTimes {
+            softirqs,
+            all,
+            irqs,
+        })
     }
 
     /// Each vector that has events, by number.

@@ -18,10 +18,25 @@ impl<Role> Roles<Role> {
         scan: &Scan<'t>,
         role_of: impl Fn(&'t Format, &'t Trace) -> Option<Role>,
     ) -> (Roles<Role>, Scan<'t>) {
-        let formats = scan.traces().iter().flat_map(|&trace| trace.formats().iter().map(move |format| (format, trace)));
-        let bound: Vec<_> = formats.filter_map(|(format, trace)| Some((format, role_of(format, trace)?))).collect();
-        let scan = scan.clone().formats(bound.iter().map(|(format, _)| *format));
-        (Roles { by_format: bound.into_iter().map(|(format, role)| (format.key, (role, None))).collect() }, scan)
+        let formats = scan
+            .traces()
+            .iter()
+            .flat_map(|&trace| trace.formats().iter().map(move |format| (format, trace)));
+        let bound: Vec<_> = formats
+            .filter_map(|(format, trace)| Some((format, role_of(format, trace)?)))
+            .collect();
+        let scan = scan
+            .clone()
+            .formats(bound.iter().map(|(format, _)| *format));
+        (
+            Roles {
+                by_format: bound
+                    .into_iter()
+                    .map(|(format, role)| (format.key, (role, None)))
+                    .collect(),
+            },
+            scan,
+        )
     }
 
     /// An event that several instances recorded counts only in the first that shows one.
@@ -36,7 +51,8 @@ pub(super) fn nothing_recorded(scan: &Scan<'_>, what: &str, options: &str) -> Re
     let message = format!(
         "the trace, or the selected part of it, has no {what} events; record them with `trace-cmd record {options}`"
     );
-    Err(Error::new(ErrorKind::Unsupported, message).in_file(scan.traces().first().and_then(|trace| trace.path())))
+    Err(Error::new(ErrorKind::Unsupported, message)
+        .in_file(scan.traces().first().and_then(|trace| trace.path())))
 }
 
 /// The element at `index`, which is a small number such as a CPU's.

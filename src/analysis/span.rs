@@ -36,7 +36,18 @@ impl TaskState {
     /// Every state, in the order above.
     pub const ALL: &[TaskState] = {
         use TaskState::*;
-        &[Running, Woken, Preempted, Sleeping, Uninterruptible, Idle, Stopped, Traced, Parked, Unknown]
+        &[
+            Running,
+            Woken,
+            Preempted,
+            Sleeping,
+            Uninterruptible,
+            Idle,
+            Stopped,
+            Traced,
+            Parked,
+            Unknown,
+        ]
     };
 
     /// Its name in lower case, as exports have it.

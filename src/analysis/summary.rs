@@ -39,7 +39,11 @@ impl TaskSummary {
         self.times[span.state as usize] += span.duration();
         self.switches += u64::from(span.state == TaskState::Running && !span.open_start);
         if span.state.is_waiting() && !span.is_open() {
-            self.waits.add_at(span.duration().try_into().unwrap_or(i64::MAX), span.start, span.cpu);
+            self.waits.add_at(
+                span.duration().try_into().unwrap_or(i64::MAX),
+                span.start,
+                span.cpu,
+            );
         }
     }
 }
@@ -62,13 +66,20 @@ impl Timeline<'_> {
                     waits: Distribution::new(),
                 })
             };
-            super::roles::grown_to(&mut by_id, span.task.id).get_or_insert_with(fresh).add(span);
+            super::roles::grown_to(&mut by_id, span.task.id)
+                .get_or_insert_with(fresh)
+                .add(span);
         })?;
         if is_too_many {
             return Err(Error::limit("the number of tasks", limit, "max_tasks"));
         }
         let mut tasks: Vec<_> = by_id.into_iter().flatten().collect();
-        tasks.sort_by_cached_key(|summary| (std::cmp::Reverse(summary.time_in(TaskState::Running)), summary.task.pid));
+        tasks.sort_by_cached_key(|summary| {
+            (
+                std::cmp::Reverse(summary.time_in(TaskState::Running)),
+                summary.task.pid,
+            )
+        });
         Ok(tasks.into_iter().map(|summary| *summary).collect())
     }
 }

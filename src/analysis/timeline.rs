@@ -45,22 +45,36 @@ struct Run<'t> {
 impl<'t> Timeline<'t> {
     /// The timeline of a trace or a scan.
     pub fn new(source: impl Into<Scan<'t>>) -> Timeline<'t> {
-        Timeline { scan: source.into(), pids: None, cpus: None, times: 0..=u64::MAX }
+        Timeline {
+            scan: source.into(),
+            pids: None,
+            cpus: None,
+            times: 0..=u64::MAX,
+        }
     }
 
     /// Only these tasks.
     pub fn pids(self, pids: impl IntoIterator<Item = i32>) -> Timeline<'t> {
-        Timeline { pids: Some(pids.into_iter().collect()), ..self }
+        Timeline {
+            pids: Some(pids.into_iter().collect()),
+            ..self
+        }
     }
 
     /// Only the spans of these CPUs.
     pub fn cpus(self, cpus: impl IntoIterator<Item = u32>) -> Timeline<'t> {
-        Timeline { cpus: Some(cpus.into_iter().collect()), ..self }
+        Timeline {
+            cpus: Some(cpus.into_iter().collect()),
+            ..self
+        }
     }
 
     /// Only these times. A span that reaches beyond them is cut, and marked open.
     pub fn time_range(self, range: impl std::ops::RangeBounds<u64>) -> Timeline<'t> {
-        Timeline { times: crate::scan::inclusive(range), ..self }
+        Timeline {
+            times: crate::scan::inclusive(range),
+            ..self
+        }
     }
 
     /// The times that it covers.
@@ -81,7 +95,10 @@ impl<'t> Timeline<'t> {
     pub fn items(&self) -> impl Iterator<Item = Result<TimelineItem<'t>>> + use<'t> {
         let mut run = self.start();
         let mut error = run.as_ref().err().cloned();
-        let mut queue = Queue { timeline: self.clone(), items: VecDeque::new() };
+        let mut queue = Queue {
+            timeline: self.clone(),
+            items: VecDeque::new(),
+        };
         std::iter::from_fn(move || {
             while queue.items.is_empty()
                 && error.is_none()
@@ -90,7 +107,11 @@ impl<'t> Timeline<'t> {
             {
                 error = run.step(&mut queue).err();
             }
-            queue.items.pop_front().map(Ok).or_else(|| error.take().map(Err))
+            queue
+                .items
+                .pop_front()
+                .map(Ok)
+                .or_else(|| error.take().map(Err))
         })
     }
 
@@ -108,25 +129,47 @@ impl<'t> Timeline<'t> {
     }
 
     pub(crate) fn skipping_damage(&self, log: &'t crate::scan::DamageLog) -> Timeline<'t> {
-        Timeline { scan: self.scan.clone().skip_damage(log), ..self.clone() }
+        Timeline {
+            scan: self.scan.clone().skip_damage(log),
+            ..self.clone()
+        }
     }
 
     fn start(&self) -> Result<Run<'t>> {
         if self.scan.selects_pids() {
-            return Err(Error::invalid("a timeline needs every task's events; use `Timeline::pids`"));
+            return Err(Error::invalid(
+                "a timeline needs every task's events; use `Timeline::pids`",
+            ));
         }
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
-        let events = scan.call_chains().marking_gaps_at_start().time_range(..=*self.times.end()).events();
+        let events = scan
+            .call_chains()
+            .marking_gaps_at_start()
+            .time_range(..=*self.times.end())
+            .events();
         let mut tracker = Tracker::default();
-        if self.scan.traces().iter().any(|trace| may_lack_whole_cpus(trace)) {
+        if self
+            .scan
+            .traces()
+            .iter()
+            .any(|trace| may_lack_whole_cpus(trace))
+        {
             tracker.distrust_all();
         }
-        Ok(Run { timeline: self.clone(), events, roles, tracker, is_done: false })
+        Ok(Run {
+            timeline: self.clone(),
+            events,
+            roles,
+            tracker,
+            is_done: false,
+        })
     }
 
     #[inline]
     fn has(&self, task: &Task) -> bool {
-        self.pids.as_ref().is_none_or(|pids| pids.contains(&task.pid))
+        self.pids
+            .as_ref()
+            .is_none_or(|pids| pids.contains(&task.pid))
     }
 
     /// Returns whether anything of `span` is wanted.
@@ -139,12 +182,22 @@ impl<'t> Timeline<'t> {
             }
             (span.open_start, span.start) = (true, from);
         }
-        self.has(&span.task) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&span.cpu))
+        self.has(&span.task)
+            && self
+                .cpus
+                .as_ref()
+                .is_none_or(|cpus| cpus.contains(&span.cpu))
     }
 }
 
 fn may_lack_whole_cpus(trace: &Trace) -> bool {
-    let cpus = || trace.buffers().iter().flat_map(|buffer| buffer.cpus()).collect::<HashSet<_>>();
+    let cpus = || {
+        trace
+            .buffers()
+            .iter()
+            .flat_map(|buffer| buffer.cpus())
+            .collect::<HashSet<_>>()
+    };
     !trace.file.missing_data.is_empty() && cpus().len() < trace.cpu_count() as usize
 }
 
@@ -162,7 +215,10 @@ impl<'t> Observer<'t> for Queue<'t> {
     }
 
     fn instant(&mut self, item: TimelineItem<'t>) {
-        if let TimelineItem::Runnable { task, timestamp } | TimelineItem::Vruntime { task, timestamp, .. } = &item
+        if let TimelineItem::Runnable { task, timestamp }
+        | TimelineItem::Vruntime {
+            task, timestamp, ..
+        } = &item
             && self.timeline.times.contains(timestamp)
             && self.timeline.has(task)
         {
@@ -174,14 +230,24 @@ impl<'t> Observer<'t> for Queue<'t> {
 impl<'t> Run<'t> {
     #[inline]
     fn step(&mut self, emit: &mut impl Observer<'t>) -> Result<()> {
-        let Run { timeline, tracker, .. } = self;
+        let Run {
+            timeline, tracker, ..
+        } = self;
         if let Some(event) = self.events.next_ref()? {
-            event.losses().iter().for_each(|loss| tracker.lose(loss, emit));
-            self.roles.of(event).and_then(|role| tracker.observe(event, role, emit));
+            event
+                .losses()
+                .iter()
+                .for_each(|loss| tracker.lose(loss, emit));
+            self.roles
+                .of(event)
+                .and_then(|role| tracker.observe(event, role, emit));
             return Ok(());
         }
         self.is_done = true;
-        self.events.trailing_losses().iter().for_each(|loss| tracker.lose(loss, emit));
+        self.events
+            .trailing_losses()
+            .iter()
+            .for_each(|loss| tracker.lose(loss, emit));
         if !tracker.has_switches && *timeline.times.end() == u64::MAX {
             return nothing_recorded(
                 &timeline.scan,

@@ -14,29 +14,58 @@ use crate::render::NameTable;
 pub(super) struct Naming<'t>(&'t Field, &'t Field);
 
 pub(super) enum Role<'t> {
-    Switch { prev: Naming<'t>, next: Naming<'t>, state: Option<&'t Field>, states: Option<&'t NameTable> },
-    Wakeup { task: Naming<'t>, target: Option<&'t Field>, is_new: bool },
-    Runtime { task: Naming<'t>, vruntime: &'t Field },
+    Switch {
+        prev: Naming<'t>,
+        next: Naming<'t>,
+        state: Option<&'t Field>,
+        states: Option<&'t NameTable>,
+    },
+    Wakeup {
+        task: Naming<'t>,
+        target: Option<&'t Field>,
+        is_new: bool,
+    },
+    Runtime {
+        task: Naming<'t>,
+        vruntime: &'t Field,
+    },
 }
 
 impl<'t> Role<'t> {
     pub(super) fn of(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
         let number = |name| format.find(name).filter(|field| field.is_integer());
-        let naming =
-            |pid, name| Some(Naming(number(pid)?, format.find(name).filter(|field| field.kind() == FieldKind::Text)?));
+        let naming = |pid, name| {
+            Some(Naming(
+                number(pid)?,
+                format
+                    .find(name)
+                    .filter(|field| field.kind() == FieldKind::Text)?,
+            ))
+        };
         Some(match format.name() {
             _ if format.system() != "sched" => return None,
             "sched_switch" => {
-                let (prev, next, state) =
-                    (naming("prev_pid", "prev_comm")?, naming("next_pid", "next_comm")?, number("prev_state"));
-                Role::Switch { prev, next, state, states: state.and_then(|field| trace.name_table(field)) }
+                let (prev, next, state) = (
+                    naming("prev_pid", "prev_comm")?,
+                    naming("next_pid", "next_comm")?,
+                    number("prev_state"),
+                );
+                Role::Switch {
+                    prev,
+                    next,
+                    state,
+                    states: state.and_then(|field| trace.name_table(field)),
+                }
             }
             name @ ("sched_waking" | "sched_wakeup" | "sched_wakeup_new") => Role::Wakeup {
                 task: naming("pid", "comm")?,
                 target: number("target_cpu"),
                 is_new: name == "sched_wakeup_new",
             },
-            "sched_stat_runtime" => Role::Runtime { task: naming("pid", "comm")?, vruntime: number("vruntime")? },
+            "sched_stat_runtime" => Role::Runtime {
+                task: naming("pid", "comm")?,
+                vruntime: number("vruntime")?,
+            },
             _ => return None,
         })
     }
@@ -46,9 +75,13 @@ impl<'t> Role<'t> {
 fn state_after_switch(value: u64, table: Option<&NameTable>) -> Option<TaskState> {
     let Some(letters) = table.map(|table| table.names(value)) else {
         return Some(
-            *[TaskState::Preempted, TaskState::Sleeping, TaskState::Uninterruptible]
-                .get(value as usize)
-                .unwrap_or(&TaskState::Unknown),
+            *[
+                TaskState::Preempted,
+                TaskState::Sleeping,
+                TaskState::Uninterruptible,
+            ]
+            .get(value as usize)
+            .unwrap_or(&TaskState::Unknown),
         );
     };
     let has = |letter| letters.contains(&letter);
@@ -64,8 +97,17 @@ fn state_after_switch(value: u64, table: Option<&NameTable>) -> Option<TaskState
         ("D", TaskState::Uninterruptible),
         ("S", TaskState::Sleeping),
     ];
-    let otherwise = if letters.is_empty() { TaskState::Preempted } else { TaskState::Unknown };
-    Some(known.into_iter().find(|(letter, _)| has(letter)).map_or(otherwise, |(_, state)| state))
+    let otherwise = if letters.is_empty() {
+        TaskState::Preempted
+    } else {
+        TaskState::Unknown
+    };
+    Some(
+        known
+            .into_iter()
+            .find(|(letter, _)| has(letter))
+            .map_or(otherwise, |(_, state)| state),
+    )
 }
 
 struct Thread<'t> {
@@ -121,36 +163,66 @@ impl<'t, F: FnMut(&mut TaskSpan<'t>)> Observer<'t> for F {
 
 impl<'t> Tracker<'t> {
     #[inline]
-    pub(super) fn observe(&mut self, event: &Event<'t>, role: &Role<'t>, emit: &mut impl Observer<'t>) -> Option<()> {
+    pub(super) fn observe(
+        &mut self,
+        event: &Event<'t>,
+        role: &Role<'t>,
+        emit: &mut impl Observer<'t>,
+    ) -> Option<()> {
         let (payload, cpu) = (event.payload(), event.cpu());
         self.now = self.now.max(event.timestamp());
         if std::mem::take(&mut grown_to(&mut self.cpus, cpu).is_untraced) {
-            (self.untraced_cpus, self.traced_since) = (self.untraced_cpus - 1, self.traced_since.max(self.now));
+            (self.untraced_cpus, self.traced_since) =
+                (self.untraced_cpus - 1, self.traced_since.max(self.now));
         }
-        if !self.cpus[cpu as usize].is_known && event.pid() >= 0 && !matches!(role, Role::Switch { .. }) {
+        if !self.cpus[cpu as usize].is_known
+            && event.pid() >= 0
+            && !matches!(role, Role::Switch { .. })
+        {
             self.notice_running(event, emit);
         }
-        let stack = || (!event.is_plain()).then(|| event.call_chain().map(Arc::new)).flatten();
+        let stack = || {
+            (!event.is_plain())
+                .then(|| event.call_chain().map(Arc::new))
+                .flatten()
+        };
         match role {
-            Role::Switch { prev, next, state, states } => {
-                let state = match state.and_then(|field| Some((field.owner, field.bits(payload)?))) {
-                    Some(key) => *self.states.entry(key).or_insert_with(|| state_after_switch(key.1, *states)),
+            Role::Switch {
+                prev,
+                next,
+                state,
+                states,
+            } => {
+                let state = match state.and_then(|field| Some((field.owner, field.bits(payload)?)))
+                {
+                    Some(key) => *self
+                        .states
+                        .entry(key)
+                        .or_insert_with(|| state_after_switch(key.1, *states)),
                     None => Some(TaskState::Unknown),
                 };
                 let (prev, next) = (self.named(*prev, payload)?, self.named(*next, payload)?);
                 self.switch(cpu, prev, state, next, stack(), emit);
             }
-            Role::Wakeup { task, target, is_new } => {
+            Role::Wakeup {
+                task,
+                target,
+                is_new,
+            } => {
                 // The exit of the pid's last owner may not have been recorded.
-                let earlier = is_new.then(|| self.by_pid.get(&(task.0.bits(payload)? as i32)).copied()).flatten();
-                if let Some(slot) =
-                    earlier.filter(|&slot| !self.is_in(slot, TaskState::Running) && !self.is_in(slot, TaskState::Woken))
-                {
+                let earlier = is_new
+                    .then(|| self.by_pid.get(&(task.0.bits(payload)? as i32)).copied())
+                    .flatten();
+                if let Some(slot) = earlier.filter(|&slot| {
+                    !self.is_in(slot, TaskState::Running) && !self.is_in(slot, TaskState::Woken)
+                }) {
                     self.end(slot, self.now, true, emit);
                     self.retire(slot);
                 }
                 let slot = self.named(*task, payload)??;
-                let target = target.and_then(|field| field.bits(payload)).map_or(cpu, |target| target as u32);
+                let target = target
+                    .and_then(|field| field.bits(payload))
+                    .map_or(cpu, |target| target as u32);
                 self.wake(slot, event.pid(), target, *is_new, stack, emit);
             }
             Role::Runtime { task, vruntime } => {
@@ -177,21 +249,41 @@ impl<'t> Tracker<'t> {
         if pid <= 0 {
             return None;
         }
-        let slot = self.by_pid.get(&pid).copied().unwrap_or_else(|| self.admit(pid));
-        self.threads[slot].span.task.name =
-            name.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)));
+        let slot = self
+            .by_pid
+            .get(&pid)
+            .copied()
+            .unwrap_or_else(|| self.admit(pid));
+        self.threads[slot].span.task.name = name
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)));
         Some(slot)
     }
 
     #[cold]
     fn admit(&mut self, pid: i32) -> usize {
-        let task = Task { id: self.task_count, pid, name: [0; 16] };
+        let task = Task {
+            id: self.task_count,
+            pid,
+            name: [0; 16],
+        };
         self.task_count += 1;
-        let thread =
-            Thread { span: blank_span(task), is_known: false, is_first: true, is_watched: false, vruntime: None };
+        let thread = Thread {
+            span: blank_span(task),
+            is_known: false,
+            is_first: true,
+            is_watched: false,
+            vruntime: None,
+        };
         let slot = self.free_slots.pop().unwrap_or(self.threads.len());
         match self.threads.get_mut(slot) {
-            Some(old) => *old = Thread { is_watched: old.is_watched, ..thread },
+            Some(old) => {
+                *old = Thread {
+                    is_watched: old.is_watched,
+                    ..thread
+                }
+            }
             None => self.threads.push(thread),
         }
         self.by_pid.insert(pid, slot);
@@ -232,16 +324,30 @@ impl<'t> Tracker<'t> {
 
     /// The thread has no span at this point.
     #[inline(always)]
-    fn begin(&mut self, slot: usize, state: TaskState, cpu: u32, emit: &mut impl Observer<'t>) -> &mut TaskSpan<'t> {
+    fn begin(
+        &mut self,
+        slot: usize,
+        state: TaskState,
+        cpu: u32,
+        emit: &mut impl Observer<'t>,
+    ) -> &mut TaskSpan<'t> {
         let thread = &mut self.threads[slot];
-        (thread.is_known, thread.span.state, thread.span.cpu, thread.span.start) = (true, state, cpu, self.now);
+        (
+            thread.is_known,
+            thread.span.state,
+            thread.span.cpu,
+            thread.span.start,
+        ) = (true, state, cpu, self.now);
         if state == TaskState::Running {
             self.cpus[cpu as usize].running = Some(slot);
         } else if !std::mem::replace(&mut thread.is_watched, true) {
             self.watched.push(slot);
         }
         if state.is_waiting() {
-            emit.instant(TimelineItem::Runnable { task: thread.span.task, timestamp: self.now });
+            emit.instant(TimelineItem::Runnable {
+                task: thread.span.task,
+                timestamp: self.now,
+            });
         }
         &mut thread.span
     }
@@ -250,7 +356,12 @@ impl<'t> Tracker<'t> {
     #[cold]
     fn notice_running(&mut self, event: &Event<'t>, emit: &mut impl Observer<'t>) {
         let known = self.by_pid.get(&event.pid()).copied();
-        let slot = known.or_else(|| self.slot(event.pid(), event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK)));
+        let slot = known.or_else(|| {
+            self.slot(
+                event.pid(),
+                event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK),
+            )
+        });
         self.assume_running(slot, event.cpu(), emit);
     }
 
@@ -289,15 +400,25 @@ impl<'t> Tracker<'t> {
             self.threads[prev].span.off_stack.clone_from(&stack);
             self.end(prev, self.now, false, emit);
             match state {
-                Some(state) => self.begin(prev, state, cpu, emit).off_stack.clone_from(&stack),
+                Some(state) => self
+                    .begin(prev, state, cpu, emit)
+                    .off_stack
+                    .clone_from(&stack),
                 None if next == Some(prev) => {}
                 None => self.retire(prev),
             }
         }
         if let Some(next) = next {
-            let (runs_elsewhere, span) = (self.is_in(next, TaskState::Running), &mut self.threads[next].span);
+            let (runs_elsewhere, span) = (
+                self.is_in(next, TaskState::Running),
+                &mut self.threads[next].span,
+            );
             if !runs_elsewhere {
-                span.cpu = if span.state.is_waiting() { cpu } else { span.cpu };
+                span.cpu = if span.state.is_waiting() {
+                    cpu
+                } else {
+                    span.cpu
+                };
                 span.on_stack.clone_from(&stack);
             }
             self.end(next, self.now, runs_elsewhere, emit);
@@ -316,17 +437,29 @@ impl<'t> Tracker<'t> {
         emit: &mut impl Observer<'t>,
     ) {
         let thread = &self.threads[slot];
-        if thread.is_known && (thread.span.state == TaskState::Running || thread.span.state.is_waiting()) {
+        if thread.is_known
+            && (thread.span.state == TaskState::Running || thread.span.state.is_waiting())
+        {
             return;
         }
-        let rival = self.cpus.get(target as usize).and_then(|cpu| self.threads[cpu.running?].vruntime);
-        let difference = thread.vruntime.zip(rival).map(|(own, rival)| own.wrapping_sub(rival) as i64);
+        let rival = self
+            .cpus
+            .get(target as usize)
+            .and_then(|cpu| self.threads[cpu.running?].vruntime);
+        let difference = thread
+            .vruntime
+            .zip(rival)
+            .map(|(own, rival)| own.wrapping_sub(rival) as i64);
         let off_stack = thread.span.off_stack.clone();
         self.end(slot, self.now, false, emit);
         self.threads[slot].is_first &= !is_new;
         let span = self.begin(slot, TaskState::Woken, target, emit);
-        (span.waker, span.vruntime_difference, span.off_stack, span.wakeup_stack) =
-            (Some(waker), difference, off_stack, stack());
+        (
+            span.waker,
+            span.vruntime_difference,
+            span.off_stack,
+            span.wakeup_stack,
+        ) = (Some(waker), difference, off_stack, stack());
     }
 
     /// For a file that lacks the data of whole CPUs.
@@ -337,7 +470,11 @@ impl<'t> Tracker<'t> {
     /// A gap begins. Anything may happen in it, except to the tasks that run elsewhere.
     pub(super) fn lose(&mut self, loss: &Loss<'_>, emit: &mut impl Observer<'t>) {
         let (cpu, last_time) = (loss.cpu(), loss.start().unwrap_or(0));
-        let Cpu { running, is_untraced, .. } = grown_to(&mut self.cpus, cpu);
+        let Cpu {
+            running,
+            is_untraced,
+            ..
+        } = grown_to(&mut self.cpus, cpu);
         let running = *running;
         match loss.end() {
             Some(end) => self.traced_since = self.traced_since.max(end),

@@ -18,7 +18,10 @@ impl Abi {
     pub const BIG_32: Abi = Abi::new(true, false);
 
     pub(crate) const fn new(big_endian: bool, wide: bool) -> Abi {
-        Abi { big_endian, long_size: if wide { 8 } else { 4 } }
+        Abi {
+            big_endian,
+            long_size: if wide { 8 } else { 4 },
+        }
     }
 
     /// Whether the most significant byte comes first.
@@ -73,5 +76,9 @@ impl Abi {
 #[inline(always)]
 pub(crate) fn extend(value: u64, size: usize, signed: bool) -> u64 {
     let spare = (64 - 8 * size as u32) & 63;
-    if signed { ((value << spare) as i64 >> spare) as u64 } else { value << spare >> spare }
+    if signed {
+        ((value << spare) as i64 >> spare) as u64
+    } else {
+        value << spare >> spare
+    }
 }

@@ -55,7 +55,15 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         let message = message.into();
-        Error(Arc::new(Details { kind, message, path: None, offset: None, stream: None, excerpt: None, io: None }))
+        Error(Arc::new(Details {
+            kind,
+            message,
+            path: None,
+            offset: None,
+            stream: None,
+            excerpt: None,
+            io: None,
+        }))
     }
 
     #[cold]
@@ -76,7 +84,10 @@ impl Error {
     /// `setting` names the method of `Limits` that raises the limit.
     #[cold]
     pub(crate) fn limit(what: impl fmt::Display, limit: impl fmt::Display, setting: &str) -> Error {
-        Error::new(ErrorKind::Limit, format!("{what} exceeds the limit of {limit} (Limits::{setting})"))
+        Error::new(
+            ErrorKind::Limit,
+            format!("{what} exceeds the limit of {limit} (Limits::{setting})"),
+        )
     }
 
     fn with(mut self, change: impl FnOnce(&mut Details)) -> Error {
@@ -113,9 +124,18 @@ impl Error {
     /// Points at `span` of the caller's `text`.
     pub(crate) fn pointing(self, text: &str, span: std::ops::Range<usize>) -> Error {
         let line_start = text[..span.start].rfind('\n').map_or(0, |at| at + 1);
-        let line = text[line_start..].lines().next().unwrap_or("").replace('\t', " ");
+        let line = text[line_start..]
+            .lines()
+            .next()
+            .unwrap_or("")
+            .replace('\t', " ");
         let indent = " ".repeat(text[line_start..span.start].chars().count());
-        let carets = "^".repeat(text[span].lines().next().map_or(1, |part| part.chars().count().max(1)));
+        let carets = "^".repeat(
+            text[span]
+                .lines()
+                .next()
+                .map_or(1, |part| part.chars().count().max(1)),
+        );
         self.with(|details| details.excerpt = Some((line, indent + &carets)))
     }
 
@@ -153,7 +173,8 @@ impl Error {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Error {
         error.downcast().unwrap_or_else(|error: io::Error| {
-            Error::new(ErrorKind::Io, error.to_string()).with(|details| details.io = Some(Arc::new(error)))
+            Error::new(ErrorKind::Io, error.to_string())
+                .with(|details| details.io = Some(Arc::new(error)))
         })
     }
 }
@@ -168,7 +189,9 @@ impl fmt::Display for Details {
         }
         match &self.stream {
             Some((buffer, cpu)) if buffer.is_empty() => write!(f, "top buffer, CPU {cpu}: ")?,
-            Some((buffer, cpu)) => write!(f, "buffer {}, CPU {cpu}: ", printable(buffer.as_bytes()))?,
+            Some((buffer, cpu)) => {
+                write!(f, "buffer {}, CPU {cpu}: ", printable(buffer.as_bytes()))?
+            }
             None => {}
         }
         f.write_str(&printable(self.message.as_bytes()))?;

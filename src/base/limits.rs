@@ -45,48 +45,75 @@ impl Default for Limits {
 impl Limits {
     /// The most CPUs, and the most per-CPU streams of all buffers together. Default: 65,536.
     pub fn max_streams(self, count: usize) -> Limits {
-        Limits { streams: count, ..self }
+        Limits {
+            streams: count,
+            ..self
+        }
     }
 
     /// The largest ring-buffer page. Default: 4 MiB.
     pub fn max_page_size(self, bytes: usize) -> Limits {
-        Limits { page_size: bytes.min(1 << 30), ..self }
+        Limits {
+            page_size: bytes.min(1 << 30),
+            ..self
+        }
     }
 
     /// The largest chunk of compressed pages, unpacked. Default: 40 MiB.
     pub fn max_chunk_size(self, bytes: usize) -> Limits {
-        Limits { chunk_size: bytes.min(1 << 30), ..self }
+        Limits {
+            chunk_size: bytes.min(1 << 30),
+            ..self
+        }
     }
 
     /// The largest metadata section (formats, symbols, BTF), unpacked. Default: 64 MiB.
     pub fn max_section_size(self, bytes: usize) -> Limits {
-        Limits { section_size: bytes, ..self }
+        Limits {
+            section_size: bytes,
+            ..self
+        }
     }
 
     /// The most event formats. Default: 65,536.
     pub fn max_formats(self, count: usize) -> Limits {
-        Limits { formats: count, ..self }
+        Limits {
+            formats: count,
+            ..self
+        }
     }
 
     /// The most options, and the most sections. Default: 262,144.
     pub fn max_options(self, count: usize) -> Limits {
-        Limits { options: count, ..self }
+        Limits {
+            options: count,
+            ..self
+        }
     }
 
     /// The most tasks, and the most interrupt handlers, that an analysis keeps statistics of. Default: 500,000.
     pub fn max_tasks(self, count: usize) -> Limits {
-        Limits { tasks: count, ..self }
+        Limits {
+            tasks: count,
+            ..self
+        }
     }
 
     /// How many times its size a file may unpack to, where a file counts as at least 4 MiB. Default: 40.
     /// A report or export may be ten times larger again, where a file counts as at least 256 KiB.
     pub fn max_expansion(self, factor: u64) -> Limits {
-        Limits { expansion: factor, ..self }
+        Limits {
+            expansion: factor,
+            ..self
+        }
     }
 
     /// The deepest nesting in a print fmt. Default: 128. Much more needs a larger stack than Rust's default.
     pub fn max_expression_depth(self, depth: usize) -> Limits {
-        Limits { expression_depth: depth, ..self }
+        Limits {
+            expression_depth: depth,
+            ..self
+        }
     }
 
     pub(crate) fn unpack_budget(&self, file_size: u64) -> Budget {
@@ -106,11 +133,18 @@ pub(crate) struct Budget {
 
 impl Budget {
     fn new(total: u64, output: u64) -> Budget {
-        Budget { total, left: total, output }
+        Budget {
+            total,
+            left: total,
+            output,
+        }
     }
 
     pub(crate) fn plus(self, other: Budget) -> Budget {
-        Budget::new(self.total.saturating_add(other.total), self.output.saturating_add(other.output))
+        Budget::new(
+            self.total.saturating_add(other.total),
+            self.output.saturating_add(other.output),
+        )
     }
 
     /// What rendering the unpacked data may produce.
@@ -121,7 +155,9 @@ impl Budget {
     #[inline]
     pub(crate) fn spend(&mut self, bytes: u64, what: &str) -> Result<()> {
         let left = self.left.checked_sub(bytes);
-        self.left = left.ok_or_else(|| Error::limit(what, format_args!("{} bytes", self.total), "max_expansion"))?;
+        self.left = left.ok_or_else(|| {
+            Error::limit(what, format_args!("{} bytes", self.total), "max_expansion")
+        })?;
         Ok(())
     }
 }

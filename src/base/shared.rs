@@ -24,7 +24,10 @@ impl SharedBytes {
 
 impl From<Vec<u8>> for SharedBytes {
     fn from(bytes: Vec<u8>) -> SharedBytes {
-        SharedBytes { range: 0..bytes.len(), whole: bytes.into() }
+        SharedBytes {
+            range: 0..bytes.len(),
+            whole: bytes.into(),
+        }
     }
 }
 

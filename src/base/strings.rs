@@ -15,7 +15,9 @@ pub(crate) fn position(bytes: &[u8], wanted: u8) -> Option<usize> {
             return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
         }
     }
-    rest.iter().position(|&byte| byte == wanted).map(|at| words.len() * 8 + at)
+    rest.iter()
+        .position(|&byte| byte == wanted)
+        .map(|at| words.len() * 8 + at)
 }
 
 /// The bytes before the first NUL, or all of them.
@@ -59,14 +61,18 @@ pub(crate) fn split_once<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [
 pub(crate) fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     digits.first()?;
     digits.iter().try_fold(0u64, |value, &digit| {
-        value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
+        value
+            .checked_mul(radix.into())?
+            .checked_add(char::from(digit).to_digit(radix)?.into())
     })
 }
 
 /// Parses an optionally negative integer: hex after `0x`, otherwise in `zero_radix` if it starts with 0, else decimal.
 #[inline]
 pub(crate) fn parse_integer(text: &[u8], zero_radix: u32) -> Option<i128> {
-    let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
+    let (sign, digits) = text
+        .strip_prefix(b"-")
+        .map_or((1, text), |digits| (-1, digits));
     let magnitude = match digits {
         [b'0', b'x' | b'X', hex @ ..] => parse_digits(hex, 16),
         [b'0', ..] => parse_digits(digits, zero_radix),
@@ -97,11 +103,18 @@ pub(crate) fn escape(bytes: &[u8], chosen: impl Fn(char) -> bool) -> Cow<'_, str
         return Cow::Borrowed(text);
     }
     let mut text = String::with_capacity(bytes.len() + 8);
-    let push_escaped =
-        |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    let push_escaped = |text: &mut String, bytes: &[u8]| {
+        bytes
+            .iter()
+            .for_each(|byte| _ = write!(text, "\\x{byte:02x}"))
+    };
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if chosen(c) { push_escaped(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes()) } else { text.push(c) }
+            if chosen(c) {
+                push_escaped(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes())
+            } else {
+                text.push(c)
+            }
         }
         push_escaped(&mut text, chunk.invalid());
     }
@@ -116,13 +129,28 @@ pub(crate) fn suggestion(wanted: &str, candidates: impl IntoIterator<Item = Stri
     let mut near: Vec<_> = candidates
         .into_iter()
         .filter(|candidate| candidate.len().max(wanted.len()) < 256)
-        .map(|candidate| (edit_distance(wanted.as_bytes(), last_part(&candidate).as_bytes()), candidate))
-        .filter(|(distance, candidate)| *distance <= tolerance || (wanted.len() > 2 && candidate.contains(&wanted)))
+        .map(|candidate| {
+            (
+                edit_distance(wanted.as_bytes(), last_part(&candidate).as_bytes()),
+                candidate,
+            )
+        })
+        .filter(|(distance, candidate)| {
+            *distance <= tolerance || (wanted.len() > 2 && candidate.contains(&wanted))
+        })
         .collect();
     near.sort();
     near.dedup();
-    let names: Vec<_> = near.iter().take(4).map(|(_, name)| format!("`{name}`")).collect();
-    if names.is_empty() { String::new() } else { format!("; did you mean {}?", names.join(" or ")) }
+    let names: Vec<_> = near
+        .iter()
+        .take(4)
+        .map(|(_, name)| format!("`{name}`"))
+        .collect();
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!("; did you mean {}?", names.join(" or "))
+    }
 }
 
 fn edit_distance(a: &[u8], b: &[u8]) -> usize {
@@ -130,7 +158,9 @@ fn edit_distance(a: &[u8], b: &[u8]) -> usize {
     for (i, x) in a.iter().enumerate() {
         let mut diagonal = std::mem::replace(&mut row[0], i + 1);
         for (j, y) in b.iter().enumerate() {
-            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
+            let best = (diagonal + usize::from(x != y))
+                .min(row[j] + 1)
+                .min(row[j + 1] + 1);
             diagonal = std::mem::replace(&mut row[j + 1], best);
         }
     }

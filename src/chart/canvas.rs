@@ -19,17 +19,28 @@ pub(super) struct Canvas {
 
 fn escaped(text: &str) -> String {
     let text = printable(text.as_bytes()).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 impl Canvas {
-    pub(super) fn new(title: &str, scan: &Scan<'_>, times: RangeInclusive<u64>, plot_height: usize) -> Canvas {
+    pub(super) fn new(
+        title: &str,
+        scan: &Scan<'_>,
+        times: RangeInclusive<u64>,
+        plot_height: usize,
+    ) -> Canvas {
         let (width, height) = (PLOT_LEFT + PLOT_WIDTH + 40, PLOT_TOP + plot_height + 52);
         let svg = format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
              font-family=\"sans-serif\" font-size=\"12\" fill=\"#24292f\">\n<rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n"
         );
-        let mut canvas = Canvas { svg, times, plot_height };
+        let mut canvas = Canvas {
+            svg,
+            times,
+            plot_height,
+        };
         let file = scan
             .traces()
             .first()
@@ -46,7 +57,11 @@ impl Canvas {
     }
 
     pub(super) fn text(&mut self, x: usize, y: usize, attributes: &str, text: &str) {
-        _ = writeln!(self.svg, "<text x=\"{x}\" y=\"{y}\" {attributes}>{}</text>", escaped(text));
+        _ = writeln!(
+            self.svg,
+            "<text x=\"{x}\" y=\"{y}\" {attributes}>{}</text>",
+            escaped(text)
+        );
     }
 
     pub(super) fn label(&mut self, y: usize, text: &str) {
@@ -80,21 +95,35 @@ impl Canvas {
     #[inline]
     pub(super) fn position(&self, time: u64, width: usize) -> f64 {
         let length = (self.times.end() - self.times.start()).max(1);
-        (time.saturating_sub(*self.times.start()) as f64 * (width as f64 / length as f64)).min(width as f64)
+        (time.saturating_sub(*self.times.start()) as f64 * (width as f64 / length as f64))
+            .min(width as f64)
     }
 
     /// Long times are shown from a round origin, which the caption gives.
     fn time_axis(&mut self, clock: &Clock) {
-        let (first, last, bottom) = (*self.times.start(), *self.times.end(), PLOT_TOP + self.plot_height);
+        let (first, last, bottom) = (
+            *self.times.start(),
+            *self.times.end(),
+            PLOT_TOP + self.plot_height,
+        );
         let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|factor| factor * 10u64.pow(power)));
-        let step = steps.find(|step| (last - first) / step <= 9).unwrap_or(u64::MAX);
+        let step = steps
+            .find(|step| (last - first) / step <= 9)
+            .unwrap_or(u64::MAX);
         let (unit, caption) = match clock.is_nanoseconds() {
             true => (1_000_000_000, "time in seconds".to_owned()),
             false => (1, format!("count of the clock {clock}")),
         };
-        let roundness = step.saturating_mul(10).ilog10().max(u64::ilog10(unit)).min(18);
-        let origin =
-            if last / step.min(unit) >= 100_000_000_000 { first - first % 10u64.pow(roundness + 1) } else { 0 };
+        let roundness = step
+            .saturating_mul(10)
+            .ilog10()
+            .max(u64::ilog10(unit))
+            .min(18);
+        let origin = if last / step.min(unit) >= 100_000_000_000 {
+            first - first % 10u64.pow(roundness + 1)
+        } else {
+            0
+        };
         for tick in (first.div_ceil(step)..=last / step).map(|count| count * step) {
             let x = PLOT_LEFT + self.position(tick, PLOT_WIDTH) as usize;
             let mut text = clock.format_time(tick - origin);
@@ -102,10 +131,24 @@ impl Canvas {
                 text.truncate(text.len() - step.ilog10().min(9) as usize);
             }
             self.grid_line(&format!("M{x} {PLOT_TOP}V{}", bottom + 4));
-            self.text(x, bottom + 18, "text-anchor=\"middle\"", text.trim_end_matches('.'));
+            self.text(
+                x,
+                bottom + 18,
+                "text-anchor=\"middle\"",
+                text.trim_end_matches('.'),
+            );
         }
-        let after = if origin > 0 { format!(", after {}", origin / unit) } else { String::new() };
-        self.text(PLOT_LEFT + PLOT_WIDTH / 2, bottom + 40, "text-anchor=\"middle\"", &(caption + &after));
+        let after = if origin > 0 {
+            format!(", after {}", origin / unit)
+        } else {
+            String::new()
+        };
+        self.text(
+            PLOT_LEFT + PLOT_WIDTH / 2,
+            bottom + 40,
+            "text-anchor=\"middle\"",
+            &(caption + &after),
+        );
     }
 
     pub(super) fn finish(self) -> String {

@@ -3,14 +3,21 @@
 use super::table::ColumnType;
 use crate::format::{Field, Format};
 
-const USUAL_COMMON_FIELDS: [&str; 4] = ["common_type", "common_flags", "common_preempt_count", "common_pid"];
+const USUAL_COMMON_FIELDS: [&str; 4] = [
+    "common_type",
+    "common_flags",
+    "common_preempt_count",
+    "common_pid",
+];
 
 /// An event's own fields, and the common ones that only some kernels have.
 pub(super) fn fields_of(format: &Format) -> impl Iterator<Item = &Field> {
-    format
-        .fields()
-        .iter()
-        .chain(format.common_fields().iter().filter(|field| !USUAL_COMMON_FIELDS.contains(&field.name())))
+    format.fields().iter().chain(
+        format
+            .common_fields()
+            .iter()
+            .filter(|field| !USUAL_COMMON_FIELDS.contains(&field.name())),
+    )
 }
 
 pub(super) struct FieldColumn<'t> {
@@ -27,10 +34,20 @@ impl FieldColumn<'_> {
         use ColumnType::{Int, Ints};
         let may_be_negative = self.may_be_negative || field.is_signed();
         match (&mut self.kind, ColumnType::of(field)) {
-            (Int { is_wide, signed }, Int { is_wide: other_is_wide, signed: other_signed })
-            | (Ints { is_wide, signed }, Ints { is_wide: other_is_wide, signed: other_signed })
-                if !may_be_negative || *signed && other_signed =>
-            {
+            (
+                Int { is_wide, signed },
+                Int {
+                    is_wide: other_is_wide,
+                    signed: other_signed,
+                },
+            )
+            | (
+                Ints { is_wide, signed },
+                Ints {
+                    is_wide: other_is_wide,
+                    signed: other_signed,
+                },
+            ) if !may_be_negative || *signed && other_signed => {
                 (*is_wide, *signed) = (*is_wide || other_is_wide, *signed && other_signed);
             }
             (own, other) if *own == other => {}
@@ -47,11 +64,18 @@ pub(super) fn shared_columns<'t>(formats: &[&'t Format], asked: &Format) -> Vec<
     for &format in formats {
         let mut free: Vec<_> = (0..columns.len()).collect();
         for field in fields_of(format) {
-            let found = free.iter().position(|&at| columns[at].name == field.name() && columns[at].admit(field));
+            let found = free
+                .iter()
+                .position(|&at| columns[at].name == field.name() && columns[at].admit(field));
             let at = found.map_or(columns.len(), |found| free.remove(found));
             if at == columns.len() {
                 let (name, kind) = (field.name(), ColumnType::of(field));
-                columns.push(FieldColumn { name, kind, field: None, may_be_negative: field.is_signed() });
+                columns.push(FieldColumn {
+                    name,
+                    kind,
+                    field: None,
+                    may_be_negative: field.is_signed(),
+                });
             }
             columns[at].field = columns[at].field.or((format == asked).then_some(field));
         }

@@ -24,7 +24,11 @@ struct Encoder {
 
 impl Encoder {
     fn new(style: Style) -> Encoder {
-        Encoder { style, record: ByteRecord::new(), text: Vec::new() }
+        Encoder {
+            style,
+            record: ByteRecord::new(),
+            text: Vec::new(),
+        }
     }
 
     fn write<'c>(
@@ -44,7 +48,9 @@ impl Encoder {
                     {
                         self.text.push(b'\'');
                     }
-                    self.text.extend_from_slice(recoverable(text, self.style.escapes_controls).as_bytes());
+                    self.text.extend_from_slice(
+                        recoverable(text, self.style.escapes_controls).as_bytes(),
+                    );
                 }
                 Cell::Value(value @ (Value::Signed(_) | Value::Unsigned(_) | Value::Bytes(_))) => {
                     write_value(value, &mut self.text)
@@ -53,15 +59,20 @@ impl Encoder {
             }
             self.record.push_field(&self.text);
         }
-        writer.write_byte_record(&self.record).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })?;
+        writer
+            .write_byte_record(&self.record)
+            .map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => error,
+                other => io::Error::other(format!("{other:?}")),
+            })?;
         Ok(self.record.as_slice().len() + self.record.len())
     }
 
     fn write_heading(&mut self, schema: &Schema, writer: &mut Writer<impl Write>) -> Result<usize> {
-        self.write(schema.columns.iter().map(|(name, _)| Cell::text(name)), writer)
+        self.write(
+            schema.columns.iter().map(|(name, _)| Cell::text(name)),
+            writer,
+        )
     }
 }
 
@@ -73,7 +84,11 @@ pub(super) struct Single<'w> {
 
 impl<'w> Single<'w> {
     pub(super) fn new(out: &'w mut dyn Write, style: Style) -> Single<'w> {
-        Single { writer: Writer::from_writer(out), encoder: Encoder::new(style), has_table: false }
+        Single {
+            writer: Writer::from_writer(out),
+            encoder: Encoder::new(style),
+            has_table: false,
+        }
     }
 }
 
@@ -85,7 +100,9 @@ impl Sink for Single<'_> {
                 schema.name
             )));
         }
-        self.encoder.write_heading(&schema, &mut self.writer).map(|_| 0)
+        self.encoder
+            .write_heading(&schema, &mut self.writer)
+            .map(|_| 0)
     }
 
     fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<usize> {
@@ -108,26 +125,44 @@ pub(super) struct Folder {
 impl Folder {
     pub(super) fn new(path: PathBuf, style: Style) -> Result<Folder> {
         std::fs::create_dir(&path)?;
-        Ok(Folder { path, names: UniqueNames::default(), encoder: Encoder::new(style), tables: Vec::new(), waiting: 0 })
+        Ok(Folder {
+            path,
+            names: UniqueNames::default(),
+            encoder: Encoder::new(style),
+            tables: Vec::new(),
+            waiting: 0,
+        })
     }
 }
 
 fn in_memory() -> Writer<Vec<u8>> {
-    WriterBuilder::new().buffer_capacity(2048).from_writer(Vec::new())
+    WriterBuilder::new()
+        .buffer_capacity(2048)
+        .from_writer(Vec::new())
 }
 
 impl Sink for Folder {
     fn table(&mut self, schema: Schema) -> Result<usize> {
         let mut writer = in_memory();
         self.waiting += self.encoder.write_heading(&schema, &mut writer)?;
-        self.tables.push((file_for(&self.path, &schema, "csv", &mut self.names)?, Some(writer)));
+        self.tables.push((
+            file_for(&self.path, &schema, "csv", &mut self.names)?,
+            Some(writer),
+        ));
         Ok(self.tables.len() - 1)
     }
 
     fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
-        let size = self.encoder.write(cells.iter().copied(), self.tables[table].1.get_or_insert_with(in_memory))?;
+        let size = self.encoder.write(
+            cells.iter().copied(),
+            self.tables[table].1.get_or_insert_with(in_memory),
+        )?;
         self.waiting += size;
-        if self.waiting > MOST_WAITING { self.finish().map(|()| size) } else { Ok(size) }
+        if self.waiting > MOST_WAITING {
+            self.finish().map(|()| size)
+        } else {
+            Ok(size)
+        }
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -135,7 +170,11 @@ impl Sink for Folder {
         for (path, writer) in &mut self.tables {
             if let Some(writer) = writer.take() {
                 let text = writer.into_inner().map_err(|error| error.into_error())?;
-                File::options().append(true).create(true).open(path)?.write_all(&text)?;
+                File::options()
+                    .append(true)
+                    .create(true)
+                    .open(path)?
+                    .write_all(&text)?;
             }
         }
         Ok(())

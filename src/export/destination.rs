@@ -27,10 +27,16 @@ fn exists_already() -> Error {
 impl Destination {
     pub(super) fn prepare(path: &Path, overwrites: bool, inputs: &[&Trace]) -> Result<Destination> {
         if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
-            return Ok(Destination { path: path.to_owned(), scratch: None, overwrites });
+            return Ok(Destination {
+                path: path.to_owned(),
+                scratch: None,
+                overwrites,
+            });
         }
         // Without a final slash, which a file cannot be renamed to.
-        let path = path.canonicalize().unwrap_or_else(|_| path.components().collect());
+        let path = path
+            .canonicalize()
+            .unwrap_or_else(|_| path.components().collect());
         if path.symlink_metadata().is_ok() {
             let mut precious = inputs
                 .iter()
@@ -46,10 +52,23 @@ impl Destination {
                 return Err(exists_already());
             }
         }
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        parent.metadata().map_err(|error| Error::from(error).context("its directory"))?;
-        let scratch = Some(tempfile::Builder::new().prefix(".tracedat-").tempdir_in(parent)?);
-        Ok(Destination { path, scratch, overwrites })
+        let parent = path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        parent
+            .metadata()
+            .map_err(|error| Error::from(error).context("its directory"))?;
+        let scratch = Some(
+            tempfile::Builder::new()
+                .prefix(".tracedat-")
+                .tempdir_in(parent)?,
+        );
+        Ok(Destination {
+            path,
+            scratch,
+            overwrites,
+        })
     }
 
     /// Where to make the new file or folder.
@@ -66,7 +85,9 @@ impl Destination {
     }
 
     pub(super) fn commit(self) -> Result<()> {
-        let Ok(new) = self.staging() else { return Ok(()) };
+        let Ok(new) = self.staging() else {
+            return Ok(());
+        };
         let old = self.path.symlink_metadata().ok();
         if old.is_some() && !self.overwrites {
             return Err(exists_already());

@@ -28,7 +28,10 @@ pub(super) fn selects_one_kind(scan: &Scan<'_>) -> bool {
 
 /// The position of a trace in the scan.
 pub(super) fn file_number(scan: &Scan<'_>, trace: &Trace) -> i32 {
-    scan.traces().iter().position(|other| std::ptr::eq(*other, trace)).unwrap_or(0) as i32
+    scan.traces()
+        .iter()
+        .position(|other| std::ptr::eq(*other, trace))
+        .unwrap_or(0) as i32
 }
 
 struct Tables<'s, 't> {
@@ -53,21 +56,45 @@ pub(super) fn write(
     progress: &mut Progress<'_>,
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let scan = &if has_side_tables { scan.clone().call_chains_and_records() } else { scan.clone().call_chains() }
-        .learn_task_names();
-    let side_tables =
-        if has_side_tables { Some([sink.table(chain_schema())?, sink.table(loss_schema())?]) } else { None };
+    let scan = &if has_side_tables {
+        scan.clone().call_chains_and_records()
+    } else {
+        scan.clone().call_chains()
+    }
+    .learn_task_names();
+    let side_tables = if has_side_tables {
+        Some([sink.table(chain_schema())?, sink.table(loss_schema())?])
+    } else {
+        None
+    };
     let (by_format, by_schema, tasks) = Default::default();
     let mut namesakes = HashMap::<_, Vec<_>>::new();
-    for format in scan.known_formats().into_iter().filter(|_| scan.traces().len() > 1) {
-        namesakes.entry((format.system(), format.name())).or_default().push(format);
+    for format in scan
+        .known_formats()
+        .into_iter()
+        .filter(|_| scan.traces().len() > 1)
+    {
+        namesakes
+            .entry((format.system(), format.name()))
+            .or_default()
+            .push(format);
     }
-    let mut tables =
-        Tables { scan, sink, style, side_tables, by_format, namesakes, by_schema, tasks, noted_tasks: [None; 256] };
+    let mut tables = Tables {
+        scan,
+        sink,
+        style,
+        side_tables,
+        by_format,
+        namesakes,
+        by_schema,
+        tasks,
+        noted_tasks: [None; 256],
+    };
     if !has_side_tables && let Some(only) = sole_kind(scan)? {
         tables.table_for(only)?;
     }
-    let (mut events, mut sequence, mut message, mut spare) = (scan.events(), 0, Vec::new(), Vec::new());
+    let (mut events, mut sequence, mut message, mut spare) =
+        (scan.events(), 0, Vec::new(), Vec::new());
     let mut budget = events.output_budget;
     while let Some(event) = events.next_ref()? {
         progress.reach(event.timestamp());
@@ -77,11 +104,16 @@ pub(super) fn write(
             renderer.write(event, &mut message);
             budget.spend(renderer.cost() as u64, "the export")?;
         }
-        budget.spend(tables.add(event, sequence, &message, &mut spare)? as u64 + ROW_COST, "the export")?;
+        budget.spend(
+            tables.add(event, sequence, &message, &mut spare)? as u64 + ROW_COST,
+            "the export",
+        )?;
         sequence += 1;
     }
     match (events.trailing_losses(), has_side_tables) {
-        (losses, true) => tables.add_losses(losses, sequence).and_then(|()| tables.add_tasks()),
+        (losses, true) => tables
+            .add_losses(losses, sequence)
+            .and_then(|()| tables.add_tasks()),
         ([], false) => Ok(()),
         (losses, false) => tables.add_trailing_row(losses, sequence),
     }
@@ -97,14 +129,20 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     while let Some(event) = events.next_ref()? {
         let (first, other) = (*first.get_or_insert(event.format().key), event.format());
         if first != other.key
-            && scan.known_formats().iter().any(|format| format.key == first && format.to_string() != other.to_string())
+            && scan
+                .known_formats()
+                .iter()
+                .any(|format| format.key == first && format.to_string() != other.to_string())
         {
             return Err(Error::invalid(
                 "one CSV table holds one kind of event; select one with a filter, or name a folder to write to",
             ));
         }
     }
-    Ok(scan.known_formats().into_iter().find(|format| Some(format.key) == first))
+    Ok(scan
+        .known_formats()
+        .into_iter()
+        .find(|format| Some(format.key) == first))
 }
 
 fn chain_schema() -> Schema {
@@ -144,7 +182,14 @@ fn loss_schema() -> Schema {
 fn describe_losses(losses: &[Loss<'_>]) -> Vec<String> {
     losses
         .iter()
-        .map(|loss| format!("CPU {}: {}", loss.cpu(), loss.count().map_or("?".to_owned(), |count| count.to_string())))
+        .map(|loss| {
+            format!(
+                "CPU {}: {}",
+                loss.cpu(),
+                loss.count()
+                    .map_or("?".to_owned(), |count| count.to_string())
+            )
+        })
         .collect()
 }
 
@@ -170,12 +215,17 @@ impl<'t> Tables<'_, 't> {
         let namesakes = self.namesakes.get(&(format.system(), format.name()));
         let (own, mut names) = (
             shared_columns(
-                namesakes.filter(|all| all.len() <= self.scan.traces().len()).map_or(&[format], |all| all),
+                namesakes
+                    .filter(|all| all.len() <= self.scan.traces().len())
+                    .map_or(&[format], |all| all),
                 format,
             ),
             UniqueNames::default(),
         );
-        let columns = common.into_iter().filter(|column| column.2).map(|(name, kind, _)| (name, kind));
+        let columns = common
+            .into_iter()
+            .filter(|column| column.2)
+            .map(|(name, kind, _)| (name, kind));
         let columns = columns
             .chain(own.iter().map(|column| (column.name, column.kind)))
             .map(|(name, kind)| (names.claim(name), kind));
@@ -186,9 +236,15 @@ impl<'t> Tables<'_, 't> {
         };
         let table = match self.by_schema.get(&schema) {
             Some(&table) => table,
-            None => *self.by_schema.entry(schema.clone()).or_insert(self.sink.table(schema)?),
+            None => *self
+                .by_schema
+                .entry(schema.clone())
+                .or_insert(self.sink.table(schema)?),
         };
-        self.by_format.insert(format.key, (table, own.iter().map(|column| column.field).collect()));
+        self.by_format.insert(
+            format.key,
+            (table, own.iter().map(|column| column.field).collect()),
+        );
         Ok(())
     }
 
@@ -201,17 +257,30 @@ impl<'t> Tables<'_, 't> {
         message: &[u8],
         spare: &mut Vec<Cell<'static>>,
     ) -> Result<usize> {
-        let (format, file, name) = (event.format(), file_number(self.scan, event.trace()), event.task_name_bytes());
+        let (format, file, name) = (
+            event.format(),
+            file_number(self.scan, event.trace()),
+            event.task_name_bytes(),
+        );
         let (table, fields) = match self.by_format.get(&format.key) {
             Some(known) => known,
-            None => self.table_for(format).map(|()| &self.by_format[&format.key])?,
+            None => self
+                .table_for(format)
+                .map(|()| &self.by_format[&format.key])?,
         };
         let (mut cells, inline): (_, [Vec<String>; 2]);
         cells = std::mem::take(spare);
         cells.resize(8, Cell::Null);
-        (cells[0], cells[1], cells[2]) = (Cell::uint(event.timestamp()), Cell::int(sequence), Cell::int(event.cpu()));
+        (cells[0], cells[1], cells[2]) = (
+            Cell::uint(event.timestamp()),
+            Cell::int(sequence),
+            Cell::int(event.cpu()),
+        );
         (cells[3], cells[4]) = (Cell::text(event.buffer().name()), Cell::int(event.pid()));
-        (cells[6], cells[7]) = (Cell::int(event.flags().bits()), Cell::int(event.preempt_count()));
+        (cells[6], cells[7]) = (
+            Cell::int(event.flags().bits()),
+            Cell::int(event.preempt_count()),
+        );
         if let Some(name) = name {
             cells[5] = Cell::text(name);
         }
@@ -222,8 +291,17 @@ impl<'t> Tables<'_, 't> {
             cells.push(Cell::text(message));
         }
         if self.side_tables.is_none() {
-            inline = [event.frames().map(|frame| frame.to_string()).collect(), describe_losses(event.losses())];
-            cells.extend(inline.iter().map(|list| if list.is_empty() { Cell::Null } else { Cell::Texts(list) }));
+            inline = [
+                event.frames().map(|frame| frame.to_string()).collect(),
+                describe_losses(event.losses()),
+            ];
+            cells.extend(inline.iter().map(|list| {
+                if list.is_empty() {
+                    Cell::Null
+                } else {
+                    Cell::Texts(list)
+                }
+            }));
         }
         if !format.is_known() {
             cells.push(Cell::Value(Value::Bytes(event.payload())));
@@ -237,9 +315,14 @@ impl<'t> Tables<'_, 't> {
         // Collecting in place keeps the allocation, under another lifetime.
         *spare = cells.into_iter().map_while(|_| None).collect();
 
-        let Some([chains, _]) = self.side_tables else { return Ok(cost) };
+        let Some([chains, _]) = self.side_tables else {
+            return Ok(cost);
+        };
         // A name from the file's table never changes.
-        let (task, noted) = (Some((file, event.pid())), &mut self.noted_tasks[usize::from(event.pid() as u8)]);
+        let (task, noted) = (
+            Some((file, event.pid())),
+            &mut self.noted_tasks[usize::from(event.pid() as u8)],
+        );
         if let Some(name) = name.filter(|_| !event.is_plain() || *noted != task) {
             *noted = task;
             let known = self.tasks.entry((file, event.pid())).or_default();
@@ -250,10 +333,19 @@ impl<'t> Tables<'_, 't> {
         if !event.is_plain() || StackKind::of(format).is_some() {
             self.add_losses(event.losses(), sequence)?;
             // A stack that belongs to the event before it has been written with that one.
-            for (depth, frame) in event.frames().enumerate().take_while(|_| !event.is_attached_record()) {
-                let (symbol, module) = (Cell::maybe(frame.symbol, Cell::text), Cell::maybe(frame.module, Cell::text));
-                let (address, offset) =
-                    (Cell::maybe(frame.address(), Cell::uint), Cell::maybe(frame.offset(), Cell::uint));
+            for (depth, frame) in event
+                .frames()
+                .enumerate()
+                .take_while(|_| !event.is_attached_record())
+            {
+                let (symbol, module) = (
+                    Cell::maybe(frame.symbol, Cell::text),
+                    Cell::maybe(frame.module, Cell::text),
+                );
+                let (address, offset) = (
+                    Cell::maybe(frame.address(), Cell::uint),
+                    Cell::maybe(frame.offset(), Cell::uint),
+                );
                 let row = [
                     Cell::int(sequence),
                     Cell::int(depth as i64),
@@ -270,11 +362,18 @@ impl<'t> Tables<'_, 't> {
     }
 
     fn add_losses(&mut self, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
-        let Some([_, table]) = self.side_tables else { return Ok(()) };
+        let Some([_, table]) = self.side_tables else {
+            return Ok(());
+        };
         losses.iter().try_for_each(|loss| {
-            let (file, count) =
-                (Cell::int(file_number(self.scan, loss.trace())), Cell::maybe(loss.count(), Cell::uint));
-            let (time, buffer) = (Cell::uint(loss.timestamp()), Cell::text(loss.buffer().name()));
+            let (file, count) = (
+                Cell::int(file_number(self.scan, loss.trace())),
+                Cell::maybe(loss.count(), Cell::uint),
+            );
+            let (time, buffer) = (
+                Cell::uint(loss.timestamp()),
+                Cell::text(loss.buffer().name()),
+            );
             self.sink
                 .row(
                     table,
@@ -294,24 +393,34 @@ impl<'t> Tables<'_, 't> {
 
     /// In a single table, losses after the last event get a row that is otherwise empty.
     fn add_trailing_row(&mut self, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
-        let Some((schema, &table)) = self.by_schema.iter().next() else { return Ok(()) };
+        let Some((schema, &table)) = self.by_schema.iter().next() else {
+            return Ok(());
+        };
         let losses = describe_losses(losses);
         let cell = |(name, _): &(String, _)| match &name[..] {
             "common_sequence" => Cell::int(sequence),
             "common_losses" => Cell::Texts(&losses),
             _ => Cell::Null,
         };
-        self.sink.row(table, &schema.columns.iter().map(cell).collect::<Vec<_>>()).map(drop)
+        self.sink
+            .row(table, &schema.columns.iter().map(cell).collect::<Vec<_>>())
+            .map(drop)
     }
 
     fn add_tasks(&mut self) -> Result<()> {
         let table = self.sink.table(Schema::plain(
             "tasks",
-            &[("file", ColumnType::I32), ("pid", ColumnType::I32), ("comm", ColumnType::Text)],
+            &[
+                ("file", ColumnType::I32),
+                ("pid", ColumnType::I32),
+                ("comm", ColumnType::Text),
+            ],
         ))?;
         let sorted: BTreeMap<_, _> = self.tasks.iter().collect();
         sorted.into_iter().try_for_each(|(&(file, pid), name)| {
-            self.sink.row(table, &[Cell::int(file), Cell::int(pid), Cell::text(name)]).map(drop)
+            self.sink
+                .row(table, &[Cell::int(file), Cell::int(pid), Cell::text(name)])
+                .map(drop)
         })
     }
 }

@@ -21,16 +21,33 @@ const LEGEND: &str = "\
 #              | |         |   |||||     |         |
 ";
 
-pub(super) fn write(scan: &Scan<'_>, style: Style, progress: &mut Progress<'_>, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(
+    scan: &Scan<'_>,
+    style: Style,
+    progress: &mut Progress<'_>,
+    out: &mut dyn Write,
+) -> Result<()> {
     write_header(scan, out)?;
-    Report::write_as_kernel(scan, style.escapes_controls, out, &mut |time| progress.show(time))
+    Report::write_as_kernel(scan, style.escapes_controls, out, &mut |time| {
+        progress.show(time)
+    })
 }
 
 /// The kernel's count of entries is left out, since one pass cannot know it.
 fn write_header(scan: &Scan<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# tracer: nop\n#")?;
-    for (key, value) in scan.traces().iter().flat_map(|trace| describe(trace)).filter(|(key, _)| key != "cpus") {
-        writeln!(out, "# {}: {}", printable(key.as_bytes()), printable(&value))?;
+    for (key, value) in scan
+        .traces()
+        .iter()
+        .flat_map(|trace| describe(trace))
+        .filter(|(key, _)| key != "cpus")
+    {
+        writeln!(
+            out,
+            "# {}: {}",
+            printable(key.as_bytes()),
+            printable(&value)
+        )?;
     }
     write!(out, "# #P:{}\n{LEGEND}", scan.cpu_count())
 }

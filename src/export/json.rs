@@ -21,7 +21,9 @@ pub(super) fn write_cell(cell: Cell<'_>, style: Style, out: &mut Vec<u8>) {
         Cell::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
         // Writing to a `Vec` cannot fail.
         Cell::Real(number) => _ = serde_json::to_writer(out, &number),
-        Cell::Value(Value::Text(text)) => _ = serde_json::to_writer(out, &recoverable(text, style.escapes_controls)),
+        Cell::Value(Value::Text(text)) => {
+            _ = serde_json::to_writer(out, &recoverable(text, style.escapes_controls))
+        }
         Cell::Value(number @ (Value::Signed(_) | Value::Unsigned(_))) => write_value(number, out),
         Cell::Value(bytes @ Value::Bytes(_)) => _ = write!(out, "\"{bytes}\""),
         list => {
@@ -45,7 +47,9 @@ fn close(bracket: u8, out: &mut Vec<u8>) {
 #[inline]
 fn write_members(members: &[(&str, Cell<'_>)], style: Style, out: &mut Vec<u8>) {
     for &(key, cell) in members {
-        [b"\"", key.as_bytes(), b"\":"].iter().for_each(|part| out.extend_from_slice(part));
+        [b"\"", key.as_bytes(), b"\":"]
+            .iter()
+            .for_each(|part| out.extend_from_slice(part));
         write_cell(cell, style, out);
         out.push(b',');
     }
@@ -81,9 +85,21 @@ fn key(name: &str, style: Style) -> Snippet {
 /// The text between the task and the first field, and the fields' keys.
 fn prepare(format: &Format, style: Style) -> (Snippet, Vec<(Snippet, &Field)>) {
     let (mut start, mut names) = (Vec::new(), UniqueNames::default());
-    write_members(&[("system", Cell::text(format.system())), ("event", Cell::text(format.name()))], style, &mut start);
+    write_members(
+        &[
+            ("system", Cell::text(format.system())),
+            ("event", Cell::text(format.name())),
+        ],
+        style,
+        &mut start,
+    );
     start.extend_from_slice(b"\"fields\":{");
-    (Snippet::new(&start), fields_of(format).map(|field| (key(&names.claim(field.name()), style), field)).collect())
+    (
+        Snippet::new(&start),
+        fields_of(format)
+            .map(|field| (key(&names.claim(field.name()), style), field))
+            .collect(),
+    )
 }
 
 fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Vec<u8>) {
@@ -97,7 +113,11 @@ fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Ve
         write_members(
             &[
                 &place[..],
-                &[file, ("count", Cell::maybe(loss.count(), Cell::uint)), ("damage", Cell::Bool(loss.is_damage()))],
+                &[
+                    file,
+                    ("count", Cell::maybe(loss.count(), Cell::uint)),
+                    ("damage", Cell::Bool(loss.is_damage())),
+                ],
             ]
             .concat(),
             style,
@@ -106,37 +126,79 @@ fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Ve
     });
 }
 
-fn write_details(event: &Event<'_>, sequence: u64, scan: &Scan<'_>, style: Style, out: &mut Vec<u8>) {
-    write_members(&[("seq", Cell::uint(sequence)), ("buffer", Cell::text(event.buffer().name()))], style, out);
+fn write_details(
+    event: &Event<'_>,
+    sequence: u64,
+    scan: &Scan<'_>,
+    style: Style,
+    out: &mut Vec<u8>,
+) {
     write_members(
-        &[("flags", Cell::int(event.flags().bits())), ("preempt_count", Cell::int(event.preempt_count()))],
+        &[
+            ("seq", Cell::uint(sequence)),
+            ("buffer", Cell::text(event.buffer().name())),
+        ],
+        style,
+        out,
+    );
+    write_members(
+        &[
+            ("flags", Cell::int(event.flags().bits())),
+            ("preempt_count", Cell::int(event.preempt_count())),
+        ],
         style,
         out,
     );
     if scan.traces().len() > 1 {
-        write_members(&[("file", Cell::int(file_number(scan, event.trace())))], style, out);
+        write_members(
+            &[("file", Cell::int(file_number(scan, event.trace())))],
+            style,
+            out,
+        );
     }
     if !event.format().is_known() {
-        write_members(&[("payload", Cell::Value(Value::Bytes(event.payload())))], style, out);
+        write_members(
+            &[("payload", Cell::Value(Value::Bytes(event.payload())))],
+            style,
+            out,
+        );
     }
     write_list("stack", event.frames(), out, |frame, out| {
-        let names =
-            [("symbol", Cell::maybe(frame.symbol, Cell::text)), ("module", Cell::maybe(frame.module, Cell::text))];
-        write_members(&[("address", Cell::maybe(frame.address(), Cell::uint)), names[0]], style, out);
+        let names = [
+            ("symbol", Cell::maybe(frame.symbol, Cell::text)),
+            ("module", Cell::maybe(frame.module, Cell::text)),
+        ];
         write_members(
-            &[("offset", Cell::maybe(frame.offset(), Cell::uint)), names[1], ("user", Cell::Bool(frame.is_user()))],
+            &[
+                ("address", Cell::maybe(frame.address(), Cell::uint)),
+                names[0],
+            ],
+            style,
+            out,
+        );
+        write_members(
+            &[
+                ("offset", Cell::maybe(frame.offset(), Cell::uint)),
+                names[1],
+                ("user", Cell::Bool(frame.is_user())),
+            ],
             style,
             out,
         );
     });
     write_losses(event.losses(), scan, style, out);
-    write_list("metadata", scan.traces().iter().take_while(|_| sequence == 0), out, |trace, out| {
-        for (name, value) in describe(trace) {
-            key(&name, style).push_to(out);
-            write_cell(Cell::text(&value), style, out);
-            out.push(b',');
-        }
-    });
+    write_list(
+        "metadata",
+        scan.traces().iter().take_while(|_| sequence == 0),
+        out,
+        |trace, out| {
+            for (name, value) in describe(trace) {
+                key(&name, style).push_to(out);
+                write_cell(Cell::text(&value), style, out);
+                out.push(b',');
+            }
+        },
+    );
 }
 
 pub(super) fn write_events(
@@ -145,12 +207,18 @@ pub(super) fn write_events(
     progress: &mut Progress<'_>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut events = scan.clone().call_chains_and_records().learn_task_names().events();
+    let mut events = scan
+        .clone()
+        .call_chains_and_records()
+        .learn_task_names()
+        .events();
     let (mut prepared, mut budget) = (IntMap::default(), events.output_budget);
     let (mut line, mut message, mut sequence) = (Vec::new(), Vec::new(), 0);
     while let Some(event) = events.next_ref()? {
         progress.reach(event.timestamp());
-        let (start, fields) = &*prepared.entry(event.format().key).or_insert_with(|| prepare(event.format(), style));
+        let (start, fields) = &*prepared
+            .entry(event.format().key)
+            .or_insert_with(|| prepare(event.format(), style));
         let comm = Cell::text(event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK));
         line.push(b'{');
         write_members(
@@ -167,7 +235,11 @@ pub(super) fn write_events(
         for (key, field) in fields {
             let before = line.len();
             key.push_to(&mut line);
-            write_cell(Cell::maybe(field.try_value(event.payload()), Cell::Value), style, &mut line);
+            write_cell(
+                Cell::maybe(field.try_value(event.payload()), Cell::Value),
+                style,
+                &mut line,
+            );
             line.push(b',');
             budget.spend((line.len() - before) as u64, "the export")?;
         }
@@ -190,7 +262,11 @@ pub(super) fn write_events(
     }
     if !events.trailing_losses().is_empty() && !style.is_brief {
         line.push(b'{');
-        write_members(&[("event", Cell::Null), ("seq", Cell::uint(sequence))], style, &mut line);
+        write_members(
+            &[("event", Cell::Null), ("seq", Cell::uint(sequence))],
+            style,
+            &mut line,
+        );
         write_losses(events.trailing_losses(), scan, style, &mut line);
         end_line(&mut line, out)?;
     }
@@ -215,13 +291,22 @@ pub(super) struct Rows<'w> {
 
 impl<'w> Rows<'w> {
     pub(super) fn new(out: &'w mut dyn Write, style: Style) -> Rows<'w> {
-        Rows { out, style, keys: Vec::new(), line: Vec::new() }
+        Rows {
+            out,
+            style,
+            keys: Vec::new(),
+            line: Vec::new(),
+        }
     }
 }
 
 impl Sink for Rows<'_> {
     fn table(&mut self, schema: Schema) -> Result<usize> {
-        self.keys = schema.columns.iter().map(|(name, _)| key(name, self.style)).collect();
+        self.keys = schema
+            .columns
+            .iter()
+            .map(|(name, _)| key(name, self.style))
+            .collect();
         Ok(0)
     }
 

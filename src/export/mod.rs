@@ -75,7 +75,13 @@ struct Style {
 
 impl<'t> Export<'t> {
     fn new(format: ExportFormat, subject: Subject<'t>) -> Export<'t> {
-        Export { format, subject, overwrites: false, style: Style::default(), progress: None }
+        Export {
+            format,
+            subject,
+            overwrites: false,
+            style: Style::default(),
+            progress: None,
+        }
     }
 
     /// The events of a trace or a scan.
@@ -89,7 +95,11 @@ impl<'t> Export<'t> {
     }
 
     /// The softirq statistics that were taken from `source`: a row for each vector, and one for all.
-    pub fn softirqs(format: ExportFormat, times: &'t InterruptTimes, source: impl Into<Scan<'t>>) -> Export<'t> {
+    pub fn softirqs(
+        format: ExportFormat,
+        times: &'t InterruptTimes,
+        source: impl Into<Scan<'t>>,
+    ) -> Export<'t> {
         Export::new(format, Subject::Softirqs(times, source.into()))
     }
 
@@ -118,7 +128,10 @@ impl<'t> Export<'t> {
 
     /// Calls `progress` now and then with the share of the trace's time that is done, from 0 to 1.
     pub fn on_progress(self, progress: impl Fn(f64) + 't) -> Export<'t> {
-        Export { progress: Some(Box::new(progress)), ..self }
+        Export {
+            progress: Some(Box::new(progress)),
+            ..self
+        }
     }
 
     /// Writes JSON lines, ftrace text, or a single CSV table.
@@ -126,11 +139,19 @@ impl<'t> Export<'t> {
         let mut out = BufWriter::with_capacity(128 << 10, out);
         let (progress, style) = (&mut self.progress(), self.style);
         match (self.format, &self.subject) {
-            (ExportFormat::JsonLines, Subject::Events(scan)) => json::write_events(scan, style, progress, &mut out)?,
-            (ExportFormat::JsonLines, _) => self.fill(&mut json::Rows::new(&mut out, style), false)?,
+            (ExportFormat::JsonLines, Subject::Events(scan)) => {
+                json::write_events(scan, style, progress, &mut out)?
+            }
+            (ExportFormat::JsonLines, _) => {
+                self.fill(&mut json::Rows::new(&mut out, style), false)?
+            }
             (ExportFormat::Csv, _) => self.fill(&mut csv::Single::new(&mut out, style), false)?,
-            (ExportFormat::Ftrace, Subject::Events(scan)) => ftrace::write(scan, style, progress, &mut out)?,
-            (ExportFormat::Ftrace, _) => return Err(Error::invalid("only events can be written as ftrace text")),
+            (ExportFormat::Ftrace, Subject::Events(scan)) => {
+                ftrace::write(scan, style, progress, &mut out)?
+            }
+            (ExportFormat::Ftrace, _) => {
+                return Err(Error::invalid("only events can be written as ftrace text"));
+            }
             _ => return Err(Error::invalid("Parquet and SQLite need a path to write to")),
         }
         Ok(out.flush()?)
@@ -145,21 +166,26 @@ impl<'t> Export<'t> {
             let destination = Destination::prepare(path, self.overwrites, self.scan().traces())?;
             let is_single = || match &self.subject {
                 Subject::Events(scan) => {
-                    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
+                    path.extension()
+                        .is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
                         || events::selects_one_kind(scan)
                 }
                 _ => true,
             };
             match self.format {
-                ExportFormat::Csv if !is_single() => {
-                    self.fill(&mut csv::Folder::new(destination.staging()?, self.style)?, true)?
-                }
+                ExportFormat::Csv if !is_single() => self.fill(
+                    &mut csv::Folder::new(destination.staging()?, self.style)?,
+                    true,
+                )?,
                 #[cfg(feature = "parquet")]
-                ExportFormat::Parquet => {
-                    self.fill(&mut parquet::Folder::new(destination.staging()?, self.scan())?, true)?
-                }
+                ExportFormat::Parquet => self.fill(
+                    &mut parquet::Folder::new(destination.staging()?, self.scan())?,
+                    true,
+                )?,
                 #[cfg(feature = "sqlite")]
-                ExportFormat::Sqlite => self.fill(&mut sqlite::Database::new(destination.staging()?)?, true)?,
+                ExportFormat::Sqlite => {
+                    self.fill(&mut sqlite::Database::new(destination.staging()?)?, true)?
+                }
                 ExportFormat::Csv | ExportFormat::JsonLines | ExportFormat::Ftrace => {
                     self.write_to(destination.file()?)?
                 }
@@ -184,14 +210,28 @@ impl<'t> Export<'t> {
     }
 
     fn progress(&self) -> Progress<'_> {
-        let span = self.progress.as_ref().and_then(|_| self.scan().span()).unwrap_or(0..=0);
-        Progress { report: self.progress.as_deref(), span, count: 0 }
+        let span = self
+            .progress
+            .as_ref()
+            .and_then(|_| self.scan().span())
+            .unwrap_or(0..=0);
+        Progress {
+            report: self.progress.as_deref(),
+            span,
+            count: 0,
+        }
     }
 
     /// `has_side_tables` tells whether `sink` takes more than one table.
     fn fill(&self, sink: &mut dyn Sink, has_side_tables: bool) -> Result<()> {
         match &self.subject {
-            Subject::Events(scan) => events::write(scan, self.style, has_side_tables, &mut self.progress(), sink)?,
+            Subject::Events(scan) => events::write(
+                scan,
+                self.style,
+                has_side_tables,
+                &mut self.progress(),
+                sink,
+            )?,
             Subject::Spans(timeline) => records::write_spans(timeline, &mut self.progress(), sink)?,
             Subject::Softirqs(times, _) => records::write_softirqs(times, sink)?,
         }
@@ -204,7 +244,10 @@ impl<'t> Export<'t> {
 
 impl fmt::Debug for Export<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Export").field("format", &self.format).field("scan", self.scan()).finish_non_exhaustive()
+        f.debug_struct("Export")
+            .field("format", &self.format)
+            .field("scan", self.scan())
+            .finish_non_exhaustive()
     }
 }
 
@@ -224,7 +267,12 @@ impl Progress<'_> {
     }
 
     fn show(&self, time: u64) {
-        let (done, length) = (time.saturating_sub(*self.span.start()), self.span.end() - self.span.start());
-        self.report.into_iter().for_each(|report| report((done as f64 / length.max(1) as f64).min(1.0)));
+        let (done, length) = (
+            time.saturating_sub(*self.span.start()),
+            self.span.end() - self.span.start(),
+        );
+        self.report
+            .into_iter()
+            .for_each(|report| report((done as f64 / length.max(1) as f64).min(1.0)));
     }
 }

@@ -34,8 +34,15 @@ struct Table {
 
 fn failed(error: rusqlite::Error) -> Error {
     let is_full = error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull);
-    io::Error::new(if is_full { io::ErrorKind::StorageFull } else { io::ErrorKind::Other }, format!("SQLite: {error}"))
-        .into()
+    io::Error::new(
+        if is_full {
+            io::ErrorKind::StorageFull
+        } else {
+            io::ErrorKind::Other
+        },
+        format!("SQLite: {error}"),
+    )
+    .into()
 }
 
 fn quoted(name: &str) -> String {
@@ -51,7 +58,11 @@ impl Database {
             .execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA page_size = 8192; BEGIN")
             .map_err(failed)?;
         connection.set_prepared_statement_cache_capacity(MOST_TABLES);
-        Ok(Database { connection, names: UniqueNames::default(), tables: Vec::new() })
+        Ok(Database {
+            connection,
+            names: UniqueNames::default(),
+            tables: Vec::new(),
+        })
     }
 }
 
@@ -60,7 +71,13 @@ fn size(cells: &[Cell<'_>]) -> usize {
         Cell::Value(Value::Text(bytes) | Value::Bytes(bytes)) => 8 + bytes.len(),
         Cell::Value(Value::Array(_) | Value::CpuMask(_) | Value::TextArray(_)) => {
             let mut size = 8;
-            cell.for_each_element(|element| size += if let Value::Text(text) = element { 4 + text.len() } else { 4 });
+            cell.for_each_element(|element| {
+                size += if let Value::Text(text) = element {
+                    4 + text.len()
+                } else {
+                    4
+                }
+            });
             size
         }
         _ => 8,
@@ -111,16 +128,30 @@ impl Sink for Database {
         };
         let name = quoted(&self.names.claim(&first_choice(&schema)));
         let columns: Vec<_> = schema.columns.iter().map(declare).collect();
-        self.connection.execute(&format!("CREATE TABLE {name} ({})", columns.join(", ")), []).map_err(failed)?;
-        let insert = format!("INSERT INTO {name} VALUES ({})", vec!["?"; columns.len()].join(","));
-        self.tables.push(Table { schema, name, insert });
+        self.connection
+            .execute(&format!("CREATE TABLE {name} ({})", columns.join(", ")), [])
+            .map_err(failed)?;
+        let insert = format!(
+            "INSERT INTO {name} VALUES ({})",
+            vec!["?"; columns.len()].join(",")
+        );
+        self.tables.push(Table {
+            schema,
+            name,
+            insert,
+        });
         Ok(number)
     }
 
     fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
-        let mut statement = self.connection.prepare_cached(&self.tables[table].insert).map_err(failed)?;
+        let mut statement = self
+            .connection
+            .prepare_cached(&self.tables[table].insert)
+            .map_err(failed)?;
         statement
-            .execute(rusqlite::params_from_iter(cells.iter().copied().map(Parameter)))
+            .execute(rusqlite::params_from_iter(
+                cells.iter().copied().map(Parameter),
+            ))
             .map(|_| INSERT_COST + size(cells))
             .map_err(failed)
     }
@@ -128,14 +159,25 @@ impl Sink for Database {
     fn finish(&mut self) -> Result<()> {
         let mut systems = HashMap::<_, Vec<_>>::new();
         self.tables.iter().for_each(|table| {
-            systems.entry(first_choice(&table.schema).to_lowercase()).or_default().push(&table.schema.system)
+            systems
+                .entry(first_choice(&table.schema).to_lowercase())
+                .or_default()
+                .push(&table.schema.system)
         });
         for Table { schema, name, .. } in &self.tables {
             if let Some(system) = &schema.system
-                && systems[&first_choice(schema).to_lowercase()].iter().any(|other| **other != schema.system)
+                && systems[&first_choice(schema).to_lowercase()]
+                    .iter()
+                    .any(|other| **other != schema.system)
             {
-                let prefixed = quoted(&self.names.claim(&allowed(format!("{system}_{}", schema.name))));
-                self.connection.execute(&format!("ALTER TABLE {name} RENAME TO {prefixed}"), []).map_err(failed)?;
+                let prefixed = quoted(
+                    &self
+                        .names
+                        .claim(&allowed(format!("{system}_{}", schema.name))),
+                );
+                self.connection
+                    .execute(&format!("ALTER TABLE {name} RENAME TO {prefixed}"), [])
+                    .map_err(failed)?;
             }
         }
         self.connection.execute_batch("COMMIT").map_err(failed)
@@ -143,10 +185,17 @@ impl Sink for Database {
 }
 
 fn first_choice(schema: &Schema) -> String {
-    let is_about_trace = |name: &str| ["tasks", "call_chains", "losses", "metadata"].contains(&name);
+    let is_about_trace =
+        |name: &str| ["tasks", "call_chains", "losses", "metadata"].contains(&name);
     match &schema.system {
         None if is_about_trace(&schema.name) => format!("trace_{}", schema.name),
-        Some(system) if schema.name.to_lowercase().strip_prefix("trace_").is_some_and(is_about_trace) => {
+        Some(system)
+            if schema
+                .name
+                .to_lowercase()
+                .strip_prefix("trace_")
+                .is_some_and(is_about_trace) =>
+        {
             allowed(format!("{system}_{}", schema.name))
         }
         _ => allowed(schema.name.clone()),
@@ -155,5 +204,9 @@ fn first_choice(schema: &Schema) -> String {
 
 /// SQLite keeps some names for itself.
 fn allowed(name: String) -> String {
-    if name.to_lowercase().starts_with("sqlite_") { format!("_{name}") } else { name }
+    if name.to_lowercase().starts_with("sqlite_") {
+        format!("_{name}")
+    } else {
+        name
+    }
 }

@@ -20,22 +20,43 @@ pub(super) enum ColumnType {
 }
 
 impl ColumnType {
-    pub(super) const I32: ColumnType = ColumnType::Int { is_wide: false, signed: true };
-    pub(super) const I64: ColumnType = ColumnType::Int { is_wide: true, signed: true };
-    pub(super) const U64: ColumnType = ColumnType::Int { is_wide: true, signed: false };
+    pub(super) const I32: ColumnType = ColumnType::Int {
+        is_wide: false,
+        signed: true,
+    };
+    pub(super) const I64: ColumnType = ColumnType::Int {
+        is_wide: true,
+        signed: true,
+    };
+    pub(super) const U64: ColumnType = ColumnType::Int {
+        is_wide: true,
+        signed: false,
+    };
 
     /// Only 64-bit values stay unsigned, so that arithmetic on the others cannot wrap.
     pub(super) fn of(field: &Field) -> ColumnType {
-        let shape = |size: usize| (size > 4 || size == 4 && !field.is_signed(), size < 8 || field.is_signed());
+        let shape = |size: usize| {
+            (
+                size > 4 || size == 4 && !field.is_signed(),
+                size < 8 || field.is_signed(),
+            )
+        };
         let ((is_wide, signed), element) = (shape(field.size()), shape(field.element_size()));
         match field.kind() {
             // Nothing bounds a number that was read from text.
-            FieldKind::Signed | FieldKind::Unsigned => {
-                ColumnType::Int { is_wide: is_wide || field.storage != crate::format::Storage::Fixed, signed }
-            }
+            FieldKind::Signed | FieldKind::Unsigned => ColumnType::Int {
+                is_wide: is_wide || field.storage != crate::format::Storage::Fixed,
+                signed,
+            },
             FieldKind::Text => ColumnType::Text,
-            FieldKind::Array => ColumnType::Ints { is_wide: element.0, signed: element.1 },
-            FieldKind::CpuMask => ColumnType::Ints { is_wide: false, signed: true },
+            FieldKind::Array => ColumnType::Ints {
+                is_wide: element.0,
+                signed: element.1,
+            },
+            FieldKind::CpuMask => ColumnType::Ints {
+                is_wide: false,
+                signed: true,
+            },
             FieldKind::TextArray => ColumnType::Texts,
             FieldKind::Bytes => ColumnType::Bytes,
         }
@@ -72,10 +93,14 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     pub(super) fn read(&mut self, field: &Field, payload: &'a [u8]) {
         match field.kind() {
-            FieldKind::Signed => field.bits(payload).map(|bits| *self = Cell::int(bits as i64)),
+            FieldKind::Signed => field
+                .bits(payload)
+                .map(|bits| *self = Cell::int(bits as i64)),
             FieldKind::Unsigned => field.bits(payload).map(|bits| *self = Cell::uint(bits)),
             FieldKind::Text => field.text(payload).map(|text| *self = Cell::text(text)),
-            _ => field.try_value(payload).map(|value| *self = Cell::Value(value)),
+            _ => field
+                .try_value(payload)
+                .map(|value| *self = Cell::Value(value)),
         };
     }
 
@@ -83,9 +108,15 @@ impl<'a> Cell<'a> {
     pub(super) fn for_each_element(self, mut visit: impl FnMut(Value<'_>)) {
         match self {
             Cell::Value(Value::Array(array)) => array.values().for_each(visit),
-            Cell::Value(Value::CpuMask(mask)) => mask.iter().for_each(|cpu| visit(Value::Unsigned(cpu.into()))),
-            Cell::Value(Value::TextArray(texts)) => texts.iter().for_each(|text| visit(Value::Text(text))),
-            Cell::Texts(texts) => texts.iter().for_each(|text| visit(Value::Text(text.as_bytes()))),
+            Cell::Value(Value::CpuMask(mask)) => mask
+                .iter()
+                .for_each(|cpu| visit(Value::Unsigned(cpu.into()))),
+            Cell::Value(Value::TextArray(texts)) => {
+                texts.iter().for_each(|text| visit(Value::Text(text)))
+            }
+            Cell::Texts(texts) => texts
+                .iter()
+                .for_each(|text| visit(Value::Text(text.as_bytes()))),
             _ => {}
         }
     }
@@ -104,7 +135,10 @@ impl Schema {
         Schema {
             system: None,
             name: name.to_owned(),
-            columns: columns.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect(),
+            columns: columns
+                .iter()
+                .map(|&(name, kind)| (name.to_owned(), kind))
+                .collect(),
         }
     }
 }
@@ -126,9 +160,12 @@ pub(super) struct UniqueNames(HashSet<String>);
 impl UniqueNames {
     pub(super) fn claim(&mut self, wanted: &str) -> String {
         // The first numbers read best; after them, the count of names is free at once.
-        let numbered = (2..10).chain(self.0.len()..).map(|number| format!("{wanted}_{number}"));
-        let name =
-            std::iter::once(wanted.to_owned()).chain(numbered).find(|name| !self.0.contains(&name.to_lowercase()));
+        let numbered = (2..10)
+            .chain(self.0.len()..)
+            .map(|number| format!("{wanted}_{number}"));
+        let name = std::iter::once(wanted.to_owned())
+            .chain(numbered)
+            .find(|name| !self.0.contains(&name.to_lowercase()));
         let name = name.unwrap_or_default();
         self.0.insert(name.to_lowercase());
         name
@@ -136,7 +173,12 @@ impl UniqueNames {
 }
 
 /// Makes `FOLDER/SYSTEM/`, and returns the path for a table's file. No name can lead out of the folder.
-pub(super) fn file_for(folder: &Path, schema: &Schema, extension: &str, names: &mut UniqueNames) -> Result<PathBuf> {
+pub(super) fn file_for(
+    folder: &Path,
+    schema: &Schema,
+    extension: &str,
+    names: &mut UniqueNames,
+) -> Result<PathBuf> {
     let safe = |name: &str| -> String {
         let encode = |byte: u8| {
             if byte.is_ascii_alphanumeric() || b"_-".contains(&byte) {
@@ -146,11 +188,22 @@ pub(super) fn file_for(folder: &Path, schema: &Schema, extension: &str, names: &
             }
         };
         let encoded: String = name.bytes().take(72).map(encode).collect();
-        if encoded.is_empty() { "%".to_owned() } else { encoded }
+        if encoded.is_empty() {
+            "%".to_owned()
+        } else {
+            encoded
+        }
     };
-    let system = schema.system.as_deref().map(|system| safe(system) + "/").unwrap_or_default();
+    let system = schema
+        .system
+        .as_deref()
+        .map(|system| safe(system) + "/")
+        .unwrap_or_default();
     std::fs::create_dir_all(folder.join(&system))?;
-    Ok(folder.join(format!("{}.{extension}", names.claim(&(system + &safe(&schema.name))))))
+    Ok(folder.join(format!(
+        "{}.{extension}",
+        names.claim(&(system + &safe(&schema.name)))
+    )))
 }
 
 /// UTF-8 from which the bytes can be recovered: replace each `\xNN` by that byte. A backslash is itself escaped only
@@ -166,5 +219,7 @@ pub(super) fn recoverable(bytes: &[u8], escapes_controls: bool) -> Cow<'_, str> 
     let has_lookalike = bytes
         .windows(4)
         .any(|part| matches!(part, [b'\\', b'x', a, b] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit()));
-    escape(bytes, |c| c == '\\' && has_lookalike || escapes_controls && is_unsafe_on_terminal(c))
+    escape(bytes, |c| {
+        c == '\\' && has_lookalike || escapes_controls && is_unsafe_on_terminal(c)
+    })
 }

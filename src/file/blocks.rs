@@ -42,9 +42,9 @@ impl Block {
                 let packed = source.read(self.offset + CHUNK_HEADER_SIZE, self.stored)?;
                 match self.is_cut {
                     true => codec.unpack_start(&packed, self.plain_size, &mut spare),
-                    false => {
-                        unpacker.unpack(codec, &packed, self.plain_size, &mut spare).map_err(|e| e.at(self.offset))?
-                    }
+                    false => unpacker
+                        .unpack(codec, &packed, self.plain_size, &mut spare)
+                        .map_err(|e| e.at(self.offset))?,
                 }
             }
         }
@@ -69,7 +69,10 @@ impl ChunkShape {
     /// The stored and the plain size, if `bytes` start like a chunk.
     fn sizes(self, bytes: &[u8]) -> Option<(u64, u64)> {
         let (stored, plain) = (self.abi.read(bytes, 0, 4)?, self.abi.read(bytes, 4, 4)?);
-        let is_sane = plain > 0 && plain % self.page_size as u64 == 0 && stored > 0 && stored <= 2 * plain + 1024;
+        let is_sane = plain > 0
+            && plain % self.page_size as u64 == 0
+            && stored > 0
+            && stored <= 2 * plain + 1024;
         (is_sane && self.codec.recognizes(&bytes[8..])).then_some((stored, plain))
     }
 
@@ -78,7 +81,9 @@ impl ChunkShape {
     }
 
     pub(super) fn search(self, source: &Source, range: std::ops::Range<u64>) -> Option<u64> {
-        source.search(range, CHUNK_START_SIZE, |_, bytes| self.sizes(bytes).is_some())
+        source.search(range, CHUNK_START_SIZE, |_, bytes| {
+            self.sizes(bytes).is_some()
+        })
     }
 }
 
@@ -96,13 +101,25 @@ pub(crate) struct Blocks<'t> {
 impl<'t> Blocks<'t> {
     pub(crate) fn new(stream: &'t Stream, limits: &Limits) -> Blocks<'t> {
         // The count of chunks is skipped: the stream's size says the same, and survives a killed recorder.
-        let at = stream.start.saturating_add(if stream.compression.is_some() { 4 } else { 0 });
-        Blocks { stream, largest_chunk: limits.chunk_size, at, stop: u64::MAX, is_done: false }
+        let at = stream
+            .start
+            .saturating_add(if stream.compression.is_some() { 4 } else { 0 });
+        Blocks {
+            stream,
+            largest_chunk: limits.chunk_size,
+            at,
+            stop: u64::MAX,
+            is_done: false,
+        }
     }
 
     /// Restricts the walk to the blocks from the one at `start` to just before the one at `stop`.
     pub(crate) fn between(self, start: Option<u64>, stop: Option<u64>) -> Blocks<'t> {
-        Blocks { at: start.unwrap_or(self.at), stop: stop.unwrap_or(self.stop), ..self }
+        Blocks {
+            at: start.unwrap_or(self.at),
+            stop: stop.unwrap_or(self.stop),
+            ..self
+        }
     }
 
     pub(crate) fn plain_block_size(stream: &Stream) -> usize {
@@ -116,13 +133,18 @@ impl<'t> Blocks<'t> {
 
     /// The data should go on at `self.at`, and does not.
     fn ends_early(&mut self) -> Option<Result<Block>> {
-        let Stream { end, bound, source, .. } = self.stream;
+        let Stream {
+            end, bound, source, ..
+        } = self.stream;
         self.finish(match *bound == source.len() {
             true => {
                 let message = "the file is cut short, and the rest of this CPU's events with it";
                 Error::new(ErrorKind::Truncated, message).at(*bound)
             }
-            false => Error::damaged(format!("the data claims to reach {end}, over another CPU's")).at(*bound),
+            false => Error::damaged(format!(
+                "the data claims to reach {end}, over another CPU's"
+            ))
+            .at(*bound),
         })
     }
 
@@ -132,22 +154,46 @@ impl<'t> Blocks<'t> {
             return self.ends_early();
         }
         let starts = &self.stream.page_starts;
-        let next_page = starts.get(starts.partition_point(|&start| start <= offset)).unwrap_or(end);
-        let stored = (next_page.min(bound) - offset).min(Blocks::plain_block_size(self.stream) as u64) as usize;
+        let next_page = starts
+            .get(starts.partition_point(|&start| start <= offset))
+            .unwrap_or(end);
+        let stored = (next_page.min(bound) - offset)
+            .min(Blocks::plain_block_size(self.stream) as u64) as usize;
         self.at += stored as u64;
         let is_cut = self.at == *bound && bound < end;
-        Some(Ok(Block { offset, stored, plain_size: stored, compression: None, is_cut }))
+        Some(Ok(Block {
+            offset,
+            stored,
+            plain_size: stored,
+            compression: None,
+            is_cut,
+        }))
     }
 
     fn next_chunk(&mut self, codec: Compression) -> Option<Result<Block>> {
-        let (offset, Stream { end, bound, source, layout, .. }) = (self.at, self.stream);
-        let shape = ChunkShape { codec, abi: layout.abi, page_size: layout.size };
+        let (
+            offset,
+            Stream {
+                end,
+                bound,
+                source,
+                layout,
+                ..
+            },
+        ) = (self.at, self.stream);
+        let shape = ChunkShape {
+            codec,
+            abi: layout.abi,
+            page_size: layout.size,
+        };
         if offset.saturating_add(CHUNK_START_SIZE as u64) > *bound {
             return self.ends_early();
         }
         let (body, search_end) = (offset + CHUNK_HEADER_SIZE, *end.min(bound));
         let Some((stored, plain)) = shape.sizes_at(source, offset) else {
-            self.at = shape.search(source, offset + 1..search_end).unwrap_or(search_end);
+            self.at = shape
+                .search(source, offset + 1..search_end)
+                .unwrap_or(search_end);
             return Some(Err(Error::damaged("a chunk's header is damaged").at(offset)));
         };
         self.at = body + stored;
@@ -162,7 +208,12 @@ impl<'t> Blocks<'t> {
         }
         if plain > self.largest_chunk as u64 {
             let what = format!("a chunk of {plain} bytes");
-            return Some(Err(Error::limit(what, self.largest_chunk, "max_chunk_size").at(offset)));
+            return Some(Err(Error::limit(
+                what,
+                self.largest_chunk,
+                "max_chunk_size",
+            )
+            .at(offset)));
         }
         let is_cut = self.at > *bound;
         if is_cut && end <= bound {
@@ -170,7 +221,13 @@ impl<'t> Blocks<'t> {
         }
         self.at = self.at.min(*bound);
         let stored = (self.at - body) as usize;
-        Some(Ok(Block { offset, stored, plain_size: plain as usize, compression: Some(codec), is_cut }))
+        Some(Ok(Block {
+            offset,
+            stored,
+            plain_size: plain as usize,
+            compression: Some(codec),
+            is_cut,
+        }))
     }
 }
 

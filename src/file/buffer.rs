@@ -53,7 +53,10 @@ impl Buffer {
 
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Buffer").field("name", &self.name).field("cpus", &self.cpus).finish_non_exhaustive()
+        f.debug_struct("Buffer")
+            .field("name", &self.name)
+            .field("cpus", &self.cpus)
+            .finish_non_exhaustive()
     }
 }
 

@@ -22,7 +22,9 @@ impl Compression {
         match name {
             "none" => Ok(None),
             "zlib" => Ok(Some(Compression::Zlib)),
-            "zstd" if cfg!(any(feature = "zstd", feature = "ruzstd")) => Ok(Some(Compression::Zstd)),
+            "zstd" if cfg!(any(feature = "zstd", feature = "ruzstd")) => {
+                Ok(Some(Compression::Zstd))
+            }
             "zstd" => Err(zstd_compiled_out()),
             _ => Err(Error::unsupported(format!(
                 "the compression `{name}` is unknown; rewrite the file with `trace-cmd convert --compression none`"
@@ -33,7 +35,9 @@ impl Compression {
     /// Whether `bytes` could be the start of a compressed block.
     pub(super) fn recognizes(self, bytes: &[u8]) -> bool {
         match (self, bytes) {
-            (Compression::Zlib, [a, b, ..]) => a & 0x8f == 8 && u16::from_be_bytes([*a, *b]) % 31 == 0,
+            (Compression::Zlib, [a, b, ..]) => {
+                a & 0x8f == 8 && u16::from_be_bytes([*a, *b]) % 31 == 0
+            }
             (Compression::Zlib, _) => false,
             (Compression::Zstd, _) => bytes.starts_with(&ZSTD_MAGIC),
         }
@@ -43,7 +47,9 @@ impl Compression {
     pub(super) fn unpack_start(self, packed: &[u8], most: usize, plain: &mut Vec<u8>) {
         plain.clear();
         let stream = match self {
-            Compression::Zlib => Ok(Box::new(flate2::read::ZlibDecoder::new(packed)) as Box<dyn Read>),
+            Compression::Zlib => {
+                Ok(Box::new(flate2::read::ZlibDecoder::new(packed)) as Box<dyn Read>)
+            }
             Compression::Zstd => zstd_stream(packed),
         };
         // Failing at the cut is expected, and what came before it stays in `plain`.
@@ -53,12 +59,18 @@ impl Compression {
 
 impl fmt::Display for Compression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Compression::Zlib { "zlib" } else { "zstd" })
+        f.pad(if *self == Compression::Zlib {
+            "zlib"
+        } else {
+            "zstd"
+        })
     }
 }
 
 fn zstd_compiled_out() -> Error {
-    Error::unsupported("the file is compressed with zstd; build tracedat with the feature `zstd` or `ruzstd`")
+    Error::unsupported(
+        "the file is compressed with zstd; build tracedat with the feature `zstd` or `ruzstd`",
+    )
 }
 
 /// Keeps the decoders' state between blocks, since setting one up costs as much as a small block.
@@ -70,13 +82,21 @@ pub(crate) struct Unpacker {
 
 impl Unpacker {
     /// Replaces the contents of `plain` with exactly `size` bytes.
-    pub(crate) fn unpack(&mut self, codec: Compression, packed: &[u8], size: usize, plain: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn unpack(
+        &mut self,
+        codec: Compression,
+        packed: &[u8],
+        size: usize,
+        plain: &mut Vec<u8>,
+    ) -> Result<()> {
         if plain.len() != size {
             *plain = vec![0; size];
         }
         let produced = match codec {
             Compression::Zlib => {
-                let decoder = self.zlib.get_or_insert_with(|| flate2::Decompress::new(true));
+                let decoder = self
+                    .zlib
+                    .get_or_insert_with(|| flate2::Decompress::new(true));
                 decoder.reset(true);
                 match decoder.decompress(packed, plain, flate2::FlushDecompress::Finish) {
                     Ok(flate2::Status::StreamEnd) => Ok(decoder.total_out() as usize),
@@ -88,8 +108,12 @@ impl Unpacker {
         };
         match produced {
             Ok(produced) if produced == size => Ok(()),
-            Ok(produced) => Err(Error::damaged(format!("a {codec} block holds {produced} bytes, not {size}"))),
-            Err(cause) => Err(Error::damaged(format!("a {codec} block does not unpack: {cause}"))),
+            Ok(produced) => Err(Error::damaged(format!(
+                "a {codec} block holds {produced} bytes, not {size}"
+            ))),
+            Err(cause) => Err(Error::damaged(format!(
+                "a {codec} block does not unpack: {cause}"
+            ))),
         }
     }
 }
@@ -102,8 +126,15 @@ mod zstd_backend {
 
     pub(super) type Decoder = Option<zstd::bulk::Decompressor<'static>>;
 
-    pub(super) fn unpack(decoder: &mut Decoder, packed: &[u8], plain: &mut [u8]) -> Result<usize, String> {
-        decoder.get_or_insert_default().decompress_to_buffer(packed, plain).map_err(|error| error.to_string())
+    pub(super) fn unpack(
+        decoder: &mut Decoder,
+        packed: &[u8],
+        plain: &mut [u8],
+    ) -> Result<usize, String> {
+        decoder
+            .get_or_insert_default()
+            .decompress_to_buffer(packed, plain)
+            .map_err(|error| error.to_string())
     }
 
     pub(crate) fn stream<'a>(packed: impl Read + 'a) -> super::Result<Box<dyn Read + 'a>> {
@@ -119,9 +150,15 @@ mod zstd_backend {
 
     pub(super) type Decoder = Option<Box<FrameDecoder>>;
 
-    pub(super) fn unpack(decoder: &mut Decoder, packed: &[u8], plain: &mut [u8]) -> Result<usize, String> {
+    pub(super) fn unpack(
+        decoder: &mut Decoder,
+        packed: &[u8],
+        plain: &mut [u8],
+    ) -> Result<usize, String> {
         let decoder = decoder.get_or_insert_with(|| Box::new(FrameDecoder::new()));
-        decoder.decode_all(packed, plain).map_err(|error| error.to_string())
+        decoder
+            .decode_all(packed, plain)
+            .map_err(|error| error.to_string())
     }
 
     /// ruzstd's own reader stops after one frame.
@@ -145,7 +182,9 @@ mod zstd_backend {
     }
 
     pub(crate) fn stream<'a>(packed: impl Read + 'a) -> super::Result<Box<dyn Read + 'a>> {
-        Ok(Box::new(Frames(Some(StreamingDecoder::new(BufReader::new(packed)).map_err(io::Error::other)?))))
+        Ok(Box::new(Frames(Some(
+            StreamingDecoder::new(BufReader::new(packed)).map_err(io::Error::other)?,
+        ))))
     }
 }
 

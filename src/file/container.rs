@@ -88,7 +88,11 @@ impl Container {
                      update tracedat, or run `trace-cmd convert --file-version 7`"
                 )));
             }
-            None => return Err(Error::damaged("the file version is not a number").at(MAGIC.len() as u64)),
+            None => {
+                return Err(
+                    Error::damaged("the file version is not a number").at(MAGIC.len() as u64)
+                );
+            }
         };
         let at = reader.at;
         reader.abi = match *reader.bytes(2, "the preamble")? {
@@ -112,7 +116,9 @@ impl Container {
             damage: Vec::new(),
             inferences: Vec::new(),
         };
-        draft.check_page_size(draft.page_size).map_err(|error| error.at(at + 2))?;
+        draft
+            .check_page_size(draft.page_size)
+            .map_err(|error| error.at(at + 2))?;
         match version {
             7 => v7::read(&mut draft, reader, salvage)?,
             _ => v6::read(&mut draft, reader)?,
@@ -124,7 +130,11 @@ impl Container {
 impl Draft<'_> {
     pub(super) fn check_page_size(&self, size: u32) -> Result<()> {
         if size as usize > self.limits.page_size {
-            return Err(Error::limit(format_args!("the page size {size}"), self.limits.page_size, "max_page_size"));
+            return Err(Error::limit(
+                format_args!("the page size {size}"),
+                self.limits.page_size,
+                "max_page_size",
+            ));
         }
         match size >= 64 && size.is_multiple_of(4) {
             true => Ok(()),
@@ -133,22 +143,36 @@ impl Draft<'_> {
     }
 
     pub(super) fn check_stream_count(&self, more: u32) -> Result<()> {
-        let listed: usize = self.listings.iter().map(|listing| listing.ranges.len()).sum();
+        let listed: usize = self
+            .listings
+            .iter()
+            .map(|listing| listing.ranges.len())
+            .sum();
         if listed.saturating_add(more as usize) > self.limits.streams {
-            return Err(Error::limit(format_args!("a table of {more} CPUs"), self.limits.streams, "max_streams"));
+            return Err(Error::limit(
+                format_args!("a table of {more} CPUs"),
+                self.limits.streams,
+                "max_streams",
+            ));
         }
         // Sums over the buffers, like the one above, must stay cheap.
         let most_buffers = (self.limits.streams / 16).max(16);
         match self.listings.len() < most_buffers {
             true => Ok(()),
-            false => Err(Error::limit("the number of buffers", most_buffers, "max_streams")),
+            false => Err(Error::limit(
+                "the number of buffers",
+                most_buffers,
+                "max_streams",
+            )),
         }
     }
 
     pub(super) fn add_option(&mut self, id: u16, reader: &mut Reader<'_>) -> Result<()> {
         let at = reader.at;
         if self.metadata.options.len() >= self.limits.options {
-            return Err(Error::limit("the number of options", self.limits.options, "max_options").at(at));
+            return Err(
+                Error::limit("the number of options", self.limits.options, "max_options").at(at),
+            );
         }
         let bytes = reader.blob(4, self.limits.section_size, "an option")?;
         self.metadata.add(id, bytes.into_owned(), at, self.abi);
@@ -161,16 +185,28 @@ impl Draft<'_> {
         let at = reader.at;
         let text = reader.blob(8, self.limits.section_size, "the page header's description")?;
         self.ancient = text.is_empty();
-        let commit = lines(&text).find_map(|line| split_once(split_once(line, b"commit;")?.1, b"size:"));
+        let commit =
+            lines(&text).find_map(|line| split_once(split_once(line, b"commit;")?.1, b"size:"));
         match commit.map(|(_, size)| size) {
-            Some([size @ (b'4' | b'8'), b';', ..]) => self.abi = Abi::new(self.abi.is_big_endian(), *size == b'8'),
+            Some([size @ (b'4' | b'8'), b';', ..]) => {
+                self.abi = Abi::new(self.abi.is_big_endian(), *size == b'8')
+            }
             _ if self.ancient => {}
-            _ => self
-                .damage
-                .push(Error::damaged("the page header has no valid `commit`; using the recorder's word size").at(at)),
+            _ => self.damage.push(
+                Error::damaged(
+                    "the page header has no valid `commit`; using the recorder's word size",
+                )
+                .at(at),
+            ),
         }
         reader.expect(b"header_event\0")?;
-        reader.blob(8, self.limits.section_size, "the entry header's description").map(drop)
+        reader
+            .blob(
+                8,
+                self.limits.section_size,
+                "the entry header's description",
+            )
+            .map(drop)
     }
 
     pub(super) fn read_system(&mut self, system: &str, reader: &mut Reader<'_>) -> Result<()> {
@@ -178,7 +214,12 @@ impl Draft<'_> {
         for _ in 0..reader.u32("a count of formats")? {
             let at = reader.at;
             if self.formats.len() + self.damage.len() >= self.limits.formats {
-                return Err(Error::limit("the number of formats", self.limits.formats, "max_formats").at(at));
+                return Err(Error::limit(
+                    "the number of formats",
+                    self.limits.formats,
+                    "max_formats",
+                )
+                .at(at));
             }
             let text = reader.blob(8, self.limits.section_size, "an event format")?;
             match Format::lazy(system.clone(), reader.keep(text), self.abi) {
@@ -192,33 +233,46 @@ impl Draft<'_> {
     pub(super) fn read_systems(&mut self, reader: &mut Reader<'_>) -> Result<()> {
         let count = reader.u32("the count of systems")?;
         if count as usize > self.limits.formats {
-            return Err(Error::limit("the number of systems", self.limits.formats, "max_formats").at(reader.at));
+            return Err(
+                Error::limit("the number of systems", self.limits.formats, "max_formats")
+                    .at(reader.at),
+            );
         }
         (0..count).try_for_each(|_| self.read_system(&reader.name("a system's name")?, reader))
     }
 
     fn finish(mut self, version: u32) -> Result<Container> {
         self.metadata.finish();
-        self.listings.sort_by_key(|listing| !listing.name.is_empty());
+        self.listings
+            .sort_by_key(|listing| !listing.name.is_empty());
         let (mut buffers, mut streams) = (Vec::new(), Vec::new());
         let mut time_shifts = std::mem::take(&mut self.metadata.time_shifts);
         for mut listing in self.listings {
-            let layout = PageLayout { abi: self.abi, size: listing.page_size as usize, ancient: self.ancient };
+            let layout = PageLayout {
+                abi: self.abi,
+                size: listing.page_size as usize,
+                ancient: self.ancient,
+            };
             listing.ranges.retain(|&(_, _, size)| size > 0);
             listing.ranges.sort_by_key(|&(cpu, ..)| cpu);
             let mut cpus = Vec::new();
             for (cpu, start, size) in listing.ranges {
                 // Not even a loss may have such a number, since analyses keep a table by CPU.
                 if cpu as usize >= self.limits.streams {
-                    let error = Error::limit("the CPU's number", self.limits.streams, "max_streams");
-                    self.missing_data.push(error.at(start).in_stream(&listing.name, cpu));
+                    let error =
+                        Error::limit("the CPU's number", self.limits.streams, "max_streams");
+                    self.missing_data
+                        .push(error.at(start).in_stream(&listing.name, cpu));
                     continue;
                 }
                 let mut stream = Stream::new(buffers.len(), cpu, self.source.clone(), layout);
                 (stream.start, stream.end, stream.compression) =
                     (start, start.saturating_add(size), listing.compression);
                 stream.correction = self.metadata.correction.clone();
-                if let Some(samples) = time_shifts.get_mut(cpu as usize).filter(|_| listing.name.is_empty()) {
+                if let Some(samples) = time_shifts
+                    .get_mut(cpu as usize)
+                    .filter(|_| listing.name.is_empty())
+                {
                     stream.correction.samples = std::mem::take(samples);
                 }
                 if cpus.last() == Some(&cpu) {
@@ -229,10 +283,25 @@ impl Draft<'_> {
                 }
                 streams.push(stream);
             }
-            let clock = listing.clock.as_deref().or(self.metadata.clock.as_deref()).unwrap_or("local");
-            let clock = Clock::new(clock, self.metadata.correction.cycles_to_nanoseconds.is_some());
-            let BufferListing { name, latency_text, .. } = listing;
-            buffers.push(Buffer { name, clock, page_size: layout.size, cpus, latency_text });
+            let clock = listing
+                .clock
+                .as_deref()
+                .or(self.metadata.clock.as_deref())
+                .unwrap_or("local");
+            let clock = Clock::new(
+                clock,
+                self.metadata.correction.cycles_to_nanoseconds.is_some(),
+            );
+            let BufferListing {
+                name, latency_text, ..
+            } = listing;
+            buffers.push(Buffer {
+                name,
+                clock,
+                page_size: layout.size,
+                cpus,
+                latency_text,
+            });
         }
         keep_apart(&mut streams);
         Ok(Container {

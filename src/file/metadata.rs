@@ -147,7 +147,10 @@ impl Metadata {
 
     /// For a persistent buffer, the load addresses of the boot that filled it, as the kernel's text.
     pub fn last_boot_info(&self, buffer: &str) -> Option<&str> {
-        self.last_boot_info.iter().find(|(name, _)| name == buffer).map(|(_, text)| text.as_str())
+        self.last_boot_info
+            .iter()
+            .find(|(name, _)| name == buffer)
+            .map(|(_, text)| text.as_str())
     }
 
     /// The sum of the DATE and OFFSET options, which is part of every timestamp.
@@ -163,7 +166,12 @@ impl Metadata {
     /// Keeps an option, and its meaning unless it is one of those that describe the file's layout.
     pub(super) fn add(&mut self, id: u16, bytes: Vec<u8>, offset: u64, abi: Abi) {
         let understood = self.interpret(id, &bytes, abi).is_some();
-        self.options.push(FileOption { id, bytes, offset, understood });
+        self.options.push(FileOption {
+            id,
+            bytes,
+            offset,
+            understood,
+        });
     }
 
     pub(super) fn finish(&mut self) {
@@ -176,15 +184,28 @@ impl Metadata {
         let mut reader = Reader::new(&source, abi, 0);
         match id {
             id::DATE | id::OFFSET => {
-                let number = parse_integer(text.trim().trim_start_matches('+').as_bytes(), 8)? as i64;
+                let number =
+                    parse_integer(text.trim().trim_start_matches('+').as_bytes(), 8)? as i64;
                 let nanoseconds = number.wrapping_mul(if id == id::DATE { 1000 } else { 1 });
                 self.correction.offset = self.correction.offset.wrapping_add(nanoseconds);
             }
             id::CPUSTAT => match text.trim().strip_prefix("Buffer: ") {
-                Some(name) => self.stats_buffer = Some(name).filter(|name| name.len() < 512)?.to_owned(),
+                Some(name) => {
+                    self.stats_buffer = Some(name).filter(|name| name.len() < 512)?.to_owned()
+                }
                 None => {
-                    let cpu = text.lines().next()?.strip_prefix("CPU:")?.trim().parse().ok()?;
-                    self.cpu_stats.push(CpuStats { buffer: self.stats_buffer.clone(), cpu, text });
+                    let cpu = text
+                        .lines()
+                        .next()?
+                        .strip_prefix("CPU:")?
+                        .trim()
+                        .parse()
+                        .ok()?;
+                    self.cpu_stats.push(CpuStats {
+                        buffer: self.stats_buffer.clone(),
+                        cpu,
+                        text,
+                    });
                 }
             },
             id::TRACECLOCK => self.clock = selected_clock(&text).or(self.clock.take()),
@@ -203,11 +224,13 @@ impl Metadata {
             id::GUEST => self.guests.push(Guest::read(&mut reader).ok()?),
             id::TSC2NSEC if bytes.len() >= 16 => {
                 let (multiplier, shift) = (reader.u32("").ok()?, reader.u32("").ok()?);
-                self.correction.cycles_to_nanoseconds = (multiplier != 0).then_some((multiplier, shift));
+                self.correction.cycles_to_nanoseconds =
+                    (multiplier != 0).then_some((multiplier, shift));
             }
             id::LAST_BOOT_INFO => {
                 let (buffer, info) = text.split_once(':')?;
-                self.last_boot_info.push((buffer.to_owned(), info.to_owned()));
+                self.last_boot_info
+                    .push((buffer.to_owned(), info.to_owned()));
             }
             _ => return None,
         }
@@ -219,10 +242,18 @@ impl Metadata {
         let mut cpus = Vec::new();
         for _ in 0..cpu_count {
             let count = reader.u32("")?;
-            let mut column = || (0..count).map(|_| reader.u64("")).collect::<Result<Vec<_>, _>>();
+            let mut column = || {
+                (0..count)
+                    .map(|_| reader.u64(""))
+                    .collect::<Result<Vec<_>, _>>()
+            };
             let (times, offsets, scalings) = (column()?, column()?, column()?);
-            let sample =
-                |n: usize| Sample { time: times[n], offset: offsets[n] as i64, scaling: scalings[n], fraction_bits: 0 };
+            let sample = |n: usize| Sample {
+                time: times[n],
+                offset: offsets[n] as i64,
+                scaling: scalings[n],
+                fraction_bits: 0,
+            };
             cpus.push((0..times.len()).map(sample).collect::<Vec<_>>());
         }
         if reader.remaining() > 0 {
@@ -234,7 +265,11 @@ impl Metadata {
             samples.sort_by_key(|sample| sample.time);
             samples.dedup_by_key(|sample| sample.time);
         }
-        (self.host_trace_id, self.correction.interpolate, self.time_shifts) = (Some(host), flags & 1 != 0, cpus);
+        (
+            self.host_trace_id,
+            self.correction.interpolate,
+            self.time_shifts,
+        ) = (Some(host), flags & 1 != 0, cpus);
         Ok(())
     }
 }
@@ -284,7 +319,10 @@ impl Uname {
 
     /// The major and minor version.
     pub(crate) fn version(&self) -> Option<(u32, u32)> {
-        let mut numbers = self.release().split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().ok());
+        let mut numbers = self
+            .release()
+            .split(|c: char| !c.is_ascii_digit())
+            .map(|digits| digits.parse().ok());
         Some((numbers.next()??, numbers.next()??))
     }
 }
@@ -302,7 +340,13 @@ impl CpuStats {
 
     /// A counter by its label: `entries`, `overrun`, `commit overrun`, `bytes`, `dropped events` or `read events`.
     pub fn counter(&self, label: &str) -> Option<u64> {
-        self.text.lines().find_map(|line| line.strip_prefix(label)?.strip_prefix(':')?.trim().parse().ok())
+        self.text.lines().find_map(|line| {
+            line.strip_prefix(label)?
+                .strip_prefix(':')?
+                .trim()
+                .parse()
+                .ok()
+        })
     }
 
     /// The statistics as the kernel wrote them.
@@ -315,7 +359,11 @@ impl Guest {
     fn read(reader: &mut Reader<'_>) -> crate::base::error::Result<Guest> {
         let (name, trace_id, count) = (reader.name("")?, reader.u64("")?, reader.u32("")?);
         let pairs = (0..count).map(|_| Ok((reader.u32("")?, reader.u32("")? as i32)));
-        Ok(Guest { name, trace_id, cpu_pids: pairs.collect::<crate::base::error::Result<_>>()? })
+        Ok(Guest {
+            name,
+            trace_id,
+            cpu_pids: pairs.collect::<crate::base::error::Result<_>>()?,
+        })
     }
 
     /// The guest's name.
@@ -342,10 +390,19 @@ impl ProcessMap {
             Some((hex()?, hex()?, parts.next().unwrap_or("").to_owned()))
         });
         let (pid, _, name) = rows.next()??;
-        let mappings = rows.map(|row| row.map(|(start, end, path)| Mapping { addresses: start..end, path }));
+        let mappings = rows.map(|row| {
+            row.map(|(start, end, path)| Mapping {
+                addresses: start..end,
+                path,
+            })
+        });
         let mut mappings: Vec<_> = mappings.collect::<Option<_>>()?;
         mappings.sort_by_key(|mapping| mapping.addresses.start);
-        Some(ProcessMap { pid: pid.try_into().ok()?, name, mappings })
+        Some(ProcessMap {
+            pid: pid.try_into().ok()?,
+            name,
+            mappings,
+        })
     }
 
     /// The process.
@@ -365,8 +422,12 @@ impl ProcessMap {
 
     /// The mapping that holds `address`.
     pub fn resolve(&self, address: u64) -> Option<&Mapping> {
-        let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
-        self.mappings[..after].last().filter(|mapping| address < mapping.addresses.end)
+        let after = self
+            .mappings
+            .partition_point(|mapping| mapping.addresses.start <= address);
+        self.mappings[..after]
+            .last()
+            .filter(|mapping| address < mapping.addresses.end)
     }
 }
 

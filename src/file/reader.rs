@@ -21,21 +21,34 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(source: &'a Source, abi: Abi, at: u64) -> Reader<'a> {
-        Reader { source, abi, at, end: None }
+        Reader {
+            source,
+            abi,
+            at,
+            end: None,
+        }
     }
 
     pub(super) fn limited(self, size: u64) -> Reader<'a> {
-        Reader { end: Some(self.at.saturating_add(size)), ..self }
+        Reader {
+            end: Some(self.at.saturating_add(size)),
+            ..self
+        }
     }
 
     pub(super) fn remaining(&self) -> u64 {
-        self.end.unwrap_or(u64::MAX).min(self.source.len()).saturating_sub(self.at)
+        self.end
+            .unwrap_or(u64::MAX)
+            .min(self.source.len())
+            .saturating_sub(self.at)
     }
 
     pub(super) fn skip(&mut self, size: u64, what: &str) -> Result<()> {
         if size > self.remaining() {
             let error = match self.end {
-                Some(end) if end <= self.source.len() => Error::damaged(format!("{what} runs past its section's end")),
+                Some(end) if end <= self.source.len() => {
+                    Error::damaged(format!("{what} runs past its section's end"))
+                }
                 _ => Error::new(ErrorKind::Truncated, format!("the file ends inside {what}")),
             };
             return Err(error.at(self.at));
@@ -47,8 +60,8 @@ impl<'a> Reader<'a> {
     pub(super) fn bytes(&mut self, size: u64, what: &str) -> Result<Cow<'a, [u8]>> {
         let at = self.at;
         self.skip(size, what)?;
-        let size =
-            usize::try_from(size).map_err(|_| Error::damaged(format!("{what} does not fit in memory")).at(at))?;
+        let size = usize::try_from(size)
+            .map_err(|_| Error::damaged(format!("{what} does not fit in memory")).at(at))?;
         self.source.read(at, size)
     }
 
@@ -66,7 +79,12 @@ impl<'a> Reader<'a> {
     }
 
     /// A byte count of `count_size` bytes, then that many bytes, which may be at most `limit`.
-    pub(super) fn blob(&mut self, count_size: usize, limit: usize, what: &str) -> Result<Cow<'a, [u8]>> {
+    pub(super) fn blob(
+        &mut self,
+        count_size: usize,
+        limit: usize,
+        what: &str,
+    ) -> Result<Cow<'a, [u8]>> {
         let size = self.number(count_size, what)?;
         if size > limit as u64 && size <= self.remaining() {
             return Err(Error::limit(what, limit, "max_section_size").at(self.at));
@@ -77,16 +95,22 @@ impl<'a> Reader<'a> {
     /// Keeps `bytes`, which were the last to be read. If they are in memory, that takes no copy.
     pub(super) fn keep(&self, bytes: Cow<'_, [u8]>) -> SharedBytes {
         match self.source {
-            Source::Memory(whole) => {
-                SharedBytes { whole: whole.clone(), range: self.at as usize - bytes.len()..self.at as usize }
-            }
+            Source::Memory(whole) => SharedBytes {
+                whole: whole.clone(),
+                range: self.at as usize - bytes.len()..self.at as usize,
+            },
             _ => bytes.into_owned().into(),
         }
     }
 
     pub(super) fn name(&mut self, what: &str) -> Result<String> {
-        let bytes = self.clone().bytes(self.remaining().min(LONGEST_NAME as u64), what)?;
-        let length = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
+        let bytes = self
+            .clone()
+            .bytes(self.remaining().min(LONGEST_NAME as u64), what)?;
+        let length = bytes
+            .iter()
+            .position(|&byte| byte == 0)
+            .unwrap_or(bytes.len());
         if length == LONGEST_NAME {
             return Err(Error::damaged(format!("{what} has no end")).at(self.at));
         }
@@ -96,13 +120,19 @@ impl<'a> Reader<'a> {
 
     /// Consumes `tag` if it comes next.
     pub(super) fn accept(&mut self, tag: &[u8]) -> bool {
-        let found = self.clone().bytes(tag.len() as u64, "").is_ok_and(|bytes| *bytes == *tag);
+        let found = self
+            .clone()
+            .bytes(tag.len() as u64, "")
+            .is_ok_and(|bytes| *bytes == *tag);
         self.at += if found { tag.len() as u64 } else { 0 };
         found
     }
 
     pub(super) fn expect(&mut self, tag: &[u8]) -> Result<()> {
-        let (at, what) = (self.at, format!("the tag `{}`", lossy(tag).trim_end_matches(['\0', ' '])));
+        let (at, what) = (
+            self.at,
+            format!("the tag `{}`", lossy(tag).trim_end_matches(['\0', ' '])),
+        );
         match *self.bytes(tag.len() as u64, &what)? == *tag {
             true => Ok(()),
             false => Err(Error::damaged(format!("{what} is missing")).at(at)),

@@ -13,7 +13,11 @@ const SMALLEST_PAGE: u64 = 4096;
 /// Adds the buffer that `data` holds. `is_last` tells that no section follows it.
 pub(super) fn find_buffer(draft: &mut Draft<'_>, data: Header, is_last: bool) -> Result<()> {
     // A killed recorder has not yet filled in the size.
-    let stated_end = if data.size == 0 && is_last { u64::MAX } else { data.end() };
+    let stated_end = if data.size == 0 && is_last {
+        u64::MAX
+    } else {
+        data.end()
+    };
     let end = stated_end.min(draft.source.len());
     let mut listing = BufferListing {
         name: infer_name(draft),
@@ -24,7 +28,17 @@ pub(super) fn find_buffer(draft: &mut Draft<'_>, data: Header, is_last: bool) ->
     let mut starts_and_ends = match listing.compression {
         Some(codec) => {
             let page_size = SMALLEST_PAGE.min(draft.page_size.into()) as usize;
-            chunk_runs(draft, ChunkShape { codec, abi: draft.abi, page_size }, data.body(), end, &mut listing)
+            chunk_runs(
+                draft,
+                ChunkShape {
+                    codec,
+                    abi: draft.abi,
+                    page_size,
+                },
+                data.body(),
+                end,
+                &mut listing,
+            )
         }
         None => page_runs(draft, data.body(), end),
     };
@@ -34,22 +48,42 @@ pub(super) fn find_buffer(draft: &mut Draft<'_>, data: Header, is_last: bool) ->
     }
 
     let count = starts_and_ends.len();
-    let stats = draft.metadata.cpu_stats().iter().filter(|stats| stats.buffer() == listing.name);
-    let had_events =
-        |stats: &&super::CpuStats| ["entries", "read events"].iter().any(|label| stats.counter(label) > Some(0));
+    let stats = draft
+        .metadata
+        .cpu_stats()
+        .iter()
+        .filter(|stats| stats.buffer() == listing.name);
+    let had_events = |stats: &&super::CpuStats| {
+        ["entries", "read events"]
+            .iter()
+            .any(|label| stats.counter(label) > Some(0))
+    };
     let active: Vec<_> = stats.filter(had_events).map(|stats| stats.cpu()).collect();
     let (cpus, basis) = match active.len() >= count {
         true => (active[..count].to_vec(), "from the recorder's statistics"),
         false => ((0..count as u32).collect(), "by counting from 0"),
     };
-    listing.ranges = cpus.iter().zip(starts_and_ends).map(|(&cpu, (start, end))| (cpu, start, end - start)).collect();
+    listing.ranges = cpus
+        .iter()
+        .zip(starts_and_ends)
+        .map(|(&cpu, (start, end))| (cpu, start, end - start))
+        .collect();
 
     let title = match listing.name.as_str() {
         "" => "the top buffer".to_owned(),
         name => format!("the instance `{name}` (its name and clock are inferred too)"),
     };
-    let split = if listing.compression.is_some() { "" } else { ", split where time steps back" };
-    let numbers = cpus.iter().take(16).map(u32::to_string).collect::<Vec<_>>().join(", ");
+    let split = if listing.compression.is_some() {
+        ""
+    } else {
+        ", split where time steps back"
+    };
+    let numbers = cpus
+        .iter()
+        .take(16)
+        .map(u32::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
     if count > 0 {
         draft.inferences.push(format!(
             "{title}: found {count} run(s) of CPU data{split}; their CPU numbers ({numbers}) are inferred {basis}"
@@ -61,9 +95,21 @@ pub(super) fn find_buffer(draft: &mut Draft<'_>, data: Header, is_last: bool) ->
 
 /// The top buffer is written first, and the instances in the order of their statistics.
 fn infer_name(draft: &Draft<'_>) -> String {
-    let taken: std::collections::HashSet<_> = draft.listings.iter().map(|listing| listing.name.as_str()).collect();
-    let mut names = std::iter::once("").chain(draft.metadata.cpu_stats().iter().map(|stats| stats.buffer()));
-    names.find(|name| !taken.contains(name)).map_or_else(|| format!("instance{}", taken.len()), str::to_owned)
+    let taken: std::collections::HashSet<_> = draft
+        .listings
+        .iter()
+        .map(|listing| listing.name.as_str())
+        .collect();
+    let mut names = std::iter::once("").chain(
+        draft
+            .metadata
+            .cpu_stats()
+            .iter()
+            .map(|stats| stats.buffer()),
+    );
+    names
+        .find(|name| !taken.contains(name))
+        .map_or_else(|| format!("instance{}", taken.len()), str::to_owned)
 }
 
 /// Each CPU has a count of chunks on a page boundary, and then the chunks.
@@ -98,7 +144,9 @@ fn chunk_runs(
             && full % PAGES_PER_CHUNK == 0
             && (full / PAGES_PER_CHUNK).is_power_of_two()
             && !listing.name.is_empty()
-            && draft.check_page_size((full / PAGES_PER_CHUNK) as u32).is_ok()
+            && draft
+                .check_page_size((full / PAGES_PER_CHUNK) as u32)
+                .is_ok()
         {
             listing.page_size = (full / PAGES_PER_CHUNK) as u32;
         }
@@ -108,12 +156,19 @@ fn chunk_runs(
 
 /// Nothing marks the border between plain runs, but a CPU's first page is older than the last one of the CPU before.
 fn page_runs(draft: &Draft<'_>, start: u64, end: u64) -> Vec<(u64, u64)> {
-    let layout = PageLayout { abi: draft.abi, size: draft.page_size as usize, ancient: false };
+    let layout = PageLayout {
+        abi: draft.abi,
+        size: draft.page_size as usize,
+        ancient: false,
+    };
     let mut runs: Vec<(u64, u64)> = Vec::new();
     let mut latest = 0;
     for at in (start.next_multiple_of(layout.size as u64)..end).step_by(layout.size) {
         let header = draft.source.read_up_to(at, layout.header_size());
-        let page = header.and_then(|header| Page::open(&header, 0, layout)).ok().filter(|page| !page.is_done());
+        let page = header
+            .and_then(|header| Page::open(&header, 0, layout))
+            .ok()
+            .filter(|page| !page.is_done());
         let time = page.map_or(latest, |page| page.time);
         match runs.last_mut() {
             Some(run) if time >= latest => run.1 = at + layout.size as u64,

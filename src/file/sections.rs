@@ -18,19 +18,32 @@ impl Header {
     pub(super) fn read(draft: &Draft<'_>, offset: u64) -> Result<Header> {
         let mut reader = Reader::new(draft.source, draft.abi, offset);
         let mut number = |size| reader.number(size, "a section's header");
-        let (id, flags, description, size) = (number(2)? as u16, number(2)?, number(4)? as u32, number(8)?);
+        let (id, flags, description, size) =
+            (number(2)? as u16, number(2)?, number(4)? as u32, number(8)?);
         let is_compressed = flags & 1 != 0;
         if is_compressed && draft.compression.is_none() {
-            return Err(Error::damaged("a section is marked as compressed, but the file is not").at(offset));
+            return Err(
+                Error::damaged("a section is marked as compressed, but the file is not").at(offset),
+            );
         }
-        Ok(Header { offset, id, is_compressed, has_description: description != u32::MAX, size })
+        Ok(Header {
+            offset,
+            id,
+            is_compressed,
+            has_description: description != u32::MAX,
+            size,
+        })
     }
 
     pub(super) fn expect(draft: &Draft<'_>, offset: u64, id: u16) -> Result<Header> {
         let header = Header::read(draft, offset)?;
         match header.id == id {
             true => Ok(header),
-            false => Err(Error::damaged(format!("section {id} should be here, but this is {}", header.id)).at(offset)),
+            false => Err(Error::damaged(format!(
+                "section {id} should be here, but this is {}",
+                header.id
+            ))
+            .at(offset)),
         }
     }
 
@@ -44,7 +57,13 @@ impl Header {
 
     pub(super) fn section(self, draft: &Draft<'_>) -> Section {
         let compression = draft.compression.filter(|_| self.is_compressed);
-        Section { source: draft.source.clone(), abi: draft.abi, offset: self.body(), size: self.size, compression }
+        Section {
+            source: draft.source.clone(),
+            abi: draft.abi,
+            offset: self.body(),
+            size: self.size,
+            compression,
+        }
     }
 
     /// The headers that follow each other from `offset` on, as far as they make sense.

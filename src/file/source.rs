@@ -21,12 +21,17 @@ impl Source {
     }
 
     pub(crate) fn unmapped(file: File) -> Result<Source> {
-        Ok(Source::Unmapped { length: file.metadata()?.len(), file: Mutex::new(file) })
+        Ok(Source::Unmapped {
+            length: file.metadata()?.len(),
+            file: Mutex::new(file),
+        })
     }
 
     /// Stays as it is where a map cannot be had, as for a file beyond a 32-bit address space.
     pub(crate) fn mapped(mut self) -> Source {
-        let Source::Unmapped { file, .. } = &mut self else { return self };
+        let Source::Unmapped { file, .. } = &mut self else {
+            return self;
+        };
         let file = file.get_mut().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: a map is sound only while no one shrinks or rewrites the file. That cannot be enforced, so it is
         // a documented condition of `Trace::open`, and `OpenOptions::map(false)` is there for those who cannot meet it.
@@ -39,7 +44,10 @@ impl Source {
 
         impl Read for Stream<'_> {
             fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-                let bytes = self.0.read_up_to(self.1, buffer.len()).map_err(io::Error::other)?;
+                let bytes = self
+                    .0
+                    .read_up_to(self.1, buffer.len())
+                    .map_err(io::Error::other)?;
                 buffer[..bytes.len()].copy_from_slice(&bytes);
                 self.1 += bytes.len() as u64;
                 Ok(bytes.len())
@@ -85,16 +93,20 @@ impl Source {
     /// Replaces the contents of `bytes`, for a source that [`borrow`](Self::borrow) does not serve.
     pub(crate) fn read_into(&self, offset: u64, length: usize, bytes: &mut Vec<u8>) -> Result<()> {
         let cut = |message| Error::new(ErrorKind::Truncated, message).at(offset);
-        let Source::Unmapped { file, .. } = self else { return Err(cut("the file ends too early")) };
+        let Source::Unmapped { file, .. } = self else {
+            return Err(cut("the file ends too early"));
+        };
         if offset.saturating_add(length as u64) > self.len() {
             return Err(cut("the file ends too early"));
         }
         bytes.resize(length, 0);
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(bytes)).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => cut("the file shrank while it was open"),
-            _ => Error::from(error).at(offset),
-        })
+        file.seek(SeekFrom::Start(offset))
+            .and_then(|_| file.read_exact(bytes))
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => cut("the file shrank while it was open"),
+                _ => Error::from(error).at(offset),
+            })
     }
 
     /// The first offset in `range` whose bytes `is_match` accepts. It is shown `window` bytes, or fewer at the end.
@@ -108,7 +120,9 @@ impl Source {
         range.clone().step_by(STEP).find_map(|start| {
             let bytes = self.read_up_to(start, STEP + window).ok()?;
             let count = (range.end - start).min(STEP.min(bytes.len()) as u64) as usize;
-            (0..count).find(|&at| is_match(start + at as u64, &bytes[at..])).map(|at| start + at as u64)
+            (0..count)
+                .find(|&at| is_match(start + at as u64, &bytes[at..]))
+                .map(|at| start + at as u64)
         })
     }
 }

@@ -58,8 +58,12 @@ impl<'t> Symbol<'t> {
 
 /// Without a branch on each digit, which a table of addresses would often mispredict.
 fn parse_address(digits: &[u8]) -> Option<u64> {
-    let is_hex = digits.iter().fold(true, |is_hex, digit| is_hex & digit.is_ascii_hexdigit());
-    let address = digits.iter().fold(0, |address, &digit| address << 4 | u64::from((digit & 15) + 9 * (digit >> 6)));
+    let is_hex = digits
+        .iter()
+        .fold(true, |is_hex, digit| is_hex & digit.is_ascii_hexdigit());
+    let address = digits.iter().fold(0, |address, &digit| {
+        address << 4 | u64::from((digit & 15) + 9 * (digit >> 6))
+    });
     (is_hex && (1..=16).contains(&digits.len())).then_some(address)
 }
 
@@ -70,9 +74,13 @@ impl Symbols {
         for (index, line) in lines(&text[..text.len().min(u32::MAX as usize)]).enumerate() {
             let digits = position(line, b' ').unwrap_or(line.len());
             match (parse_address(&line[..digits]), &line[digits..]) {
-                (Some(0), _) | (Some(_), [b' ', b'A' | b'a', b' ', ..] | [b' ', _, b' ', b'$', ..]) => {}
+                (Some(0), _)
+                | (Some(_), [b' ', b'A' | b'a', b' ', ..] | [b' ', _, b' ', b'$', ..]) => {}
                 (Some(address), [b' ', _, b' ', _, ..]) if line.len() < 1024 => {
-                    entries.push((address, (start + digits + 3) as u32..(start + line.len()) as u32));
+                    entries.push((
+                        address,
+                        (start + digits + 3) as u32..(start + line.len()) as u32,
+                    ));
                 }
                 // Old kernels print a null address like this.
                 _ if line.is_empty() || line.trim_ascii_start().starts_with(b"(null)") => {}
@@ -89,11 +97,14 @@ impl Symbols {
         let after = self.entries.partition_point(|(start, _)| *start <= address);
         let start = self.entries.get(after.checked_sub(1)?)?.0;
         let first = match after.checked_sub(2) {
-            Some(before) if self.entries[before].0 == start => self.entries.partition_point(|(at, _)| *at < start),
+            Some(before) if self.entries[before].0 == start => {
+                self.entries.partition_point(|(at, _)| *at < start)
+            }
             _ => after - 1,
         };
         let symbol = self.symbol(first, after);
-        (address == start || (symbol.size.is_some() && address - start < LARGEST_SYMBOL)).then_some(symbol)
+        (address == start || (symbol.size.is_some() && address - start < LARGEST_SYMBOL))
+            .then_some(symbol)
     }
 
     /// The first symbol with this name. This searches the whole table.
@@ -104,10 +115,16 @@ impl Symbols {
     /// All symbols, by address.
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         let mut after = 0;
-        self.entries.iter().enumerate().map(move |(index, (address, _))| {
-            after += self.entries[after..].iter().take_while(|(start, _)| start <= address).count();
-            self.symbol(index, after)
-        })
+        self.entries
+            .iter()
+            .enumerate()
+            .map(move |(index, (address, _))| {
+                after += self.entries[after..]
+                    .iter()
+                    .take_while(|(start, _)| start <= address)
+                    .count();
+                self.symbol(index, after)
+            })
     }
 
     /// The number of symbols.
@@ -123,12 +140,22 @@ impl Symbols {
     fn symbol(&self, index: usize, after: usize) -> Symbol<'_> {
         let (address, range) = &self.entries[index];
         let text = &self.text[range.start as usize..range.end as usize];
-        let bracket = text.strip_suffix(b"]").and_then(|text| text.iter().rposition(|&byte| byte == b'['));
+        let bracket = text
+            .strip_suffix(b"]")
+            .and_then(|text| text.iter().rposition(|&byte| byte == b'['));
         let (name, module) = match bracket {
-            Some(at) => (text[..at].trim_ascii_end(), Some(&text[at + 1..text.len() - 1])),
+            Some(at) => (
+                text[..at].trim_ascii_end(),
+                Some(&text[at + 1..text.len() - 1]),
+            ),
             None => (text, None),
         };
-        Symbol { address: *address, size: self.entries.get(after).map(|(next, _)| next - address), name, module }
+        Symbol {
+            address: *address,
+            size: self.entries.get(after).map(|(next, _)| next - address),
+            name,
+            module,
+        }
     }
 }
 

@@ -27,22 +27,37 @@ pub(super) struct Section {
 
 impl Section {
     /// Runs `read` on the plain contents.
-    pub(super) fn read<T>(&self, limits: &Limits, read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn read<T>(
+        &self,
+        limits: &Limits,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
         let mut reader = Reader::new(&self.source, self.abi, self.offset).limited(self.size);
-        let Some(codec) = self.compression else { return read(&mut reader) };
+        let Some(codec) = self.compression else {
+            return read(&mut reader);
+        };
         // The section's own size is not to be trusted: some recorders got it wrong.
         let mut reader = Reader::new(&self.source, self.abi, self.offset);
-        let (stored, size) = (reader.u32("a block's header")?, reader.u32("a block's header")? as usize);
+        let (stored, size) = (
+            reader.u32("a block's header")?,
+            reader.u32("a block's header")? as usize,
+        );
         if size > limits.section_size {
             let what = format!("a section of {size} bytes");
             return Err(Error::limit(what, limits.section_size, "max_section_size").at(self.offset));
         }
-        let (packed, mut plain) = (reader.bytes(stored.into(), "a compressed section")?, Vec::new());
+        let (packed, mut plain) = (
+            reader.bytes(stored.into(), "a compressed section")?,
+            Vec::new(),
+        );
         if size > 0 {
-            Unpacker::default().unpack(codec, &packed, size, &mut plain).map_err(|error| error.at(self.offset))?;
+            Unpacker::default()
+                .unpack(codec, &packed, size, &mut plain)
+                .map_err(|error| error.at(self.offset))?;
         }
         let plain = Source::memory(plain);
-        read(&mut Reader::new(&plain, self.abi, 0).limited(size as u64)).map_err(|error| error.moved_to(self.offset))
+        read(&mut Reader::new(&plain, self.abi, 0).limited(size as u64))
+            .map_err(|error| error.moved_to(self.offset))
     }
 }
 
@@ -56,8 +71,18 @@ pub(crate) struct Table<T> {
 }
 
 impl<T: Default> Table<T> {
-    fn new(title: &'static str, count_size: usize, parse: fn(Vec<u8>) -> (T, Option<usize>)) -> Table<T> {
-        Table { title, count_size, parse, section: None, loaded: OnceLock::new() }
+    fn new(
+        title: &'static str,
+        count_size: usize,
+        parse: fn(Vec<u8>) -> (T, Option<usize>),
+    ) -> Table<T> {
+        Table {
+            title,
+            count_size,
+            parse,
+            section: None,
+            loaded: OnceLock::new(),
+        }
     }
 
     #[inline]
@@ -74,11 +99,17 @@ impl<T: Default> Table<T> {
     }
 
     fn load(&self, limits: &Limits) -> (T, Option<Error>) {
-        let Some(section) = &self.section else { return (T::default(), None) };
+        let Some(section) = &self.section else {
+            return (T::default(), None);
+        };
         let text = section.read(limits, |reader| {
             let bytes = match self.count_size {
                 0 if reader.remaining() > limits.section_size as u64 => {
-                    return Err(Error::limit("its size", limits.section_size, "max_section_size"));
+                    return Err(Error::limit(
+                        "its size",
+                        limits.section_size,
+                        "max_section_size",
+                    ));
                 }
                 0 => reader.bytes(reader.remaining(), "the table")?,
                 size => reader.blob(size, limits.section_size, "the table")?,
@@ -86,10 +117,16 @@ impl<T: Default> Table<T> {
             Ok(reader.keep(bytes))
         });
         let (contents, damage) = match text.map(|text| (self.parse)(text.into_vec())) {
-            Ok((contents, line)) => (contents, line.map(|line| Error::damaged(format!("line {line} is malformed")))),
+            Ok((contents, line)) => (
+                contents,
+                line.map(|line| Error::damaged(format!("line {line} is malformed"))),
+            ),
             Err(error) => (T::default(), Some(error)),
         };
-        (contents, damage.map(|error| error.context(self.title).at(section.offset)))
+        (
+            contents,
+            damage.map(|error| error.context(self.title).at(section.offset)),
+        )
     }
 }
 
@@ -127,8 +164,22 @@ impl Tables {
 
     /// Of the tables that have been read.
     pub(crate) fn damage(&self) -> impl Iterator<Item = &Error> {
-        let Tables { symbols, printk, tasks, btf, modules } = self;
-        [symbols.damage(), printk.damage(), tasks.damage(), btf.damage(), modules.damage()].into_iter().flatten()
+        let Tables {
+            symbols,
+            printk,
+            tasks,
+            btf,
+            modules,
+        } = self;
+        [
+            symbols.damage(),
+            printk.damage(),
+            tasks.damage(),
+            btf.damage(),
+            modules.damage(),
+        ]
+        .into_iter()
+        .flatten()
     }
 }
 
@@ -136,15 +187,17 @@ impl Tables {
 fn parse_tasks(text: Vec<u8>) -> (TaskTable, Option<usize>) {
     let (mut table, mut last, mut malformed) = (TaskTable::default(), None, None);
     for (index, line) in lines(text.strip_suffix(b"\n").unwrap_or(&text)).enumerate() {
-        let entry =
-            split_once(line, b" ").and_then(|(pid, name)| Some((parse_digits(pid, 10)?.try_into().ok()?, name)));
+        let entry = split_once(line, b" ")
+            .and_then(|(pid, name)| Some((parse_digits(pid, 10)?.try_into().ok()?, name)));
         match (entry, last.and_then(|pid| table.get_mut(&pid))) {
             (Some((_, b"<...>")), _) => last = None,
             (Some((pid, name)), _) if name.len() <= LONGEST_TASK_NAME => {
                 table.entry(pid).or_insert_with(|| name.into());
                 last = Some(pid);
             }
-            (None, Some(name)) if name.len() + line.len() < 15 => *name = [name, &b"\n"[..], line].concat().into(),
+            (None, Some(name)) if name.len() + line.len() < 15 => {
+                *name = [name, &b"\n"[..], line].concat().into()
+            }
             _ if line.is_empty() => {}
             _ => malformed = malformed.or(Some(index + 1)),
         }
@@ -154,9 +207,15 @@ fn parse_tasks(text: Vec<u8>) -> (TaskTable, Option<usize>) {
 
 fn parse_printk(text: Vec<u8>) -> (PrintkTable, Option<usize>) {
     let (mut table, mut malformed) = (PrintkTable::default(), None);
-    for (index, line) in lines(&text).enumerate().filter(|(_, line)| !line.is_empty()) {
+    for (index, line) in lines(&text)
+        .enumerate()
+        .filter(|(_, line)| !line.is_empty())
+    {
         let entry = split_once(line, b" : \"").and_then(|(address, quoted)| {
-            Some((parse_digits(address.strip_prefix(b"0x")?, 16)?, quoted.strip_suffix(b"\"")?))
+            Some((
+                parse_digits(address.strip_prefix(b"0x")?, 16)?,
+                quoted.strip_suffix(b"\"")?,
+            ))
         });
         match entry {
             Some((address, quoted)) => _ = table.insert(address, unescape(quoted)),

@@ -53,7 +53,9 @@ impl Condition {
 
     pub(crate) fn fields_mut(&mut self) -> Vec<&mut Word> {
         match self {
-            Condition::All(parts) | Condition::Any(parts) => parts.iter_mut().flat_map(Condition::fields_mut).collect(),
+            Condition::All(parts) | Condition::Any(parts) => {
+                parts.iter_mut().flat_map(Condition::fields_mut).collect()
+            }
             Condition::Not(inner) => inner.fields_mut(),
             Condition::Compare(comparison) => vec![&mut comparison.field],
         }
@@ -62,10 +64,23 @@ impl Condition {
     /// The same condition for a live kernel.
     pub(crate) fn for_kernel(&self) -> Result<String> {
         let joined = |parts: &[Condition], joint| {
-            let parts = parts.iter().map(Condition::for_kernel).collect::<Result<Vec<_>>>()?;
-            Ok(if parts.len() == 1 { parts.concat() } else { format!("({})", parts.join(joint)) })
+            let parts = parts
+                .iter()
+                .map(Condition::for_kernel)
+                .collect::<Result<Vec<_>>>()?;
+            Ok(if parts.len() == 1 {
+                parts.concat()
+            } else {
+                format!("({})", parts.join(joint))
+            })
         };
-        let Comparison { field: Word { text: field, .. }, arithmetic, relation, value, .. } = match self {
+        let Comparison {
+            field: Word { text: field, .. },
+            arithmetic,
+            relation,
+            value,
+            ..
+        } = match self {
             Condition::All(parts) => return joined(parts, " && "),
             Condition::Any(parts) => return joined(parts, " || "),
             Condition::Not(inner) => return Ok(format!("!({})", inner.for_kernel()?)),
@@ -77,7 +92,9 @@ impl Condition {
                 "the test of `{field}` needs arithmetic or a regular expression, which kernels lack"
             ))),
             (None, _, Literal::Number(number)) => Ok(format!("{field} {relation} {number}")),
-            (None, _, Literal::Quoted(text)) if text.contains('"') => Ok(format!("{field} {relation} '{text}'")),
+            (None, _, Literal::Quoted(text)) if text.contains('"') => {
+                Ok(format!("{field} {relation} '{text}'"))
+            }
             (None, _, Literal::Quoted(text)) => Ok(format!("{field} {relation} \"{text}\"")),
         }
     }
@@ -93,19 +110,26 @@ fn chain(
     while tokens.accept(joints)? {
         parts.push(part(tokens)?);
     }
-    Ok(if parts.len() == 1 { parts.remove(0) } else { join(parts) })
+    Ok(if parts.len() == 1 {
+        parts.remove(0)
+    } else {
+        join(parts)
+    })
 }
 
 fn any(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
-    let all = |tokens: &mut Tokens<'_>| chain(tokens, &["&&", "and"], Condition::All, |tokens| term(tokens, depth));
+    let all = |tokens: &mut Tokens<'_>| {
+        chain(tokens, &["&&", "and"], Condition::All, |tokens| {
+            term(tokens, depth)
+        })
+    };
     chain(tokens, &["||", "or"], Condition::Any, all)
 }
 
 fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     if depth > DEEPEST {
-        return Err(
-            Error::invalid(format!("this nests deeper than {DEEPEST}")).pointing(tokens.text, tokens.span.clone())
-        );
+        return Err(Error::invalid(format!("this nests deeper than {DEEPEST}"))
+            .pointing(tokens.text, tokens.span.clone()));
     }
     if tokens.accept(&["!", "not"])? {
         return Ok(Condition::Not(Box::new(term(tokens, depth + 1)?)));
@@ -138,11 +162,19 @@ fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
         Some("<>") | None => "!=",
         Some(other) => other,
     };
-    Ok(Condition::Compare(Comparison { field, arithmetic, relation, value, value_span }))
+    Ok(Condition::Compare(Comparison {
+        field,
+        arithmetic,
+        relation,
+        value,
+        value_span,
+    }))
 }
 
 fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
     let sign = if tokens.accept(&["-"])? { -1 } else { 1 };
-    let Token::Number(magnitude) = tokens.next else { return Err(tokens.unexpected("a number, or text in quotes")) };
+    let Token::Number(magnitude) = tokens.next else {
+        return Err(tokens.unexpected("a number, or text in quotes"));
+    };
     tokens.advance().map(|_| sign * i128::from(magnitude))
 }

@@ -7,8 +7,8 @@ use crate::base::strings::parse_integer;
 
 const LONGEST_TEXT: usize = 64 << 10;
 const MARKS: [&str; 27] = [
-    "&&", "||", "==", "!=", "<>", "<=", ">=", "=~", "!~", "<<", ">>", "<", ">", "=", "~", "!", "(", ")", ",", "+", "-",
-    "*", "/", "%", "&", "|", "^",
+    "&&", "||", "==", "!=", "<>", "<=", ">=", "=~", "!~", "<<", ">>", "<", ">", "=", "~", "!", "(",
+    ")", ",", "+", "-", "*", "/", "%", "&", "|", "^",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,9 +39,15 @@ pub(crate) struct Tokens<'s> {
 impl<'s> Tokens<'s> {
     pub(crate) fn new(text: &'s str, start: usize) -> Result<Tokens<'s>> {
         if text.len() > LONGEST_TEXT {
-            return Err(Error::invalid(format!("the text is longer than {LONGEST_TEXT} bytes")));
+            return Err(Error::invalid(format!(
+                "the text is longer than {LONGEST_TEXT} bytes"
+            )));
         }
-        let mut tokens = Tokens { text, next: Token::End, span: start..start };
+        let mut tokens = Tokens {
+            text,
+            next: Token::End,
+            span: start..start,
+        };
         tokens.advance()?;
         Ok(tokens)
     }
@@ -50,8 +56,12 @@ impl<'s> Tokens<'s> {
     pub(crate) fn advance(&mut self) -> Result<Token> {
         let rest = self.text[self.span.end..].trim_start();
         let start = self.text.len() - rest.len();
-        let word = &rest[..rest.find(|c: char| !c.is_alphanumeric() && !"_.\\".contains(c)).unwrap_or(rest.len())];
-        let invalid = |message: &str, length| Error::invalid(message).pointing(self.text, start..start + length);
+        let word = &rest[..rest
+            .find(|c: char| !c.is_alphanumeric() && !"_.\\".contains(c))
+            .unwrap_or(rest.len())];
+        let invalid = |message: &str, length| {
+            Error::invalid(message).pointing(self.text, start..start + length)
+        };
         let (token, length) = match rest.chars().next() {
             None => (Token::End, 0),
             Some(';') if rest.trim_end() == ";" => (Token::End, 1),
@@ -61,13 +71,20 @@ impl<'s> Tokens<'s> {
                 (Token::Number(number as u64), word.len())
             }
             Some(quote @ ('"' | '\'')) => {
-                let end = rest[1..].find(quote).ok_or_else(|| invalid("this quote is never closed", 1))?;
+                let end = rest[1..]
+                    .find(quote)
+                    .ok_or_else(|| invalid("this quote is never closed", 1))?;
                 (Token::Quoted(rest[1..=end].to_owned()), end + 2)
             }
             Some(_) if !word.is_empty() => (Token::Name(word.to_owned()), word.len()),
             Some(other) => match MARKS.iter().find(|mark| rest.starts_with(**mark)) {
                 Some(mark) => (Token::Mark(mark), mark.len()),
-                None => return Err(invalid(&format!("`{other}` has no meaning here"), other.len_utf8())),
+                None => {
+                    return Err(invalid(
+                        &format!("`{other}` has no meaning here"),
+                        other.len_utf8(),
+                    ));
+                }
             },
         };
         self.span = start..start + length;
@@ -78,23 +95,42 @@ impl<'s> Tokens<'s> {
     pub(crate) fn accept(&mut self, spellings: &[&str]) -> Result<bool> {
         let found = match &self.next {
             Token::Mark(mark) => spellings.contains(mark),
-            Token::Name(name) => spellings.iter().any(|keyword| keyword.eq_ignore_ascii_case(name)),
+            Token::Name(name) => spellings
+                .iter()
+                .any(|keyword| keyword.eq_ignore_ascii_case(name)),
             _ => false,
         };
-        if found { self.advance().map(|_| true) } else { Ok(false) }
+        if found {
+            self.advance().map(|_| true)
+        } else {
+            Ok(false)
+        }
     }
 
     pub(crate) fn expect(&mut self, spellings: &[&str]) -> Result<()> {
-        if self.accept(spellings)? { Ok(()) } else { Err(self.unexpected(&format!("`{}`", spellings[0]))) }
+        if self.accept(spellings)? {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("`{}`", spellings[0])))
+        }
     }
 
     pub(crate) fn expect_end(&self, alternative: &str) -> Result<()> {
-        if self.next == Token::End { Ok(()) } else { Err(self.unexpected(&format!("{alternative} or the end"))) }
+        if self.next == Token::End {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("{alternative} or the end")))
+        }
     }
 
     pub(crate) fn word(&mut self, what: &str) -> Result<Word> {
-        let Token::Name(name) = &self.next else { return Err(self.unexpected(what)) };
-        let word = Word { text: name.replace('\\', ""), span: self.span.clone() };
+        let Token::Name(name) = &self.next else {
+            return Err(self.unexpected(what));
+        };
+        let word = Word {
+            text: name.replace('\\', ""),
+            span: self.span.clone(),
+        };
         self.advance().map(|_| word)
     }
 

@@ -50,15 +50,25 @@ impl Filter {
     }
 
     /// Compiles a filter for any formats, such as those of several traces or of [synthetic](crate::Synthetic) events.
-    pub fn for_formats<'f>(formats: impl IntoIterator<Item = &'f Format>, text: &str) -> Result<Filter> {
+    pub fn for_formats<'f>(
+        formats: impl IntoIterator<Item = &'f Format>,
+        text: &str,
+    ) -> Result<Filter> {
         let colon = text.find(':').unwrap_or(text.len());
         let selected = select_formats(&formats.into_iter().collect::<Vec<_>>(), text, colon)?;
         let tests = match colon < text.len() {
             true => Test::compile(&Condition::parse(text, colon + 1)?, &selected, text)?,
             false => selected.iter().map(|_| Test::Always(true)).collect(),
         };
-        let tests = selected.iter().map(|format| format.key).zip(tests).collect();
-        Ok(Filter(Arc::new(Compiled { text: text.to_owned(), tests })))
+        let tests = selected
+            .iter()
+            .map(|format| format.key)
+            .zip(tests)
+            .collect();
+        Ok(Filter(Arc::new(Compiled {
+            text: text.to_owned(),
+            tests,
+        })))
     }
 
     /// A filter that passes what any of `filters` passes.
@@ -68,7 +78,9 @@ impl Filter {
             texts.push(filter.0.text.clone());
             for (&key, test) in &filter.0.tests {
                 let either = match (tests.remove(&key), test.clone()) {
-                    (None, test) | (Some(test @ Test::Always(true)), _) | (_, test @ Test::Always(true)) => test,
+                    (None, test)
+                    | (Some(test @ Test::Always(true)), _)
+                    | (_, test @ Test::Always(true)) => test,
                     (Some(Test::Any(mut earlier)), test) => {
                         earlier.push(test);
                         Test::Any(earlier)
@@ -78,7 +90,10 @@ impl Filter {
                 tests.insert(key, either);
             }
         }
-        Filter(Arc::new(Compiled { text: texts.join("; "), tests }))
+        Filter(Arc::new(Compiled {
+            text: texts.join("; "),
+            tests,
+        }))
     }
 
     /// Whether any event of `format` can pass.
@@ -110,7 +125,9 @@ impl Predicate for Compiled {
 
     #[inline]
     fn matches(&self, event: &Event<'_>) -> bool {
-        self.tests.get(&event.format().key).is_some_and(|test| test.passes(event))
+        self.tests
+            .get(&event.format().key)
+            .is_some_and(|test| test.passes(event))
     }
 }
 
@@ -133,7 +150,12 @@ impl<'t> Scan<'t> {
     /// ```
     pub fn select(self, filter: &str) -> Result<Scan<'t>> {
         let filter = Filter::for_formats(self.known_formats(), filter)?;
-        Ok(if filter.names_stacks() { self } else { self.call_chains() }.filter(&filter))
+        Ok(if filter.names_stacks() {
+            self
+        } else {
+            self.call_chains()
+        }
+        .filter(&filter))
     }
 
     /// Only events that pass `filter`, and as in trace-cmd the stack records that follow them. See [`Filter::any`]

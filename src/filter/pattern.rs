@@ -15,8 +15,12 @@ pub(super) fn glob_matches(mut glob: &[u8], mut text: &[u8]) -> bool {
                 continue;
             }
             ([b'?', rest @ ..], Some(_)) => Some(rest),
-            ([b'[', class @ ..], Some(&byte)) if class_end(class).is_some() => class_matches(class, byte),
-            ([b'\\', wanted, rest @ ..] | [wanted, rest @ ..], Some(byte)) => (wanted == byte).then_some(rest),
+            ([b'[', class @ ..], Some(&byte)) if class_end(class).is_some() => {
+                class_matches(class, byte)
+            }
+            ([b'\\', wanted, rest @ ..] | [wanted, rest @ ..], Some(byte)) => {
+                (wanted == byte).then_some(rest)
+            }
             _ => None,
         };
         (glob, text) = match (rest, retry) {
@@ -58,16 +62,28 @@ impl Regex {
                     operator if SWAPPED.contains(operator) => modern.push(operator),
                     other => modern.extend(['\\', other]),
                 },
-                _ if SWAPPED.contains(c) || c == '*' && modern.is_empty() => modern.extend(['\\', c]),
+                _ if SWAPPED.contains(c) || c == '*' && modern.is_empty() => {
+                    modern.extend(['\\', c])
+                }
                 _ => modern.push(c),
             }
         }
-        let modern = if is_anchored { format!("^(?:{modern})$") } else { modern };
-        let regex =
-            regex::bytes::RegexBuilder::new(&modern).case_insensitive(true).unicode(false).size_limit(1 << 18).build();
+        let modern = if is_anchored {
+            format!("^(?:{modern})$")
+        } else {
+            modern
+        };
+        let regex = regex::bytes::RegexBuilder::new(&modern)
+            .case_insensitive(true)
+            .unicode(false)
+            .size_limit(1 << 18)
+            .build();
         regex.map(Regex).map_err(|error| {
             let cause = error.to_string();
-            Error::invalid(format!("bad regular expression: {}", cause.rsplit("error: ").next().unwrap_or_default()))
+            Error::invalid(format!(
+                "bad regular expression: {}",
+                cause.rsplit("error: ").next().unwrap_or_default()
+            ))
         })
     }
 
@@ -79,7 +95,9 @@ impl Regex {
 #[cfg(not(feature = "regex"))]
 impl Regex {
     pub(super) fn new(_: &str, _: bool) -> Result<Regex> {
-        Err(Error::invalid("regular expressions need tracedat's feature `regex`; a glob does not"))
+        Err(Error::invalid(
+            "regular expressions need tracedat's feature `regex`; a glob does not",
+        ))
     }
 
     pub(super) fn matches(&self, _: &[u8]) -> bool {
@@ -90,7 +108,10 @@ impl Regex {
 /// A name, a glob or a regular expression. Case does not matter.
 fn name_matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
     let is_regex = pattern.contains(['.', '\\', '^', '$']) || pattern.contains("]*");
-    let (regex, glob) = (is_regex.then(|| Regex::new(pattern, true)).transpose()?, pattern.to_ascii_lowercase());
+    let (regex, glob) = (
+        is_regex.then(|| Regex::new(pattern, true)).transpose()?,
+        pattern.to_ascii_lowercase(),
+    );
     Ok(move |name: &str| match &regex {
         Some(regex) => regex.matches(name.as_bytes()),
         None => glob_matches(glob.as_bytes(), name.to_ascii_lowercase().as_bytes()),
@@ -98,32 +119,56 @@ fn name_matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
 }
 
 /// The formats that the comma-separated patterns in `text[..end]` choose. Each must choose some.
-pub(super) fn select_formats<'f>(formats: &[&'f Format], text: &str, end: usize) -> Result<Vec<&'f Format>> {
+pub(super) fn select_formats<'f>(
+    formats: &[&'f Format],
+    text: &str,
+    end: usize,
+) -> Result<Vec<&'f Format>> {
     let (mut is_chosen, mut start) = (vec![false; formats.len()], 0);
     for spaced in text[..end].split(',') {
-        let (pattern, at) = (spaced.trim(), start + spaced.len() - spaced.trim_start().len());
+        let (pattern, at) = (
+            spaced.trim(),
+            start + spaced.len() - spaced.trim_start().len(),
+        );
         start += spaced.len() + 1;
         let pointing = |error: Error| error.pointing(text, at..at + pattern.len());
         if pattern.is_empty() || pattern.contains([' ', '=', '<', '>']) {
-            return Err(pointing(Error::invalid("expected an event, as in `sched_switch: next_pid == 0`")));
+            return Err(pointing(Error::invalid(
+                "expected an event, as in `sched_switch: next_pid == 0`",
+            )));
         }
         let (system, name) = pattern.split_once('/').unwrap_or((pattern, pattern));
-        let (is_system, is_name) = (name_matcher(system).map_err(pointing)?, name_matcher(name).map_err(pointing)?);
+        let (is_system, is_name) = (
+            name_matcher(system).map_err(pointing)?,
+            name_matcher(name).map_err(pointing)?,
+        );
         let mut count = 0;
         for (format, is_chosen) in formats.iter().zip(&mut is_chosen) {
-            let has_system = is_system(format.system()) || format.may_be_in_any_system() && format.name() == name;
-            if usize::from(has_system) + usize::from(is_name(format.name())) > usize::from(pattern.contains('/')) {
+            let has_system = is_system(format.system())
+                || format.may_be_in_any_system() && format.name() == name;
+            if usize::from(has_system) + usize::from(is_name(format.name()))
+                > usize::from(pattern.contains('/'))
+            {
                 (*is_chosen, count) = (true, count + 1);
             }
         }
         if count == 0 {
-            let hint =
-                suggestion(name, formats.iter().flat_map(|format| [format.to_string(), format.system().to_owned()]));
+            let hint = suggestion(
+                name,
+                formats
+                    .iter()
+                    .flat_map(|format| [format.to_string(), format.system().to_owned()]),
+            );
             return Err(pointing(Error::new(
                 ErrorKind::NotFound,
                 format!("no event or system matches `{pattern}`{hint}"),
             )));
         }
     }
-    Ok(formats.iter().zip(is_chosen).filter(|(_, is_chosen)| *is_chosen).map(|(format, _)| *format).collect())
+    Ok(formats
+        .iter()
+        .zip(is_chosen)
+        .filter(|(_, is_chosen)| *is_chosen)
+        .map(|(format, _)| *format)
+        .collect())
 }

@@ -8,14 +8,21 @@ pub(crate) struct IntType {
     pub(crate) signed: bool,
 }
 
-pub(crate) const QUALIFIERS: [&str; 9] =
-    ["const", "volatile", "__user", "__force", "__iomem", "__rcu", "__percpu", "static", "register"];
+pub(crate) const QUALIFIERS: [&str; 9] = [
+    "const", "volatile", "__user", "__force", "__iomem", "__rcu", "__percpu", "static", "register",
+];
 
 impl IntType {
-    pub(crate) const INT: IntType = IntType { size: 4, signed: true };
+    pub(crate) const INT: IntType = IntType {
+        size: 4,
+        signed: true,
+    };
 
     pub(crate) fn new(size: usize, signed: bool) -> IntType {
-        IntType { size: size as u8, signed }
+        IntType {
+            size: size as u8,
+            signed,
+        }
     }
 
     pub(crate) fn long(abi: Abi, signed: bool) -> IntType {
@@ -29,8 +36,17 @@ impl IntType {
 
     /// The type that `words` name, such as `unsigned long` or `u16`. Plain `char` comes out signed.
     pub(crate) fn named(words: &[&str], abi: Abi) -> Option<IntType> {
-        let words: Vec<_> = words.iter().copied().filter(|word| !QUALIFIERS.contains(word)).collect();
-        let is_keyword = |word: &&str| matches!(*word, "signed" | "unsigned" | "char" | "short" | "int" | "long");
+        let words: Vec<_> = words
+            .iter()
+            .copied()
+            .filter(|word| !QUALIFIERS.contains(word))
+            .collect();
+        let is_keyword = |word: &&str| {
+            matches!(
+                *word,
+                "signed" | "unsigned" | "char" | "short" | "int" | "long"
+            )
+        };
         match words[..] {
             [] => None,
             ["enum", _] => Some(IntType::new(4, false)),
@@ -55,17 +71,24 @@ fn typedef(name: &str, abi: Abi) -> Option<IntType> {
     let (size, signed) = match name.trim_start_matches("__kernel_").trim_start_matches('_') {
         "u8" | "uint8_t" | "u_char" | "bool" | "Bool" | "blk_status_t" => (1, false),
         "s8" | "int8_t" => (1, true),
-        "u16" | "uint16_t" | "le16" | "be16" | "sum16" | "umode_t" | "ushort" | "sa_family_t" => (2, false),
+        "u16" | "uint16_t" | "le16" | "be16" | "sum16" | "umode_t" | "ushort" | "sa_family_t" => {
+            (2, false)
+        }
         "s16" | "int16_t" => (2, true),
-        "u32" | "uint32_t" | "le32" | "be32" | "wsum" | "uint" | "gfp_t" | "fmode_t" | "dev_t" | "uid_t" | "gid_t"
-        | "blk_opf_t" | "vm_fault_t" | "slab_flags_t" | "isolate_mode_t" | "poll_t" => (4, false),
+        "u32" | "uint32_t" | "le32" | "be32" | "wsum" | "uint" | "gfp_t" | "fmode_t" | "dev_t"
+        | "uid_t" | "gid_t" | "blk_opf_t" | "vm_fault_t" | "slab_flags_t" | "isolate_mode_t"
+        | "poll_t" => (4, false),
         "s32" | "int32_t" | "pid_t" | "rwf_t" | "clockid_t" | "key_t" => (4, true),
         "u64" | "uint64_t" | "le64" | "be64" => (8, false),
         "s64" | "int64_t" | "loff_t" | "ktime_t" | "time64_t" => (8, true),
         "size_t" | "uintptr_t" | "ulong" | "pgoff_t" => (long, false),
         "ssize_t" | "ptrdiff_t" | "intptr_t" | "off_t" => (long, true),
         // These follow the configuration of a 32-bit kernel.
-        "sector_t" | "dma_addr_t" | "phys_addr_t" | "blkcnt_t" | "vm_flags_t" | "ino_t" if long == 8 => (8, false),
+        "sector_t" | "dma_addr_t" | "phys_addr_t" | "blkcnt_t" | "vm_flags_t" | "ino_t"
+            if long == 8 =>
+        {
+            (8, false)
+        }
         _ => return None,
     };
     Some(IntType::new(size, signed))

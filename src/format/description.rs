@@ -26,7 +26,8 @@ pub struct Format {
     text: SharedBytes,
     body: OnceLock<Body>,
     /// The renderer's compiled form, whose type this layer does not know.
-    pub(crate) compiled: OnceLock<Box<dyn Any + Send + Sync + std::panic::RefUnwindSafe + std::panic::UnwindSafe>>,
+    pub(crate) compiled:
+        OnceLock<Box<dyn Any + Send + Sync + std::panic::RefUnwindSafe + std::panic::UnwindSafe>>,
 }
 
 #[derive(Default)]
@@ -58,25 +59,50 @@ impl Format {
     /// Reads only the name and the id.
     pub(crate) fn lazy(system: Arc<str>, text: SharedBytes, abi: Abi) -> Result<Format> {
         let header = |key: &[u8]| {
-            let mut head = lines(&text).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).take(2);
-            head.find_map(|line| line.strip_prefix(key)).map(<[u8]>::trim_ascii)
+            let mut head = lines(&text)
+                .map(<[u8]>::trim_ascii)
+                .filter(|line| !line.is_empty())
+                .take(2);
+            head.find_map(|line| line.strip_prefix(key))
+                .map(<[u8]>::trim_ascii)
         };
         let name = header(b"name:").filter(|name| (1..=256).contains(&name.len()));
-        let name = lossy(name.ok_or_else(|| Error::invalid(format!("a format of `{system}` has no `name:` line")))?);
+        let name = lossy(name.ok_or_else(|| {
+            Error::invalid(format!("a format of `{system}` has no `name:` line"))
+        })?);
         let id = header(b"ID:").and_then(|id| u16::try_from(parse_digits(id, 10)?).ok());
-        let id = id.ok_or_else(|| Error::invalid(format!("the format `{system}/{name}` has no valid `ID:` line")))?;
+        let id = id.ok_or_else(|| {
+            Error::invalid(format!(
+                "the format `{system}/{name}` has no valid `ID:` line"
+            ))
+        })?;
         Ok(Format::new(system, name.into(), id.into(), text, abi))
     }
 
     /// Stands in for the formats that a file lacks.
     pub(super) fn unknown(abi: Abi) -> Format {
-        Format::new("unknown".into(), "unknown".into(), Format::UNKNOWN_ID, SharedBytes::default(), abi)
+        Format::new(
+            "unknown".into(),
+            "unknown".into(),
+            Format::UNKNOWN_ID,
+            SharedBytes::default(),
+            abi,
+        )
     }
 
     fn new(system: Arc<str>, name: Arc<str>, id: u32, text: SharedBytes, abi: Abi) -> Format {
         static KEYS: AtomicU64 = AtomicU64::new(0);
         let key = KEYS.fetch_add(1, Ordering::Relaxed);
-        Format { key, abi, id, system, name, text, body: OnceLock::new(), compiled: OnceLock::new() }
+        Format {
+            key,
+            abi,
+            id,
+            system,
+            name,
+            text,
+            body: OnceLock::new(),
+            compiled: OnceLock::new(),
+        }
     }
 
     /// The number that this kind of event has in its trace. It differs between kernels.
@@ -139,17 +165,33 @@ impl Format {
     pub(crate) fn missing_field(&self, name: &str) -> Error {
         let mut hint = suggestion(name, self.field_names());
         if hint.is_empty() && !self.fields().is_empty() {
-            hint = format!("; it has {}", self.fields().iter().map(Field::name).collect::<Vec<_>>().join(", "));
+            hint = format!(
+                "; it has {}",
+                self.fields()
+                    .iter()
+                    .map(Field::name)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            );
         }
-        Error::new(ErrorKind::NotFound, format!("`{self}` has no field `{name}`{hint}"))
+        Error::new(
+            ErrorKind::NotFound,
+            format!("`{self}` has no field `{name}`{hint}"),
+        )
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Field> {
-        self.fields().iter().chain(self.common_fields()).find(|field| field.name == name)
+        self.fields()
+            .iter()
+            .chain(self.common_fields())
+            .find(|field| field.name == name)
     }
 
     pub(crate) fn field_names(&self) -> impl Iterator<Item = String> {
-        self.fields().iter().chain(self.common_fields()).map(|field| field.name.clone())
+        self.fields()
+            .iter()
+            .chain(self.common_fields())
+            .map(|field| field.name.clone())
     }
 
     /// Why a field line could not be parsed. The other fields work all the same.
@@ -177,11 +219,15 @@ impl Format {
             .filter(|line| *line != b"format:");
         for (index, line) in field_lines.enumerate() {
             if index == MAX_FIELDS {
-                body.problem = Some(Error::invalid(format!("the format `{self}` has over {MAX_FIELDS} fields")));
+                body.problem = Some(Error::invalid(format!(
+                    "the format `{self}` has over {MAX_FIELDS} fields"
+                )));
                 break;
             }
             let line = String::from_utf8_lossy(&line[..line.len().min(1024)]);
-            let declaration = line.strip_prefix("field:").or_else(|| line.strip_prefix("field special:"));
+            let declaration = line
+                .strip_prefix("field:")
+                .or_else(|| line.strip_prefix("field special:"));
             match declaration.and_then(|text| parse_field(text, self.abi, self.key, &self.name)) {
                 Some(field) if field.is_common() => body.common.push(field),
                 Some(mut field) => {
@@ -196,7 +242,9 @@ impl Format {
                     body.own.push(field);
                 }
                 None => {
-                    let problem = || Error::invalid(format!("the format `{self}` has a malformed line: {line}"));
+                    let problem = || {
+                        Error::invalid(format!("the format `{self}` has a malformed line: {line}"))
+                    };
                     body.problem.get_or_insert_with(problem);
                 }
             }

@@ -118,7 +118,9 @@ impl Field {
     /// One element of an array of strings, as a field.
     pub(crate) fn string_at(&self, index: u64) -> Option<Field> {
         let is_inside = self.kind == FieldKind::TextArray && index < self.size as u64 / 4;
-        let offset = self.offset.checked_add(4 * is_inside.then_some(index as usize)?)?;
+        let offset = self
+            .offset
+            .checked_add(4 * is_inside.then_some(index as usize)?)?;
         Some(Field {
             offset,
             size: 4,
@@ -141,7 +143,10 @@ impl Field {
             FieldKind::Unsigned => Value::Unsigned(self.bits(payload)?),
             FieldKind::Text => Value::Text(self.text(payload)?),
             FieldKind::Array => Value::Array(self.array(payload)?),
-            FieldKind::TextArray => Value::TextArray(TextArray { descriptors: self.array(payload)?, payload }),
+            FieldKind::TextArray => Value::TextArray(TextArray {
+                descriptors: self.array(payload)?,
+                payload,
+            }),
             FieldKind::CpuMask => Value::CpuMask(CpuMask::new(self.bytes(payload)?, self.abi)),
             FieldKind::Bytes => Value::Bytes(self.bytes(payload)?),
         })
@@ -153,12 +158,17 @@ impl Field {
         if self.storage != Storage::Fixed {
             return self.printed_bits(payload);
         }
-        Some(extend(self.abi.read(payload, self.offset, self.size)?, self.size, self.signed))
+        Some(extend(
+            self.abi.read(payload, self.offset, self.size)?,
+            self.size,
+            self.signed,
+        ))
     }
 
     #[inline(never)]
     fn printed_bits(&self, payload: &[u8]) -> Option<u64> {
-        parse_integer(self.bytes(payload)?, 10).map(|number| extend(number as u64, self.size, self.signed))
+        parse_integer(self.bytes(payload)?, 10)
+            .map(|number| extend(number as u64, self.size, self.signed))
     }
 
     #[inline]
@@ -167,7 +177,12 @@ impl Field {
     }
 
     pub(crate) fn array<'a>(&self, payload: &'a [u8]) -> Option<Array<'a>> {
-        Some(Array { bytes: self.bytes(payload)?, element_size: self.element_size, signed: self.signed, abi: self.abi })
+        Some(Array {
+            bytes: self.bytes(payload)?,
+            element_size: self.element_size,
+            signed: self.signed,
+            abi: self.abi,
+        })
     }
 
     #[inline(always)]
@@ -181,7 +196,11 @@ impl Field {
             Storage::OffsetOnly => payload.get(self.abi.read(payload, self.offset, 2)? as usize..),
             Storage::Printed => {
                 let end = usize::from(self.abi.read(payload, Field::PRINTED_MESSAGE, 4)? as u16);
-                located(payload, descriptor().filter(|&descriptor| descriptor != 0 && self.offset < end)?, 0)
+                located(
+                    payload,
+                    descriptor().filter(|&descriptor| descriptor != 0 && self.offset < end)?,
+                    0,
+                )
             }
         }
     }
@@ -190,22 +209,44 @@ impl Field {
     pub(crate) fn missing(&self, payload: &[u8]) -> Error {
         let (name, event) = (&self.name, &self.event_name);
         match self.storage {
-            Storage::Printed => Error::new(ErrorKind::NotFound, format!("this line of `{event}` has no `{name}`")),
-            _ => Error::damaged(format!("field `{name}` of `{event}` lies outside its {} bytes", payload.len())),
+            Storage::Printed => Error::new(
+                ErrorKind::NotFound,
+                format!("this line of `{event}` has no `{name}`"),
+            ),
+            _ => Error::damaged(format!(
+                "field `{name}` of `{event}` lies outside its {} bytes",
+                payload.len()
+            )),
         }
     }
 
     #[cold]
     pub(crate) fn wrong_type(&self, wanted: &str) -> Error {
-        let Field { name, event_name, type_name, .. } = self;
-        Error::new(ErrorKind::WrongType, format!("field `{name}` of `{event_name}` is `{type_name}`, not {wanted}"))
+        let Field {
+            name,
+            event_name,
+            type_name,
+            ..
+        } = self;
+        Error::new(
+            ErrorKind::WrongType,
+            format!("field `{name}` of `{event_name}` is `{type_name}`, not {wanted}"),
+        )
     }
 
     #[cold]
     pub(crate) fn wrong_event(&self, event: &str) -> Error {
-        let Field { name, event_name, .. } = self;
-        let whose = if **event_name == *event { "another trace's " } else { "" };
-        let message = format!("the handle of `{name}` belongs to {whose}`{event_name}`, but this event is `{event}`");
+        let Field {
+            name, event_name, ..
+        } = self;
+        let whose = if **event_name == *event {
+            "another trace's "
+        } else {
+            ""
+        };
+        let message = format!(
+            "the handle of `{name}` belongs to {whose}`{event_name}`, but this event is `{event}`"
+        );
         Error::new(ErrorKind::WrongType, message)
     }
 }

@@ -15,7 +15,11 @@ impl FormatText {
     }
 
     pub(crate) fn field(&mut self, declaration: &str, offset: usize, size: usize, signed: bool) {
-        _ = writeln!(self.0, "\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{};", u8::from(signed));
+        _ = writeln!(
+            self.0,
+            "\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{};",
+            u8::from(signed)
+        );
     }
 
     pub(crate) fn finish(self, print_fmt: &str) -> String {

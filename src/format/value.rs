@@ -61,7 +61,11 @@ impl<'a> Array<'a> {
     /// One element, converted as [`Event::uint`](crate::Event::uint) does.
     pub fn uint(&self, index: usize) -> Option<u64> {
         let size = self.element_size();
-        Some(extend(self.abi.read(self.bytes, index.checked_mul(size)?, size)?, size, self.signed))
+        Some(extend(
+            self.abi.read(self.bytes, index.checked_mul(size)?, size)?,
+            size,
+            self.signed,
+        ))
     }
 
     /// All elements, as by [`int`](Self::int).
@@ -78,7 +82,13 @@ impl<'a> Array<'a> {
     /// All elements, as [`Value::Signed`] or [`Value::Unsigned`].
     pub fn values(&self) -> impl Iterator<Item = Value<'a>> + use<'a> {
         let signed = self.signed;
-        self.uints().map(move |bits| if signed { Value::Signed(bits as i64) } else { Value::Unsigned(bits) })
+        self.uints().map(move |bits| {
+            if signed {
+                Value::Signed(bits as i64)
+            } else {
+                Value::Unsigned(bits)
+            }
+        })
     }
 
     /// The array's bytes, in the kernel's byte order.
@@ -98,7 +108,9 @@ impl<'a> TextArray<'a> {
     /// The strings. One that the kernel could not read is empty.
     pub fn iter(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let payload = self.payload;
-        self.descriptors.uints().map(move |descriptor| until_nul(located(payload, descriptor, 0).unwrap_or_default()))
+        self.descriptors
+            .uints()
+            .map(move |descriptor| until_nul(located(payload, descriptor, 0).unwrap_or_default()))
     }
 }
 
@@ -107,7 +119,9 @@ impl<'a> TextArray<'a> {
 pub(crate) fn located(payload: &[u8], descriptor: u64, base: usize) -> Option<&[u8]> {
     match usize::from((descriptor >> 16) as u16) {
         0 => Some(&[]),
-        length => payload.get(base.checked_add(usize::from(descriptor as u16))?..)?.get(..length),
+        length => payload
+            .get(base.checked_add(usize::from(descriptor as u16))?..)?
+            .get(..length),
     }
 }
 
@@ -126,8 +140,14 @@ impl<'a> CpuMask<'a> {
     /// Whether `cpu` is in the set.
     pub fn contains(&self, cpu: u32) -> bool {
         // Reversing each long of a big-endian bitmap gives the little-endian one.
-        let flip = if self.abi.is_big_endian() { self.abi.long_size() - 1 } else { 0 };
-        self.bytes.get((cpu / 8) as usize ^ flip).is_some_and(|byte| byte >> (cpu % 8) & 1 == 1)
+        let flip = if self.abi.is_big_endian() {
+            self.abi.long_size() - 1
+        } else {
+            0
+        };
+        self.bytes
+            .get((cpu / 8) as usize ^ flip)
+            .is_some_and(|byte| byte >> (cpu % 8) & 1 == 1)
     }
 
     /// The CPUs in the set, in rising order.
@@ -152,9 +172,11 @@ impl<'a> CpuMask<'a> {
 
 impl fmt::Display for CpuMask<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_joined(f, self.ranges(u32::MAX), |f, (first, last)| match first == last {
-            true => write!(f, "{first}"),
-            false => write!(f, "{first}-{last}"),
+        write_joined(f, self.ranges(u32::MAX), |f, (first, last)| {
+            match first == last {
+                true => write!(f, "{first}"),
+                false => write!(f, "{first}-{last}"),
+            }
         })
     }
 }
@@ -164,13 +186,19 @@ fn write_joined<T>(
     items: impl Iterator<Item = T>,
     write: impl Fn(&mut fmt::Formatter<'_>, T) -> fmt::Result,
 ) -> fmt::Result {
-    items.enumerate().try_for_each(|(index, item)| f.write_str(if index > 0 { "," } else { "" }).and(write(f, item)))
+    items.enumerate().try_for_each(|(index, item)| {
+        f.write_str(if index > 0 { "," } else { "" })
+            .and(write(f, item))
+    })
 }
 
 /// Numbers in decimal, arrays as `{1,2}`, opaque bytes in hex, and text with U+FFFD for what is not UTF-8.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn braced<'a>(f: &mut fmt::Formatter<'_>, values: impl Iterator<Item = Value<'a>>) -> fmt::Result {
+        fn braced<'a>(
+            f: &mut fmt::Formatter<'_>,
+            values: impl Iterator<Item = Value<'a>>,
+        ) -> fmt::Result {
             f.write_str("{")?;
             write_joined(f, values, |f, value| write!(f, "{value}"))?;
             f.write_str("}")

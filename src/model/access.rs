@@ -71,12 +71,22 @@ impl<'t> Event<'t> {
     /// A string field as the kernel's bytes, without the NUL.
     #[inline]
     pub fn text_bytes(&self, field: impl FieldKey) -> Result<&[u8]> {
-        self.read(field, "a string", |field| field.kind() == FieldKind::Text, Field::text)
+        self.read(
+            field,
+            "a string",
+            |field| field.kind() == FieldKind::Text,
+            Field::text,
+        )
     }
 
     /// A fixed, flexible or dynamic array of integers.
     pub fn array(&self, field: impl FieldKey) -> Result<Array<'_>> {
-        self.read(field, "an array", |field| field.kind() == FieldKind::Array, Field::array)
+        self.read(
+            field,
+            "an array",
+            |field| field.kind() == FieldKind::Array,
+            Field::array,
+        )
     }
 
     /// A `cpumask_t`, or an array of longs that is used as a bitmap.
@@ -85,7 +95,9 @@ impl<'t> Event<'t> {
             matches!(field.kind(), FieldKind::CpuMask | FieldKind::Array)
                 && field.element_size() == field.abi.long_size()
         };
-        self.read(field, "a bitmap", is_bitmap, |field, payload| Some(CpuMask::new(field.bytes(payload)?, field.abi)))
+        self.read(field, "a bitmap", is_bitmap, |field, payload| {
+            Some(CpuMask::new(field.bytes(payload)?, field.abi))
+        })
     }
 
     /// The bytes of any field, in the kernel's byte order.
@@ -101,7 +113,10 @@ impl<'t> Event<'t> {
 
     /// The event's own fields with their values, in order.
     pub fn fields(&self) -> impl Iterator<Item = (&'t Field, Result<Value<'_>>)> {
-        self.format().fields().iter().map(|field| (field, self.value(field)))
+        self.format()
+            .fields()
+            .iter()
+            .map(|field| (field, self.value(field)))
     }
 
     #[inline(always)]
@@ -122,6 +137,9 @@ impl<'t> Event<'t> {
     #[cold]
     pub(crate) fn locate(&self, error: Error) -> Error {
         let time = self.buffer().clock().format_time(self.timestamp);
-        self.trace.locate(error.context(format_args!("the event at {time}")), self.stream)
+        self.trace.locate(
+            error.context(format_args!("the event at {time}")),
+            self.stream,
+        )
     }
 }

@@ -42,7 +42,10 @@ impl Extras<'_> {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.losses.is_empty() && self.task_name.is_empty() && self.frames.is_empty() && !self.is_attached_record
+        self.losses.is_empty()
+            && self.task_name.is_empty()
+            && self.frames.is_empty()
+            && !self.is_attached_record
     }
 }
 
@@ -74,7 +77,14 @@ impl EventFlags {
     /// the lowest bit of the letter's position.
     pub(crate) const KERNEL_COLUMNS: [([EventFlags; 3], &[u8; 8]); 3] = [
         ([Self::IRQS_OFF, Self::BH_OFF, Self::empty()], b".dbD.dbD"),
-        ([Self::NEED_RESCHED, Self::PREEMPT_RESCHED, Self::NEED_RESCHED_LAZY], b".npNlbLB"),
+        (
+            [
+                Self::NEED_RESCHED,
+                Self::PREEMPT_RESCHED,
+                Self::NEED_RESCHED_LAZY,
+            ],
+            b".npNlbLB",
+        ),
         ([Self::HARDIRQ, Self::SOFTIRQ, Self::NMI], b".hsHzZzZ"),
     ];
 }
@@ -150,8 +160,11 @@ impl<'t> Event<'t> {
     /// [`task_name`](Self::task_name) as the kernel's bytes, or `None` if it is unknown.
     #[inline]
     pub fn task_name_bytes(&self) -> Option<&[u8]> {
-        let own = self.written(Field::PRINTED_TASK).or(self.extras.as_ref().map(|extras| &extras.task_name[..]));
-        own.filter(|name| !name.is_empty()).or_else(|| self.trace.task_name_bytes(self.pid()))
+        let own = self
+            .written(Field::PRINTED_TASK)
+            .or(self.extras.as_ref().map(|extras| &extras.task_name[..]));
+        own.filter(|name| !name.is_empty())
+            .or_else(|| self.trace.task_name_bytes(self.pid()))
     }
 
     pub(crate) const UNKNOWN_TASK: &'static [u8] = b"<...>";
@@ -185,7 +198,11 @@ impl<'t> Event<'t> {
 
     /// For an event of a text trace, the number of its line, from 1.
     pub fn line_number(&self) -> Option<u64> {
-        self.written_message().and_then(|_| self.trace.abi().read(&self.payload, Field::PRINTED_MESSAGE + 4, 4))
+        self.written_message().and_then(|_| {
+            self.trace
+                .abi()
+                .read(&self.payload, Field::PRINTED_MESSAGE + 4, 4)
+        })
     }
 
     pub(crate) fn written_message(&self) -> Option<&[u8]> {
@@ -195,10 +212,19 @@ impl<'t> Event<'t> {
     /// What the descriptor at `offset` of a text trace's record points at.
     #[inline]
     pub(crate) fn written(&self, offset: usize) -> Option<&[u8]> {
-        if !self.trace.is_text() || self.extras.as_ref().is_some_and(|extras| extras.format.is_some()) {
+        if !self.trace.is_text()
+            || self
+                .extras
+                .as_ref()
+                .is_some_and(|extras| extras.format.is_some())
+        {
             return None;
         }
-        crate::format::located(&self.payload, self.trace.abi().read(&self.payload, offset, 4)?, 0)
+        crate::format::located(
+            &self.payload,
+            self.trace.abi().read(&self.payload, offset, 4)?,
+            0,
+        )
     }
 
     /// Whether it has no more than the file's table and its payload's fields give it.
@@ -210,14 +236,18 @@ impl<'t> Event<'t> {
     /// Whether this is a stack record that the event before it has as its call chain too.
     #[cfg(feature = "export")]
     pub(crate) fn is_attached_record(&self) -> bool {
-        self.extras.as_ref().is_some_and(|extras| extras.is_attached_record)
+        self.extras
+            .as_ref()
+            .is_some_and(|extras| extras.is_attached_record)
     }
 
     /// Like `clone_from`, but keeps a buffer of the right size for the payload.
     #[inline]
     pub(crate) fn overwrite_with(&mut self, other: &Event<'t>) {
         match (&mut self.payload, &other.payload) {
-            (Cow::Owned(buffer), Cow::Owned(bytes)) if buffer.capacity() <= 256 => bytes.clone_into(buffer),
+            (Cow::Owned(buffer), Cow::Owned(bytes)) if buffer.capacity() <= 256 => {
+                bytes.clone_into(buffer)
+            }
             (payload, other) => *payload = other.clone(),
         }
         self.extras.clone_from(&other.extras);
@@ -234,11 +264,17 @@ impl<'t> Event<'t> {
 impl fmt::Debug for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut debug = f.debug_struct(self.name());
-        debug.field("timestamp", &self.timestamp).field("cpu", &self.cpu()).field("common_pid", &self.pid());
+        debug
+            .field("timestamp", &self.timestamp)
+            .field("cpu", &self.cpu())
+            .field("common_pid", &self.pid());
         for field in self.format().fields() {
             debug.field(
                 field.name(),
-                &field.try_value(&self.payload).map(|value| value.to_string()).unwrap_or_default(),
+                &field
+                    .try_value(&self.payload)
+                    .map(|value| value.to_string())
+                    .unwrap_or_default(),
             );
         }
         debug.finish()
@@ -304,7 +340,10 @@ impl<'t> Loss<'t> {
 impl fmt::Debug for Loss<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut debug = f.debug_struct("Loss");
-        debug.field("cpu", &self.cpu()).field("timestamp", &self.timestamp).field("count", &self.count);
+        debug
+            .field("cpu", &self.cpu())
+            .field("timestamp", &self.timestamp)
+            .field("count", &self.count);
         debug.field("is_damage", &self.is_damage).finish()
     }
 }

@@ -53,7 +53,11 @@ impl StoredFrames {
     }
 
     pub(crate) fn borrowed(&self) -> Callers<'_> {
-        Callers { kernel: &self.kernel, user: &self.user, process: self.process }
+        Callers {
+            kernel: &self.kernel,
+            user: &self.user,
+            process: self.process,
+        }
     }
 }
 
@@ -68,13 +72,25 @@ pub(crate) struct Callers<'a> {
 impl<'a> Callers<'a> {
     pub(crate) fn frames(self, trace: &'a Trace) -> impl DoubleEndedIterator<Item = Frame<'a>> {
         let (abi, is_text) = (trace.abi(), trace.is_text());
-        [(self.kernel, false), (self.user, true)].into_iter().flat_map(move |(bytes, is_user)| {
-            let (longs, text) = if is_text { (&[][..], bytes) } else { (bytes, &[][..]) };
-            let addresses = longs.chunks_exact(abi.long_size()).filter_map(move |long| abi.read_long(long, 0));
-            let resolved =
-                addresses.map(move |address| Frame::resolve(trace, address, is_user.then_some(self.process)));
-            resolved.chain(text.split(|&byte| byte == b'\n').filter_map(move |line| Frame::written(line, is_user)))
-        })
+        [(self.kernel, false), (self.user, true)]
+            .into_iter()
+            .flat_map(move |(bytes, is_user)| {
+                let (longs, text) = if is_text {
+                    (&[][..], bytes)
+                } else {
+                    (bytes, &[][..])
+                };
+                let addresses = longs
+                    .chunks_exact(abi.long_size())
+                    .filter_map(move |long| abi.read_long(long, 0));
+                let resolved = addresses.map(move |address| {
+                    Frame::resolve(trace, address, is_user.then_some(self.process))
+                });
+                resolved.chain(
+                    text.split(|&byte| byte == b'\n')
+                        .filter_map(move |line| Frame::written(line, is_user)),
+                )
+            })
     }
 }
 
@@ -109,7 +125,9 @@ impl std::hash::Hash for CallChain<'_> {
 
 impl fmt::Debug for CallChain<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.frames().map(|frame| frame.to_string())).finish()
+        f.debug_list()
+            .entries(self.frames().map(|frame| frame.to_string()))
+            .finish()
     }
 }
 
@@ -125,14 +143,24 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     fn resolve(trace: &'a Trace, address: u64, process: Option<i32>) -> Frame<'a> {
-        let mut frame =
-            Frame { address: Some(address), offset: None, symbol: None, module: None, is_user: process.is_some() };
+        let mut frame = Frame {
+            address: Some(address),
+            offset: None,
+            symbol: None,
+            module: None,
+            is_user: process.is_some(),
+        };
         if let Some(pid) = process {
             let maps = trace.metadata().process_maps();
-            let map = maps.binary_search_by_key(&pid, |map| map.pid()).ok().map(|at| &maps[at]);
+            let map = maps
+                .binary_search_by_key(&pid, |map| map.pid())
+                .ok()
+                .map(|at| &maps[at]);
             if let Some(mapping) = map.and_then(|map| map.resolve(address)) {
-                (frame.module, frame.offset) =
-                    (Some(mapping.path().as_bytes()), Some(address - mapping.addresses().start));
+                (frame.module, frame.offset) = (
+                    Some(mapping.path().as_bytes()),
+                    Some(address - mapping.addresses().start),
+                );
             }
         } else if let Some(symbol) = trace.symbols().resolve(address) {
             (frame.symbol, frame.module) = (Some(symbol.name_bytes()), symbol.module_bytes());
@@ -145,8 +173,15 @@ impl<'a> Frame<'a> {
         let (address, rest) = split_once(line, b"\t")?;
         let (symbol, rest) = split_once(rest, b"\t")?;
         let (offset, module) = split_once(rest, b"\t")?;
-        let [symbol, module] = [symbol, module].map(|text| Some(text).filter(|text| !text.is_empty()));
-        Some(Frame { address: parse_digits(address, 16), offset: parse_digits(offset, 16), symbol, module, is_user })
+        let [symbol, module] =
+            [symbol, module].map(|text| Some(text).filter(|text| !text.is_empty()));
+        Some(Frame {
+            address: parse_digits(address, 16),
+            offset: parse_digits(offset, 16),
+            symbol,
+            module,
+            is_user,
+        })
     }
 
     /// The address. Only a text trace may lack it.
@@ -195,28 +230,56 @@ impl<'t> Event<'t> {
     pub fn call_chain(&self) -> Option<CallChain<'t>> {
         let mut frames = StoredFrames::default();
         frames.add(self);
-        (!frames.is_empty()).then_some(CallChain { trace: self.trace, frames })
+        (!frames.is_empty()).then_some(CallChain {
+            trace: self.trace,
+            frames,
+        })
     }
 
     fn callers(&self) -> Callers<'_> {
         let format = self.format();
-        let [kernel, user] = [0, 4].map(|side| self.written(Field::PRINTED_FRAMES + side).unwrap_or_default());
+        let [kernel, user] = [0, 4].map(|side| {
+            self.written(Field::PRINTED_FRAMES + side)
+                .unwrap_or_default()
+        });
         if !kernel.is_empty() || !user.is_empty() {
-            return Callers { kernel, user, process: 0 };
+            return Callers {
+                kernel,
+                user,
+                process: 0,
+            };
         }
-        let Some((kind, field)) = StackKind::of(format).and_then(|kind| Some((kind, format.find("caller")?))) else {
-            return self.extras.as_ref().map(|extras| extras.frames.borrowed()).unwrap_or_default();
+        let Some((kind, field)) =
+            StackKind::of(format).and_then(|kind| Some((kind, format.find("caller")?)))
+        else {
+            return self
+                .extras
+                .as_ref()
+                .map(|extras| extras.frames.borrowed())
+                .unwrap_or_default();
         };
         let number = |name| format.find(name)?.bits(&self.payload);
         let mut bytes = field.bytes(&self.payload).unwrap_or_default();
         let (abi, long) = (field.abi, field.abi.long_size());
         let is_frame = |word: u64| word != 0 && extend(word, long, true) != u64::MAX;
-        let count = bytes.chunks_exact(long).take_while(|word| abi.read_long(word, 0).is_some_and(is_frame)).count();
-        let stated = number("size").filter(|&size| size > 0).map_or(count, |size| size.min(count as u64) as usize);
+        let count = bytes
+            .chunks_exact(long)
+            .take_while(|word| abi.read_long(word, 0).is_some_and(is_frame))
+            .count();
+        let stated = number("size")
+            .filter(|&size| size > 0)
+            .map_or(count, |size| size.min(count as u64) as usize);
         bytes = &bytes[..stated * long];
         match kind {
-            StackKind::Kernel => Callers { kernel: bytes, ..Callers::default() },
-            StackKind::User => Callers { kernel: &[], user: bytes, process: number("tgid").unwrap_or(0) as i32 },
+            StackKind::Kernel => Callers {
+                kernel: bytes,
+                ..Callers::default()
+            },
+            StackKind::User => Callers {
+                kernel: &[],
+                user: bytes,
+                process: number("tgid").unwrap_or(0) as i32,
+            },
         }
     }
 }

@@ -34,7 +34,13 @@ pub struct Trace {
 impl Trace {
     pub(crate) fn new(file: Container, path: Option<&Path>, limits: Limits) -> Trace {
         let path = path.map(Path::to_owned);
-        Trace { path, limits, file, skipped_lines: None, type_index: OnceLock::new() }
+        Trace {
+            path,
+            limits,
+            file,
+            skipped_lines: None,
+            type_index: OnceLock::new(),
+        }
     }
 
     /// The path that it was opened by.
@@ -75,16 +81,34 @@ impl Trace {
 
     /// The buffer with this name. The top buffer's is empty.
     pub fn buffer(&self, name: &str) -> Result<&Buffer> {
-        self.buffers().iter().find(|buffer| buffer.name() == name).ok_or_else(|| {
-            let hint = suggestion(name, self.buffers().iter().filter(|b| !b.is_top()).map(|b| b.name().to_owned()));
-            Error::new(ErrorKind::NotFound, format!("no buffer is called `{name}`{hint}")).in_file(self.path())
-        })
+        self.buffers()
+            .iter()
+            .find(|buffer| buffer.name() == name)
+            .ok_or_else(|| {
+                let hint = suggestion(
+                    name,
+                    self.buffers()
+                        .iter()
+                        .filter(|b| !b.is_top())
+                        .map(|b| b.name().to_owned()),
+                );
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("no buffer is called `{name}`{hint}"),
+                )
+                .in_file(self.path())
+            })
     }
 
     /// The clock of the first buffer that has data. Instances may have [their own](Buffer::clock).
     pub fn clock(&self) -> &Clock {
-        let with_data = self.buffers().iter().find(|buffer| !buffer.cpus().is_empty());
-        with_data.or(self.buffers().first()).map_or(Clock::fallback(), Buffer::clock)
+        let with_data = self
+            .buffers()
+            .iter()
+            .find(|buffer| !buffer.cpus().is_empty());
+        with_data
+            .or(self.buffers().first())
+            .map_or(Clock::fallback(), Buffer::clock)
     }
 
     /// Every event format in the file, whether or not it has events.
@@ -116,12 +140,26 @@ impl Trace {
     /// [`task_name`](Self::task_name) as the kernel's bytes.
     #[inline]
     pub fn task_name_bytes(&self, pid: i32) -> Option<&[u8]> {
-        if pid == 0 { Some(b"<idle>") } else { self.file.tables.tasks.get(&self.limits).get(&pid).map(|name| &**name) }
+        if pid == 0 {
+            Some(b"<idle>")
+        } else {
+            self.file
+                .tables
+                .tasks
+                .get(&self.limits)
+                .get(&pid)
+                .map(|name| &**name)
+        }
     }
 
     /// The constant string at a kernel address, such as the format of a `trace_printk`.
     pub fn printk_string(&self, address: u64) -> Option<&[u8]> {
-        self.file.tables.printk.get(&self.limits).get(&address).map(|text| &**text)
+        self.file
+            .tables
+            .printk
+            .get(&self.limits)
+            .get(&address)
+            .map(|text| &**text)
     }
 
     /// The kernel's type information, if the recorder saved it.
@@ -138,7 +176,8 @@ impl Trace {
     /// first use, and a damaged one acts as if entries were missing. Scans report the damage that costs events.
     pub fn metadata_damage(&self) -> Vec<Error> {
         let all = self.file.damage.iter().chain(self.file.tables.damage());
-        all.map(|error| error.clone().in_file(self.path())).collect()
+        all.map(|error| error.clone().in_file(self.path()))
+            .collect()
     }
 
     /// What [salvage](crate::OpenOptions::salvage) had to infer, or the reading of a text trace, in sentences.
@@ -161,12 +200,17 @@ impl Trace {
     }
 
     pub(crate) fn locate(&self, error: Error, stream: &Stream) -> Error {
-        error.in_file(self.path()).in_stream(self.buffers()[stream.buffer].name(), stream.cpu)
+        error
+            .in_file(self.path())
+            .in_stream(self.buffers()[stream.buffer].name(), stream.cpu)
     }
 }
 
 impl fmt::Debug for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Trace").field("path", &self.path).field("buffers", &self.buffers()).finish_non_exhaustive()
+        f.debug_struct("Trace")
+            .field("path", &self.path)
+            .field("buffers", &self.buffers())
+            .finish_non_exhaustive()
     }
 }

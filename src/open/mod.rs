@@ -67,7 +67,10 @@ impl OpenOptions {
 
     /// Whether to map the file. Default: true. Plain reads are slower, but survive a file that shrinks.
     pub fn map(self, map: bool) -> OpenOptions {
-        OpenOptions { unmapped: !map, ..self }
+        OpenOptions {
+            unmapped: !map,
+            ..self
+        }
     }
 
     /// Opens a file or a named pipe.
@@ -96,7 +99,8 @@ impl OpenOptions {
     /// Opens a stream such as standard input, which errors and reports will call `name`. It is first copied to a
     /// temporary file, so its size is not limited by memory.
     pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {
-        self.open_stream(reader, Some(name.as_ref())).map_err(|error| error.in_file(Some(name.as_ref())))
+        self.open_stream(reader, Some(name.as_ref()))
+            .map_err(|error| error.in_file(Some(name.as_ref())))
     }
 
     fn open_stream(&self, reader: impl Read, path: Option<&Path>) -> Result<Trace> {
@@ -112,16 +116,18 @@ impl OpenOptions {
         let mut start = source.read_up_to(0, SNIFFED_BYTES)?.into_owned();
         for _ in 0..DEEPEST_PACKING {
             let (name, stream): (_, Box<dyn Read>) = match &start {
-                start if start.starts_with(&GZIP_MAGIC) => {
-                    ("gzip", Box::new(flate2::read::MultiGzDecoder::new(source.stream())))
-                }
+                start if start.starts_with(&GZIP_MAGIC) => (
+                    "gzip",
+                    Box::new(flate2::read::MultiGzDecoder::new(source.stream())),
+                ),
                 start if start.starts_with(&ZSTD_MAGIC) => ("zstd", zstd_stream(source.stream())?),
                 _ => break,
             };
             let (unpacked, error) = spool::copy(stream, Some(&mut budget))?;
             source = unpacked;
             start = source.read_up_to(0, SNIFFED_BYTES)?.into_owned();
-            unpacking_damage = unpacking_damage.or(error.map(|error| packing_damage(name, &error, source.len())));
+            unpacking_damage =
+                unpacking_damage.or(error.map(|error| packing_damage(name, &error, source.len())));
         }
         let opened = self.open_plain(source, &start, path);
         let mut trace = opened.map_err(|error| match &unpacking_damage {
@@ -139,8 +145,16 @@ impl OpenOptions {
             foreign::refuse(start)?;
             return crate::text::read(source.stream(), path, self.limits);
         }
-        let source = Arc::new(if self.unmapped { source } else { source.mapped() });
-        Ok(Trace::new(Container::read(&source, &self.limits, self.salvage)?, path, self.limits))
+        let source = Arc::new(if self.unmapped {
+            source
+        } else {
+            source.mapped()
+        });
+        Ok(Trace::new(
+            Container::read(&source, &self.limits, self.salvage)?,
+            path,
+            self.limits,
+        ))
     }
 }
 
@@ -150,5 +164,8 @@ fn packing_damage(name: &str, error: &io::Error, unpacked: u64) -> Error {
     } else {
         crate::base::error::ErrorKind::Damaged
     };
-    Error::new(kind, format!("the {name} stream breaks off after {unpacked} unpacked bytes: {error}"))
+    Error::new(
+        kind,
+        format!("the {name} stream breaks off after {unpacked} unpacked bytes: {error}"),
+    )
 }

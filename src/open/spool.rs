@@ -11,12 +11,21 @@ use crate::file::source::Source;
 const LARGEST_IN_MEMORY: usize = 8 << 20;
 
 /// Returns what could be read, and the error that ended the reading early.
-pub(super) fn copy(mut stream: impl Read, mut budget: Option<&mut Budget>) -> Result<(Source, Option<io::Error>)> {
+pub(super) fn copy(
+    mut stream: impl Read,
+    mut budget: Option<&mut Budget>,
+) -> Result<(Source, Option<io::Error>)> {
     let directory = std::env::temp_dir();
-    let failed = |error| Error::from(error).context(format_args!("a temporary copy in {}", directory.display()));
+    let failed = |error| {
+        Error::from(error).context(format_args!("a temporary copy in {}", directory.display()))
+    };
     let (mut file, mut bytes) = (None, Vec::new());
     loop {
-        let ending = stream.by_ref().take(LARGEST_IN_MEMORY as u64).read_to_end(&mut bytes).err();
+        let ending = stream
+            .by_ref()
+            .take(LARGEST_IN_MEMORY as u64)
+            .read_to_end(&mut bytes)
+            .err();
         if let Some(budget) = &mut budget {
             budget.spend(bytes.len() as u64, "the unpacked file")?;
         }
@@ -37,11 +46,18 @@ pub(super) fn copy(mut stream: impl Read, mut budget: Option<&mut Budget>) -> Re
 
 /// A file that vanishes when it is closed, however the process ends.
 fn nameless_file(directory: &std::path::Path) -> io::Result<File> {
-    let path = directory.join(format!("tracedat-{:016x}", RandomState::new().hash_one(std::process::id())));
+    let path = directory.join(format!(
+        "tracedat-{:016x}",
+        RandomState::new().hash_one(std::process::id())
+    ));
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.read(true).write(true).create_new(true).open(&path)?;
+    let file = options
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .open(&path)?;
     fs::remove_file(path)?;
     Ok(file)
 }

@@ -42,14 +42,16 @@ impl<'a> Arguments<'a> {
         if spec.takes_precision {
             spec.set_precision(self.int(4)?);
         }
-        let is_kept_as_pointer = pointers::needs(extension) == Needs::Address && !extension.starts_with(b"B");
+        let is_kept_as_pointer =
+            pointers::needs(extension) == Needs::Address && !extension.starts_with(b"B");
         let size = match spec.conversion {
             b'p' if is_kept_as_pointer || !self.packing.stores_text => self.abi.long_size(),
             b's' | b'p' => {
                 let rest = self.bytes.get(self.at..)?;
                 let text = &rest[..rest.iter().position(|&byte| byte == 0)?];
                 self.at += text.len() + 1;
-                return (spec.conversion == b's' || text.is_ascii()).then_some(Argument::Text(text));
+                return (spec.conversion == b's' || text.is_ascii())
+                    .then_some(Argument::Text(text));
             }
             b'c' => 1,
             _ if self.packing.widens_shorts => spec.size.max(4).into(),
@@ -63,9 +65,17 @@ impl<'a> Arguments<'a> {
 /// the record exactly.
 fn choose_packing(template: &[u8], bytes: &[u8], trace: &Trace) -> Packing {
     let (abi, version) = (trace.abi(), trace.kernel_version().unwrap_or((4, 0)));
-    let likely = Packing { widens_shorts: version >= (6, 14), stores_text: version >= (4, 16) };
+    let likely = Packing {
+        widens_shorts: version >= (6, 14),
+        stores_text: version >= (4, 16),
+    };
     let slack = |packing| {
-        let mut arguments = Arguments { bytes, at: 0, abi, packing };
+        let mut arguments = Arguments {
+            bytes,
+            at: 0,
+            abi,
+            packing,
+        };
         for part in parts(template, abi) {
             if let Part::Conversion(mut spec, extension) = part {
                 arguments.next(&mut spec, extension)?;
@@ -77,15 +87,26 @@ fn choose_packing(template: &[u8], bytes: &[u8], trace: &Trace) -> Packing {
         widens_shorts: likely.widens_shorts != shorts,
         stores_text: likely.stores_text != text,
     };
-    let mut candidates = [(false, false), (true, false), (false, true), (true, true)].map(flipped).into_iter();
+    let mut candidates = [(false, false), (true, false), (false, true), (true, true)]
+        .map(flipped)
+        .into_iter();
     // Machines that align records to eight bytes leave more slack.
-    let exact = candidates.clone().find(|&packing| slack(packing).is_some_and(|slack| slack < 4));
-    exact.or_else(|| candidates.find(|&packing| slack(packing).is_some_and(|slack| slack < 8))).unwrap_or(likely)
+    let exact = candidates
+        .clone()
+        .find(|&packing| slack(packing).is_some_and(|slack| slack < 4));
+    exact
+        .or_else(|| candidates.find(|&packing| slack(packing).is_some_and(|slack| slack < 8)))
+        .unwrap_or(likely)
 }
 
 pub(super) fn write(template: &[u8], bytes: &[u8], trace: &Trace, out: &mut Vec<u8>) {
     let template = &template[..template.len().min(4096)];
-    let mut arguments = Arguments { bytes, at: 0, abi: trace.abi(), packing: choose_packing(template, bytes, trace) };
+    let mut arguments = Arguments {
+        bytes,
+        at: 0,
+        abi: trace.abi(),
+        packing: choose_packing(template, bytes, trace),
+    };
     let limit = out.len() + LONGEST_MESSAGE;
     for part in parts(template, trace.abi()) {
         let (mut spec, extension) = match part {
@@ -104,12 +125,16 @@ pub(super) fn write(template: &[u8], bytes: &[u8], trace: &Trace, out: &mut Vec<
                 out.extend_from_slice(text);
                 spec.finish_text(start, out);
             }
-            (Some(Argument::Int(address)), b'p') if pointers::needs(extension) != Needs::Address => {
+            (Some(Argument::Int(address)), b'p')
+                if pointers::needs(extension) != Needs::Address =>
+            {
                 out.extend_from_slice(b"<? 0x");
                 push_hex(out, address, 1);
                 out.push(b'>');
             }
-            (Some(Argument::Int(address)), b'p') => pointers::write_address(spec, extension, address, trace, out),
+            (Some(Argument::Int(address)), b'p') => {
+                pointers::write_address(spec, extension, address, trace, out)
+            }
             (Some(Argument::Int(value)), _) => spec.write_int(value, out),
         }
     }

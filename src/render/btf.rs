@@ -54,9 +54,15 @@ struct Record {
 
 pub(super) fn of(trace: &Trace) -> Option<Types<'_>> {
     let (bytes, abi) = (trace.btf()?, trace.abi());
-    let index = trace.type_index.get_or_init(|| Box::new(build(bytes, abi).unwrap_or_default()));
+    let index = trace
+        .type_index
+        .get_or_init(|| Box::new(build(bytes, abi).unwrap_or_default()));
     let index: &dyn std::any::Any = &**index;
-    Some(Types { bytes, abi, index: index.downcast_ref()? })
+    Some(Types {
+        bytes,
+        abi,
+        index: index.downcast_ref()?,
+    })
 }
 
 fn record_at(bytes: &[u8], abi: Abi, at: usize) -> Option<Record> {
@@ -80,15 +86,32 @@ fn build(bytes: &[u8], abi: Abi) -> Option<Index> {
     const MOST_NAMES: usize = 1 << 20;
     let word = |at| abi.read(bytes, at, 4).map(|word| word as usize);
     (abi.read(bytes, 0, 2)? == 0xeb9f).then_some(())?;
-    let (mut at, strings_at) = (word(4)?.checked_add(word(8)?)?, word(4)?.checked_add(word(16)?)?);
+    let (mut at, strings_at) = (
+        word(4)?.checked_add(word(8)?)?,
+        word(4)?.checked_add(word(16)?)?,
+    );
     let end = at.checked_add(word(12)?)?.min(bytes.len());
-    let mut index = Index { strings_at, ..Index::default() };
+    let mut index = Index {
+        strings_at,
+        ..Index::default()
+    };
     while at < end && index.offsets.len() + index.enumerators.len() < MOST_NAMES {
-        let Record { kind, count, is_signed, body, .. } = record_at(bytes, abi, at)?;
+        let Record {
+            kind,
+            count,
+            is_signed,
+            body,
+            ..
+        } = record_at(bytes, abi, at)?;
         index.offsets.push(at);
         if let STRUCT | UNION | TYPEDEF | FUNCTION = kind {
             let name = name_at(bytes, abi, strings_at, at)?;
-            index.named.entry(kind).or_default().entry(name.into()).or_insert(index.offsets.len() as u64);
+            index
+                .named
+                .entry(kind)
+                .or_default()
+                .entry(name.into())
+                .or_insert(index.offsets.len() as u64);
         }
         let (item_size, items) = match kind {
             INT | VARIABLE | DECLARATION_TAG => (4, 1),
@@ -99,11 +122,25 @@ fn build(bytes: &[u8], abi: Abi) -> Option<Index> {
             ENUM64.. => break,
             _ => (0, 0),
         };
-        for item in (0..items).map(|n| body + n * item_size).filter(|_| matches!(kind, ENUM | ENUM64)) {
+        for item in (0..items)
+            .map(|n| body + n * item_size)
+            .filter(|_| matches!(kind, ENUM | ENUM64))
+        {
             let low = word(item + 4)? as u64;
-            let bits = if kind == ENUM { extend(low, 4, is_signed) } else { (word(item + 8)? as u64) << 32 | low };
-            let value = Some(if is_signed { i128::from(bits as i64) } else { bits.into() });
-            let known = index.enumerators.entry(name_at(bytes, abi, strings_at, item)?.into()).or_insert(value);
+            let bits = if kind == ENUM {
+                extend(low, 4, is_signed)
+            } else {
+                (word(item + 8)? as u64) << 32 | low
+            };
+            let value = Some(if is_signed {
+                i128::from(bits as i64)
+            } else {
+                bits.into()
+            });
+            let known = index
+                .enumerators
+                .entry(name_at(bytes, abi, strings_at, item)?.into())
+                .or_insert(value);
             *known = value.filter(|_| *known == value);
         }
         at = body + item_size * items;
@@ -119,7 +156,11 @@ impl<'t> Types<'t> {
     /// The type that `id` is in the end, under its typedefs and qualifiers.
     fn resolve(self, mut id: u64) -> Option<Record> {
         for _ in 0..32 {
-            let record = record_at(self.bytes, self.abi, *self.index.offsets.get((id as usize).checked_sub(1)?)?)?;
+            let record = record_at(
+                self.bytes,
+                self.abi,
+                *self.index.offsets.get((id as usize).checked_sub(1)?)?,
+            )?;
             match record.kind {
                 TYPEDEF | VOLATILE..=RESTRICT | TYPE_TAG | FUNCTION => id = record.size_or_type,
                 _ => return Some(record),
@@ -148,7 +189,8 @@ impl<'t> Types<'t> {
             POINTER => return Some(IntType::long(self.abi, false)),
             _ => return None,
         };
-        matches!(record.size_or_type, 1 | 2 | 4 | 8).then(|| IntType::new(record.size_or_type as usize, signed))
+        matches!(record.size_or_type, 1 | 2 | 4 | 8)
+            .then(|| IntType::new(record.size_or_type as usize, signed))
     }
 
     pub(super) fn integer(self, words: &[&str]) -> Option<IntType> {
@@ -156,7 +198,9 @@ impl<'t> Types<'t> {
     }
 
     pub(super) fn size(self, words: &[&str]) -> Option<u64> {
-        self.spelled(words).filter(|record| matches!(record.kind, STRUCT | UNION)).map(|record| record.size_or_type)
+        self.spelled(words)
+            .filter(|record| matches!(record.kind, STRUCT | UNION))
+            .map(|record| record.size_or_type)
     }
 
     /// Each parameter's name, and its type if it is an integer and not a pointer.
@@ -164,12 +208,19 @@ impl<'t> Types<'t> {
         self,
         function: &[u8],
     ) -> Option<impl Iterator<Item = (&'t [u8], Option<IntType>)> + use<'t>> {
-        let prototype = self.find(FUNCTION, function).filter(|record| record.kind == PROTOTYPE)?;
+        let prototype = self
+            .find(FUNCTION, function)
+            .filter(|record| record.kind == PROTOTYPE)?;
         Some((0..prototype.count).map_while(move |index| {
             let at = prototype.body + 8 * index;
             let declared = self.resolve(self.abi.read(self.bytes, at + 4, 4)?)?;
-            let int = self.int_type(&declared).filter(|_| declared.kind != POINTER);
-            Some((name_at(self.bytes, self.abi, self.index.strings_at, at)?, int))
+            let int = self
+                .int_type(&declared)
+                .filter(|_| declared.kind != POINTER);
+            Some((
+                name_at(self.bytes, self.abi, self.index.strings_at, at)?,
+                int,
+            ))
         }))
     }
 }

@@ -10,11 +10,28 @@ use crate::format::{Field, Format};
 use crate::model::{Event, StackKind};
 
 pub(super) enum Builtin {
-    Print { ip: Field, text: Field },
-    Bputs { ip: Field, text: Field },
-    Bprint { ip: Field, template: Field, arguments: Field },
-    Function { ip: Field, parent: Field, arguments: Option<Field> },
-    RawData { id: Field, bytes: Field },
+    Print {
+        ip: Field,
+        text: Field,
+    },
+    Bputs {
+        ip: Field,
+        text: Field,
+    },
+    Bprint {
+        ip: Field,
+        template: Field,
+        arguments: Field,
+    },
+    Function {
+        ip: Field,
+        parent: Field,
+        arguments: Option<Field>,
+    },
+    RawData {
+        id: Field,
+        bytes: Field,
+    },
     Stack(StackKind),
     SyscallEntry,
     SyscallExit(Field),
@@ -24,17 +41,32 @@ impl Builtin {
     pub(super) fn of(format: &Format) -> Option<Builtin> {
         let field = |name| format.find(name).cloned();
         Some(match (format.system(), format.name()) {
-            ("ftrace", "print") => Builtin::Print { ip: field("ip")?, text: field("buf")? },
-            ("ftrace", "bputs") => Builtin::Bputs { ip: field("ip")?, text: field("str")? },
-            ("ftrace", "bprint") => {
-                Builtin::Bprint { ip: field("ip")?, template: field("fmt")?, arguments: field("buf")? }
-            }
-            ("ftrace", "function") => {
-                Builtin::Function { ip: field("ip")?, parent: field("parent_ip")?, arguments: field("args") }
-            }
-            ("ftrace", "raw_data") => Builtin::RawData { id: field("id")?, bytes: field("buf")? },
+            ("ftrace", "print") => Builtin::Print {
+                ip: field("ip")?,
+                text: field("buf")?,
+            },
+            ("ftrace", "bputs") => Builtin::Bputs {
+                ip: field("ip")?,
+                text: field("str")?,
+            },
+            ("ftrace", "bprint") => Builtin::Bprint {
+                ip: field("ip")?,
+                template: field("fmt")?,
+                arguments: field("buf")?,
+            },
+            ("ftrace", "function") => Builtin::Function {
+                ip: field("ip")?,
+                parent: field("parent_ip")?,
+                arguments: field("args"),
+            },
+            ("ftrace", "raw_data") => Builtin::RawData {
+                id: field("id")?,
+                bytes: field("buf")?,
+            },
             ("syscalls", name) if name.starts_with("sys_enter_") => Builtin::SyscallEntry,
-            ("syscalls", name) if name.starts_with("sys_exit_") => Builtin::SyscallExit(field("ret")?),
+            ("syscalls", name) if name.starts_with("sys_exit_") => {
+                Builtin::SyscallExit(field("ret")?)
+            }
             _ => Builtin::Stack(StackKind::of(format)?),
         })
     }
@@ -66,7 +98,11 @@ impl Builtin {
                 let text = look_up(text, out)?.unwrap_or_default();
                 out.extend_from_slice(&text[..text.len().min(LONGEST_MESSAGE)]);
             }
-            Builtin::Bprint { ip, template, arguments } => {
+            Builtin::Bprint {
+                ip,
+                template,
+                arguments,
+            } => {
                 write_caller(ip, out)?;
                 let arguments = payload.get(arguments.offset()..)?;
                 match look_up(template, out)? {
@@ -74,10 +110,16 @@ impl Builtin {
                     None => write_hex(arguments, None, out),
                 }
             }
-            Builtin::Function { ip, parent, arguments } => {
+            Builtin::Function {
+                ip,
+                parent,
+                arguments,
+            } => {
                 let ip = ip.bits(payload)?;
                 write_function(ip, event, out);
-                if let Some(arguments @ [_, ..]) = arguments.as_ref().and_then(|field| field.bytes(payload)) {
+                if let Some(arguments @ [_, ..]) =
+                    arguments.as_ref().and_then(|field| field.bytes(payload))
+                {
                     write_arguments(ip, arguments, event, out);
                 }
                 out.extend_from_slice(b" <-");
@@ -95,7 +137,11 @@ impl Builtin {
                 ["sys_", &event.name()["sys_exit_".len()..], " -> 0x"]
                     .iter()
                     .for_each(|part| out.extend(part.as_bytes()));
-                push_hex(out, crate::base::abi::extend(result.bits(payload)?, trace.abi().long_size(), false), 1);
+                push_hex(
+                    out,
+                    crate::base::abi::extend(result.bits(payload)?, trace.abi().long_size(), false),
+                    1,
+                );
             }
         }
         Some(())
@@ -111,15 +157,30 @@ fn write_function(address: u64, event: &Event<'_>, out: &mut Vec<u8>) {
 }
 
 /// The registers that were saved at a function's entry, named and typed if the file has BTF.
-pub(crate) fn write_arguments(function: u64, registers: &[u8], event: &Event<'_>, out: &mut Vec<u8>) {
+pub(crate) fn write_arguments(
+    function: u64,
+    registers: &[u8],
+    event: &Event<'_>,
+    out: &mut Vec<u8>,
+) {
     let (trace, abi) = (event.trace(), event.trace().abi());
-    let mut parameters =
-        trace.symbols().resolve(function).and_then(|symbol| btf::of(trace)?.parameters(symbol.name_bytes()));
+    let mut parameters = trace
+        .symbols()
+        .resolve(function)
+        .and_then(|symbol| btf::of(trace)?.parameters(symbol.name_bytes()));
     out.push(b'(');
-    for (index, value) in
-        registers.chunks_exact(abi.long_size()).filter_map(|long| abi.read_long(long, 0)).take(16).enumerate()
+    for (index, value) in registers
+        .chunks_exact(abi.long_size())
+        .filter_map(|long| abi.read_long(long, 0))
+        .take(16)
+        .enumerate()
     {
-        let Some((name, int)) = parameters.as_mut().map_or(Some((&b""[..], None)), Iterator::next) else { break };
+        let Some((name, int)) = parameters
+            .as_mut()
+            .map_or(Some((&b""[..], None)), Iterator::next)
+        else {
+            break;
+        };
         out.extend_from_slice(if index > 0 { b", " } else { b"" });
         out.extend(name.iter().chain(name.first().map(|_| &b'=')));
         match int {
@@ -135,7 +196,11 @@ pub(crate) fn write_arguments(function: u64, registers: &[u8], event: &Event<'_>
 }
 
 pub(super) fn write_frames(kind: StackKind, event: &Event<'_>, out: &mut Vec<u8>) {
-    out.extend_from_slice(if kind == StackKind::Kernel { b"<stack trace>" } else { b"<user stack trace>" });
+    out.extend_from_slice(if kind == StackKind::Kernel {
+        b"<stack trace>"
+    } else {
+        b"<user stack trace>"
+    });
     let limit = out.len() + LONGEST_MESSAGE;
     for frame in event.frames() {
         out.extend_from_slice(b"\n => ");
@@ -157,21 +222,44 @@ pub(super) fn write_frames(kind: StackKind, event: &Event<'_>, out: &mut Vec<u8>
 
 fn write_syscall(event: &Event<'_>, out: &mut Vec<u8>) -> Option<()> {
     let (fields, payload) = (event.format().fields(), event.payload());
-    ["sys_", &event.name()["sys_enter_".len()..], "("].iter().for_each(|part| out.extend(part.as_bytes()));
+    ["sys_", &event.name()["sys_enter_".len()..], "("]
+        .iter()
+        .for_each(|part| out.extend(part.as_bytes()));
     let limit = out.len() + LONGEST_MESSAGE;
     // The first field is the call's number.
-    for (index, field) in fields.iter().skip(1).filter(|field| field.is_integer()).take(16).enumerate() {
+    for (index, field) in fields
+        .iter()
+        .skip(1)
+        .filter(|field| field.is_integer())
+        .take(16)
+        .enumerate()
+    {
         let value = field.bits(payload)?;
-        let parts = [if index > 0 { ", " } else { "" }, field.name(), if value < 10 { ": " } else { ": 0x" }];
+        let parts = [
+            if index > 0 { ", " } else { "" },
+            field.name(),
+            if value < 10 { ": " } else { ": 0x" },
+        ];
         parts.iter().for_each(|part| out.extend(part.as_bytes()));
         push_hex(out, value, 1);
         // Newer kernels also save what some arguments point at.
         let is_copy = |other: &&Field| {
-            other.name().strip_prefix("__").and_then(|name| name.strip_suffix("_val")) == Some(field.name())
+            other
+                .name()
+                .strip_prefix("__")
+                .and_then(|name| name.strip_suffix("_val"))
+                == Some(field.name())
         };
-        match fields.iter().find(is_copy).and_then(|copy| copy.bytes(payload)).filter(|_| out.len() < limit) {
+        match fields
+            .iter()
+            .find(is_copy)
+            .and_then(|copy| copy.bytes(payload))
+            .filter(|_| out.len() < limit)
+        {
             Some(bytes @ [.., 0]) if until_nul(bytes).len() == bytes.len() - 1 => {
-                [b" \"", until_nul(bytes), b"\""].iter().for_each(|part| out.extend_from_slice(part));
+                [b" \"", until_nul(bytes), b"\""]
+                    .iter()
+                    .for_each(|part| out.extend_from_slice(part));
             }
             Some(bytes @ [_, ..]) => {
                 out.extend_from_slice(b" (");

@@ -2,20 +2,34 @@
 
 use crate::model::Trace;
 
-pub(crate) const SOFTIRQS: [&str; 10] =
-    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+pub(crate) const SOFTIRQS: [&str; 10] = [
+    "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
+];
 
 pub(super) fn stable_enumerator(name: &str) -> Option<i128> {
     if let Some(vector) = name.strip_suffix("_SOFTIRQ") {
-        let vector = if vector == "BLOCK_IOPOLL" { "IRQ_POLL" } else { vector };
-        return SOFTIRQS.iter().position(|known| *known == vector).map(|index| index as i128);
+        let vector = if vector == "BLOCK_IOPOLL" {
+            "IRQ_POLL"
+        } else {
+            vector
+        };
+        return SOFTIRQS
+            .iter()
+            .position(|known| *known == vector)
+            .map(|index| index as i128);
     }
     if let Some(mode) = name.strip_prefix("HRTIMER_MODE_") {
         let bit = |word| {
-            [("ABS", 0), ("REL", 1), ("PINNED", 2), ("SOFT", 4), ("HARD", 8)]
-                .iter()
-                .find(|(known, _)| *known == word)
-                .map(|(_, bit)| bit)
+            [
+                ("ABS", 0),
+                ("REL", 1),
+                ("PINNED", 2),
+                ("SOFT", 4),
+                ("HARD", 8),
+            ]
+            .iter()
+            .find(|(known, _)| *known == word)
+            .map(|(_, bit)| bit)
         };
         return mode.split('_').map(bit).sum();
     }
@@ -46,7 +60,9 @@ const KERNEL_ERRORS: &str = "ERESTARTSYS ERESTARTNOINTR ERESTARTNOHAND ENOIOCTLC
 
 pub(super) fn error_name(number: i64, trace: &Trace) -> Option<&'static str> {
     let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
-    let has_own_numbers = ["mips", "alpha", "sparc", "parisc"].iter().any(|family| machine.starts_with(family));
+    let has_own_numbers = ["mips", "alpha", "sparc", "parisc"]
+        .iter()
+        .any(|family| machine.starts_with(family));
     let name = match number {
         512.. => KERNEL_ERRORS.split(' ').nth(number as usize - 512),
         35.. if has_own_numbers => None,

@@ -23,7 +23,11 @@ pub(crate) fn push_text(out: &mut Vec<u8>, bytes: &[u8], length: usize) {
 
 #[inline(always)]
 pub(crate) fn push_spaces(out: &mut Vec<u8>, count: usize) {
-    if count <= 32 { push_start(out, &[b' '; 32], count) } else { out.resize(out.len() + count, b' ') }
+    if count <= 32 {
+        push_start(out, &[b' '; 32], count)
+    } else {
+        out.resize(out.len() + count, b' ')
+    }
 }
 
 /// The eight decimal digits of `value`, one per byte, the first in the lowest.
@@ -60,7 +64,9 @@ pub(crate) fn push_decimal(out: &mut Vec<u8>, mut value: u64, mut least: usize) 
         push_high_decimal(out, value / EIGHT_DIGITS, least.saturating_sub(8));
         (value, least) = (value % EIGHT_DIGITS, 8);
     }
-    let digits = SMALL_DIGITS.get(value as usize).map_or_else(|| decimal_digits(value), |&low| u64::from(low) << 32);
+    let digits = SMALL_DIGITS
+        .get(value as usize)
+        .map_or_else(|| decimal_digits(value), |&low| u64::from(low) << 32);
     push_digits(out, digits, digits | ASCII_ZEROS, least);
 }
 
@@ -82,7 +88,8 @@ pub(crate) fn push_signed(out: &mut Vec<u8>, value: i64) {
 pub(crate) fn push_hex(out: &mut Vec<u8>, value: u64, mut least: usize) {
     let mut push_half = |half: u64, least| {
         let halves = (half >> 16) | (half & 0xffff) << 32;
-        let bytes = ((halves >> 8) & 0x0000_00ff_0000_00ff) | (halves & 0x0000_00ff_0000_00ff) << 16;
+        let bytes =
+            ((halves >> 8) & 0x0000_00ff_0000_00ff) | (halves & 0x0000_00ff_0000_00ff) << 16;
         let digits = ((bytes >> 4) & 0x000f_000f_000f_000f) | (bytes & 0x000f_000f_000f_000f) << 8;
         let letters = ((digits + 0x0606_0606_0606_0606) >> 4) & 0x0101_0101_0101_0101;
         push_digits(out, digits, digits + ASCII_ZEROS + letters * 39, least);
@@ -107,7 +114,11 @@ impl Snippet {
         let (head, rest) = text.split_at(text.len().min(32));
         let mut start = [0; 32];
         start[..head.len()].copy_from_slice(head);
-        Snippet { start, length: head.len(), rest: rest.to_vec() }
+        Snippet {
+            start,
+            length: head.len(),
+            rest: rest.to_vec(),
+        }
     }
 
     #[inline(always)]
@@ -127,12 +138,20 @@ mod tests {
     fn digits_equal_those_of_std() {
         let near_powers = (0..20).flat_map(|power| [10u64.pow(power) - 1, 10u64.pow(power)]);
         let spread = (0..20_000u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (n % 64));
-        for (index, value) in near_powers.chain(spread).chain(0..20_000).chain([u64::MAX]).enumerate() {
+        for (index, value) in near_powers
+            .chain(spread)
+            .chain(0..20_000)
+            .chain([u64::MAX])
+            .enumerate()
+        {
             let (mut out, least) = (Vec::new(), index % 17);
             push_decimal(&mut out, value, least);
             push_hex(&mut out, value, least);
             push_signed(&mut out, value as i64);
-            assert_eq!(String::from_utf8(out).unwrap(), format!("{value:0least$}{value:0least$x}{}", value as i64));
+            assert_eq!(
+                String::from_utf8(out).unwrap(),
+                format!("{value:0least$}{value:0least$x}{}", value as i64)
+            );
         }
     }
 }

@@ -18,8 +18,14 @@ pub(super) fn write_separated<T>(
     }
 }
 
-pub(super) fn write_hex<'b>(bytes: impl IntoIterator<Item = &'b u8>, separator: Option<u8>, out: &mut Vec<u8>) {
-    write_separated(bytes, separator, out, |&byte, out| push_hex(out, byte.into(), 2));
+pub(super) fn write_hex<'b>(
+    bytes: impl IntoIterator<Item = &'b u8>,
+    separator: Option<u8>,
+    out: &mut Vec<u8>,
+) {
+    write_separated(bytes, separator, out, |&byte, out| {
+        push_hex(out, byte.into(), 2)
+    });
 }
 
 pub(super) fn write_array(bytes: &[u8], size: usize, abi: Abi, out: &mut Vec<u8>) -> Option<()> {
@@ -36,27 +42,42 @@ pub(super) fn write_array(bytes: &[u8], size: usize, abi: Abi, out: &mut Vec<u8>
 /// Groups of 32 bits, the highest first, which has only the digits that it needs.
 pub(super) fn write_bitmap(bytes: &[u8], bits: usize, abi: Abi, out: &mut Vec<u8>) {
     let mask = CpuMask::new(bytes, abi);
-    write_separated((0..bits).step_by(32).rev(), Some(b','), out, |first, out| {
-        let count = (bits - first).min(32);
-        let group = (0..count).fold(0, |group, bit| group | u64::from(mask.contains((first + bit) as u32)) << bit);
-        push_hex(out, group, count.div_ceil(4));
-    });
+    write_separated(
+        (0..bits).step_by(32).rev(),
+        Some(b','),
+        out,
+        |first, out| {
+            let count = (bits - first).min(32);
+            let group = (0..count).fold(0, |group, bit| {
+                group | u64::from(mask.contains((first + bit) as u32)) << bit
+            });
+            push_hex(out, group, count.div_ceil(4));
+        },
+    );
 }
 
 pub(super) fn write_bit_list(bytes: &[u8], bits: usize, abi: Abi, out: &mut Vec<u8>) {
-    write_separated(CpuMask::new(bytes, abi).ranges(bits as u32), Some(b','), out, |(first, last), out| {
-        push_decimal(out, first.into(), 1);
-        if last > first {
-            out.push(b'-');
-            push_decimal(out, last.into(), 1);
-        }
-    });
+    write_separated(
+        CpuMask::new(bytes, abi).ranges(bits as u32),
+        Some(b','),
+        out,
+        |(first, last), out| {
+            push_decimal(out, first.into(), 1);
+            if last > first {
+                out.push(b'-');
+                push_decimal(out, last.into(), 1);
+            }
+        },
+    );
 }
 
 /// The stack field of a synthetic event.
 pub(super) fn write_stack(bytes: &[u8], trace: &Trace, out: &mut Vec<u8>) {
     out.extend_from_slice(b"STACK:\n");
-    let longs = bytes.chunks_exact(trace.abi().long_size()).skip(1).filter_map(|long| trace.abi().read_long(long, 0));
+    let longs = bytes
+        .chunks_exact(trace.abi().long_size())
+        .skip(1)
+        .filter_map(|long| trace.abi().read_long(long, 0));
     for address in longs.take_while(|&address| address != 0) {
         out.extend_from_slice(b"=> ");
         write_symbol(address, true, trace, out);
@@ -81,17 +102,38 @@ impl HexDump<'_> {
             out.extend(self.prefix.iter().take(256));
             // The record's own address is not in the file, so the offset stands in for it.
             if let 1 | 2 = self.kind {
-                push_hex(out, (index * row_size) as u64, if self.kind == 1 { 2 * abi.long_size() } else { 8 });
+                push_hex(
+                    out,
+                    (index * row_size) as u64,
+                    if self.kind == 1 {
+                        2 * abi.long_size()
+                    } else {
+                        8
+                    },
+                );
                 out.extend_from_slice(b": ");
             }
-            let group = if matches!(self.group, 2 | 4 | 8) && row.len() % self.group == 0 { self.group } else { 1 };
+            let group = if matches!(self.group, 2 | 4 | 8) && row.len() % self.group == 0 {
+                self.group
+            } else {
+                1
+            };
             let start = out.len();
             write_separated(row.chunks(group), Some(b' '), out, |bytes, out| {
                 push_hex(out, abi.read(bytes, 0, group).unwrap_or(0), 2 * group);
             });
             if self.ascii {
-                push_spaces(out, 2 * row_size + row_size / group + 1 - (out.len() - start));
-                out.extend(row.iter().map(|&byte| if matches!(byte, b' '..=b'~') { byte } else { b'.' }));
+                push_spaces(
+                    out,
+                    2 * row_size + row_size / group + 1 - (out.len() - start),
+                );
+                out.extend(row.iter().map(|&byte| {
+                    if matches!(byte, b' '..=b'~') {
+                        byte
+                    } else {
+                        b'.'
+                    }
+                }));
             }
             out.push(b'\n');
         }

@@ -60,8 +60,12 @@ pub(crate) struct Renderer {
 impl Renderer {
     #[inline]
     pub(crate) fn of<'f>(format: &'f Format, trace: &Trace) -> &'f Renderer {
-        let compiled: &dyn std::any::Any = &**format.compiled.get_or_init(|| Box::new(Renderer::new(format, trace)));
-        compiled.downcast_ref().expect("only a renderer is ever stored")
+        let compiled: &dyn std::any::Any = &**format
+            .compiled
+            .get_or_init(|| Box::new(Renderer::new(format, trace)));
+        compiled
+            .downcast_ref()
+            .expect("only a renderer is ever stored")
     }
 
     fn new(format: &Format, trace: &Trace) -> Renderer {
@@ -75,16 +79,29 @@ impl Renderer {
         };
         let is_nameless = builtin.is_some()
             || is_written
-                && (StackKind::of(format).is_some() || format.is_ftrace("print") || format.is_ftrace("function"));
+                && (StackKind::of(format).is_some()
+                    || format.is_ftrace("print")
+                    || format.is_ftrace("function"));
         let (method, status) = match (builtin, &compiled) {
             _ if is_written => (Method::Written, RenderStatus::Exact),
             (Some(builtin), _) => (Method::Builtin(Box::new(builtin)), RenderStatus::Exact),
-            (None, Ok(program)) if program.reasons.is_empty() => (Method::Program, RenderStatus::Exact),
-            (None, Ok(program)) => (Method::Program, RenderStatus::Partial(program.reasons.clone())),
+            (None, Ok(program)) if program.reasons.is_empty() => {
+                (Method::Program, RenderStatus::Exact)
+            }
+            (None, Ok(program)) => (
+                Method::Program,
+                RenderStatus::Partial(program.reasons.clone()),
+            ),
             (None, Err(reason)) => (Method::Fields, RenderStatus::Fields(reason.clone())),
         };
         let column = Snippet::new(format!(" {:<22}", format!("{}: ", format.name())).as_bytes());
-        Renderer { method, program: compiled.unwrap_or_default(), status, column, is_nameless }
+        Renderer {
+            method,
+            program: compiled.unwrap_or_default(),
+            status,
+            column,
+            is_nameless,
+        }
     }
 
     /// The work for one event, in the unit of output bytes.
@@ -138,7 +155,9 @@ pub(super) fn write_field(field: &Field, payload: &[u8], out: &mut Vec<u8>) {
             out.extend_from_slice(b"0x");
             push_hex(out, address, 1);
         }
-        Some(Value::Text(text)) => out.extend_from_slice(until_nul(text.strip_suffix(b"\n").unwrap_or(text))),
+        Some(Value::Text(text)) => {
+            out.extend_from_slice(until_nul(text.strip_suffix(b"\n").unwrap_or(text)))
+        }
         Some(value) => write_value(value, out),
         None => out.push(b'?'),
     }
@@ -198,8 +217,15 @@ impl<'t> Event<'t> {
     /// if the field has no [`NameTable`].
     pub fn names(&self, field: impl FieldKey) -> Result<Vec<&'t str>> {
         let field = field.resolve(self.format())?;
-        let (value, tables) = (self.uint(field)?, &Renderer::of(self.format(), self.trace).program.tables);
-        Ok(tables.iter().find(|table| table.is_for(field)).map(|table| table.names(value)).unwrap_or_default())
+        let (value, tables) = (
+            self.uint(field)?,
+            &Renderer::of(self.format(), self.trace).program.tables,
+        );
+        Ok(tables
+            .iter()
+            .find(|table| table.is_for(field))
+            .map(|table| table.names(value))
+            .unwrap_or_default())
     }
 }
 
@@ -207,7 +233,15 @@ impl<'t> Event<'t> {
 impl fmt::Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = self.buffer().clock().format_time(self.timestamp());
-        write!(f, "{}-{} [{:03}] {time}: {}: {}", self.task_name(), self.pid(), self.cpu(), self.name(), self.message())
+        write!(
+            f,
+            "{}-{} [{:03}] {time}: {}: {}",
+            self.task_name(),
+            self.pid(),
+            self.cpu(),
+            self.name(),
+            self.message()
+        )
     }
 }
 
@@ -219,7 +253,14 @@ impl Trace {
 
     /// The flag or symbol table that the print fmt applies to one of this trace's fields.
     pub fn name_table(&self, field: &Field) -> Option<&NameTable> {
-        let format = self.formats().iter().find(|format| format.key == field.owner)?;
-        Renderer::of(format, self).program.tables.iter().find(|table| table.is_for(field))
+        let format = self
+            .formats()
+            .iter()
+            .find(|format| format.key == field.owner)?;
+        Renderer::of(format, self)
+            .program
+            .tables
+            .iter()
+            .find(|table| table.is_for(field))
     }
 }

@@ -19,7 +19,10 @@ impl Table {
     fn look_up<'t>(&'t self, mut value: u64, mut found: impl FnMut(&'t str)) -> Option<u64> {
         if self.separator.is_none() {
             let entry = self.entries.iter().find(|(key, _)| *key == value);
-            return entry.map(|(_, name)| found(name)).is_none().then_some(value);
+            return entry
+                .map(|(_, name)| found(name))
+                .is_none()
+                .then_some(value);
         }
         for (mask, name) in &self.entries {
             if value == 0 {
@@ -71,7 +74,11 @@ pub struct NameTable {
 
 impl NameTable {
     pub(super) fn new(field: &Field, table: Arc<Table>, key: Link) -> NameTable {
-        NameTable { field: field.clone(), table, key }
+        NameTable {
+            field: field.clone(),
+            table,
+            key,
+        }
     }
 
     pub(super) fn is_for(&self, field: &Field) -> bool {
@@ -101,12 +108,16 @@ impl NameTable {
     /// The names as the kernel joins them, with what has no name in hex.
     pub fn describe(&self, value: u64) -> String {
         let mut text = Vec::new();
-        self.table.write(self.key_for(value).unwrap_or(value), &mut text);
+        self.table
+            .write(self.key_for(value).unwrap_or(value), &mut text);
         String::from_utf8_lossy(&text).into_owned()
     }
 
     fn key_for(&self, value: u64) -> Option<u64> {
-        let (offset, abi) = (usize::from(u16::try_from(self.field.offset()).ok()?), self.field.abi);
+        let (offset, abi) = (
+            usize::from(u16::try_from(self.field.offset()).ok()?),
+            self.field.abi,
+        );
         let mut payload = vec![0; offset + self.field.size().min(8)];
         abi.write(&mut payload[offset..], value);
         if self.field.storage == Storage::Printed {
@@ -118,6 +129,9 @@ impl NameTable {
                 .for_each(|&at| abi.write(&mut payload[at..at + 4], descriptor));
             payload.extend(digits.bytes());
         }
-        self.key.int(Record { payload: &payload, abi })
+        self.key.int(Record {
+            payload: &payload,
+            abi,
+        })
     }
 }

@@ -67,7 +67,13 @@ pub(super) struct Record<'a> {
 #[inline]
 pub(super) fn apply(op: Op, left: u64, right: u64, int: IntType) -> Option<u64> {
     let (signed_left, signed_right) = (left as i64, right as i64);
-    let order = || if int.signed { signed_left.cmp(&signed_right) } else { left.cmp(&right) };
+    let order = || {
+        if int.signed {
+            signed_left.cmp(&signed_right)
+        } else {
+            left.cmp(&right)
+        }
+    };
     Some(int.wrap(match op {
         Op::Add => left.wrapping_add(right),
         Op::Subtract => left.wrapping_sub(right),
@@ -107,12 +113,22 @@ impl Node {
 
     fn compound_int(&self, record: Record<'_>) -> Option<u64> {
         match self {
-            Node::Binary(op, left, right, int) => apply(*op, left.int(record)?, right.int(record)?, *int),
+            Node::Binary(op, left, right, int) => {
+                apply(*op, left.int(record)?, right.int(record)?, *int)
+            }
             Node::Convert(inner, int) => Some(int.wrap(inner.int(record)?)),
-            Node::Choice(condition, yes, no) => if condition.int(record)? != 0 { yes } else { no }.int(record),
+            Node::Choice(condition, yes, no) => {
+                if condition.int(record)? != 0 { yes } else { no }.int(record)
+            }
             Node::Length(field) => Some(field.bytes(record.payload)?.len() as u64),
-            Node::Load(pointer, int) => Some(int.wrap(record.abi.read(pointer.bytes(record)?, 0, int.size.into())?)),
-            Node::SwapBytes(inner, int) => Some(inner.int(record)?.swap_bytes() >> (64 - 8 * int.size)),
+            Node::Load(pointer, int) => Some(int.wrap(record.abi.read(
+                pointer.bytes(record)?,
+                0,
+                int.size.into(),
+            )?)),
+            Node::SwapBytes(inner, int) => {
+                Some(inner.int(record)?.swap_bytes() >> (64 - 8 * int.size))
+            }
             _ => None,
         }
     }
@@ -121,11 +137,17 @@ impl Node {
     pub(super) fn bytes<'a>(&'a self, record: Record<'a>) -> Option<&'a [u8]> {
         match self {
             // As in C, reading on from a fixed field reaches the next.
-            Node::Bytes(field) if field.storage == Storage::Fixed => record.payload.get(field.offset()..),
+            Node::Bytes(field) if field.storage == Storage::Fixed => {
+                record.payload.get(field.offset()..)
+            }
             Node::Bytes(field) => field.bytes(record.payload),
             Node::Literal(bytes) => Some(bytes),
-            Node::Offset(pointer, offset) => pointer.bytes(record)?.get(usize::try_from(offset.int(record)?).ok()?..),
-            Node::Choice(condition, yes, no) => if condition.int(record)? != 0 { yes } else { no }.bytes(record),
+            Node::Offset(pointer, offset) => pointer
+                .bytes(record)?
+                .get(usize::try_from(offset.int(record)?).ok()?..),
+            Node::Choice(condition, yes, no) => {
+                if condition.int(record)? != 0 { yes } else { no }.bytes(record)
+            }
             _ => None,
         }
     }
@@ -146,23 +168,50 @@ impl Node {
             // A probe stores no bytes at all for a string that it could not read.
             Node::Quoted(text) => match text.bytes(record)? {
                 [] => out.extend_from_slice(b"(fault)"),
-                text => [b"\"", until_nul(text), b"\""].iter().for_each(|part| out.extend_from_slice(part)),
+                text => [b"\"", until_nul(text), b"\""]
+                    .iter()
+                    .for_each(|part| out.extend_from_slice(part)),
             },
-            Node::Hex { bytes, length, spaced } => {
-                helpers::write_hex(bytes.bytes(record)?.get(..count(length)?)?, spaced.then_some(b' '), out);
+            Node::Hex {
+                bytes,
+                length,
+                spaced,
+            } => {
+                helpers::write_hex(
+                    bytes.bytes(record)?.get(..count(length)?)?,
+                    spaced.then_some(b' '),
+                    out,
+                );
             }
-            Node::Array { bytes, count: elements, size } => {
+            Node::Array {
+                bytes,
+                count: elements,
+                size,
+            } => {
                 let size = count(size)?;
                 helpers::write_array(
-                    bytes.bytes(record)?.get(..count(elements)?.checked_mul(size)?)?,
+                    bytes
+                        .bytes(record)?
+                        .get(..count(elements)?.checked_mul(size)?)?,
                     size,
                     record.abi,
                     out,
                 )?;
             }
-            Node::HexDump { prefix, numbers: [kind, row, group, length, ascii], bytes } => {
-                let (kind, row, group, ascii) = (count(kind)?, count(row)?, count(group)?, count(ascii)? != 0);
-                let dump = HexDump { prefix: until_nul(prefix.bytes(record)?), kind, row, group, ascii };
+            Node::HexDump {
+                prefix,
+                numbers: [kind, row, group, length, ascii],
+                bytes,
+            } => {
+                let (kind, row, group, ascii) =
+                    (count(kind)?, count(row)?, count(group)?, count(ascii)? != 0);
+                let dump = HexDump {
+                    prefix: until_nul(prefix.bytes(record)?),
+                    kind,
+                    row,
+                    group,
+                    ascii,
+                };
                 dump.write(bytes.bytes(record)?.get(..count(length)?)?, record.abi, out);
             }
             Node::Bitmask(field) => {

@@ -39,8 +39,12 @@ pub(super) fn parts(mut format: &[u8], abi: Abi) -> impl Iterator<Item = Part<'_
             [b'%', b'%', rest @ ..] => (Part::Literal(b"%"), rest),
             [b'%', rest @ ..] => conversion(rest, abi).unwrap_or((Part::Invalid(format), &[])),
             _ => {
-                let (literal, rest) =
-                    format.split_at(format.iter().position(|&byte| byte == b'%').unwrap_or(format.len()));
+                let (literal, rest) = format.split_at(
+                    format
+                        .iter()
+                        .position(|&byte| byte == b'%')
+                        .unwrap_or(format.len()),
+                );
                 (Part::Literal(literal), rest)
             }
         };
@@ -55,8 +59,11 @@ fn conversion(mut text: &[u8], abi: Abi) -> Option<(Part<'_>, &[u8])> {
             return (None, true);
         }
         let digits;
-        (digits, *text) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
-        let value = digits.iter().fold(0, |value, digit| (value * 10 + i64::from(digit - b'0')).min(WIDEST));
+        (digits, *text) =
+            text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let value = digits.iter().fold(0, |value, digit| {
+            (value * 10 + i64::from(digit - b'0')).min(WIDEST)
+        });
         ((!digits.is_empty()).then_some(value as usize), false)
     }
     let mut spec = Spec::default();
@@ -83,26 +90,49 @@ fn conversion(mut text: &[u8], abi: Abi) -> Option<(Part<'_>, &[u8])> {
         [b'l' | b'z' | b'Z' | b't', rest @ ..] => (abi.long_size() as u8, rest),
         _ => (4, text),
     };
-    let (&letter, rest) = text.split_first().filter(|(letter, _)| b"diuoxXcsp".contains(letter))?;
+    let (&letter, rest) = text
+        .split_first()
+        .filter(|(letter, _)| b"diuoxXcsp".contains(letter))?;
     spec.conversion = letter;
-    let extension =
-        if letter == b'p' { rest.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count() } else { 0 };
-    Some((Part::Conversion(spec, &rest[..extension]), &rest[extension..]))
+    let extension = if letter == b'p' {
+        rest.iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric())
+            .count()
+    } else {
+        0
+    };
+    Some((
+        Part::Conversion(spec, &rest[..extension]),
+        &rest[extension..],
+    ))
 }
 
 impl Spec {
     pub(super) fn int_type(self) -> IntType {
-        IntType { size: self.size, signed: matches!(self.conversion, b'd' | b'i') }
+        IntType {
+            size: self.size,
+            signed: matches!(self.conversion, b'd' | b'i'),
+        }
     }
 
     /// Whether nothing but the value shapes the output.
     pub(super) fn is_bare(self) -> bool {
-        self == Spec { size: self.size, conversion: self.conversion, ..Spec::default() }
+        self == Spec {
+            size: self.size,
+            conversion: self.conversion,
+            ..Spec::default()
+        }
     }
 
     /// How many digits a number that is not negative gets at least, if nothing else is added to them.
     pub(super) fn least_digits(self) -> Option<usize> {
-        let is_plain = Spec { zeros: false, width: None, ..self }.is_bare() && (self.zeros || self.width.is_none());
+        let is_plain = Spec {
+            zeros: false,
+            width: None,
+            ..self
+        }
+        .is_bare()
+            && (self.zeros || self.width.is_none());
         Some(self.width.unwrap_or(1)).filter(|&digits| is_plain && digits <= 8)
     }
 
@@ -121,8 +151,14 @@ impl Spec {
             return push_hex(out, address, 2 * abi.long_size());
         }
         let width = self.width.or(Some(2 * abi.long_size()));
-        Spec { conversion: b'x', size: 8, zeros: self.zeros || self.width.is_none(), width, ..self }
-            .write_int(address, out);
+        Spec {
+            conversion: b'x',
+            size: 8,
+            zeros: self.zeros || self.width.is_none(),
+            width,
+            ..self
+        }
+        .write_int(address, out);
     }
 
     /// For the integer conversions and `%c`.
@@ -134,15 +170,27 @@ impl Spec {
         }
         let value = int.wrap(value);
         let is_negative = int.signed && (value as i64) < 0;
-        let magnitude = if is_negative { value.wrapping_neg() } else { value };
-        out.extend(if is_negative { Some(b'-') } else { self.sign.filter(|_| int.signed) });
+        let magnitude = if is_negative {
+            value.wrapping_neg()
+        } else {
+            value
+        };
+        out.extend(if is_negative {
+            Some(b'-')
+        } else {
+            self.sign.filter(|_| int.signed)
+        });
         match self.conversion {
             b'x' | b'X' if self.alternate => out.extend([b'0', self.conversion]),
             b'o' if self.alternate && magnitude != 0 => out.push(b'0'),
             _ => {}
         }
         let digits_start = out.len();
-        let filled = self.width.filter(|_| self.zeros && !self.left).unwrap_or(0).saturating_sub(digits_start - start);
+        let filled = self
+            .width
+            .filter(|_| self.zeros && !self.left)
+            .unwrap_or(0)
+            .saturating_sub(digits_start - start);
         let least = filled.max(self.precision.unwrap_or(0));
         match self.conversion {
             b'x' | b'X' => push_hex(out, magnitude, least.min(16)),
@@ -164,7 +212,10 @@ impl Spec {
     /// Applies the precision and the width to the string that has been written from `start` on.
     #[inline]
     pub(super) fn finish_text(self, start: usize, out: &mut Vec<u8>) {
-        out.truncate(self.precision.map_or(usize::MAX, |precision| start + precision));
+        out.truncate(
+            self.precision
+                .map_or(usize::MAX, |precision| start + precision),
+        );
         self.pad(start, out);
     }
 

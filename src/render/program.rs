@@ -54,7 +54,11 @@ enum Action {
 }
 
 impl Program {
-    pub(super) fn compile(source: &[u8], format: &Format, trace: &Trace) -> Result<Program, String> {
+    pub(super) fn compile(
+        source: &[u8],
+        format: &Format,
+        trace: &Trace,
+    ) -> Result<Program, String> {
         let mut arguments = parse_arguments(source, format.abi, trace.limits.expression_depth)?;
         let Expr::Text(mut template) = arguments.remove(0) else {
             return Err("it does not start with a string".into());
@@ -68,7 +72,10 @@ impl Program {
             let (spec, extension) = match part {
                 Part::Conversion(spec, extension) => (spec, extension),
                 Part::Invalid(rest) => {
-                    return Err(format!("`{}` is not a conversion", lossy(&rest[..rest.len().min(8)])));
+                    return Err(format!(
+                        "`{}` is not a conversion",
+                        lossy(&rest[..rest.len().min(8)])
+                    ));
                 }
                 Part::Literal(text) => {
                     literal.extend_from_slice(text);
@@ -101,21 +108,47 @@ impl Program {
                     fields.push(field.clone());
                 }
             }
-            program.weight +=
-                4 + [&width, &precision].into_iter().flatten().chain([&value]).map(|part| part.weight).sum::<usize>();
+            program.weight += 4 + [&width, &precision]
+                .into_iter()
+                .flatten()
+                .chain([&value])
+                .map(|part| part.weight)
+                .sum::<usize>();
             if program.weight > HEAVIEST {
                 return Err("it is too large".into());
             }
-            let (width, precision) = (width.map(|width| width.node), precision.map(|precision| precision.node));
+            let (width, precision) = (
+                width.map(|width| width.node),
+                precision.map(|precision| precision.node),
+            );
             let before = Snippet::new(&std::mem::take(&mut literal));
-            program.pieces.push(Piece { before, action, value: value.node, spec, width, precision, fields });
+            program.pieces.push(Piece {
+                before,
+                action,
+                value: value.node,
+                spec,
+                width,
+                precision,
+                fields,
+            });
         }
-        Ok(Program { ending: Snippet::new(&literal), reasons: compiler.reasons, tables: compiler.tables, ..program })
+        Ok(Program {
+            ending: Snippet::new(&literal),
+            reasons: compiler.reasons,
+            tables: compiler.tables,
+            ..program
+        })
     }
 
     #[inline]
     pub(super) fn write(&self, payload: &[u8], trace: &Trace, out: &mut Vec<u8>) {
-        let (record, limit) = (Record { payload, abi: trace.abi() }, out.len() + LONGEST_MESSAGE);
+        let (record, limit) = (
+            Record {
+                payload,
+                abi: trace.abi(),
+            },
+            out.len() + LONGEST_MESSAGE,
+        );
         for piece in &self.pieces {
             piece.before.push_to(out);
             let start = out.len();
@@ -135,7 +168,10 @@ impl Program {
 /// Returns whether this is a probe.
 fn adapt(template: &mut Vec<u8>, arguments: &mut [Expr<'_>], format: &Format) -> bool {
     let mut replace_start = |old: &[u8], new: &[u8]| {
-        template.starts_with(old).then(|| template.splice(..old.len(), new.to_vec())).is_some()
+        template
+            .starts_with(old)
+            .then(|| template.splice(..old.len(), new.to_vec()))
+            .is_some()
     };
     if format.find("__probe_ip").is_some() {
         return replace_start(b"(%lx)", b"(%pS)");
@@ -153,7 +189,12 @@ fn adapt(template: &mut Vec<u8>, arguments: &mut [Expr<'_>], format: &Format) ->
     false
 }
 
-fn choose_action(spec: Spec, extension: &[u8], value: &Typed, compiler: &mut Compiler<'_, '_>) -> (Action, Typed) {
+fn choose_action(
+    spec: Spec,
+    extension: &[u8],
+    value: &Typed,
+    compiler: &mut Compiler<'_, '_>,
+) -> (Action, Typed) {
     match (spec.conversion, &*value.node) {
         (b's', Node::Bytes(field)) if field.storage == Storage::Fixed && spec.is_bare() => {
             (Action::InlineText(field.offset()), value.clone())
@@ -168,16 +209,29 @@ fn choose_action(spec: Spec, extension: &[u8], value: &Typed, compiler: &mut Com
                 && !field.abi.is_big_endian()
                 && spec.least_digits().is_some() =>
         {
-            (Action::Word { offset: field.offset(), digits: spec.least_digits().unwrap_or(1) }, value.clone())
+            (
+                Action::Word {
+                    offset: field.offset(),
+                    digits: spec.least_digits().unwrap_or(1),
+                },
+                value.clone(),
+            )
         }
         (b'p', _) => match pointers::needs(extension) {
-            Needs::Address => (Action::Address(extension.into()), compiler.as_address(value)),
+            Needs::Address => (
+                Action::Address(extension.into()),
+                compiler.as_address(value),
+            ),
             Needs::Bytes => (Action::Pointee(extension.into()), compiler.in_record(value)),
-            Needs::Kernel => (Action::Text, compiler.unknown(format!("needs the kernel for `%p{}`", lossy(extension)))),
+            Needs::Kernel => (
+                Action::Text,
+                compiler.unknown(format!("needs the kernel for `%p{}`", lossy(extension))),
+            ),
         },
-        (b'd' | b'i' | b'u', _) if spec.is_bare() => {
-            (Action::Decimal(spec.int_type()), compiler.convert(value, IntType::new(8, false)))
-        }
+        (b'd' | b'i' | b'u', _) if spec.is_bare() => (
+            Action::Decimal(spec.int_type()),
+            compiler.convert(value, IntType::new(8, false)),
+        ),
         _ => (Action::Int, compiler.convert(value, IntType::new(8, false))),
     }
 }
@@ -191,7 +245,9 @@ impl Piece {
                 value => push_decimal(out, value, 1),
             },
             Action::Word { offset, digits } => {
-                match u32::try_from(i32::from_le_bytes(*record.payload.get(offset..)?.first_chunk()?)) {
+                match u32::try_from(i32::from_le_bytes(
+                    *record.payload.get(offset..)?.first_chunk()?,
+                )) {
                     Ok(value) => push_decimal(out, value.into(), digits),
                     Err(_) => self.write_generally(record, trace, out)?,
                 }
@@ -203,7 +259,14 @@ impl Piece {
             Action::LocatedText(offset) => {
                 let descriptor = record.abi.read(record.payload, offset, 4)?;
                 let length = until_nul(located(record.payload, descriptor, 0)?).len();
-                push_text(out, record.payload.get(usize::from(descriptor as u16)..).unwrap_or_default(), length);
+                push_text(
+                    out,
+                    record
+                        .payload
+                        .get(usize::from(descriptor as u16)..)
+                        .unwrap_or_default(),
+                    length,
+                );
             }
             _ => self.write_generally(record, trace, out)?,
         }
@@ -220,12 +283,16 @@ impl Piece {
             spec.set_precision(precision.int(record)?);
         }
         match &self.action {
-            Action::Int | Action::Decimal(_) | Action::Word { .. } => spec.write_int(self.value.int(record)?, out),
+            Action::Int | Action::Decimal(_) | Action::Word { .. } => {
+                spec.write_int(self.value.int(record)?, out)
+            }
             Action::Text | Action::InlineText(_) | Action::LocatedText(_) => {
                 self.value.text(record, trace, out)?;
                 spec.finish_text(start, out);
             }
-            Action::Address(extension) => pointers::write_address(spec, extension, self.value.int(record)?, trace, out),
+            Action::Address(extension) => {
+                pointers::write_address(spec, extension, self.value.int(record)?, trace, out)
+            }
             Action::Pointee(extension) => {
                 pointers::write_bytes(spec, extension, self.value.bytes(record)?, record.abi, out)?
             }

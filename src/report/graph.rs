@@ -42,16 +42,25 @@ impl<'t> Graph<'t> {
         if !event.losses().is_empty() {
             self.open.clear();
         }
-        let task =
-            (std::ptr::from_ref(event.buffer()).addr(), event.pid(), if event.pid() == 0 { event.cpu() } else { 0 });
-        let position = self.open.remove(&task).and_then(|line| line.checked_sub(self.written));
+        let task = (
+            std::ptr::from_ref(event.buffer()).addr(),
+            event.pid(),
+            if event.pid() == 0 { event.cpu() } else { 0 },
+        );
+        let position = self
+            .open
+            .remove(&task)
+            .and_then(|line| line.checked_sub(self.written));
         match position.and_then(|position| self.waiting.get_mut(position as usize)) {
-            Some((entry, exit)) if is_exit(event) && number(entry, "func") == number(event, "func") => {
+            Some((entry, exit))
+                if is_exit(event) && number(entry, "func") == number(event, "func") =>
+            {
                 *exit = Some(event.clone())
             }
             _ => {
                 if is_entry(event) {
-                    self.open.insert(task, self.written + self.waiting.len() as u64);
+                    self.open
+                        .insert(task, self.written + self.waiting.len() as u64);
                 }
                 self.waiting.push_back((event.clone(), None));
             }
@@ -68,13 +77,22 @@ impl<'t> Graph<'t> {
     }
 
     fn write_oldest(&mut self, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
-        let Some((event, exit)) = self.waiting.pop_front() else { return };
+        let Some((event, exit)) = self.waiting.pop_front() else {
+            return;
+        };
         self.written += 1;
         match number(&event, "func").filter(|_| is_entry(&event) || is_exit(&event)) {
             Some(function) => {
-                let exit = exit.as_ref().or(Some(&event).filter(|event| is_exit(event)));
+                let exit = exit
+                    .as_ref()
+                    .or(Some(&event).filter(|event| is_exit(event)));
                 let renderer = Renderer::of(event.format(), event.trace());
-                lines.write_with(&event, out, |out| write_call(&event, function, exit, out), renderer);
+                lines.write_with(
+                    &event,
+                    out,
+                    |out| write_call(&event, function, exit, out),
+                    renderer,
+                );
             }
             None => lines.write(&event, out),
         }
@@ -83,9 +101,19 @@ impl<'t> Graph<'t> {
 
 fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &mut Vec<u8>) {
     let (start, trace) = (out.len(), event.trace());
-    if let Some(duration) = exit.and_then(|exit| number(exit, "rettime")?.checked_sub(number(exit, "calltime")?)) {
-        let marks = [(1_000_000_000, '$'), (1_000_000, '#'), (100_000, '!'), (10_000, '+')];
-        let mark = marks.iter().find(|(least, _)| duration > *least).map_or(' ', |(_, mark)| *mark);
+    if let Some(duration) =
+        exit.and_then(|exit| number(exit, "rettime")?.checked_sub(number(exit, "calltime")?))
+    {
+        let marks = [
+            (1_000_000_000, '$'),
+            (1_000_000, '#'),
+            (100_000, '!'),
+            (10_000, '+'),
+        ];
+        let mark = marks
+            .iter()
+            .find(|(least, _)| duration > *least)
+            .map_or(' ', |(_, mark)| *mark);
         _ = write!(out, "{mark} {}.{:03} us", duration / 1000, duration % 1000);
     }
     push_spaces(out, 15usize.saturating_sub(out.len() - start));
@@ -98,12 +126,19 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
         out.extend_from_slice(b" */");
     } else {
         write_symbol(function, false, trace, out);
-        write_arguments(function, event.bytes("args").unwrap_or_default(), event, out);
+        write_arguments(
+            function,
+            event.bytes("args").unwrap_or_default(),
+            event,
+            out,
+        );
         out.extend_from_slice(if exit.is_some() { b";" } else { b" {" });
     }
     match exit.and_then(|exit| number(exit, "retval")) {
         Some(result)
-            if (-4095..0).contains(&(crate::base::abi::extend(result, trace.abi().long_size(), true) as i64)) =>
+            if (-4095..0).contains(
+                &(crate::base::abi::extend(result, trace.abi().long_size(), true) as i64),
+            ) =>
         {
             _ = write!(out, " (ret={})", result as i32);
         }

@@ -16,20 +16,37 @@ pub(super) struct Prefixes {
 }
 
 fn file_name(trace: &Trace) -> &[u8] {
-    trace.path().and_then(|path| path.file_name()).unwrap_or_default().as_encoded_bytes()
+    trace
+        .path()
+        .and_then(|path| path.file_name())
+        .unwrap_or_default()
+        .as_encoded_bytes()
 }
 
 impl Prefixes {
     pub(super) fn new(traces: &[&Trace]) -> Prefixes {
         let names_files = traces.len() > 1;
-        let instances = traces.iter().flat_map(|trace| trace.buffers()).map(|buffer| buffer.name().len());
-        let files = traces.iter().filter(|_| names_files).map(|trace| file_name(trace).len());
-        Prefixes { width: instances.chain(files).max().unwrap_or(0), names_files }
+        let instances = traces
+            .iter()
+            .flat_map(|trace| trace.buffers())
+            .map(|buffer| buffer.name().len());
+        let files = traces
+            .iter()
+            .filter(|_| names_files)
+            .map(|trace| file_name(trace).len());
+        Prefixes {
+            width: instances.chain(files).max().unwrap_or(0),
+            names_files,
+        }
     }
 
     pub(super) fn write(&self, trace: &Trace, buffer: &str, out: &mut Vec<u8>) {
         if self.width > 0 {
-            let name = if buffer.is_empty() && self.names_files { file_name(trace) } else { buffer.as_bytes() };
+            let name = if buffer.is_empty() && self.names_files {
+                file_name(trace)
+            } else {
+                buffer.as_bytes()
+            };
             push_spaces(out, self.width - name.len());
             out.extend_from_slice(name);
             out.extend_from_slice(if name.is_empty() { b"  " } else { b": " });
@@ -38,7 +55,10 @@ impl Prefixes {
 }
 
 pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
-    if out[start..].iter().fold(false, |found, byte| found | !(b' '..=b'~').contains(byte)) {
+    if out[start..]
+        .iter()
+        .fold(false, |found, byte| found | !(b' '..=b'~').contains(byte))
+    {
         let is_chosen = |c| is_unsafe_on_terminal(c) && !(keeps_lines && matches!(c, '\n' | '\t'));
         let escaped = escape(&out[start..], is_chosen).into_owned();
         out.truncate(start);
@@ -62,10 +82,27 @@ pub(super) struct Lines<'r> {
 
 impl<'r> Lines<'r> {
     pub(super) fn new(report: Report, prefixes: &'r Prefixes) -> Lines<'r> {
-        let letters = if report.kernel_layout { kernel_letters } else { trace_cmd_letters };
-        let flag_letters = Box::new(std::array::from_fn(|bits| letters(EventFlags::from_bits_retain(bits as u8))));
-        let (tasks, seconds) = (vec![Default::default(); TASK_CACHE_SIZE].into(), (u64::MAX, Snippet::default()));
-        Lines { report, prefixes, previous_time: None, tasks, seconds, flag_letters, work: 0 }
+        let letters = if report.kernel_layout {
+            kernel_letters
+        } else {
+            trace_cmd_letters
+        };
+        let flag_letters = Box::new(std::array::from_fn(|bits| {
+            letters(EventFlags::from_bits_retain(bits as u8))
+        }));
+        let (tasks, seconds) = (
+            vec![Default::default(); TASK_CACHE_SIZE].into(),
+            (u64::MAX, Snippet::default()),
+        );
+        Lines {
+            report,
+            prefixes,
+            previous_time: None,
+            tasks,
+            seconds,
+            flag_letters,
+            work: 0,
+        }
     }
 
     /// What it took to render `text`, for the limit on output.
@@ -81,7 +118,13 @@ impl<'r> Lines<'r> {
         self.write_with(
             event,
             out,
-            |out| if raw_fields { event.write_fields(out) } else { renderer.write(event, out) },
+            |out| {
+                if raw_fields {
+                    event.write_fields(out)
+                } else {
+                    renderer.write(event, out)
+                }
+            },
             renderer,
         );
     }
@@ -102,7 +145,8 @@ impl<'r> Lines<'r> {
         }
         let start = out.len();
         if has_prefix {
-            self.prefixes.write(event.trace(), event.buffer().name(), out);
+            self.prefixes
+                .write(event.trace(), event.buffer().name(), out);
         }
         self.write_task(event, out);
         self.write_cpu_and_flags(event, out);
@@ -110,7 +154,9 @@ impl<'r> Lines<'r> {
         match self.report.kernel_layout {
             false => renderer.column.push_to(out),
             true if renderer.is_nameless => out.push(b' '),
-            true => [" ", event.name(), ": "].iter().for_each(|part| out.extend_from_slice(part.as_bytes())),
+            true => [" ", event.name(), ": "]
+                .iter()
+                .for_each(|part| out.extend_from_slice(part.as_bytes())),
         }
         if self.report.escapes {
             escape_from(start, false, out);
@@ -128,8 +174,13 @@ impl<'r> Lines<'r> {
         if loss.is_damage() {
             return;
         }
-        let (start, cpu, count) =
-            (out.len(), loss.cpu(), loss.count().map(|count| format!("{count} ")).unwrap_or_default());
+        let (start, cpu, count) = (
+            out.len(),
+            loss.cpu(),
+            loss.count()
+                .map(|count| format!("{count} "))
+                .unwrap_or_default(),
+        );
         self.prefixes.write(loss.trace(), loss.buffer().name(), out);
         if self.report.escapes {
             escape_from(start, false, out);
@@ -147,8 +198,15 @@ impl<'r> Lines<'r> {
         if (cached.0, cached.1) == (trace, pid) && event.is_plain() {
             return cached.2.push_to(out);
         }
-        let (start, name) = (out.len(), event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK));
-        let (name, width) = if self.report.latency_layout { (&name[..name.len().min(8)], 8) } else { (name, 16usize) };
+        let (start, name) = (
+            out.len(),
+            event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK),
+        );
+        let (name, width) = if self.report.latency_layout {
+            (&name[..name.len().min(8)], 8)
+        } else {
+            (name, 16usize)
+        };
         push_spaces(out, width.saturating_sub(name.len()));
         out.extend_from_slice(name);
         out.push(b'-');
@@ -156,7 +214,9 @@ impl<'r> Lines<'r> {
         push_signed(out, pid.into());
         push_spaces(
             out,
-            (if self.report.kernel_layout { 7usize } else { 5 }).saturating_sub(out.len() - pid_start) + 1,
+            (if self.report.kernel_layout { 7usize } else { 5 })
+                .saturating_sub(out.len() - pid_start)
+                + 1,
         );
         if event.is_plain() {
             *cached = (trace, pid, Snippet::new(&out[start..]));
@@ -187,7 +247,13 @@ impl<'r> Lines<'r> {
     fn write_time(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
         let is_nanoseconds = event.buffer().clock().is_nanoseconds();
         let rounds = is_nanoseconds && !self.report.nanoseconds;
-        let rounded = |time: u64| if rounds { time / 1000 + u64::from(time % 1000 >= 500) } else { time };
+        let rounded = |time: u64| {
+            if rounds {
+                time / 1000 + u64::from(time % 1000 >= 500)
+            } else {
+                time
+            }
+        };
         let time = rounded(event.timestamp());
         if is_nanoseconds {
             let (seconds, fraction) = if rounds {
@@ -223,19 +289,28 @@ impl<'r> Lines<'r> {
 }
 
 fn push_right_aligned(out: &mut Vec<u8>, number: u64, width: usize) {
-    push_spaces(out, width.saturating_sub(number.max(1).ilog10() as usize + 1));
+    push_spaces(
+        out,
+        width.saturating_sub(number.max(1).ilog10() as usize + 1),
+    );
     push_decimal(out, number, 1);
 }
 
 /// Picks from `letters` by the set of `flags` that are on, the first being the lowest bit.
 fn letter<const N: usize>(set: EventFlags, flags: [EventFlags; N], letters: &[u8]) -> u8 {
-    letters[flags.iter().rev().fold(0, |index, &flag| 2 * index + usize::from(set.contains(flag)))]
+    letters[flags.iter().rev().fold(0, |index, &flag| {
+        2 * index + usize::from(set.contains(flag))
+    })]
 }
 
 fn trace_cmd_letters(set: EventFlags) -> [u8; 3] {
     [
         letter(set, [EventFlags::IRQS_OFF], b".d"),
-        letter(set, [EventFlags::NEED_RESCHED, EventFlags::NEED_RESCHED_LAZY], b".NLN"),
+        letter(
+            set,
+            [EventFlags::NEED_RESCHED, EventFlags::NEED_RESCHED_LAZY],
+            b".NLN",
+        ),
         letter(set, [EventFlags::HARDIRQ, EventFlags::SOFTIRQ], b".hsH"),
     ]
 }

@@ -44,7 +44,10 @@ impl Report {
 
     /// Times with nine decimals (`-t`).
     pub fn nanoseconds(self, nanoseconds: bool) -> Report {
-        Report { nanoseconds, ..self }
+        Report {
+            nanoseconds,
+            ..self
+        }
     }
 
     /// The fields as `name=value` in place of the message (`-R`).
@@ -54,12 +57,18 @@ impl Report {
 
     /// The narrow task and CPU columns of the latency tracers (`-l`).
     pub fn latency_layout(self, latency_layout: bool) -> Report {
-        Report { latency_layout, ..self }
+        Report {
+            latency_layout,
+            ..self
+        }
     }
 
     /// The time since the line before (`--ts-diff`).
     pub fn time_differences(self, time_differences: bool) -> Report {
-        Report { time_differences, ..self }
+        Report {
+            time_differences,
+            ..self
+        }
     }
 
     /// Function-graph events as nested calls with their durations (`--graph`).
@@ -93,15 +102,30 @@ impl Report {
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
-        Report { kernel_layout: true, escapes, ..Report::new() }.write_events(scan, &Prefixes::default(), out, progress)
+        Report {
+            kernel_layout: true,
+            escapes,
+            ..Report::new()
+        }
+        .write_events(scan, &Prefixes::default(), out, progress)
     }
 
-    fn write_header(&self, trace: &Trace, prefixes: &Prefixes, is_one_of_several: bool, out: &mut Vec<u8>) {
+    fn write_header(
+        &self,
+        trace: &Trace,
+        prefixes: &Prefixes,
+        is_one_of_several: bool,
+        out: &mut Vec<u8>,
+    ) {
         if is_one_of_several {
             prefixes.write(trace, "", out);
         }
         out.extend(format!("cpus={}\n", trace.cpu_count()).bytes());
-        for text in trace.buffers().iter().filter_map(|buffer| buffer.latency_text()) {
+        for text in trace
+            .buffers()
+            .iter()
+            .filter_map(|buffer| buffer.latency_text())
+        {
             out.extend_from_slice(text);
             out.push(b'\n');
         }
@@ -121,12 +145,21 @@ impl Report {
         let mut events = scan.clone().learn_task_names().events();
         let mut lines = Lines::new(*self, prefixes);
         let result = match scan.thread_count() {
-            threads if threads > 1 && !self.graph => parallel::write(&mut events, &lines, threads, out, progress),
+            threads if threads > 1 && !self.graph => {
+                parallel::write(&mut events, &lines, threads, out, progress)
+            }
             _ => self.write_serially(&mut events, &mut lines, out, progress),
         };
         let mut ending = Vec::new();
-        events.trailing_losses().iter().for_each(|loss| lines.write_loss(loss, &mut ending));
-        result.and(out.write_all(&ending).and_then(|()| out.flush()).map_err(Into::into))
+        events
+            .trailing_losses()
+            .iter()
+            .for_each(|loss| lines.write_loss(loss, &mut ending));
+        result.and(
+            out.write_all(&ending)
+                .and_then(|()| out.flush())
+                .map_err(Into::into),
+        )
     }
 
     fn write_serially(
@@ -136,7 +169,8 @@ impl Report {
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
-        let (mut text, mut graph, mut budget) = (Vec::new(), Graph::default(), events.output_budget);
+        let (mut text, mut graph, mut budget) =
+            (Vec::new(), Graph::default(), events.output_budget);
         let result = loop {
             let event = match events.next_ref() {
                 Ok(Some(event)) => event,

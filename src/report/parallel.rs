@@ -37,7 +37,9 @@ impl<'t> Batch<'t> {
     fn fill(&mut self, events: &mut Events<'t>) -> Result<bool> {
         let mut bytes = 0;
         while self.count < BATCH_EVENTS && bytes < BATCH_BYTES {
-            let Some(event) = events.next_ref()? else { return Ok(false) };
+            let Some(event) = events.next_ref()? else {
+                return Ok(false);
+            };
             match self.events.get_mut(self.count) {
                 Some(slot) => slot.overwrite_with(event),
                 None => self.events.push(event.clone()),
@@ -49,16 +51,25 @@ impl<'t> Batch<'t> {
     }
 }
 
-fn render<'t>(mut lines: Lines<'_>, batches: Receiver<Batch<'t>>, results: SyncSender<Rendered<'t>>) -> Option<()> {
+fn render<'t>(
+    mut lines: Lines<'_>,
+    batches: Receiver<Batch<'t>>,
+    results: SyncSender<Rendered<'t>>,
+) -> Option<()> {
     for mut batch in batches {
         lines.previous_time = batch.previous_time;
         for (index, event) in batch.events[..batch.count].iter().enumerate() {
             // Another core has decoded these.
-            batch.events.get(index + 8).inspect(|later| prefetch(later.payload().as_ptr()));
+            batch
+                .events
+                .get(index + 8)
+                .inspect(|later| prefetch(later.payload().as_ptr()));
             lines.write(event, &mut batch.text);
             if batch.text.len() > BATCH_BYTES {
                 let cost = lines.take_cost(&batch.text);
-                results.send(Rendered::Part(std::mem::take(&mut batch.text), cost)).ok()?;
+                results
+                    .send(Rendered::Part(std::mem::take(&mut batch.text), cost))
+                    .ok()?;
             }
         }
         let cost = lines.take_cost(&batch.text);
@@ -68,7 +79,11 @@ fn render<'t>(mut lines: Lines<'_>, batches: Receiver<Batch<'t>>, results: SyncS
 }
 
 /// Writes a thread's oldest batch, and returns it emptied.
-fn collect<'t>(results: &Receiver<Rendered<'t>>, budget: &mut Budget, out: &mut dyn Write) -> Result<Batch<'t>> {
+fn collect<'t>(
+    results: &Receiver<Rendered<'t>>,
+    budget: &mut Budget,
+    out: &mut dyn Write,
+) -> Result<Batch<'t>> {
     for rendered in results {
         let (Rendered::Part(text, cost) | Rendered::Whole(Batch { text, .. }, cost)) = &rendered;
         out.write_all(text)?;
@@ -91,8 +106,10 @@ pub(super) fn write(
     std::thread::scope(|scope| {
         let mut renderers = Vec::new();
         for _ in 0..threads.min(MOST_RENDERERS) {
-            let ((sender, batches), (results, receiver)) =
-                (sync_channel(BATCHES_PER_THREAD), sync_channel(BATCHES_PER_THREAD));
+            let ((sender, batches), (results, receiver)) = (
+                sync_channel(BATCHES_PER_THREAD),
+                sync_channel(BATCHES_PER_THREAD),
+            );
             let lines = lines.clone();
             std::thread::Builder::new()
                 .name("tracedat-render".into())
@@ -103,9 +120,11 @@ pub(super) fn write(
         let (mut previous_time, mut state) = (None, Ok(true));
         for (sender, receiver) in renderers.iter().cycle() {
             let mut batch = match in_flight.len() == BATCHES_PER_THREAD * renderers.len() {
-                true => {
-                    in_flight.pop_front().map_or(Ok(Batch::default()), |oldest| collect(oldest, &mut budget, out))?
-                }
+                true => in_flight
+                    .pop_front()
+                    .map_or(Ok(Batch::default()), |oldest| {
+                        collect(oldest, &mut budget, out)
+                    })?,
                 false => Batch::default(),
             };
             state = batch.fill(events);
@@ -119,7 +138,9 @@ pub(super) fn write(
                 break;
             }
         }
-        in_flight.into_iter().try_for_each(|results| collect(results, &mut budget, out).map(drop))?;
+        in_flight
+            .into_iter()
+            .try_for_each(|results| collect(results, &mut budget, out).map(drop))?;
         state.map(drop)
     })
 }

@@ -61,7 +61,10 @@ pub(crate) struct Page {
 }
 
 fn cut() -> Error {
-    Error::new(ErrorKind::Truncated, "the data ends in the middle of a page")
+    Error::new(
+        ErrorKind::Truncated,
+        "the data ends in the middle of a page",
+    )
 }
 
 impl Page {
@@ -69,15 +72,29 @@ impl Page {
     #[inline]
     pub(crate) fn open(block: &[u8], start: usize, layout: PageLayout) -> Result<Page> {
         let abi = layout.abi;
-        let (time, commit) = abi.read(block, start, 8).zip(abi.read_long(block, start + 8)).ok_or_else(cut)?;
-        let (length, room) = ((commit & LENGTH_MASK) as usize, layout.size - layout.header_size());
+        let (time, commit) = abi
+            .read(block, start, 8)
+            .zip(abi.read_long(block, start + 8))
+            .ok_or_else(cut)?;
+        let (length, room) = (
+            (commit & LENGTH_MASK) as usize,
+            layout.size - layout.header_size(),
+        );
         if length > room {
-            return Err(Error::damaged(format!("a page claims {length} bytes of entries, but has room for {room}")));
+            return Err(Error::damaged(format!(
+                "a page claims {length} bytes of entries, but has room for {room}"
+            )));
         }
         let at = start + layout.header_size();
         let has_count = commit & COUNT_STORED != 0 && length + abi.long_size() <= room;
-        let lost = (commit & EVENTS_LOST != 0).then(|| abi.read_long(block, at + length).filter(|_| has_count));
-        Ok(Page { at, end: at + length, time, lost })
+        let lost = (commit & EVENTS_LOST != 0)
+            .then(|| abi.read_long(block, at + length).filter(|_| has_count));
+        Ok(Page {
+            at,
+            end: at + length,
+            time,
+            lost,
+        })
     }
 
     #[inline]
@@ -92,7 +109,12 @@ impl Page {
     /// Decodes the next events and returns their number. Events before a bad entry come first, and the error with the
     /// next call; `at` is then the place of that entry.
     #[inline]
-    pub(crate) fn decode(&mut self, block: &[u8], layout: PageLayout, batch: &mut [Entry; BATCH]) -> Result<usize> {
+    pub(crate) fn decode(
+        &mut self,
+        block: &[u8],
+        layout: PageLayout,
+        batch: &mut [Entry; BATCH],
+    ) -> Result<usize> {
         let data = &block[..self.end.min(block.len())];
         let count = match (layout.ancient, layout.abi.is_big_endian()) {
             (false, false) => self.walk::<false, false>(data, batch),
@@ -109,10 +131,18 @@ impl Page {
     }
 
     #[inline(never)]
-    fn walk<const BIG: bool, const ANCIENT: bool>(&mut self, data: &[u8], batch: &mut [Entry; BATCH]) -> usize {
+    fn walk<const BIG: bool, const ANCIENT: bool>(
+        &mut self,
+        data: &[u8],
+        batch: &mut [Entry; BATCH],
+    ) -> usize {
         let word = |at: usize| {
             let bytes = *data.get(at..at + 4)?.first_chunk()?;
-            Some(if BIG { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) })
+            Some(if BIG {
+                u32::from_be_bytes(bytes)
+            } else {
+                u32::from_le_bytes(bytes)
+            })
         };
         let (mut at, mut time, mut count) = (self.at, self.time, 0);
         while count < BATCH {
@@ -124,7 +154,11 @@ impl Page {
                 false => (header & 31, u64::from(header >> 5)),
             };
             if ANCIENT {
-                let (class, words) = if BIG { (kind >> 3, kind & 7) } else { (kind & 3, kind >> 2) };
+                let (class, words) = if BIG {
+                    (kind >> 3, kind & 7)
+                } else {
+                    (kind & 3, kind >> 2)
+                };
                 (kind, delta) = match class {
                     0 => (PADDING, 0),
                     1 => (TIME_EXTEND, delta),
@@ -138,7 +172,11 @@ impl Page {
                     break;
                 }
                 time = time.wrapping_add(delta);
-                batch[count] = Entry { timestamp: time, offset: at as u32 + 4, length: kind * 4 };
+                batch[count] = Entry {
+                    timestamp: time,
+                    offset: at as u32 + 4,
+                    length: kind * 4,
+                };
                 (at, count) = (next, count + 1);
                 continue;
             }
@@ -150,7 +188,11 @@ impl Page {
                 let wide = (u64::from(second) << DELTA_BITS) + delta;
                 match kind {
                     TIME_EXTEND | ABSOLUTE_TIME => {
-                        time = if kind == TIME_EXTEND { time.wrapping_add(wide) } else { absolute(time, wide) };
+                        time = if kind == TIME_EXTEND {
+                            time.wrapping_add(wide)
+                        } else {
+                            absolute(time, wide)
+                        };
                         at += 8;
                         continue;
                     }
@@ -167,7 +209,11 @@ impl Page {
                 break;
             }
             time = time.wrapping_add(delta);
-            batch[count] = Entry { timestamp: time, offset: start as u32, length: length as u32 };
+            batch[count] = Entry {
+                timestamp: time,
+                offset: start as u32,
+                length: length as u32,
+            };
             count += 1;
             at = start + length.next_multiple_of(4);
         }
@@ -180,5 +226,9 @@ impl Page {
 fn absolute(running: u64, stored: u64) -> u64 {
     let top = running >> ABSOLUTE_BITS << ABSOLUTE_BITS;
     let time = top | stored;
-    if top != 0 && time < running { time.wrapping_add(1 << ABSOLUTE_BITS) } else { time }
+    if top != 0 && time < running {
+        time.wrapping_add(1 << ABSOLUTE_BITS)
+    } else {
+        time
+    }
 }

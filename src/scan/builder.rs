@@ -75,7 +75,11 @@ pub(crate) fn inclusive(range: impl RangeBounds<u64>) -> RangeInclusive<u64> {
 
 /// Keeps what is in both.
 fn narrow<T: Ord>(chosen: &mut Option<Vec<T>>, wanted: impl IntoIterator<Item = T>) {
-    let is_allowed = |item: &T| chosen.as_ref().is_none_or(|chosen| chosen.binary_search(item).is_ok());
+    let is_allowed = |item: &T| {
+        chosen
+            .as_ref()
+            .is_none_or(|chosen| chosen.binary_search(item).is_ok())
+    };
     let mut both: Vec<_> = wanted.into_iter().filter(is_allowed).collect();
     both.sort_unstable();
     *chosen = Some(both);
@@ -86,8 +90,9 @@ impl<'t> Scan<'t> {
     /// them apart.
     pub fn across(traces: impl IntoIterator<Item = &'t Trace>) -> Scan<'t> {
         let traces: Vec<_> = traces.into_iter().collect();
-        let streams_of =
-            |(index, trace): (usize, &&'t Trace)| trace.file.streams.iter().map(move |stream| (index, stream));
+        let streams_of = |(index, trace): (usize, &&'t Trace)| {
+            trace.file.streams.iter().map(move |stream| (index, stream))
+        };
         let mut streams: Vec<_> = traces.iter().enumerate().flat_map(streams_of).collect();
         streams.sort_by_key(|&(index, stream)| !traces[index].buffers()[stream.buffer].is_top());
         Scan {
@@ -111,21 +116,35 @@ impl<'t> Scan<'t> {
     /// The formats of its traces and of its synthetic events, whether or not they are selected.
     pub fn known_formats(&self) -> Vec<&'t Format> {
         match &self.derivation {
-            Some((source, derivation, _)) => [source.known_formats(), vec![derivation.format()]].concat(),
-            None => self.traces.iter().flat_map(|trace| trace.formats()).collect(),
+            Some((source, derivation, _)) => {
+                [source.known_formats(), vec![derivation.format()]].concat()
+            }
+            None => self
+                .traces
+                .iter()
+                .flat_map(|trace| trace.formats())
+                .collect(),
         }
     }
 
     /// The most CPUs that any of its traces' machines had.
     pub fn cpu_count(&self) -> u32 {
-        self.traces.iter().map(|trace| trace.cpu_count()).max().unwrap_or(0)
+        self.traces
+            .iter()
+            .map(|trace| trace.cpu_count())
+            .max()
+            .unwrap_or(0)
     }
 
     /// The clock of the first selected buffer that has data.
     pub fn clock(&self) -> &'t Clock {
-        let of_stream =
-            self.streams.first().map(|&(index, stream)| self.traces[index].buffers()[stream.buffer].clock());
-        of_stream.or(self.traces.first().map(|trace| trace.clock())).unwrap_or(Clock::fallback())
+        let of_stream = self
+            .streams
+            .first()
+            .map(|&(index, stream)| self.traces[index].buffers()[stream.buffer].clock());
+        of_stream
+            .or(self.traces.first().map(|trace| trace.clock()))
+            .unwrap_or(Clock::fallback())
     }
 
     /// Only events of these formats. A format of one trace stands for that of the same name in the others, though its
@@ -134,9 +153,16 @@ impl<'t> Scan<'t> {
         let formats: Vec<_> = formats.into_iter().collect();
         let mut keys: Vec<_> = formats.iter().map(|format| format.key).collect();
         for trace in self.traces.iter().filter(|_| self.derivation.is_none()) {
-            let foreign = formats.iter().filter(|format| trace.format_by_id(format.id()) != Some(format));
-            let names: HashSet<_> = foreign.map(|format| (format.system(), format.name())).collect();
-            let namesakes = trace.formats().iter().filter(|format| names.contains(&(format.system(), format.name())));
+            let foreign = formats
+                .iter()
+                .filter(|format| trace.format_by_id(format.id()) != Some(format));
+            let names: HashSet<_> = foreign
+                .map(|format| (format.system(), format.name()))
+                .collect();
+            let namesakes = trace
+                .formats()
+                .iter()
+                .filter(|format| names.contains(&(format.system(), format.name())));
             keys.extend(namesakes.map(|format| format.key));
         }
         narrow(&mut self.criteria.formats, keys);
@@ -152,7 +178,8 @@ impl<'t> Scan<'t> {
     /// Only these CPUs. The others are not read at all.
     pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Scan<'t> {
         let cpus: HashSet<_> = cpus.into_iter().collect();
-        self.streams.retain(|(_, stream)| cpus.contains(&stream.cpu));
+        self.streams
+            .retain(|(_, stream)| cpus.contains(&stream.cpu));
         self
     }
 
@@ -160,7 +187,9 @@ impl<'t> Scan<'t> {
     pub fn buffers<'b>(mut self, buffers: impl IntoIterator<Item = &'b Buffer>) -> Scan<'t> {
         let buffers: Vec<_> = buffers.into_iter().collect();
         self.streams.retain(|&(index, stream)| {
-            buffers.iter().any(|&buffer| std::ptr::eq(buffer, &self.traces[index].buffers()[stream.buffer]))
+            buffers
+                .iter()
+                .any(|&buffer| std::ptr::eq(buffer, &self.traces[index].buffers()[stream.buffer]))
         });
         self
     }
@@ -171,7 +200,8 @@ impl<'t> Scan<'t> {
     /// missed, though none outside it is yielded.
     pub fn time_range(mut self, range: impl RangeBounds<u64>) -> Scan<'t> {
         let (first, last) = inclusive(range).into_inner();
-        self.criteria.times = first.max(*self.criteria.times.start())..=last.min(*self.criteria.times.end());
+        self.criteria.times =
+            first.max(*self.criteria.times.start())..=last.min(*self.criteria.times.end());
         self
     }
 
@@ -206,9 +236,20 @@ impl<'t> Scan<'t> {
     /// One scan for each CPU that has data, in rising order. Together they give this scan's events.
     pub fn split_by_cpu(&self) -> Vec<Scan<'t>> {
         let mut by_cpu = std::collections::BTreeMap::<_, Vec<_>>::new();
-        self.streams.iter().for_each(|&(index, stream)| by_cpu.entry(stream.cpu).or_default().push((index, stream)));
-        let empty = Scan { streams: Vec::new(), ..self.clone() };
-        let parts: Vec<_> = by_cpu.into_values().map(|streams| Scan { streams, ..empty.clone() }).collect();
+        self.streams.iter().for_each(|&(index, stream)| {
+            by_cpu.entry(stream.cpu).or_default().push((index, stream))
+        });
+        let empty = Scan {
+            streams: Vec::new(),
+            ..self.clone()
+        };
+        let parts: Vec<_> = by_cpu
+            .into_values()
+            .map(|streams| Scan {
+                streams,
+                ..empty.clone()
+            })
+            .collect();
         // A file without streams may still have damage to report.
         if parts.is_empty() { vec![empty] } else { parts }
     }
@@ -243,33 +284,76 @@ impl<'t> Scan<'t> {
 
     /// The part of its traces' time that the scan covers, or `None` if there is none.
     pub fn span(&self) -> Option<RangeInclusive<u64>> {
-        let spans: Vec<_> = self.traces.iter().filter_map(|trace| trace.span()).collect();
-        let first = spans.iter().map(RangeInclusive::start).min()?.max(self.criteria.times.start());
-        let last = spans.iter().map(RangeInclusive::end).max()?.min(self.criteria.times.end());
+        let spans: Vec<_> = self
+            .traces
+            .iter()
+            .filter_map(|trace| trace.span())
+            .collect();
+        let first = spans
+            .iter()
+            .map(RangeInclusive::start)
+            .min()?
+            .max(self.criteria.times.start());
+        let last = spans
+            .iter()
+            .map(RangeInclusive::end)
+            .max()?
+            .min(self.criteria.times.end());
         (first <= last).then_some(*first..=*last)
     }
 
     /// Runs the scan.
     pub fn events(&self) -> Events<'t> {
         let mut events = match &self.derivation {
-            Some((source, derivation, keeps_sources)) => self.derived_events(source, *derivation, *keeps_sources),
+            Some((source, derivation, keeps_sources)) => {
+                self.derived_events(source, *derivation, *keeps_sources)
+            }
             None => self.recorded_events(),
         };
         events.damage_log = self.damage_log;
         events
     }
 
-    fn derived_events(&self, source: &Scan<'t>, derivation: &'t dyn Derivation, keeps_sources: bool) -> Events<'t> {
-        let addresses = || self.streams.iter().map(|&(_, stream)| std::ptr::from_ref(stream).addr()).collect();
+    fn derived_events(
+        &self,
+        source: &Scan<'t>,
+        derivation: &'t dyn Derivation,
+        keeps_sources: bool,
+    ) -> Events<'t> {
+        let addresses = || {
+            self.streams
+                .iter()
+                .map(|&(_, stream)| std::ptr::from_ref(stream).addr())
+                .collect()
+        };
         let streams = (self.streams.len() < source.streams.len()).then(addresses);
-        let mut source = Scan { threads: self.threads, learns_names: self.learns_names, ..source.clone() };
+        let mut source = Scan {
+            threads: self.threads,
+            learns_names: self.learns_names,
+            ..source.clone()
+        };
         source.criteria.attaches_stacks |= self.criteria.attaches_stacks;
-        let (source, deriver, criteria) = (source.events(), Some(derivation.start()), self.criteria.clone());
-        Events::derived(Derived { source, deriver, keeps_sources, criteria, streams, losses: Vec::new(), error: None })
+        let (source, deriver, criteria) = (
+            source.events(),
+            Some(derivation.start()),
+            self.criteria.clone(),
+        );
+        Events::derived(Derived {
+            source,
+            deriver,
+            keeps_sources,
+            criteria,
+            streams,
+            losses: Vec::new(),
+            error: None,
+        })
     }
 
     fn recorded_events(&self) -> Events<'t> {
-        let budget = self.traces.iter().fold(Budget::default(), |sum, trace| sum.plus(trace.file.budget));
+        let budget = self
+            .traces
+            .iter()
+            .fold(Budget::default(), |sum, trace| sum.plus(trace.file.budget));
         let mut probing = Probing::new(budget);
         let lanes = self.streams.iter().map(|&(index, stream)| {
             let trace = self.traces[index];
@@ -289,53 +373,96 @@ impl<'t> Scan<'t> {
             keeps_stack_records: self.keeps_stack_records,
             marks_gaps_at_start: self.marks_gaps_at_start,
         });
-        let closing_errors = self
-            .traces
+        let closing_errors = self.traces.iter().flat_map(|trace| {
+            trace
+                .file
+                .missing_data
+                .iter()
+                .map(|error| error.clone().in_file(trace.path()))
+        });
+        let compressed = self
+            .streams
             .iter()
-            .flat_map(|trace| trace.file.missing_data.iter().map(|error| error.clone().in_file(trace.path())));
-        let compressed = self.streams.iter().filter(|(_, stream)| stream.compression.is_some()).count();
+            .filter(|(_, stream)| stream.compression.is_some())
+            .count();
         let unpacking = Unpacking::new(budget, self.threads, compressed);
-        Events::new(lanes.collect(), contexts.collect(), unpacking, closing_errors.collect(), budget.for_output())
+        Events::new(
+            lanes.collect(),
+            contexts.collect(),
+            unpacking,
+            closing_errors.collect(),
+            budget.for_output(),
+        )
     }
 
-    pub(crate) fn with_predicate(mut self, predicate: Arc<dyn Predicate>, excludes: bool) -> Scan<'t> {
-        if excludes { &mut self.criteria.excluded } else { &mut self.criteria.included }.push(predicate);
+    pub(crate) fn with_predicate(
+        mut self,
+        predicate: Arc<dyn Predicate>,
+        excludes: bool,
+    ) -> Scan<'t> {
+        if excludes {
+            &mut self.criteria.excluded
+        } else {
+            &mut self.criteria.included
+        }
+        .push(predicate);
         self
     }
 
     /// Selecting from the result leaves the source as it is.
     pub(crate) fn derive(self, derivation: &'t dyn Derivation, keeps_sources: bool) -> Scan<'t> {
         let derivation = Some((Box::new(self.clone()), derivation, keeps_sources));
-        Scan { criteria: Criteria::everything(), derivation, ..self }
+        Scan {
+            criteria: Criteria::everything(),
+            derivation,
+            ..self
+        }
     }
 
     /// Attaches stack records, and still yields those that the scan would have yielded.
     #[cfg(feature = "export")]
     pub(crate) fn call_chains_and_records(self) -> Scan<'t> {
-        let wants_stacks = self.known_formats().into_iter().any(|format| self.criteria.lets_follow(format));
-        Scan { keeps_stack_records: wants_stacks && !self.criteria.attaches_stacks, ..self }.call_chains()
+        let wants_stacks = self
+            .known_formats()
+            .into_iter()
+            .any(|format| self.criteria.lets_follow(format));
+        Scan {
+            keeps_stack_records: wants_stacks && !self.criteria.attaches_stacks,
+            ..self
+        }
+        .call_chains()
     }
 
     /// Whether it chooses among formats at all.
     #[cfg(feature = "export")]
     pub(crate) fn is_selective(&self) -> bool {
-        self.criteria.formats.is_some() || !self.criteria.included.is_empty() || self.derivation.is_some()
+        self.criteria.formats.is_some()
+            || !self.criteria.included.is_empty()
+            || self.derivation.is_some()
     }
 
     /// The formats that it may yield, apart from stack records that follow an event.
     #[cfg(feature = "export")]
     pub(crate) fn selectable_formats(&self) -> Vec<&'t Format> {
         let formats = match &self.derivation {
-            Some((source, derivation, true)) => [source.selectable_formats(), vec![derivation.format()]].concat(),
+            Some((source, derivation, true)) => {
+                [source.selectable_formats(), vec![derivation.format()]].concat()
+            }
             Some((_, derivation, false)) => vec![derivation.format()],
             None => self.known_formats(),
         };
-        formats.into_iter().filter(|format| self.criteria.may_select(format)).collect()
+        formats
+            .into_iter()
+            .filter(|format| self.criteria.may_select(format))
+            .collect()
     }
 
     /// Puts each loss where its gap begins, for an analysis that must know while a CPU is not traced.
     pub(crate) fn marking_gaps_at_start(self) -> Scan<'t> {
-        Scan { marks_gaps_at_start: true, ..self }
+        Scan {
+            marks_gaps_at_start: true,
+            ..self
+        }
     }
 
     pub(crate) fn selects_pids(&self) -> bool {
@@ -343,7 +470,9 @@ impl<'t> Scan<'t> {
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.traces.first().map_or_else(Limits::default, |trace| trace.limits)
+        self.traces
+            .first()
+            .map_or_else(Limits::default, |trace| trace.limits)
     }
 
     pub(crate) fn thread_count(&self) -> usize {

@@ -21,7 +21,11 @@ impl DamageLog {
 
     /// The first thousand of them.
     pub fn errors(&self) -> Vec<Error> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .1
+            .clone()
     }
 
     /// Adds an error, such as one from [`Trace::metadata_damage`](crate::Trace::metadata_damage).

@@ -42,9 +42,14 @@ impl<'t> Derived<'t> {
     pub(super) fn fill(&mut self, ready: &mut Box<[Event<'t>]>) -> Result<usize> {
         self.error.take().map_or(Ok(()), Err)?;
         let wants_all = self.streams.is_none() && self.criteria.is_everything();
-        let has_stream =
-            |stream: &Stream| self.streams.as_ref().is_none_or(|all| all.contains(&std::ptr::from_ref(stream).addr()));
-        let is_wanted = |event: &Event<'_>| wants_all || has_stream(event.stream) && self.criteria.accepts(event);
+        let has_stream = |stream: &Stream| {
+            self.streams
+                .as_ref()
+                .is_none_or(|all| all.contains(&std::ptr::from_ref(stream).addr()))
+        };
+        let is_wanted = |event: &Event<'_>| {
+            wants_all || has_stream(event.stream) && self.criteria.accepts(event)
+        };
         let mut count = 0;
         while count + 2 <= READY
             && let Some(deriver) = &mut self.deriver
@@ -73,9 +78,11 @@ impl<'t> Derived<'t> {
                 ready[count].overwrite_with(source);
                 count += 1;
             }
-            count += usize::from(deriver.derive(source, &mut ready[count]) && is_wanted(&ready[count]));
+            count +=
+                usize::from(deriver.derive(source, &mut ready[count]) && is_wanted(&ready[count]));
             if !self.losses.is_empty() && count > first {
-                ready[first].extras.get_or_insert_default().losses = std::mem::take(&mut self.losses);
+                ready[first].extras.get_or_insert_default().losses =
+                    std::mem::take(&mut self.losses);
             }
         }
         Ok(count)

@@ -50,9 +50,13 @@ impl<'t> Events<'t> {
         mut closing_errors: Vec<Error>,
         output_budget: Budget,
     ) -> Events<'t> {
-        let times = lanes.iter_mut().map(|lane| lane.next_time(&mut contexts[lane.context], &mut unpacking));
+        let times = lanes
+            .iter_mut()
+            .map(|lane| lane.next_time(&mut contexts[lane.context], &mut unpacking));
         let merge = Merge::new(&times.collect::<Vec<_>>());
-        let ready = lanes.first().map_or_else(Box::default, |lane| vec![lane.blank_event(); READY].into());
+        let ready = lanes
+            .first()
+            .map_or_else(Box::default, |lane| vec![lane.blank_event(); READY].into());
         let is_general = !lanes.iter().all(Lane::is_simple);
         closing_errors.reverse();
         Events {
@@ -73,8 +77,17 @@ impl<'t> Events<'t> {
     }
 
     pub(super) fn derived(derived: Derived<'t>) -> Events<'t> {
-        let empty = Events::new(Vec::new(), Vec::new(), Unpacking::default(), Vec::new(), derived.source.output_budget);
-        Events { derived: Some(Box::new(derived)), ..empty }
+        let empty = Events::new(
+            Vec::new(),
+            Vec::new(),
+            Unpacking::default(),
+            Vec::new(),
+            derived.source.output_budget,
+        );
+        Events {
+            derived: Some(Box::new(derived)),
+            ..empty
+        }
     }
 
     /// Lends the next event, without allocating.
@@ -109,7 +122,11 @@ impl<'t> Events<'t> {
     pub(super) fn take_trailing_losses(&mut self) -> Vec<Loss<'t>> {
         match &mut self.derived {
             Some(derived) => std::mem::take(&mut derived.losses),
-            None => self.pending.take().map(|extras| extras.losses).unwrap_or_default(),
+            None => self
+                .pending
+                .take()
+                .map(|extras| extras.losses)
+                .unwrap_or_default(),
         }
     }
 
@@ -136,7 +153,11 @@ impl<'t> Events<'t> {
             return Ok(0);
         }
         let (merge, lanes, slots) = (&mut self.merge, &mut self.lanes[..], &mut self.ready[1..]);
-        let more = if self.is_general { run::<true>(merge, lanes, slots) } else { run::<false>(merge, lanes, slots) };
+        let more = if self.is_general {
+            run::<true>(merge, lanes, slots)
+        } else {
+            run::<false>(merge, lanes, slots)
+        };
         Ok(1 + more)
     }
 
@@ -152,25 +173,45 @@ impl<'t> Events<'t> {
             let held = lane.take_held();
             if let Some((loss, damage)) = lane.mark.take_if(|_| held.is_none()) {
                 self.pending.get_or_insert_default().losses.push(loss);
-                self.merge.advance(lane.next_time(context, &mut self.unpacking));
+                self.merge
+                    .advance(lane.next_time(context, &mut self.unpacking));
                 damage.map_or(Ok(()), Err)?;
                 continue;
             }
             match held {
-                Some(record) => (*event, self.pending.get_or_insert_default().is_attached_record) = (record, true),
+                Some(record) => {
+                    (
+                        *event,
+                        self.pending.get_or_insert_default().is_attached_record,
+                    ) = (record, true)
+                }
                 None => lane.take(event),
             }
-            if let Some(name) = context.names.as_ref().and_then(|names| names.learnt(event.pid())) {
-                self.pending.get_or_insert_default().task_name.extend_from_slice(name);
+            if let Some(name) = context
+                .names
+                .as_ref()
+                .and_then(|names| names.learnt(event.pid()))
+            {
+                self.pending
+                    .get_or_insert_default()
+                    .task_name
+                    .extend_from_slice(name);
             }
             let mut next_time = lane.next_time(context, &mut self.unpacking);
             while lane.next_is_attached() {
-                self.pending.get_or_insert_default().frames.add(&lane.view(lane.at));
+                self.pending
+                    .get_or_insert_default()
+                    .frames
+                    .add(&lane.view(lane.at));
                 lane.pass_attached(context.keeps_stack_records);
                 next_time = lane.next_time(context, &mut self.unpacking);
             }
             self.merge.advance(lane.held_time().or(next_time));
-            self.merge.announce(leader, lane.time_after_next().filter(|_| lane.held_time().is_none()));
+            self.merge.announce(
+                leader,
+                lane.time_after_next()
+                    .filter(|_| lane.held_time().is_none()),
+            );
             event.extras = self.pending.take_if(|extras| !extras.is_empty());
             return Ok(true);
         }
@@ -179,7 +220,11 @@ impl<'t> Events<'t> {
 }
 
 #[inline(never)]
-fn run<'t, const GENERAL: bool>(merge: &mut Merge, lanes: &mut [Lane<'t>], slots: &mut [Event<'t>]) -> usize {
+fn run<'t, const GENERAL: bool>(
+    merge: &mut Merge,
+    lanes: &mut [Lane<'t>],
+    slots: &mut [Event<'t>],
+) -> usize {
     merge.run(
         slots,
         #[inline(always)]
@@ -203,9 +248,15 @@ impl<'t> Iterator for Events<'t> {
         let payload = match &mut slot.payload {
             Cow::Borrowed(bytes) => Cow::Borrowed(*bytes),
             // The slot gives its buffer away and gets a new one, which saves a copy.
-            Cow::Owned(buffer) => Cow::Owned(std::mem::replace(buffer, Vec::with_capacity(FIXED_COPY))),
+            Cow::Owned(buffer) => {
+                Cow::Owned(std::mem::replace(buffer, Vec::with_capacity(FIXED_COPY)))
+            }
         };
-        Some(Ok(Event { payload, extras: slot.extras.take(), ..*slot }))
+        Some(Ok(Event {
+            payload,
+            extras: slot.extras.take(),
+            ..*slot
+        }))
     }
 }
 
@@ -213,6 +264,8 @@ impl std::iter::FusedIterator for Events<'_> {}
 
 impl fmt::Debug for Events<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Events").field("streams", &self.lanes.len()).finish_non_exhaustive()
+        f.debug_struct("Events")
+            .field("streams", &self.lanes.len())
+            .finish_non_exhaustive()
     }
 }

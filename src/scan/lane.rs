@@ -66,7 +66,12 @@ struct Decoder<'t> {
 }
 
 impl<'t> Lane<'t> {
-    pub(super) fn new(trace: &'t Trace, stream: &'t Stream, supply: Supply<'t>, context: usize) -> Lane<'t> {
+    pub(super) fn new(
+        trace: &'t Trace,
+        stream: &'t Stream,
+        supply: Supply<'t>,
+        context: usize,
+    ) -> Lane<'t> {
         let decoder = Box::new(Decoder {
             supply,
             block: None,
@@ -80,8 +85,24 @@ impl<'t> Lane<'t> {
             attached: Vec::new(),
             held: VecDeque::new(),
         });
-        let (entries, raw_times, pages) = ([Entry::default(); BATCH], Vec::new(), Cow::Borrowed(&[][..]));
-        Lane { at: 0, plain_end: 0, len: 0, entries, raw_times, pages, trace, stream, context, mark: None, decoder }
+        let (entries, raw_times, pages) = (
+            [Entry::default(); BATCH],
+            Vec::new(),
+            Cow::Borrowed(&[][..]),
+        );
+        Lane {
+            at: 0,
+            plain_end: 0,
+            len: 0,
+            entries,
+            raw_times,
+            pages,
+            trace,
+            stream,
+            context,
+            mark: None,
+            decoder,
+        }
     }
 
     /// An event that borrows the lane.
@@ -91,22 +112,45 @@ impl<'t> Lane<'t> {
         let timestamp = self.reported(entry.timestamp);
         let raw_timestamp = self.raw_times.get(index).copied().unwrap_or(timestamp);
         let payload = Cow::Borrowed(entry.payload(&self.pages));
-        Event { timestamp, raw_timestamp, payload, trace: self.trace, stream: self.stream, extras: None }
+        Event {
+            timestamp,
+            raw_timestamp,
+            payload,
+            trace: self.trace,
+            stream: self.stream,
+            extras: None,
+        }
     }
 
     pub(super) fn blank_event(&self) -> Event<'t> {
         let payload = Cow::Borrowed(&[][..]);
-        Event { timestamp: 0, raw_timestamp: 0, payload, trace: self.trace, stream: self.stream, extras: None }
+        Event {
+            timestamp: 0,
+            raw_timestamp: 0,
+            payload,
+            trace: self.trace,
+            stream: self.stream,
+            extras: None,
+        }
     }
 
     #[inline]
     fn reported(&self, time: u64) -> u64 {
-        if self.stream.grain == 1 { time } else { time - time % self.stream.grain }
+        if self.stream.grain == 1 {
+            time
+        } else {
+            time - time % self.stream.grain
+        }
     }
 
     /// Whether `take_plain::<false>` serves this lane.
     pub(super) fn is_simple(&self) -> bool {
-        let Stream { correction, compression, source, .. } = self.stream;
+        let Stream {
+            correction,
+            compression,
+            source,
+            ..
+        } = self.stream;
         correction.is_identity() && compression.is_none() && source.borrow(0, 0).is_some()
     }
 
@@ -126,14 +170,22 @@ impl<'t> Lane<'t> {
         prefetch(std::ptr::from_ref(entry).wrapping_add(6));
         prefetch(self.pages.as_ptr().wrapping_add(entry.offset as usize + 64));
         event.timestamp = entry.timestamp;
-        event.raw_timestamp = self.raw_times.get(at).copied().filter(|_| GENERAL).unwrap_or(entry.timestamp);
+        event.raw_timestamp = self
+            .raw_times
+            .get(at)
+            .copied()
+            .filter(|_| GENERAL)
+            .unwrap_or(entry.timestamp);
         (event.trace, event.stream) = (self.trace, self.stream);
         match (&self.pages, &mut event.payload) {
             (Cow::Borrowed(pages), Cow::Borrowed(payload)) => *payload = entry.payload(pages),
             (Cow::Owned(pages), Cow::Owned(payload)) if GENERAL => {
                 payload.clear();
                 // A copy of fixed size is a few moves, with no call and no branch on the length.
-                match pages.get(entry.offset as usize..).and_then(<[u8]>::first_chunk::<FIXED_COPY>) {
+                match pages
+                    .get(entry.offset as usize..)
+                    .and_then(<[u8]>::first_chunk::<FIXED_COPY>)
+                {
                     Some(bytes) if entry.length as usize <= FIXED_COPY => {
                         payload.extend_from_slice(bytes);
                         payload.truncate(entry.length as usize);
@@ -182,11 +234,17 @@ impl<'t> Lane<'t> {
     }
 
     pub(super) fn next_is_attached(&self) -> bool {
-        self.mark.is_none() && self.at < self.len && self.decoder.attached.get(self.at) == Some(&true)
+        self.mark.is_none()
+            && self.at < self.len
+            && self.decoder.attached.get(self.at) == Some(&true)
     }
 
     /// Decodes on until there is a mark or an entry, and returns its time; `None` at the stream's end.
-    pub(super) fn next_time(&mut self, context: &mut Context<'t>, unpacking: &mut Unpacking) -> Option<u64> {
+    pub(super) fn next_time(
+        &mut self,
+        context: &mut Context<'t>,
+        unpacking: &mut Unpacking,
+    ) -> Option<u64> {
         while self.mark.is_none() && self.at == self.len {
             (self.at, self.len, self.plain_end) = (0, 0, 0);
             match self.decode(unpacking) {
@@ -210,13 +268,31 @@ impl<'t> Lane<'t> {
         })
     }
 
-    fn set_mark(&mut self, end: Option<u64>, count: Option<u64>, damage: Option<Error>, context: &Context<'t>) {
+    fn set_mark(
+        &mut self,
+        end: Option<u64>,
+        count: Option<u64>,
+        damage: Option<Error>,
+        context: &Context<'t>,
+    ) {
         self.decoder.previous = Previous::default();
-        let [start, end] = [self.decoder.last_time, end].map(|time| time.map(|time| self.reported(time)));
+        let [start, end] =
+            [self.decoder.last_time, end].map(|time| time.map(|time| self.reported(time)));
         let (trace, stream, timestamp) = (self.trace, self.stream, end.or(start).unwrap_or(0));
-        let is_selected = context.selection.as_ref().is_none_or(|selection| selection.covers(timestamp));
+        let is_selected = context
+            .selection
+            .as_ref()
+            .is_none_or(|selection| selection.covers(timestamp));
         if damage.is_some() || is_selected || context.marks_gaps_at_start {
-            let loss = Loss { trace, stream, timestamp, start, end, count, is_damage: damage.is_some() };
+            let loss = Loss {
+                trace,
+                stream,
+                timestamp,
+                start,
+                end,
+                count,
+                is_damage: damage.is_some(),
+            };
             self.mark = Some((loss, damage.map(|error| trace.locate(error, stream))));
         }
     }
@@ -238,7 +314,9 @@ impl<'t> Lane<'t> {
                     Ok(page) => {
                         decoder.page = page;
                         decoder.lost = match (decoder.lost, page.lost) {
-                            (Some(earlier), Some(later)) => Some(earlier.zip(later).map(|(a, b)| a.saturating_add(b))),
+                            (Some(earlier), Some(later)) => {
+                                Some(earlier.zip(later).map(|(a, b)| a.saturating_add(b)))
+                            }
                             (earlier, later) => earlier.or(later),
                         };
                         continue;
@@ -246,9 +324,15 @@ impl<'t> Lane<'t> {
                     Err(error) => (start, error),
                 }
             } else {
-                let spare = if let Cow::Owned(pages) = std::mem::take(&mut self.pages) { pages } else { Vec::new() };
+                let spare = if let Cow::Owned(pages) = std::mem::take(&mut self.pages) {
+                    pages
+                } else {
+                    Vec::new()
+                };
                 decoder.next_page = 0;
-                let Some(supplied) = decoder.supply.next(unpacking, spare) else { return Ok(0) };
+                let Some(supplied) = decoder.supply.next(unpacking, spare) else {
+                    return Ok(0);
+                };
                 let (block, pages) = supplied?;
                 (decoder.block, self.pages) = (Some(block), pages);
                 continue;
@@ -256,7 +340,9 @@ impl<'t> Lane<'t> {
             decoder.page.abandon();
             match decoder.block {
                 Some(block) if block.is_cut() && error.kind() == ErrorKind::Truncated => {}
-                Some(block) if block.compression.is_none() => return Err(error.at(block.offset + position as u64)),
+                Some(block) if block.compression.is_none() => {
+                    return Err(error.at(block.offset + position as u64));
+                }
                 block => return Err(error.at(block.map_or(0, |block| block.offset))),
             }
         }
@@ -292,9 +378,18 @@ impl<'t> Lane<'t> {
     }
 
     fn find_plain_end(&mut self) {
-        let attached = self.decoder.attached.iter().skip(self.at).position(|&is_attached| is_attached);
+        let attached = self
+            .decoder
+            .attached
+            .iter()
+            .skip(self.at)
+            .position(|&is_attached| is_attached);
         let end = attached.map_or(self.len, |distance| self.at + distance);
-        self.plain_end = if self.decoder.needs_care { 0 } else { end.saturating_sub(1) };
+        self.plain_end = if self.decoder.needs_care {
+            0
+        } else {
+            end.saturating_sub(1)
+        };
     }
 
     #[inline(always)]
@@ -309,9 +404,11 @@ impl<'t> Lane<'t> {
     /// as the last may. Returns whether any but the last is undecided.
     #[inline(never)]
     fn sift(&mut self, selection: &Selection) -> bool {
-        let (common, mut kept, mut skipped, mut classes) = (self.trace.file.catalog.common, 0, false, 0);
+        let (common, mut kept, mut skipped, mut classes) =
+            (self.trace.file.catalog.common, 0, false, 0);
         for index in 0..self.len {
-            let class = selection.class(common.type_id(self.entries[index % BATCH].payload(&self.pages)));
+            let class =
+                selection.class(common.type_id(self.entries[index % BATCH].payload(&self.pages)));
             kept += usize::from(skipped & (class & class::STACK != 0));
             self.move_entry(index, kept);
             skipped = class & class::CANDIDATE == 0;
@@ -322,7 +419,11 @@ impl<'t> Lane<'t> {
     }
 
     fn select(&mut self, selection: &Selection) {
-        let decided = if self.sift(selection) { 0 } else { self.len - 1 };
+        let decided = if self.sift(selection) {
+            0
+        } else {
+            self.len - 1
+        };
         let (mut kept, mut previous) = (decided, self.decoder.previous);
         self.decoder.attached.clear();
         for index in decided..self.len {

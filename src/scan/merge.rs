@@ -63,7 +63,10 @@ impl Merge {
     pub(super) fn new(times: &[Option<u64>]) -> Merge {
         let leaves = times.len().next_power_of_two();
         let by_leaf = |value| vec![value; leaves].into_boxed_slice();
-        let packing = Packing { stream_bits: leaves.trailing_zeros(), base: 0 };
+        let packing = Packing {
+            stream_bits: leaves.trailing_zeros(),
+            base: 0,
+        };
         let mut merge = Merge {
             winner: FINISHED,
             losers: by_leaf(FINISHED),
@@ -95,7 +98,11 @@ impl Merge {
     /// Each winner depends on the one before, so the length of that chain sets the speed of a scan. Knowing the next
     /// key in advance leaves one load and the matches in it.
     #[inline(always)]
-    pub(super) fn run<T>(&mut self, slots: &mut [T], take: impl FnMut(usize, &mut T) -> Option<u64>) -> usize {
+    pub(super) fn run<T>(
+        &mut self,
+        slots: &mut [T],
+        take: impl FnMut(usize, &mut T) -> Option<u64>,
+    ) -> usize {
         match self.losers.len() {
             1 => self.run_with(1, slots, take),
             2 => self.run_with(2, slots, take),
@@ -119,7 +126,10 @@ impl Merge {
         mut take: impl FnMut(usize, &mut T) -> Option<u64>,
     ) -> usize {
         let (losers, upcoming) = (&mut self.losers[..leaves], &mut self.upcoming[..leaves]);
-        let packing = Packing { stream_bits: leaves.trailing_zeros(), base: self.packing.base };
+        let packing = Packing {
+            stream_bits: leaves.trailing_zeros(),
+            base: self.packing.base,
+        };
         let (mut winner, mut used) = (self.winner, 0);
         while let Some(slot) = slots.get_mut(used) {
             let stream = winner as usize & (leaves - 1);
@@ -143,7 +153,11 @@ impl Merge {
         self.winner = replay(&mut self.losers, stream, key);
         if (self.packing.pack(self.packing.reach() + 1, 0)..FINISHED).contains(&self.winner) {
             let mut times = vec![None; self.losers.len()];
-            for &key in self.losers[1..].iter().chain([&self.winner]).filter(|&&key| key != FINISHED) {
+            for &key in self.losers[1..]
+                .iter()
+                .chain([&self.winner])
+                .filter(|&&key| key != FINISHED)
+            {
                 times[self.stream_of(key)] = Some(self.far_times[self.stream_of(key)]);
             }
             self.rebuild(&times);
@@ -153,7 +167,9 @@ impl Merge {
     fn key(&mut self, stream: usize, time: Option<u64>) -> u64 {
         let Some(time) = time else { return FINISHED };
         self.far_times[stream] = time;
-        let rank = time.checked_sub(self.packing.base).map_or(0, |distance| distance.min(self.packing.reach()) + 1);
+        let rank = time
+            .checked_sub(self.packing.base)
+            .map_or(0, |distance| distance.min(self.packing.reach()) + 1);
         self.packing.pack(rank, stream)
     }
 
@@ -183,7 +199,12 @@ mod tests {
     use super::Merge;
 
     fn time() -> impl Strategy<Value = u64> {
-        prop_oneof![0..8u64, any::<u64>(), u64::MAX - 4.., (0..8u64, 0..3u64).prop_map(|(high, low)| high << 61 | low)]
+        prop_oneof![
+            0..8u64,
+            any::<u64>(),
+            u64::MAX - 4..,
+            (0..8u64, 0..3u64).prop_map(|(high, low)| high << 61 | low)
+        ]
     }
 
     proptest! {

@@ -28,13 +28,22 @@ pub(super) struct NameLearner<'t> {
 impl<'t> NameLearner<'t> {
     pub(super) fn new(trace: &'t Trace) -> NameLearner<'t> {
         let mut sources = vec![Vec::new(); trace.file.catalog.id_count()];
-        for format in trace.formats().iter().filter(|format| matches!(format.system(), "sched" | "task")) {
-            let pairs = NAMING_FIELDS.iter().filter_map(|(pid, name)| format.find(pid).zip(format.find(name)));
-            sources[format.id() as usize] =
-                pairs.filter(|(pid, name)| pid.is_integer() && name.kind() == FieldKind::Text).collect();
+        for format in trace
+            .formats()
+            .iter()
+            .filter(|format| matches!(format.system(), "sched" | "task"))
+        {
+            let pairs = NAMING_FIELDS
+                .iter()
+                .filter_map(|(pid, name)| format.find(pid).zip(format.find(name)));
+            sources[format.id() as usize] = pairs
+                .filter(|(pid, name)| pid.is_integer() && name.kind() == FieldKind::Text)
+                .collect();
         }
         let offset = |(pid, _): &(&Field, &Field)| {
-            u16::try_from(pid.offset()).ok().filter(|_| pid.storage == Storage::Fixed && pid.size() == 4)
+            u16::try_from(pid.offset())
+                .ok()
+                .filter(|_| pid.storage == Storage::Fixed && pid.size() == 4)
         };
         let offsets = |pairs: &Vec<_>| match &pairs[..] {
             _ if trace.abi().is_big_endian() => None,
@@ -44,7 +53,13 @@ impl<'t> NameLearner<'t> {
             _ => None,
         };
         let pid_offsets = sources.iter().map(offsets).chain([None]).collect();
-        NameLearner { trace, sources, pid_offsets, learnt: IntMap::default(), listed: Box::new([0; 256]) }
+        NameLearner {
+            trace,
+            sources,
+            pid_offsets,
+            learnt: IntMap::default(),
+            listed: Box::new([0; 256]),
+        }
     }
 
     #[inline]
@@ -76,7 +91,12 @@ impl<'t> NameLearner<'t> {
 
     fn learn(&mut self, payload: &[u8]) -> bool {
         let common = &self.trace.file.catalog.common;
-        for (pid, name) in self.sources.get(common.type_id(payload) as usize).into_iter().flatten() {
+        for (pid, name) in self
+            .sources
+            .get(common.type_id(payload) as usize)
+            .into_iter()
+            .flatten()
+        {
             if let Some(pid) = pid.bits(payload).map(|pid| pid as i32)
                 && !Self::is_listed(&mut self.listed, self.trace, pid)
                 && let Some(name) = name.text(payload)

@@ -28,12 +28,19 @@ pub(super) struct Probing {
 impl Probing {
     pub(super) fn new(budget: Budget) -> Probing {
         // Blocks may be probed more than once.
-        Probing { unpacker: Unpacker::default(), budget: budget.plus(budget) }
+        Probing {
+            unpacker: Unpacker::default(),
+            budget: budget.plus(budget),
+        }
     }
 }
 
 impl<'t, 'u> Index<'t, 'u> {
-    pub(super) fn new(stream: &'t Stream, limits: &Limits, probing: &'u mut Probing) -> Index<'t, 'u> {
+    pub(super) fn new(
+        stream: &'t Stream,
+        limits: &Limits,
+        probing: &'u mut Probing,
+    ) -> Index<'t, 'u> {
         let blocks = Blocks::new(stream, limits);
         let (chunks, len) = if stream.compression.is_some() || !stream.page_starts.is_empty() {
             let chunks: Vec<_> = blocks.clone().flatten().map(|block| block.offset).collect();
@@ -41,22 +48,42 @@ impl<'t, 'u> Index<'t, 'u> {
             (chunks, len)
         } else {
             let size = stream.end.min(stream.bound).saturating_sub(stream.start);
-            (Vec::new(), size.div_ceil(Blocks::plain_block_size(stream) as u64) as usize)
+            (
+                Vec::new(),
+                size.div_ceil(Blocks::plain_block_size(stream) as u64) as usize,
+            )
         };
-        Index { stream, blocks, chunks, len: if stream.fault.is_some() { 0 } else { len }, probing }
+        Index {
+            stream,
+            blocks,
+            chunks,
+            len: if stream.fault.is_some() { 0 } else { len },
+            probing,
+        }
     }
 
     fn offset(&self, index: usize) -> Option<u64> {
-        let plain = || self.stream.start + index as u64 * Blocks::plain_block_size(self.stream) as u64;
+        let plain =
+            || self.stream.start + index as u64 * Blocks::plain_block_size(self.stream) as u64;
         (index < self.len).then(|| self.chunks.get(index).copied().unwrap_or_else(plain))
     }
 
     fn load(&mut self, index: usize) -> Option<Cow<'t, [u8]>> {
-        let block = self.blocks.clone().between(Some(self.offset(index)?), None).next()?.ok()?;
+        let block = self
+            .blocks
+            .clone()
+            .between(Some(self.offset(index)?), None)
+            .next()?
+            .ok()?;
         if block.compression.is_some() {
-            self.probing.budget.spend(block.plain_size as u64, "").ok()?;
+            self.probing
+                .budget
+                .spend(block.plain_size as u64, "")
+                .ok()?;
         }
-        block.load(&self.stream.source, &mut self.probing.unpacker, Vec::new()).ok()
+        block
+            .load(&self.stream.source, &mut self.probing.unpacker, Vec::new())
+            .ok()
     }
 
     /// The raw time of a block's first event, or of its last.
@@ -73,13 +100,22 @@ impl<'t, 'u> Index<'t, 'u> {
             time
         };
         let mut starts = (0..pages.len()).step_by(layout.size);
-        if last { starts.rev().find_map(time_in_page) } else { starts.find_map(time_in_page) }
+        if last {
+            starts.rev().find_map(time_in_page)
+        } else {
+            starts.find_map(time_in_page)
+        }
     }
 
     /// The raw times of the first and the last event.
     pub(super) fn span(&mut self) -> Option<(u64, u64)> {
         let first = (0..self.len).find_map(|index| self.time(index, false))?;
-        Some((first, (0..self.len).rev().find_map(|index| self.time(index, true))?))
+        Some((
+            first,
+            (0..self.len)
+                .rev()
+                .find_map(|index| self.time(index, true))?,
+        ))
     }
 
     /// The first index from `low` on for which `is_before` is false, if it is true up to some index and false after.
@@ -87,7 +123,11 @@ impl<'t, 'u> Index<'t, 'u> {
         let mut high = self.len;
         while low < high {
             let middle = low + (high - low) / 2;
-            if is_before(self.time(middle, false)) { low = middle + 1 } else { high = middle }
+            if is_before(self.time(middle, false)) {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         low
     }
@@ -95,20 +135,41 @@ impl<'t, 'u> Index<'t, 'u> {
     /// The blocks that can hold corrected times in `times`, and `margin` more on each side.
     pub(super) fn narrow(mut self, times: &RangeInclusive<u64>, margin: usize) -> Blocks<'t> {
         let correction = &self.stream.correction;
-        let span = if correction.is_identity() { Some((0, u64::MAX)) } else { self.span() };
-        let Some((first, last)) = span.filter(|&(first, last)| correction.bounds(first, last).is_some()) else {
+        let span = if correction.is_identity() {
+            Some((0, u64::MAX))
+        } else {
+            self.span()
+        };
+        let Some((first, last)) =
+            span.filter(|&(first, last)| correction.bounds(first, last).is_some())
+        else {
             return self.blocks;
         };
-        let all_before = |time| correction.bounds(first, time).is_some_and(|(_, most)| most < *times.start());
-        let all_after = |time| correction.bounds(time, last).is_some_and(|(least, _)| least > *times.end());
-        let start = if *times.start() == 0 { 0 } else { self.partition(0, |time| time.is_some_and(all_before)) };
+        let all_before = |time| {
+            correction
+                .bounds(first, time)
+                .is_some_and(|(_, most)| most < *times.start())
+        };
+        let all_after = |time| {
+            correction
+                .bounds(time, last)
+                .is_some_and(|(least, _)| least > *times.end())
+        };
+        let start = if *times.start() == 0 {
+            0
+        } else {
+            self.partition(0, |time| time.is_some_and(all_before))
+        };
         let stop = if *times.end() == u64::MAX {
             self.len
         } else {
             self.partition(start, |time| !time.is_some_and(all_after))
         };
         // The block before the first that starts in the range may end in it.
-        let start = start.checked_sub(1 + margin).filter(|&start| start > 0).and_then(|start| self.offset(start));
+        let start = start
+            .checked_sub(1 + margin)
+            .filter(|&start| start > 0)
+            .and_then(|start| self.offset(start));
         let stop = self.offset(stop + margin);
         self.blocks.between(start, stop)
     }

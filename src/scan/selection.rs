@@ -30,7 +30,14 @@ pub(super) struct Criteria {
 impl Criteria {
     pub(super) fn everything() -> Self {
         let (included, excluded) = (Vec::new(), Vec::new());
-        Criteria { formats: None, pids: None, times: 0..=u64::MAX, included, excluded, attaches_stacks: false }
+        Criteria {
+            formats: None,
+            pids: None,
+            times: 0..=u64::MAX,
+            included,
+            excluded,
+            attaches_stacks: false,
+        }
     }
 
     pub(super) fn limits_time(&self) -> bool {
@@ -43,12 +50,17 @@ impl Criteria {
     }
 
     pub(super) fn is_everything(&self) -> bool {
-        self.formats.is_none() && self.pids.is_none() && !self.limits_time() && !self.stacks_follow()
+        self.formats.is_none()
+            && self.pids.is_none()
+            && !self.limits_time()
+            && !self.stacks_follow()
     }
 
     /// The test on its own, for events that come from no lane.
     pub(super) fn accepts(&self, event: &Event<'_>) -> bool {
-        self.formats.as_ref().is_none_or(|keys| keys.binary_search(&event.format().key).is_ok())
+        self.formats
+            .as_ref()
+            .is_none_or(|keys| keys.binary_search(&event.format().key).is_ok())
             && self.has_time_and_pid(event)
             && self.passes_predicates(event)
     }
@@ -56,12 +68,20 @@ impl Criteria {
     #[inline]
     fn has_time_and_pid(&self, event: &Event<'_>) -> bool {
         self.times.contains(&event.timestamp)
-            && self.pids.as_ref().is_none_or(|pids| pids.binary_search(&event.pid()).is_ok())
+            && self
+                .pids
+                .as_ref()
+                .is_none_or(|pids| pids.binary_search(&event.pid()).is_ok())
     }
 
     fn passes_predicates(&self, event: &Event<'_>) -> bool {
-        self.included.iter().all(|predicate| predicate.matches(event))
-            && !self.excluded.iter().any(|predicate| predicate.matches(event))
+        self.included
+            .iter()
+            .all(|predicate| predicate.matches(event))
+            && !self
+                .excluded
+                .iter()
+                .any(|predicate| predicate.matches(event))
     }
 
     #[cfg(feature = "export")]
@@ -72,7 +92,8 @@ impl Criteria {
     /// Whether these are stack records that are yielded after a selected event.
     #[cfg(feature = "export")]
     pub(super) fn lets_follow(&self, format: &Format) -> bool {
-        StackKind::of(format).is_some() && (self.may_select(format) || self.rule(format).stack.is_some())
+        StackKind::of(format).is_some()
+            && (self.may_select(format) || self.rule(format).stack.is_some())
     }
 
     fn rule(&self, format: &Format) -> Rule {
@@ -82,11 +103,19 @@ impl Criteria {
             if answers().any(|answer| answer == Some(decisive)) {
                 Some(decisive)
             } else {
-                answers().all(|answer| answer.is_some()).then_some(!decisive)
+                answers()
+                    .all(|answer| answer.is_some())
+                    .then_some(!decisive)
             }
         };
-        let is_listed = self.formats.as_ref().is_none_or(|keys| keys.binary_search(&format.key).is_ok());
-        let (included, excluded) = (combined(&self.included, false), combined(&self.excluded, true));
+        let is_listed = self
+            .formats
+            .as_ref()
+            .is_none_or(|keys| keys.binary_search(&format.key).is_ok());
+        let (included, excluded) = (
+            combined(&self.included, false),
+            combined(&self.excluded, true),
+        );
         let verdict = match (included, excluded) {
             _ if !is_listed => Some(false),
             (Some(false), _) | (_, Some(true)) => Some(false),
@@ -94,7 +123,8 @@ impl Criteria {
             _ => None,
         };
         let is_candidate = is_listed || self.attaches_stacks;
-        let stack = StackKind::of(format).filter(|_| self.stacks_follow() && is_candidate && excluded != Some(true));
+        let stack = StackKind::of(format)
+            .filter(|_| self.stacks_follow() && is_candidate && excluded != Some(true));
         Rule { verdict, stack }
     }
 }
@@ -146,14 +176,20 @@ impl Selection {
         }
         let looks_at_events = criteria.pids.is_some() || criteria.limits_time();
         let catalog = &trace.file.catalog;
-        let rules: Vec<_> = (0..=catalog.id_count() as u32).map(|id| criteria.rule(catalog.by_id(id))).collect();
+        let rules: Vec<_> = (0..=catalog.id_count() as u32)
+            .map(|id| criteria.rule(catalog.by_id(id)))
+            .collect();
         let class = |rule: &Rule| match rule.verdict {
             _ if rule.stack.is_some() => class::CANDIDATE | class::STACK | class::UNDECIDED,
             Some(false) => 0,
             Some(true) if !looks_at_events => class::CANDIDATE,
             _ => class::CANDIDATE | class::UNDECIDED,
         };
-        Some(Selection { criteria: criteria.clone(), classes: rules.iter().map(class).collect(), rules })
+        Some(Selection {
+            criteria: criteria.clone(),
+            classes: rules.iter().map(class).collect(),
+            rules,
+        })
     }
 
     #[inline(always)]
@@ -176,11 +212,15 @@ impl Selection {
                 && (rule.verdict.is_some() || criteria.passes_predicates(event))
         };
         let is_kept = match rule.stack {
-            Some(kind) if previous.pid == pid && std::mem::take(&mut previous.awaits[kind as usize]) => {
+            Some(kind)
+                if previous.pid == pid && std::mem::take(&mut previous.awaits[kind as usize]) =>
+            {
                 match previous.was_kept {
                     true if criteria.attaches_stacks => return Fate::Attached,
                     true => self.covers(event.timestamp),
-                    false => !criteria.attaches_stacks && !criteria.included.is_empty() && is_wanted(),
+                    false => {
+                        !criteria.attaches_stacks && !criteria.included.is_empty() && is_wanted()
+                    }
                 }
             }
             Some(_) => {
@@ -188,7 +228,11 @@ impl Selection {
                 is_wanted()
             }
             None => {
-                *previous = Previous { pid, was_kept: is_wanted(), awaits: [true; 2] };
+                *previous = Previous {
+                    pid,
+                    was_kept: is_wanted(),
+                    awaits: [true; 2],
+                };
                 previous.was_kept
             }
         };

@@ -43,8 +43,14 @@ impl Trace {
         let mut probing = Probing::new(self.file.budget);
         let spans = self.file.streams.iter().filter_map(|stream| {
             let (first, last) = Index::new(stream, &self.limits, &mut probing).span()?;
-            let [first, last] = [first, last].map(|raw| stream.correction.apply(raw - raw % stream.grain));
-            Some(CpuSpan { buffer: &self.buffers()[stream.buffer], cpu: stream.cpu, first, last })
+            let [first, last] =
+                [first, last].map(|raw| stream.correction.apply(raw - raw % stream.grain));
+            Some(CpuSpan {
+                buffer: &self.buffers()[stream.buffer],
+                cpu: stream.cpu,
+                first,
+                last,
+            })
         });
         spans.collect()
     }
@@ -58,7 +64,8 @@ impl Trace {
     /// The time that all CPUs with events cover, if there is any. Where buffers wrapped, only this part is complete.
     pub fn common_span(&self) -> Option<RangeInclusive<u64>> {
         let spans = self.cpu_spans();
-        let span = spans.iter().map(CpuSpan::first).max()?..=spans.iter().map(CpuSpan::last).min()?;
+        let span =
+            spans.iter().map(CpuSpan::first).max()?..=spans.iter().map(CpuSpan::last).min()?;
         (!span.is_empty()).then_some(span)
     }
 }

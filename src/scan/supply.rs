@@ -29,7 +29,12 @@ impl Unpacking {
     pub(super) fn new(budget: Budget, threads: usize, compressed_lanes: usize) -> Unpacking {
         let workers = (threads > 1 && compressed_lanes > 0).then(|| Workers::start(threads - 1));
         let lane_depth = (AHEAD_CHUNKS_PER_THREAD * threads).div_ceil(compressed_lanes.max(1));
-        Unpacking { budget, workers, lane_depth, ..Unpacking::default() }
+        Unpacking {
+            budget,
+            workers,
+            lane_depth,
+            ..Unpacking::default()
+        }
     }
 }
 
@@ -43,7 +48,12 @@ pub(super) struct Supply<'t> {
 
 impl<'t> Supply<'t> {
     pub(super) fn new(stream: &'t Stream, blocks: Blocks<'t>) -> Supply<'t> {
-        Supply { stream, blocks, ahead: VecDeque::new(), is_refused: false }
+        Supply {
+            stream,
+            blocks,
+            ahead: VecDeque::new(),
+            is_refused: false,
+        }
     }
 
     /// `spare` is a buffer to reuse.
@@ -55,14 +65,20 @@ impl<'t> Supply<'t> {
         if self.is_refused {
             return None;
         }
-        let (block, ticket) = self.ahead.pop_front().or_else(|| Some((self.blocks.next()?, None)))?;
+        let (block, ticket) = self
+            .ahead
+            .pop_front()
+            .or_else(|| Some((self.blocks.next()?, None)))?;
         let block = match block {
             Ok(block) => block,
             Err(error) => return Some(Err(error)),
         };
         if block.compression.is_some() {
             // Charged here and not when ordered, so that threads do not change where a scan stops.
-            if let Err(error) = shared.budget.spend(block.plain_size as u64, "the unpacked data") {
+            if let Err(error) = shared
+                .budget
+                .spend(block.plain_size as u64, "the unpacked data")
+            {
                 self.is_refused = true;
                 return Some(Err(error.at(block.offset)));
             }
@@ -71,7 +87,9 @@ impl<'t> Supply<'t> {
         let pages = match (ticket, &shared.workers) {
             (Some(ticket), Some(workers)) => {
                 shared.bytes_ahead -= block.plain_size;
-                workers.collect(ticket, &mut shared.unpacker).map(Cow::Owned)
+                workers
+                    .collect(ticket, &mut shared.unpacker)
+                    .map(Cow::Owned)
             }
             _ => block.load(&self.stream.source, &mut shared.unpacker, spare),
         };
@@ -79,12 +97,17 @@ impl<'t> Supply<'t> {
     }
 
     fn order_more(&mut self, shared: &mut Unpacking, spare: &mut Vec<u8>) {
-        let Some(workers) = &mut shared.workers else { return };
+        let Some(workers) = &mut shared.workers else {
+            return;
+        };
         while self.ahead.len() < shared.lane_depth
             && let Some(block) = self.blocks.next()
         {
-            let ticket =
-                block.as_ref().ok().filter(|block| shared.bytes_ahead + block.plain_size <= AHEAD_BYTES).map(|block| {
+            let ticket = block
+                .as_ref()
+                .ok()
+                .filter(|block| shared.bytes_ahead + block.plain_size <= AHEAD_BYTES)
+                .map(|block| {
                     shared.bytes_ahead += block.plain_size;
                     workers.submit(&self.stream.source, *block, std::mem::take(spare))
                 });

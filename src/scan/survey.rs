@@ -77,7 +77,9 @@ impl<'t> Survey<'t> {
 
     /// How many events have no known format or are too short for their fields, and what is wrong with the first.
     pub fn unreadable_events(&self) -> Option<(u64, &Error)> {
-        self.unreadable.as_ref().map(|(count, first)| (*count, first))
+        self.unreadable
+            .as_ref()
+            .map(|(count, first)| (*count, first))
     }
 }
 
@@ -90,32 +92,51 @@ struct Tally<'t> {
 
 impl<'t> Tally<'t> {
     fn cpu(&mut self, stream: &Stream, buffer: &'t Buffer) -> &mut CpuSurvey<'t> {
-        let fresh =
-            CpuSurvey { buffer, cpu: stream.cpu, events: 0, gaps: 0, lost_events: 0, backward_steps: 0, last_time: 0 };
-        self.cpus.entry(std::ptr::from_ref(stream).addr()).or_insert(fresh)
+        let fresh = CpuSurvey {
+            buffer,
+            cpu: stream.cpu,
+            events: 0,
+            gaps: 0,
+            lost_events: 0,
+            backward_steps: 0,
+            last_time: 0,
+        };
+        self.cpus
+            .entry(std::ptr::from_ref(stream).addr())
+            .or_insert(fresh)
     }
 
     fn add_losses(&mut self, losses: &[Loss<'t>]) {
         for loss in losses.iter().filter(|loss| !loss.is_damage()) {
             let cpu = self.cpu(loss.stream, loss.buffer());
-            (cpu.gaps, cpu.lost_events) = (cpu.gaps + 1, cpu.lost_events.saturating_add(loss.count().unwrap_or(0)));
+            (cpu.gaps, cpu.lost_events) = (
+                cpu.gaps + 1,
+                cpu.lost_events.saturating_add(loss.count().unwrap_or(0)),
+            );
         }
     }
 
     fn add(&mut self, event: &Event<'t>) {
         let (format, cpu) = (event.format(), self.cpu(event.stream, event.buffer()));
         cpu.events += 1;
-        cpu.backward_steps += u64::from(std::mem::replace(&mut cpu.last_time, event.timestamp()) > event.timestamp());
+        cpu.backward_steps +=
+            u64::from(std::mem::replace(&mut cpu.last_time, event.timestamp()) > event.timestamp());
         *self.formats.entry(format).or_default() += 1;
         // Real formats have few fields, and the last ones are the first to be missed.
-        let mut fields = format.fields().iter().rev().take(16).filter(|field| field.storage != Storage::Printed);
+        let mut fields = format
+            .fields()
+            .iter()
+            .rev()
+            .take(16)
+            .filter(|field| field.storage != Storage::Printed);
         let missing = fields.find(|field| field.bytes(event.payload()).is_none());
         if missing.is_some() || !format.is_known() {
             let first = || match missing {
                 Some(field) => event.locate(field.missing(event.payload())),
-                None => {
-                    event.locate(Error::damaged(format!("the file has no format with id {}", event.format_id() as i32)))
-                }
+                None => event.locate(Error::damaged(format!(
+                    "the file has no format with id {}",
+                    event.format_id() as i32
+                ))),
             };
             self.unreadable.get_or_insert_with(|| (0, first())).0 += 1;
         }
@@ -132,9 +153,15 @@ impl<'t> Scan<'t> {
         }
         tally.add_losses(events.trailing_losses());
         let (mut formats, mut cpus) = (Vec::from_iter(tally.formats), Vec::from_iter(tally.cpus));
-        formats.sort_by_key(|&(format, count)| (std::cmp::Reverse(count), format.system(), format.name()));
+        formats.sort_by_key(|&(format, count)| {
+            (std::cmp::Reverse(count), format.system(), format.name())
+        });
         cpus.sort_by_key(|&(stream_address, _)| stream_address);
-        Ok(Survey { formats, cpus: cpus.into_iter().map(|(_, cpu)| cpu).collect(), unreadable: tally.unreadable })
+        Ok(Survey {
+            formats,
+            cpus: cpus.into_iter().map(|(_, cpu)| cpu).collect(),
+            unreadable: tally.unreadable,
+        })
     }
 }
 
@@ -142,7 +169,11 @@ impl Trace {
     /// Reads every side table and format now, and returns all the damage that costs metadata.
     pub fn check_metadata(&self) -> Vec<Error> {
         self.file.tables.load_all(&self.limits);
-        let formats = self.formats().iter().filter_map(Format::problem).map(|error| error.clone().in_file(self.path()));
+        let formats = self
+            .formats()
+            .iter()
+            .filter_map(Format::problem)
+            .map(|error| error.clone().in_file(self.path()));
         self.metadata_damage().into_iter().chain(formats).collect()
     }
 }

@@ -42,9 +42,17 @@ impl Shared {
     }
 
     /// Does `job` without holding the lock.
-    fn run<'a>(&'a self, state: MutexGuard<'a, State>, job: Job, unpacker: &mut Unpacker) -> MutexGuard<'a, State> {
+    fn run<'a>(
+        &'a self,
+        state: MutexGuard<'a, State>,
+        job: Job,
+        unpacker: &mut Unpacker,
+    ) -> MutexGuard<'a, State> {
         drop(state);
-        let result = job.block.load(&job.source, unpacker, job.spare).map(|pages| pages.into_owned());
+        let result = job
+            .block
+            .load(&job.source, unpacker, job.spare)
+            .map(|pages| pages.into_owned());
         let mut state = self.lock();
         state.done.insert(job.ticket, result);
         if std::mem::take(&mut state.caller_waits) {
@@ -60,7 +68,10 @@ impl Shared {
                 state = self.run(state, job, &mut unpacker);
             } else {
                 state.sleepers += 1;
-                state = self.has_jobs.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state = self
+                    .has_jobs
+                    .wait(state)
+                    .unwrap_or_else(PoisonError::into_inner);
                 state.sleepers -= 1;
             }
         }
@@ -79,16 +90,30 @@ impl Workers {
         let shared = Arc::new(Shared::default());
         let start = |_| {
             let shared = shared.clone();
-            std::thread::Builder::new().name("tracedat-unpack".into()).spawn(move || shared.work()).ok()
+            std::thread::Builder::new()
+                .name("tracedat-unpack".into())
+                .spawn(move || shared.work())
+                .ok()
         };
-        Workers { threads: (0..count).map_while(start).collect(), shared, next_ticket: 0 }
+        Workers {
+            threads: (0..count).map_while(start).collect(),
+            shared,
+            next_ticket: 0,
+        }
     }
 
     pub(super) fn submit(&mut self, source: &Arc<Source>, block: Block, spare: Vec<u8>) -> u64 {
         self.next_ticket += 1;
         let mut state = self.shared.lock();
-        state.waiting.push_back(Job { ticket: self.next_ticket, source: source.clone(), block, spare });
-        if state.sleepers > 0 && (state.waiting.len() >= WAKE_THRESHOLD || block.plain_size > 256 << 10) {
+        state.waiting.push_back(Job {
+            ticket: self.next_ticket,
+            source: source.clone(),
+            block,
+            spare,
+        });
+        if state.sleepers > 0
+            && (state.waiting.len() >= WAKE_THRESHOLD || block.plain_size > 256 << 10)
+        {
             self.shared.has_jobs.notify_one();
         }
         self.next_ticket
@@ -101,12 +126,17 @@ impl Workers {
             if let Some(result) = state.done.remove(&ticket) {
                 return result;
             }
-            let own = state.waiting.binary_search_by_key(&ticket, |job| job.ticket);
+            let own = state
+                .waiting
+                .binary_search_by_key(&ticket, |job| job.ticket);
             state = match state.waiting.remove(own.unwrap_or(0)) {
                 Some(job) => self.shared.run(state, job, unpacker),
                 None => {
                     state.caller_waits = true;
-                    self.shared.has_results.wait(state).unwrap_or_else(PoisonError::into_inner)
+                    self.shared
+                        .has_results
+                        .wait(state)
+                        .unwrap_or_else(PoisonError::into_inner)
                 }
             };
         }

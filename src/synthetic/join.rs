@@ -41,15 +41,24 @@ pub struct Join<'t> {
 }
 
 fn check_name(name: &str) -> Result<()> {
-    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_word = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     match is_word && name.len() < 64 && name.starts_with(|c: char| !c.is_ascii_digit()) {
         true => Ok(()),
-        false => Err(Error::invalid(format!("`{name}` is not a name of letters, digits and underscores"))),
+        false => Err(Error::invalid(format!(
+            "`{name}` is not a name of letters, digits and underscores"
+        ))),
     }
 }
 
 /// Adds `condition` to a filter.
-fn narrow(filter: &mut Option<(Condition, Test)>, format: &Format, condition: Condition, text: &str) -> Result<()> {
+fn narrow(
+    filter: &mut Option<(Condition, Test)>,
+    format: &Format,
+    condition: Condition,
+    text: &str,
+) -> Result<()> {
     let mut tests = Test::compile(&condition, &[format], text)?;
     let mut conditions = vec![condition];
     if let Some((Condition::All(earlier), Test::All(earlier_tests))) = filter.take() {
@@ -63,7 +72,11 @@ fn narrow(filter: &mut Option<(Condition, Test)>, format: &Format, condition: Co
 impl<'t> Join<'t> {
     /// Starts a definition for `trace`. Either format may be that of another synthetic event.
     pub fn new(trace: &'t Trace, name: &str, start: &'t Format, end: &'t Format) -> Join<'t> {
-        let sides = [start, end].map(|format| Side { format, keys: Vec::new(), filter: None });
+        let sides = [start, end].map(|format| Side {
+            format,
+            keys: Vec::new(),
+            filter: None,
+        });
         Join {
             trace,
             name: name.to_owned(),
@@ -84,7 +97,10 @@ impl<'t> Join<'t> {
     /// Pairs events in which these two fields are equal. Call it again for a key of several fields.
     pub fn on(self, start_field: &str, end_field: &str) -> Join<'t> {
         self.attempt(|join| {
-            join.add_key([join.sides[START].format.field(start_field)?, join.sides[END].format.field(end_field)?])
+            join.add_key([
+                join.sides[START].format.field(start_field)?,
+                join.sides[END].format.field(end_field)?,
+            ])
         })
     }
 
@@ -115,7 +131,12 @@ impl<'t> Join<'t> {
 
     /// Adds the time from start to end in microseconds. As in the kernel, both times are rounded first.
     pub fn elapsed_microseconds(self, name: &str) -> Join<'t> {
-        self.calculate(name, (END, "TIMESTAMP_USECS"), false, (START, "TIMESTAMP_USECS"))
+        self.calculate(
+            name,
+            (END, "TIMESTAMP_USECS"),
+            false,
+            (START, "TIMESTAMP_USECS"),
+        )
     }
 
     /// Adds a field of the start less one of the end.
@@ -158,7 +179,13 @@ impl<'t> Join<'t> {
         self.attempt(|join| join.add_column(name, join.operand(side, field)?, None))
     }
 
-    fn calculate(self, name: &str, first: (usize, &str), adds: bool, second: (usize, &str)) -> Join<'t> {
+    fn calculate(
+        self,
+        name: &str,
+        first: (usize, &str),
+        adds: bool,
+        second: (usize, &str),
+    ) -> Join<'t> {
         self.attempt(|join| {
             join.add_column(
                 Some(name),
@@ -175,7 +202,9 @@ impl<'t> Join<'t> {
             (_, "TIMESTAMP" | "COMMON_TIMESTAMP") => Source::Nanoseconds,
             (_, "TIMESTAMP_USECS") if clock.is_nanoseconds() => Source::Microseconds,
             (_, "TIMESTAMP_USECS") => {
-                return Err(Error::invalid(format!("the clock `{clock}` does not count nanoseconds")));
+                return Err(Error::invalid(format!(
+                    "the clock `{clock}` does not count nanoseconds"
+                )));
             }
             (_, "COMMON_CPU") => Source::Cpu,
             (Err(error), _) => return Err(error),
@@ -185,9 +214,13 @@ impl<'t> Join<'t> {
 
     pub(super) fn add_key(&mut self, [start, end]: [&'t Field; 2]) -> Result<()> {
         match start.kind() {
-            FieldKind::Text if end.kind() != FieldKind::Text => return Err(end.wrong_type("text like the other key")),
+            FieldKind::Text if end.kind() != FieldKind::Text => {
+                return Err(end.wrong_type("text like the other key"));
+            }
             FieldKind::Text => {}
-            _ if !start.is_integer() => return Err(start.wrong_type("a number or text, as a key must be")),
+            _ if !start.is_integer() => {
+                return Err(start.wrong_type("a number or text, as a key must be"));
+            }
             _ if !end.is_integer() => return Err(end.wrong_type("a number like the other key")),
             _ => {}
         }
@@ -196,7 +229,12 @@ impl<'t> Join<'t> {
         Ok(())
     }
 
-    pub(super) fn add_filter(&mut self, side: usize, condition: Condition, text: &str) -> Result<()> {
+    pub(super) fn add_filter(
+        &mut self,
+        side: usize,
+        condition: Condition,
+        text: &str,
+    ) -> Result<()> {
         let Side { format, filter, .. } = &mut self.sides[side];
         narrow(filter, format, condition, text)
     }
@@ -211,7 +249,10 @@ impl<'t> Join<'t> {
         first: Operand<'t>,
         second: Option<(bool, Operand<'t>)>,
     ) -> Result<()> {
-        for source in [Some(first), second.map(|(_, operand)| operand)].into_iter().flatten() {
+        for source in [Some(first), second.map(|(_, operand)| operand)]
+            .into_iter()
+            .flatten()
+        {
             match source.1 {
                 Source::Field(field) if second.is_some() && !field.is_integer() => {
                     return Err(field.wrong_type("a number"));
@@ -222,14 +263,21 @@ impl<'t> Join<'t> {
                 _ => {}
             }
         }
-        if let (Source::Nanoseconds, Some(Source::Microseconds)) | (Source::Microseconds, Some(Source::Nanoseconds)) =
+        if let (Source::Nanoseconds, Some(Source::Microseconds))
+        | (Source::Microseconds, Some(Source::Nanoseconds)) =
             (first.1, second.map(|(_, (_, source))| source))
         {
-            return Err(Error::invalid("this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides"));
+            return Err(Error::invalid(
+                "this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides",
+            ));
         }
         let name = match (name, first.1, second) {
             (Some(name), ..) => name,
-            (None, _, Some(_)) => return Err(Error::invalid("a calculated field needs a name: add `AS name`")),
+            (None, _, Some(_)) => {
+                return Err(Error::invalid(
+                    "a calculated field needs a name: add `AS name`",
+                ));
+            }
             // The new event has common fields of its own.
             (None, Source::Field(field), _) => field.name().trim_start_matches("common_"),
             (None, Source::Cpu, _) => "cpu",
@@ -237,67 +285,128 @@ impl<'t> Join<'t> {
         };
         check_name(name)?;
         if self.has_column(name) || name.starts_with("common_") {
-            return Err(Error::invalid(format!("the field name `{name}` is taken; give another")));
+            return Err(Error::invalid(format!(
+                "the field name `{name}` is taken; give another"
+            )));
         }
         if self.columns.len() == MOST_COLUMNS {
-            return Err(Error::invalid(format!("a synthetic event has at most {MOST_COLUMNS} fields")));
+            return Err(Error::invalid(format!(
+                "a synthetic event has at most {MOST_COLUMNS} fields"
+            )));
         }
-        self.columns.push(Column { name: name.to_owned(), first, second });
+        self.columns.push(Column {
+            name: name.to_owned(),
+            first,
+            second,
+        });
         Ok(())
     }
 
     /// Takes more conditions on the result, which were parsed from `text`.
-    pub(super) fn build_with(mut self, conditions: Vec<Condition>, text: &str) -> Result<Synthetic<'t>> {
+    pub(super) fn build_with(
+        mut self,
+        conditions: Vec<Condition>,
+        text: &str,
+    ) -> Result<Synthetic<'t>> {
         self.error.take().map_or(Ok(()), Err)?;
         if self.sides[START].keys.is_empty() {
             return Err(Error::invalid("a join needs a pair of fields to match on"));
         }
         let (format, mut result_filter) = (self.describe()?, None);
-        conditions.into_iter().try_for_each(|condition| narrow(&mut result_filter, &format, condition, text))?;
-        self.result_filters
-            .iter()
-            .try_for_each(|text| narrow(&mut result_filter, &format, Condition::parse(text, 0)?, text))?;
-        Ok(Synthetic { format, sides: self.sides, columns: self.columns, result_filter, counts: Default::default() })
+        conditions
+            .into_iter()
+            .try_for_each(|condition| narrow(&mut result_filter, &format, condition, text))?;
+        self.result_filters.iter().try_for_each(|text| {
+            narrow(
+                &mut result_filter,
+                &format,
+                Condition::parse(text, 0)?,
+                text,
+            )
+        })?;
+        Ok(Synthetic {
+            format,
+            sides: self.sides,
+            columns: self.columns,
+            result_filter,
+            counts: Default::default(),
+        })
     }
 
     /// Each column has eight bytes after the common fields.
     fn describe(&self) -> Result<Format> {
         // Kernels hand out ids from the bottom.
         static DEFINED: AtomicU16 = AtomicU16::new(0);
-        let mut text = FormatText::new(&self.name, u16::MAX - DEFINED.fetch_add(1, Ordering::Relaxed) % 4096);
+        let mut text = FormatText::new(
+            &self.name,
+            u16::MAX - DEFINED.fetch_add(1, Ordering::Relaxed) % 4096,
+        );
         let (mut conversions, mut arguments) = (Vec::new(), String::new());
         for (index, column) in self.columns.iter().enumerate() {
             let name = &column.name;
-            let (declaration, size, signed, conversion, argument) = match (column.integer(), column.first.1) {
+            let (declaration, size, signed, conversion, argument) = match (
+                column.integer(),
+                column.first.1,
+            ) {
                 (None, Source::Field(field)) => {
-                    let (size, sign) = (field.element_size(), if field.is_signed() { 's' } else { 'u' });
+                    let (size, sign) = (
+                        field.element_size(),
+                        if field.is_signed() { 's' } else { 'u' },
+                    );
                     let (declared, argument) = match field.kind() {
                         FieldKind::Text => ("char[]".to_owned(), format!("__get_str({name})")),
-                        FieldKind::CpuMask => ("cpumask_t".to_owned(), format!("__get_cpumask({name})")),
-                        FieldKind::Array => {
-                            (format!("{sign}{}[]", 8 * size), format!("__print_dynamic_array({name}, {size})"))
+                        FieldKind::CpuMask => {
+                            ("cpumask_t".to_owned(), format!("__get_cpumask({name})"))
                         }
-                        _ => ("struct bytes".to_owned(), format!("__print_dynamic_array({name}, 1)")),
+                        FieldKind::Array => (
+                            format!("{sign}{}[]", 8 * size),
+                            format!("__print_dynamic_array({name}, {size})"),
+                        ),
+                        _ => (
+                            "struct bytes".to_owned(),
+                            format!("__print_dynamic_array({name}, 1)"),
+                        ),
                     };
-                    (format!("__data_loc {declared}"), 4, field.is_signed(), "%s", argument)
+                    (
+                        format!("__data_loc {declared}"),
+                        4,
+                        field.is_signed(),
+                        "%s",
+                        argument,
+                    )
                 }
                 (integer, source) => {
                     let (size, signed) = integer.unwrap_or((8, false));
-                    let is_pointer =
-                        matches!(source, Source::Field(field) if field.is_pointer()) && column.second.is_none();
+                    let is_pointer = matches!(source, Source::Field(field) if field.is_pointer())
+                        && column.second.is_none();
                     let (declaration, conversion) = match signed {
                         _ if is_pointer => ("void *".to_owned(), "0x%llx"),
                         true => (format!("s{}", 8 * size), "%lld"),
                         false => (format!("u{}", 8 * size), "%llu"),
                     };
-                    (declaration, size, signed, conversion, format!("REC->{name}"))
+                    (
+                        declaration,
+                        size,
+                        signed,
+                        conversion,
+                        format!("REC->{name}"),
+                    )
                 }
             };
-            text.field(&format!("{declaration} {name}"), 8 + 8 * index, size, signed);
+            text.field(
+                &format!("{declaration} {name}"),
+                8 + 8 * index,
+                size,
+                signed,
+            );
             conversions.push(format!("{name}={conversion}"));
             arguments += &format!(", {argument}");
         }
-        Format::parse("synthetic", text.finish(&format!("\"{}\"{arguments}", conversions.join(" "))), self.trace.abi())
+        Format::parse(
+            "synthetic",
+            text.finish(&format!("\"{}\"{arguments}", conversions.join(" "))),
+            self.trace.abi(),
+        )
     }
 }
 
@@ -305,7 +414,9 @@ impl Source<'_> {
     /// The size and sign of a number.
     pub(super) fn integer(self) -> Option<(usize, bool)> {
         match self {
-            Source::Field(field) => field.is_integer().then_some((field.size(), field.is_signed())),
+            Source::Field(field) => field
+                .is_integer()
+                .then_some((field.size(), field.is_signed())),
             Source::Cpu => Some((4, true)),
             Source::Nanoseconds | Source::Microseconds => Some((8, false)),
         }
@@ -316,7 +427,8 @@ impl Column<'_> {
     /// A calculation is signed and cannot overflow its operands' type, but a duration is unsigned as in the kernel.
     fn integer(&self) -> Option<(usize, bool)> {
         match (self.second, self.first) {
-            (None, (_, source)) | (_, (END, source @ (Source::Nanoseconds | Source::Microseconds))) => source.integer(),
+            (None, (_, source))
+            | (_, (END, source @ (Source::Nanoseconds | Source::Microseconds))) => source.integer(),
             _ => Some((8, true)),
         }
     }
@@ -324,6 +436,9 @@ impl Column<'_> {
 
 impl fmt::Debug for Join<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Join").field("name", &self.name).field("error", &self.error).finish_non_exhaustive()
+        f.debug_struct("Join")
+            .field("name", &self.name)
+            .field("error", &self.error)
+            .finish_non_exhaustive()
     }
 }

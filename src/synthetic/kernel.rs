@@ -23,17 +23,30 @@ impl fmt::Display for KernelSetup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.lines().try_for_each(|(path, line)| {
             // Some shells' `echo` would take a backslash for an escape.
-            let command = if line.contains('\\') { r"printf '%s\n'" } else { "echo" };
-            writeln!(f, "{command} '{}' >> /sys/kernel/tracing/{path}", line.replace('\'', r"'\''"))
+            let command = if line.contains('\\') {
+                r"printf '%s\n'"
+            } else {
+                "echo"
+            };
+            writeln!(
+                f,
+                "{command} '{}' >> /sys/kernel/tracing/{path}",
+                line.replace('\'', r"'\''")
+            )
         })
     }
 }
 
 /// Names come from a trace, and end up in a shell.
 fn plain(name: &str) -> Result<&str> {
-    match name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+    match name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    {
         true => Ok(name),
-        false => Err(Error::invalid(format!("`{name}` is not a name that a kernel has"))),
+        false => Err(Error::invalid(format!(
+            "`{name}` is not a name that a kernel has"
+        ))),
     }
 }
 
@@ -49,12 +62,22 @@ fn spelling(source: Source<'_>) -> Result<&str> {
 /// A kernel insists that a field has the size and sign of what it is made of.
 fn declaration(source: Source<'_>, name: &str) -> Result<String> {
     match (source.integer(), source) {
-        (Some((size, signed)), _) => Ok(format!("{}{} {name}", if signed { 's' } else { 'u' }, 8 * size)),
-        (_, Source::Field(field)) if field.kind() == FieldKind::Text && field.storage == Storage::Fixed => {
+        (Some((size, signed)), _) => Ok(format!(
+            "{}{} {name}",
+            if signed { 's' } else { 'u' },
+            8 * size
+        )),
+        (_, Source::Field(field))
+            if field.kind() == FieldKind::Text && field.storage == Storage::Fixed =>
+        {
             Ok(format!("char {name}[{}]", field.size()))
         }
-        (_, Source::Field(field)) if field.kind() == FieldKind::Text => Ok(format!("char {name}[]")),
-        _ => Err(Error::invalid(format!("a kernel cannot carry `{name}`, which is neither a number nor text"))),
+        (_, Source::Field(field)) if field.kind() == FieldKind::Text => {
+            Ok(format!("char {name}[]"))
+        }
+        _ => Err(Error::invalid(format!(
+            "a kernel cannot carry `{name}`, which is neither a number nor text"
+        ))),
     }
 }
 
@@ -73,8 +96,13 @@ impl Synthetic<'_> {
         let (mut declarations, mut results) = (Vec::new(), Vec::new());
         for column in &self.columns {
             let mut refer = |(side, source): Operand<'_>| {
-                spelling(source)
-                    .map(|text| if side == START { define(START, text.to_owned()) } else { text.to_owned() })
+                spelling(source).map(|text| {
+                    if side == START {
+                        define(START, text.to_owned())
+                    } else {
+                        text.to_owned()
+                    }
+                })
             };
             let mut value = refer(column.first)?;
             if let Some((adds, second)) = column.second {
@@ -84,8 +112,11 @@ impl Synthetic<'_> {
             declarations.push(declaration(column.first.1, &column.name)?);
         }
         // A kernel consumes a start only when one of its variables takes part in a calculation.
-        let consumes =
-            |column: &Column<'_>| column.second.is_some_and(|(_, (side, _))| side == START || column.first.0 == START);
+        let consumes = |column: &Column<'_>| {
+            column
+                .second
+                .is_some_and(|(_, (side, _))| side == START || column.first.0 == START)
+        };
         if !self.columns.iter().any(consumes) {
             let marker = define(START, "common_pid".to_owned());
             define(END, format!("common_pid-{marker}"));
@@ -98,16 +129,40 @@ impl Synthetic<'_> {
             plain(start.name())?,
             results.join(",")
         );
-        let mut lines = vec![("synthetic_events".to_owned(), format!("{name} {}", declarations.join("; ")))];
+        let mut lines = vec![(
+            "synthetic_events".to_owned(),
+            format!("{name} {}", declarations.join("; ")),
+        )];
         for ((side, variables), action) in self.sides.iter().zip(variables).zip(["", &action]) {
-            let keys = side.keys.iter().map(|key| plain(key.name())).collect::<Result<Vec<_>>>()?.join(",");
-            let filter = side.filter.as_ref().map(|(condition, _)| condition.for_kernel()).transpose()?;
-            let filter = filter.map(|filter| format!(" if {filter}")).unwrap_or_default();
-            let path = format!("events/{}/{}/trigger", plain(side.format.system())?, plain(side.format.name())?);
-            lines.push((path, format!("hist:keys={keys}:{}{action}{filter}", variables.join(","))));
+            let keys = side
+                .keys
+                .iter()
+                .map(|key| plain(key.name()))
+                .collect::<Result<Vec<_>>>()?
+                .join(",");
+            let filter = side
+                .filter
+                .as_ref()
+                .map(|(condition, _)| condition.for_kernel())
+                .transpose()?;
+            let filter = filter
+                .map(|filter| format!(" if {filter}"))
+                .unwrap_or_default();
+            let path = format!(
+                "events/{}/{}/trigger",
+                plain(side.format.system())?,
+                plain(side.format.name())?
+            );
+            lines.push((
+                path,
+                format!("hist:keys={keys}:{}{action}{filter}", variables.join(",")),
+            ));
         }
         if let Some((condition, _)) = &self.result_filter {
-            lines.push((format!("events/synthetic/{name}/filter"), condition.for_kernel()?));
+            lines.push((
+                format!("events/synthetic/{name}/filter"),
+                condition.for_kernel()?,
+            ));
         }
         Ok(KernelSetup(lines))
     }

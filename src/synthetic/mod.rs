@@ -87,7 +87,10 @@ impl Synthetic<'_> {
 
     /// The new events that the events of `source` give. Selecting from the result leaves the source as it is.
     pub fn scan<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
-        source.into().formats(self.sides.iter().map(|side| side.format)).derive(self, false)
+        source
+            .into()
+            .formats(self.sides.iter().map(|side| side.format))
+            .derive(self, false)
     }
 
     /// All events of `source`, with each new event after its end. This is also the source for a second join.
@@ -103,6 +106,12 @@ impl Synthetic<'_> {
 
 impl fmt::Debug for Synthetic<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Synthetic({}, from {} to {})", self.format.name(), self.sides[START].format, self.sides[END].format)
+        write!(
+            f,
+            "Synthetic({}, from {} to {})",
+            self.format.name(),
+            self.sides[START].format,
+            self.sides[END].format
+        )
     }
 }

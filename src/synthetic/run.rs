@@ -70,8 +70,16 @@ impl Side<'_> {
     /// `None` if the event is not one of this side's.
     #[inline(always)]
     fn key<K: Key>(&self, format: &Format, event: &Event<'_>) -> Option<K> {
-        let is_ours = format == self.format && self.filter.as_ref().is_none_or(|(_, test)| test.passes(event));
-        if is_ours { K::read(&self.keys, event.payload()) } else { None }
+        let is_ours = format == self.format
+            && self
+                .filter
+                .as_ref()
+                .is_none_or(|(_, test)| test.passes(event));
+        if is_ours {
+            K::read(&self.keys, event.payload())
+        } else {
+            None
+        }
     }
 }
 
@@ -79,14 +87,22 @@ impl<'t, K: Key> Deriver<'t> for Run<'t, K> {
     fn derive(&mut self, source: &Event<'t>, made: &mut Event<'t>) -> bool {
         if !source.losses().is_empty() && !self.pending.is_empty() {
             self.counts.unmatched_starts += self.pending.len() as u64;
-            self.free.extend(std::mem::take(&mut self.pending).into_values());
+            self.free
+                .extend(std::mem::take(&mut self.pending).into_values());
         }
         // One event may be both; it ends the pair before it, and starts the next.
         let (format, mut is_made) = (source.format(), false);
         if let Some(key) = self.definition.sides[END].key(format, source) {
             let start = self.pending.remove(&key);
-            let is_joined = start.and_then(|start| self.fill(&self.starts[start], source, made)).is_some();
-            is_made = is_joined && self.definition.result_filter.as_ref().is_none_or(|(_, test)| test.passes(made));
+            let is_joined = start
+                .and_then(|start| self.fill(&self.starts[start], source, made))
+                .is_some();
+            is_made = is_joined
+                && self
+                    .definition
+                    .result_filter
+                    .as_ref()
+                    .is_none_or(|(_, test)| test.passes(made));
             self.counts.matched += u64::from(is_joined);
             self.counts.unmatched_ends += u64::from(!is_joined);
             self.counts.unmatched_starts += u64::from(!is_joined && start.is_some());
@@ -122,7 +138,10 @@ impl<'t, K> Run<'t, K> {
     /// `None` if either event lacks a field that is wanted.
     fn fill(&self, start: &Start, end: &Event<'t>, made: &mut Event<'t>) -> Option<()> {
         let (format, abi) = (&self.definition.format, end.trace.abi());
-        let sides = [(start.timestamp, start.cpu, &start.payload[..]), (end.timestamp(), end.cpu(), end.payload())];
+        let sides = [
+            (start.timestamp, start.cpu, &start.payload[..]),
+            (end.timestamp(), end.cpu(), end.payload()),
+        ];
         let number = |(side, source): (usize, Source<'_>)| match source {
             Source::Field(field) => field.bits(sides[side].2),
             Source::Nanoseconds => Some(sides[side].0),
@@ -132,7 +151,11 @@ impl<'t, K> Run<'t, K> {
         let payload = made.payload.to_mut();
         payload.resize(8 + 8 * self.definition.columns.len(), 0);
         payload[..8].copy_from_slice(end.payload().first_chunk::<8>()?);
-        end.trace.file.catalog.common.set_type_id(payload, format.id());
+        end.trace
+            .file
+            .catalog
+            .common
+            .set_type_id(payload, format.id());
         for (column, field) in self.definition.columns.iter().zip(format.fields()) {
             let value = match (column.first, column.second) {
                 ((side, Source::Field(source)), None) if !source.is_integer() => {
@@ -150,7 +173,9 @@ impl<'t, K> Run<'t, K> {
         extras.clear();
         extras.format = Some(format);
         if !end.is_plain() {
-            extras.task_name.extend_from_slice(end.task_name_bytes().unwrap_or_default());
+            extras
+                .task_name
+                .extend_from_slice(end.task_name_bytes().unwrap_or_default());
             extras.frames.add(end);
         }
         Some(())
@@ -159,8 +184,15 @@ impl<'t, K> Run<'t, K> {
 
 /// Appends a field's bytes, and returns their descriptor.
 fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
-    let bytes = if field.kind() == crate::format::FieldKind::Text { field.text(from)? } else { field.bytes(from)? };
-    let (offset, length) = (u16::try_from(payload.len()).ok()?, u16::try_from(bytes.len()).ok()?);
+    let bytes = if field.kind() == crate::format::FieldKind::Text {
+        field.text(from)?
+    } else {
+        field.bytes(from)?
+    };
+    let (offset, length) = (
+        u16::try_from(payload.len()).ok()?,
+        u16::try_from(bytes.len()).ok()?,
+    );
     payload.extend_from_slice(bytes);
     Some(u64::from(length) << 16 | u64::from(offset))
 }
@@ -168,7 +200,13 @@ fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
 impl<K> Drop for Run<'_, K> {
     fn drop(&mut self) {
         let unmatched_starts = self.counts.unmatched_starts + self.pending.len() as u64;
-        *self.definition.counts.lock().unwrap_or_else(PoisonError::into_inner) =
-            JoinCounts { unmatched_starts, ..self.counts };
+        *self
+            .definition
+            .counts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = JoinCounts {
+            unmatched_starts,
+            ..self.counts
+        };
     }
 }

@@ -43,20 +43,32 @@ impl<'t> Synthetic<'t> {
         }
         tokens.expect(&["FROM"])?;
         let (start, start_alias) = event(tokens, trace)?;
-        tokens
-            .expect(&["JOIN"])
-            .map_err(|error| error.advise("a statement without one makes a histogram, not an event"))?;
+        tokens.expect(&["JOIN"]).map_err(|error| {
+            error.advise("a statement without one makes a histogram, not an event")
+        })?;
         let (end, end_alias) = event(tokens, trace)?;
-        let mut query = Query { sql, join: Join::new(trace, name, start, end), aliases: [start_alias, end_alias] };
+        let mut query = Query {
+            sql,
+            join: Join::new(trace, name, start, end),
+            aliases: [start_alias, end_alias],
+        };
         tokens.expect(&["ON"])?;
         query.read_key(tokens)?;
         while tokens.accept(&["&&", "AND"])? {
             query.read_key(tokens)?;
         }
-        selected.iter().try_for_each(|selected| query.select(selected))?;
-        let conditions = if tokens.accept(&["WHERE"])? { Condition::read(tokens)?.conjuncts() } else { Vec::new() };
+        selected
+            .iter()
+            .try_for_each(|selected| query.select(selected))?;
+        let conditions = if tokens.accept(&["WHERE"])? {
+            Condition::read(tokens)?.conjuncts()
+        } else {
+            Vec::new()
+        };
         tokens.expect_end("`WHERE`, `&&`")?;
-        let on_result = conditions.into_iter().filter_map(|condition| query.restrict(condition).transpose());
+        let on_result = conditions
+            .into_iter()
+            .filter_map(|condition| query.restrict(condition).transpose());
         let on_result = on_result.collect::<Result<_>>()?;
         query.join.build_with(on_result, sql)
     }
@@ -69,24 +81,54 @@ fn selection(tokens: &mut Tokens<'_>) -> Result<Selected> {
     }
     let mut first = tokens.word("a field")?;
     let adds = tokens.next == Token::Mark("+");
-    let mut second = if tokens.accept(&["+", "-"])? { Some((adds, tokens.word("a field")?)) } else { None };
+    let mut second = if tokens.accept(&["+", "-"])? {
+        Some((adds, tokens.word("a field")?))
+    } else {
+        None
+    };
     if is_bracketed {
         tokens.expect(&[")"])?;
     }
-    let mut name = if tokens.accept(&["AS"])? { Some(tokens.word("a name")?) } else { None };
-    if let Some(unit @ ("" | "_USECS")) = first.text.to_ascii_uppercase().strip_prefix("TIMESTAMP_DELTA") {
-        let time = |side| Word { text: format!("{side}.TIMESTAMP{unit}"), span: first.span.clone() };
-        name = name.or(Some(Word { text: "delta".into(), span: first.span.clone() }));
+    let mut name = if tokens.accept(&["AS"])? {
+        Some(tokens.word("a name")?)
+    } else {
+        None
+    };
+    if let Some(unit @ ("" | "_USECS")) = first
+        .text
+        .to_ascii_uppercase()
+        .strip_prefix("TIMESTAMP_DELTA")
+    {
+        let time = |side| Word {
+            text: format!("{side}.TIMESTAMP{unit}"),
+            span: first.span.clone(),
+        };
+        name = name.or(Some(Word {
+            text: "delta".into(),
+            span: first.span.clone(),
+        }));
         (first, second) = (time(END), Some((false, time(START))));
     }
-    Ok(Selected { first, second, name })
+    Ok(Selected {
+        first,
+        second,
+        name,
+    })
 }
 
 fn event<'t>(tokens: &mut Tokens<'_>, trace: &'t Trace) -> Result<(&'t Format, Option<Word>)> {
     let name = tokens.word("an event")?;
-    let format =
-        trace.format(&name.text.replacen('.', "/", 1)).map_err(|error| error.pointing(tokens.text, name.span))?;
-    Ok((format, if tokens.accept(&["AS"])? { Some(tokens.word("a name")?) } else { None }))
+    let format = trace
+        .format(&name.text.replacen('.', "/", 1))
+        .map_err(|error| error.pointing(tokens.text, name.span))?;
+    Ok((
+        format,
+        if tokens.accept(&["AS"])? {
+            Some(tokens.word("a name")?)
+        } else {
+            None
+        },
+    ))
 }
 
 impl<'t> Query<'_, 't> {
@@ -95,21 +137,31 @@ impl<'t> Query<'_, 't> {
         let formats = [START, END].map(|side| self.join.sides[side].format);
         let (qualifier, name) = word.text.rsplit_once('.').unwrap_or(("", &word.text));
         let by_alias = |side: usize| {
-            self.aliases[side].as_ref().is_some_and(|alias| alias.text == qualifier) || qualifier == side.to_string()
+            self.aliases[side]
+                .as_ref()
+                .is_some_and(|alias| alias.text == qualifier)
+                || qualifier == side.to_string()
         };
         let by_event = |side: usize| match qualifier {
             "" => formats[side].find(name).is_some(),
-            _ => qualifier == formats[side].name() || qualifier.replacen('.', "/", 1) == formats[side].to_string(),
+            _ => {
+                qualifier == formats[side].name()
+                    || qualifier.replacen('.', "/", 1) == formats[side].to_string()
+            }
         };
         let error = match ([START, END].map(by_alias), [START, END].map(by_event)) {
             ([true, false], _) | ([false, false], [true, false]) => return Ok((START, name)),
             ([false, true], _) | ([false, false], [false, true]) => return Ok((END, name)),
-            ([true, true], _) | (_, [true, true]) => {
-                Error::new(ErrorKind::Ambiguous, "this could mean either event; name them with `AS`, and say which")
-            }
+            ([true, true], _) | (_, [true, true]) => Error::new(
+                ErrorKind::Ambiguous,
+                "this could mean either event; name them with `AS`, and say which",
+            ),
             _ if qualifier.is_empty() => {
                 let hint = suggestion(name, formats.iter().flat_map(|format| format.field_names()));
-                Error::new(ErrorKind::NotFound, format!("neither event has a field `{name}`{hint}"))
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("neither event has a field `{name}`{hint}"),
+                )
             }
             _ => {
                 let names = self
@@ -120,7 +172,10 @@ impl<'t> Query<'_, 't> {
                     .chain(formats.map(|format| format.name().into()));
                 Error::new(
                     ErrorKind::NotFound,
-                    format!("neither event is called `{qualifier}`{}", suggestion(qualifier, names)),
+                    format!(
+                        "neither event is called `{qualifier}`{}",
+                        suggestion(qualifier, names)
+                    ),
                 )
             }
         };
@@ -142,16 +197,33 @@ impl<'t> Query<'_, 't> {
         let right = tokens.word("a field")?;
         let added = match (self.operand(&left)?, self.operand(&right)?) {
             ((START, Source::Field(start)), (END, Source::Field(end)))
-            | ((END, Source::Field(end)), (START, Source::Field(start))) => self.join.add_key([start, end]),
-            _ => Err(Error::invalid("a key compares a field of the start event with one of the end event")),
+            | ((END, Source::Field(end)), (START, Source::Field(start))) => {
+                self.join.add_key([start, end])
+            }
+            _ => Err(Error::invalid(
+                "a key compares a field of the start event with one of the end event",
+            )),
         };
         added.map_err(|error| error.pointing(self.sql, left.span.start..right.span.end))
     }
 
-    fn select(&mut self, Selected { first, second, name }: &Selected) -> Result<()> {
-        let second =
-            second.as_ref().map(|(adds, word)| self.operand(word).map(|operand| (*adds, operand))).transpose()?;
-        let added = self.join.add_column(name.as_ref().map(|name| &name.text[..]), self.operand(first)?, second);
+    fn select(
+        &mut self,
+        Selected {
+            first,
+            second,
+            name,
+        }: &Selected,
+    ) -> Result<()> {
+        let second = second
+            .as_ref()
+            .map(|(adds, word)| self.operand(word).map(|operand| (*adds, operand)))
+            .transpose()?;
+        let added = self.join.add_column(
+            name.as_ref().map(|name| &name.text[..]),
+            self.operand(first)?,
+            second,
+        );
         added.map_err(self.pointing(name.as_ref().unwrap_or(first)))
     }
 
@@ -172,7 +244,10 @@ impl<'t> Query<'_, 't> {
             word.text = name;
         }
         match owner.flatten() {
-            Some(side) => self.join.add_filter(side, condition, self.sql).map(|()| None),
+            Some(side) => self
+                .join
+                .add_filter(side, condition, self.sql)
+                .map(|()| None),
             None => Ok(Some(condition)),
         }
     }

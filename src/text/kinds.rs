@@ -40,11 +40,18 @@ impl Kinds {
         let id = match self.ids.get(written) {
             Some(&id) => id,
             None if self.kinds.len() >= limit => {
-                return Err(Error::limit("the number of kinds of event", limit, "max_formats, over 4"));
+                return Err(Error::limit(
+                    "the number of kinds of event",
+                    limit,
+                    "max_formats, over 4",
+                ));
             }
             None => {
                 self.kinds.push(Kind::new(&lossy(written)));
-                *self.ids.entry(written.to_vec()).or_insert(self.kinds.len() as u16 - 1)
+                *self
+                    .ids
+                    .entry(written.to_vec())
+                    .or_insert(self.kinds.len() as u16 - 1)
             }
         };
         Ok((id, &mut self.kinds[usize::from(id)]))
@@ -53,22 +60,36 @@ impl Kinds {
     pub(super) fn formats(&self, abi: Abi) -> Result<Vec<Format>> {
         (0..)
             .zip(&self.kinds)
-            .map(|(id, kind)| Format::lazy(kind.system[..].into(), kind.describe(id, abi).into_bytes().into(), abi))
+            .map(|(id, kind)| {
+                Format::lazy(
+                    kind.system[..].into(),
+                    kind.describe(id, abi).into_bytes().into(),
+                    abi,
+                )
+            })
             .collect()
     }
 }
 
 impl Kind {
     fn new(written: &str) -> Kind {
-        let (system, name) = written.split_once(':').map_or((None, written), |(system, name)| (Some(system), name));
+        let (system, name) = written
+            .split_once(':')
+            .map_or((None, written), |(system, name)| (Some(system), name));
         let known = Known::named(system, name);
-        let by_prefix =
-            [("sched_", "sched"), ("sys_enter_", "syscalls")].into_iter().find(|(prefix, _)| name.starts_with(prefix));
+        let by_prefix = [("sched_", "sched"), ("sys_enter_", "syscalls")]
+            .into_iter()
+            .find(|(prefix, _)| name.starts_with(prefix));
         let system = system
             .or(known.map(|known| known.system))
             .or(by_prefix.map(|(_, system)| system))
             .unwrap_or(Format::TEXT_SYSTEM);
-        Kind { system: system.to_owned(), name: name.to_owned(), known, keys: Vec::new() }
+        Kind {
+            system: system.to_owned(),
+            name: name.to_owned(),
+            known,
+            keys: Vec::new(),
+        }
     }
 
     /// Finds the fields in a message. Returns false if a known event is spelt in an unknown way, or there are too many keys.
@@ -80,17 +101,39 @@ impl Kind {
         let (mut keys, mut expected) = (keys_in(message).peekable(), 0);
         let mut has_all = true;
         while let Some(key) = keys.next() {
-            let value = trim_value(&message[key.end + 1..keys.peek().map_or(message.len(), |next| next.start)]);
+            let value = trim_value(
+                &message[key.end + 1..keys.peek().map_or(message.len(), |next| next.start)],
+            );
             let name = &message[key.clone()];
-            let position = || self.keys.iter().position(|known| known.name == name).unwrap_or(self.keys.len());
-            let slot =
-                if self.keys.get(expected).is_some_and(|known| known.name == name) { expected } else { position() };
+            let position = || {
+                self.keys
+                    .iter()
+                    .position(|known| known.name == name)
+                    .unwrap_or(self.keys.len())
+            };
+            let slot = if self
+                .keys
+                .get(expected)
+                .is_some_and(|known| known.name == name)
+            {
+                expected
+            } else {
+                position()
+            };
             has_all &= slot < MOST_KEYS;
-            if slot == MOST_KEYS || name.starts_with(b"common_") || matches!(found.get(slot), Some(Found::Span(_))) {
+            if slot == MOST_KEYS
+                || name.starts_with(b"common_")
+                || matches!(found.get(slot), Some(Found::Span(_)))
+            {
                 continue;
             }
             if slot == self.keys.len() {
-                self.keys.push(Key { name: name.to_vec(), has_text: false, has_negative: false, has_unsigned: false });
+                self.keys.push(Key {
+                    name: name.to_vec(),
+                    has_text: false,
+                    has_negative: false,
+                    has_unsigned: false,
+                });
             }
             let start = key.end + 1 + value.len() - value.trim_ascii_start().len();
             self.keys[slot].note(value.trim_ascii_start());
@@ -101,13 +144,21 @@ impl Kind {
     }
 
     fn describe(&self, id: u16, abi: Abi) -> String {
-        let of_keys = self.keys.iter().map(|key| format!("{} {}", key.type_name(), lossy(&key.name)));
-        let declarations =
-            self.known.iter().flat_map(|known| known.fields).map(|text| (*text).to_owned()).chain(of_keys);
+        let of_keys = self
+            .keys
+            .iter()
+            .map(|key| format!("{} {}", key.type_name(), lossy(&key.name)));
+        let declarations = self
+            .known
+            .iter()
+            .flat_map(|known| known.fields)
+            .map(|text| (*text).to_owned())
+            .chain(of_keys);
         let mut text = FormatText::new(&self.name, id);
         for (slot, declaration) in declarations.enumerate() {
             let words: Vec<_> = declaration.split(' ').collect();
-            let int = IntType::named(&words[..words.len() - 1], abi).unwrap_or(IntType::long(abi, false));
+            let int =
+                IntType::named(&words[..words.len() - 1], abi).unwrap_or(IntType::long(abi, false));
             text.field(
                 &format!("__printed {declaration}"),
                 Field::PRINTED_FIELDS + 4 * slot,
@@ -115,7 +166,11 @@ impl Kind {
                 int.signed,
             );
         }
-        text.finish(&self.known.map_or_else(|| "\"\"".to_owned(), Known::print_fmt))
+        text.finish(
+            &self
+                .known
+                .map_or_else(|| "\"\"".to_owned(), Known::print_fmt),
+        )
     }
 }
 
@@ -141,7 +196,10 @@ impl Key {
 
 /// Where each word stands that is followed by `=` and starts a pair.
 fn keys_in(message: &[u8]) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let signs = message.iter().enumerate().filter(|&(at, &byte)| byte == b'=' && message.get(at + 1) != Some(&b'='));
+    let signs = message
+        .iter()
+        .enumerate()
+        .filter(|&(at, &byte)| byte == b'=' && message.get(at + 1) != Some(&b'='));
     signs.filter_map(|(end, _)| {
         let start = end
             - message[..end]

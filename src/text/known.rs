@@ -69,32 +69,59 @@ const KNOWN: &[Known] = &[
     },
     Known {
         system: "sched",
-        names: &["sched_stat_wait", "sched_stat_sleep", "sched_stat_iowait", "sched_stat_blocked"],
+        names: &[
+            "sched_stat_wait",
+            "sched_stat_sleep",
+            "sched_stat_iowait",
+            "sched_stat_blocked",
+        ],
         fields: &["char[] comm", "pid_t pid", "u64 delay"],
         spellings: &["comm={0} pid={1} delay={2}", "task: {0}:{1} {_} {2}"],
     },
     Known {
         system: "sched",
         names: &["sched_migrate_task"],
-        fields: &["char[] comm", "pid_t pid", "int prio", "int orig_cpu", "int dest_cpu"],
-        spellings: &["comm={0} pid={1} prio={2} orig_cpu={3} dest_cpu={4}", "task {0}:{1} [{2}] from: {3}  to: {4}"],
+        fields: &[
+            "char[] comm",
+            "pid_t pid",
+            "int prio",
+            "int orig_cpu",
+            "int dest_cpu",
+        ],
+        spellings: &[
+            "comm={0} pid={1} prio={2} orig_cpu={3} dest_cpu={4}",
+            "task {0}:{1} [{2}] from: {3}  to: {4}",
+        ],
     },
     Known {
         system: "sched",
         names: &["sched_process_exit"],
         fields: &["char[] comm", "pid_t pid", "int prio", "bool group_dead"],
-        spellings: &["comm={0} pid={1} prio={2} group_dead={3:r}", "comm={0} pid={1} prio={2}", "task {0}:{1} [{2}]"],
+        spellings: &[
+            "comm={0} pid={1} prio={2} group_dead={3:r}",
+            "comm={0} pid={1} prio={2}",
+            "task {0}:{1} [{2}]",
+        ],
     },
     Known {
         system: "sched",
-        names: &["sched_process_free", "sched_process_wait", "sched_wait_task"],
+        names: &[
+            "sched_process_free",
+            "sched_process_wait",
+            "sched_wait_task",
+        ],
         fields: &COMM_PID_PRIO,
         spellings: &["comm={0} pid={1} prio={2}", "task {0}:{1} [{2}]"],
     },
     Known {
         system: "sched",
         names: &["sched_process_fork"],
-        fields: &["char[] parent_comm", "pid_t parent_pid", "char[] child_comm", "pid_t child_pid"],
+        fields: &[
+            "char[] parent_comm",
+            "pid_t parent_pid",
+            "char[] child_comm",
+            "pid_t child_pid",
+        ],
         spellings: &[
             "comm={0} pid={1} child_comm={2} child_pid={3}",
             "parent_comm={0} parent_pid={1} child_comm={2} child_pid={3}",
@@ -110,14 +137,27 @@ const KNOWN: &[Known] = &[
     Known {
         system: "task",
         names: &["task_newtask"],
-        fields: &["pid_t pid", "char[] comm", "u64 clone_flags", "short oom_score_adj"],
+        fields: &[
+            "pid_t pid",
+            "char[] comm",
+            "u64 clone_flags",
+            "short oom_score_adj",
+        ],
         spellings: &["pid={0} comm={1} clone_flags={2:x} oom_score_adj={3}"],
     },
     Known {
         system: "task",
         names: &["task_rename"],
-        fields: &["pid_t pid", "char[] oldcomm", "char[] newcomm", "short oom_score_adj"],
-        spellings: &["pid={0} oldcomm={1} newcomm={2} oom_score_adj={3}", "oldcomm={1} newcomm={2} oom_score_adj={3}"],
+        fields: &[
+            "pid_t pid",
+            "char[] oldcomm",
+            "char[] newcomm",
+            "short oom_score_adj",
+        ],
+        spellings: &[
+            "pid={0} oldcomm={1} newcomm={2} oom_score_adj={3}",
+            "oldcomm={1} newcomm={2} oom_score_adj={3}",
+        ],
     },
     Known {
         system: "irq",
@@ -140,7 +180,13 @@ const KNOWN: &[Known] = &[
     Known {
         system: "workqueue",
         names: &["workqueue_queue_work"],
-        fields: &["void * work", "char[] function", "char[] workqueue", "int req_cpu", "int cpu"],
+        fields: &[
+            "void * work",
+            "char[] function",
+            "char[] workqueue",
+            "int req_cpu",
+            "int cpu",
+        ],
         spellings: &[
             "work struct={0:x} function={1} workqueue={2} req_cpu={3} cpu={4}",
             "work={0:x} function={1} workqueue={2} req_cpu={3} cpu={4}",
@@ -148,7 +194,11 @@ const KNOWN: &[Known] = &[
     },
     Known {
         system: "workqueue",
-        names: &["workqueue_activate_work", "workqueue_execute_start", "workqueue_execute_end"],
+        names: &[
+            "workqueue_activate_work",
+            "workqueue_execute_start",
+            "workqueue_execute_end",
+        ],
         fields: &["void * work", "char[] function"],
         spellings: &[
             "work struct {0:x}: function {1}",
@@ -176,14 +226,29 @@ const KNOWN: &[Known] = &[
         fields: &["u64 type", "u64 state", "u64 cpu_id"],
         spellings: &["type={0} state={1} cpu_id={2}", "type={0} state={1}"],
     },
-    Known { system: "power", names: &["power_end"], fields: &["u64 cpu_id"], spellings: &["cpu_id={0}", "dummy={_}"] },
     Known {
         system: "power",
-        names: &["clock_enable", "clock_disable", "clock_set_rate", "power_domain_target"],
+        names: &["power_end"],
+        fields: &["u64 cpu_id"],
+        spellings: &["cpu_id={0}", "dummy={_}"],
+    },
+    Known {
+        system: "power",
+        names: &[
+            "clock_enable",
+            "clock_disable",
+            "clock_set_rate",
+            "power_domain_target",
+        ],
         fields: &["char[] name", "u64 state", "u64 cpu_id"],
         spellings: &["name={0} state={1} cpu_id={2}", "{0} state={1} cpu_id={2}"],
     },
-    Known { system: "raw_syscalls", names: &["sys_enter"], fields: &["long id"], spellings: &["NR {0}", "id={0}"] },
+    Known {
+        system: "raw_syscalls",
+        names: &["sys_enter"],
+        fields: &["long id"],
+        spellings: &["NR {0}", "id={0}"],
+    },
     Known {
         system: "raw_syscalls",
         names: &["sys_exit"],
@@ -208,7 +273,12 @@ const KNOWN: &[Known] = &[
         fields: &["char[] ip", "char[] parent_ip"],
         spellings: &["{0} <-- {1}", "{0} <-{1}", "{0}"],
     },
-    Known { system: "ftrace", names: &["kernel_stack", "user_stack"], fields: &[], spellings: &[""] },
+    Known {
+        system: "ftrace",
+        names: &["kernel_stack", "user_stack"],
+        fields: &[],
+        spellings: &[""],
+    },
 ];
 
 /// Today's letters and bits, and then those that only older kernels have. `+` is preemption.
@@ -225,8 +295,14 @@ pub(super) enum Found {
 
 impl Known {
     pub(super) fn named(system: Option<&str>, name: &str) -> Option<&'static Known> {
-        let name = if name.starts_with(SYSCALL_EXITS) { SYSCALL_EXITS } else { name };
-        KNOWN.iter().find(|known| known.names.contains(&name) && system.is_none_or(|system| system == known.system))
+        let name = if name.starts_with(SYSCALL_EXITS) {
+            SYSCALL_EXITS
+        } else {
+            name
+        };
+        KNOWN.iter().find(|known| {
+            known.names.contains(&name) && system.is_none_or(|system| system == known.system)
+        })
     }
 
     /// Messages are shown as they were written; a print fmt only carries the table of names.
@@ -234,13 +310,21 @@ impl Known {
         let entry = |key: usize, name: &str| format!(", {{{key}, \"{name}\"}}");
         match self.fields {
             ["unsigned int vec"] => {
-                let entries: String = SOFTIRQS.iter().enumerate().map(|(vector, name)| entry(vector, name)).collect();
+                let entries: String = SOFTIRQS
+                    .iter()
+                    .enumerate()
+                    .map(|(vector, name)| entry(vector, name))
+                    .collect();
                 format!("\"%s\", __print_symbolic(REC->vec{entries})")
             }
             [_, _, _, "long prev_state", ..] => {
-                let letters = STATES.iter().enumerate().filter(|(_, letter)| **letter != b'+');
-                let entries: String =
-                    letters.map(|(bit, &letter)| entry(1 << bit, &char::from(letter).to_string())).collect();
+                let letters = STATES
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, letter)| **letter != b'+');
+                let entries: String = letters
+                    .map(|(bit, &letter)| entry(1 << bit, &char::from(letter).to_string()))
+                    .collect();
                 format!("\"%s\", __print_flags(REC->prev_state & ~256, \"|\"{entries})")
             }
             _ => "\"\"".to_owned(),
@@ -252,7 +336,8 @@ impl Known {
         let mut attempt = |spelling: &str| {
             found.clear();
             found.resize(self.fields.len(), Found::Absent);
-            self.matches(spelling.as_bytes(), message, 0, found, &mut 256).is_some()
+            self.matches(spelling.as_bytes(), message, 0, found, &mut 256)
+                .is_some()
         };
         let is_read = self.spellings.iter().any(|spelling| attempt(spelling));
         if !is_read {
@@ -273,14 +358,17 @@ impl Known {
         let literal_of = |spelling: &[u8]| position(spelling, b'{').unwrap_or(spelling.len());
         loop {
             let (literal, hole) = spelling.split_at(literal_of(spelling));
-            at += message[at..].starts_with(literal).then_some(literal.len())?;
+            at += message[at..]
+                .starts_with(literal)
+                .then_some(literal.len())?;
             let (index, style);
             (index, style, spelling) = match hole {
                 [_, index, b'}', rest @ ..] => (*index, 0, rest),
                 [_, index, _, style, _, rest @ ..] => (*index, *style, rest),
                 _ => {
-                    return (literal.is_empty() && at == 0 || message.get(at).is_none_or(|&next| next == b' '))
-                        .then_some(());
+                    return (literal.is_empty() && at == 0
+                        || message.get(at).is_none_or(|&next| next == b' '))
+                    .then_some(());
                 }
             };
             let (slot, rest) = (usize::from(index.wrapping_sub(b'0')), &message[at..]);
@@ -289,8 +377,10 @@ impl Known {
                 continue;
             };
             if !declaration.starts_with("char") {
-                let length =
-                    rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-+|_".contains(byte)).count();
+                let length = rest
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_alphanumeric() || b"-+|_".contains(byte))
+                    .count();
                 found[slot] = match style {
                     0 => parse_integer(&rest[..length], 10)
                         .filter(|&number| fits(declaration, number))
@@ -301,8 +391,11 @@ impl Known {
                 continue;
             }
             if spelling.is_empty() {
-                let end =
-                    if self.system == "workqueue" { message.trim_ascii_end().len().max(at) } else { message.len() };
+                let end = if self.system == "workqueue" {
+                    message.trim_ascii_end().len().max(at)
+                } else {
+                    message.len()
+                };
                 found[slot] = Found::Span(at..end);
                 return Some(());
             }
@@ -311,7 +404,10 @@ impl Known {
                 *attempts = attempts.checked_sub(1)?;
                 end += find(&message[end..], &spelling[..literal_of(spelling)])?;
                 found[slot] = Found::Span(at..end);
-                if self.matches(spelling, message, end, found, attempts).is_some() {
+                if self
+                    .matches(spelling, message, end, found, attempts)
+                    .is_some()
+                {
                     return Some(());
                 }
                 end += 1;
@@ -329,7 +425,10 @@ fn fits(declaration: &str, number: i128) -> bool {
 fn convert(style: u8, word: &[u8]) -> Option<u64> {
     match (style, word) {
         (b'x', _) => parse_digits(word.strip_prefix(b"0x").unwrap_or(word), 16),
-        (b'v', _) => SOFTIRQS.iter().position(|name| name.as_bytes() == word).map(|vector| vector as u64),
+        (b'v', _) => SOFTIRQS
+            .iter()
+            .position(|name| name.as_bytes() == word)
+            .map(|vector| vector as u64),
         (b'r', b"handled" | b"true") => Some(1),
         (b'r', b"unhandled" | b"false") => Some(0),
         (b'r', _) => parse_digits(word, 10),
@@ -339,6 +438,8 @@ fn convert(style: u8, word: &[u8]) -> Option<u64> {
         _ => word
             .iter()
             .filter(|letter| !b"R|".contains(letter))
-            .try_fold(0, |state, letter| Some(state | 1 << STATES.iter().position(|known| known == letter)?)),
+            .try_fold(0, |state, letter| {
+                Some(state | 1 << STATES.iter().position(|known| known == letter)?)
+            }),
     }
 }

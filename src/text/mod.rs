@@ -26,9 +26,18 @@ pub(crate) fn read(mut stream: impl Read, path: Option<&Path>, limits: Limits) -
     stream.by_ref().take(512).read_to_end(&mut start)?;
     let mut lines = BufReader::with_capacity(256 << 10, encoding::as_utf8(&start, stream));
     let (mut parser, mut line, mut has_line_end) = (parser::Parser::new(limits), Vec::new(), true);
-    while lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+    while lines
+        .by_ref()
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
         has_line_end = line.ends_with(b"\n") || lines.skip_until(b'\n')? > 0;
-        let ending = line.iter().rev().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        let ending = line
+            .iter()
+            .rev()
+            .take_while(|byte| matches!(byte, b'\n' | b'\r'))
+            .count();
         parser.add_line(&line[..line.len() - ending])?;
         line.clear();
     }

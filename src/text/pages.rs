@@ -7,7 +7,11 @@ use crate::file::Stream;
 use crate::file::source::Source;
 use crate::ring::{self, PageLayout};
 
-pub(super) const LAYOUT: PageLayout = PageLayout { abi: Abi::LITTLE_64, size: 128 << 10, ancient: false };
+pub(super) const LAYOUT: PageLayout = PageLayout {
+    abi: Abi::LITTLE_64,
+    size: 128 << 10,
+    ancient: false,
+};
 const FULL_PAGE: usize = 32 << 10;
 
 #[derive(Default)]
@@ -22,13 +26,22 @@ pub(super) struct Pages {
 impl Pages {
     fn start_page(&mut self, time: u64, commit: u64) {
         self.starts.push(self.bytes.len() as u64);
-        self.bytes.extend([time, commit].map(u64::to_le_bytes).as_flattened());
+        self.bytes
+            .extend([time, commit].map(u64::to_le_bytes).as_flattened());
         self.time = time;
     }
 
     /// A loss is an empty page with a mark, which the next event inherits.
     pub(super) fn add_loss(&mut self, count: Option<u64>) {
-        self.start_page(self.time, ring::EVENTS_LOST | if count.is_some() { ring::COUNT_STORED } else { 0 });
+        self.start_page(
+            self.time,
+            ring::EVENTS_LOST
+                | if count.is_some() {
+                    ring::COUNT_STORED
+                } else {
+                    0
+                },
+        );
         self.bytes.extend(count.unwrap_or(0).to_le_bytes());
         self.is_page_open = false;
     }
@@ -37,7 +50,8 @@ impl Pages {
     pub(super) fn add(&mut self, time: u64, payload: &[u8]) {
         // Doubling would take up to twice the file's size.
         if self.bytes.capacity() - self.bytes.len() < payload.len() + 32 {
-            self.bytes.reserve_exact(self.bytes.len() / 16 + payload.len() + 32);
+            self.bytes
+                .reserve_exact(self.bytes.len() / 16 + payload.len() + 32);
         }
         self.steps_back |= time < self.time;
         let mut start = self.starts.last().map_or(0, |&start| start as usize);
@@ -48,10 +62,17 @@ impl Pages {
             (start, self.is_page_open) = (self.bytes.len(), true);
             self.start_page(time, 0);
         }
-        let (delta, words) = ((time - std::mem::replace(&mut self.time, time)) as u32, payload.len() as u32 / 4);
+        let (delta, words) = (
+            (time - std::mem::replace(&mut self.time, time)) as u32,
+            payload.len() as u32 / 4,
+        );
         match words <= ring::LONGEST_SHORT {
             true => self.bytes.extend((delta << 5 | words).to_le_bytes()),
-            false => self.bytes.extend([delta << 5, 4 * words + 4].map(u32::to_le_bytes).as_flattened()),
+            false => self.bytes.extend(
+                [delta << 5, 4 * words + 4]
+                    .map(u32::to_le_bytes)
+                    .as_flattened(),
+            ),
         }
         self.bytes.extend_from_slice(payload);
         let length = self.bytes.len() - start - LAYOUT.header_size();
@@ -61,6 +82,11 @@ impl Pages {
     pub(super) fn into_stream(mut self, buffer: usize, cpu: u32, grain: u64) -> Stream {
         self.bytes.shrink_to_fit();
         let stream = Stream::new(buffer, cpu, Arc::new(Source::memory(self.bytes)), LAYOUT);
-        Stream { grain, steps_back: self.steps_back, page_starts: self.starts, ..stream }
+        Stream {
+            grain,
+            steps_back: self.steps_back,
+            page_starts: self.starts,
+            ..stream
+        }
     }
 }

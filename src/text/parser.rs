@@ -64,14 +64,24 @@ fn descriptor(start: usize, length: usize) -> [u8; 4] {
 }
 
 fn is_name(text: &[u8]) -> bool {
-    (1..=128).contains(&text.len()) && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte))
+    (1..=128).contains(&text.len())
+        && text
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte))
 }
 
 /// Splits `name: message`, or perf's `system:name: message`.
 fn split_name(rest: &[u8], has_system: bool) -> Option<(&[u8], &[u8])> {
-    let word = &rest[..rest.iter().position(|&byte| byte == b' ').unwrap_or(rest.len())];
+    let word = &rest[..rest
+        .iter()
+        .position(|&byte| byte == b' ')
+        .unwrap_or(rest.len())];
     let name = word.strip_suffix(b":")?;
-    let is_valid = if has_system { name.splitn(2, |&byte| byte == b':').all(is_name) } else { is_name(name) };
+    let is_valid = if has_system {
+        name.splitn(2, |&byte| byte == b':').all(is_name)
+    } else {
+        is_name(name)
+    };
     is_valid.then(|| (name, rest[word.len()..].trim_ascii_start()))
 }
 
@@ -79,20 +89,28 @@ fn split_name(rest: &[u8], has_system: bool) -> Option<(&[u8], &[u8])> {
 fn identify<'l>(header: &Header<'l>, spare: &'l mut Vec<u8>) -> Option<(&'l [u8], &'l [u8])> {
     let mut rest = header.rest;
     // A sample's period, or the column of `--ts-diff`.
-    if let Some((first, after)) = split_once(rest, b" ").filter(|_| header.is_perf || rest.starts_with(b"(+"))
+    if let Some((first, after)) =
+        split_once(rest, b" ").filter(|_| header.is_perf || rest.starts_with(b"(+"))
         && (first.starts_with(b"(+") || parse_digits(first, 10).is_some())
     {
         rest = after.trim_ascii_start();
     }
-    let word = &rest[..rest.iter().position(|byte| b" (".contains(byte)).unwrap_or(rest.len())];
+    let word = &rest[..rest
+        .iter()
+        .position(|byte| b" (".contains(byte))
+        .unwrap_or(rest.len())];
     Some(match split_name(rest, header.is_perf) {
         Some((b"tracing_mark_write" | b"0", _)) => (b"print", rest),
         Some(named) => named,
         None if rest.starts_with(b"<stack trace") => (b"kernel_stack", rest),
         None if rest.starts_with(b"<user stack trace") => (b"user_stack", rest),
-        None if rest.starts_with(b"# ") && find(rest, b" buf:").is_some() => (b"ftrace:raw_data", rest),
+        None if rest.starts_with(b"# ") && find(rest, b" buf:").is_some() => {
+            (b"ftrace:raw_data", rest)
+        }
         None if !is_name(word) || header.is_perf => return None,
-        None if find(rest, b" <-").is_some() || word == rest && rest.contains(&b'_') => (b"function", rest),
+        None if find(rest, b" <-").is_some() || word == rest && rest.contains(&b'_') => {
+            (b"function", rest)
+        }
         None => {
             let side: &[u8] = if rest[word.len()..].starts_with(b" -> ") {
                 b"sys_exit_"
@@ -108,10 +126,21 @@ fn identify<'l>(header: &Header<'l>, spare: &'l mut Vec<u8>) -> Option<(&'l [u8]
 /// A frame as a line of `ADDRESS\tSYMBOL\tOFFSET\tMODULE`, from `[ADDRESS] SYMBOL[+0xOFFSET[/0xSIZE]] [[MODULE]]`.
 fn push_frame(frames: &mut Vec<u8>, address: &[u8], place: &[u8], module: &[u8]) {
     let (symbol, offset) = split_once(place, b"+0x").unwrap_or((place, b""));
-    let offset = offset.split(|&byte| byte == b'/').next().unwrap_or_default();
-    let [symbol, module] = [symbol, module]
-        .map(|text| if matches!(text, b"[unknown]" | b"[kernel.kallsyms]" | b"??") { b"" } else { text });
-    for (part, end) in [address, symbol, offset, module].into_iter().zip(b"\t\t\t\n") {
+    let offset = offset
+        .split(|&byte| byte == b'/')
+        .next()
+        .unwrap_or_default();
+    let [symbol, module] = [symbol, module].map(|text| {
+        if matches!(text, b"[unknown]" | b"[kernel.kallsyms]" | b"??") {
+            b""
+        } else {
+            text
+        }
+    });
+    for (part, end) in [address, symbol, offset, module]
+        .into_iter()
+        .zip(b"\t\t\t\n")
+    {
         frames.extend(part.iter().filter(|&&byte| byte != b'\t').chain([end]));
     }
 }
@@ -119,8 +148,12 @@ fn push_frame(frames: &mut Vec<u8>, address: &[u8], place: &[u8], module: &[u8])
 impl Pending {
     /// A line after `=>`: `name`, `name [module]`, `name (address)`, `0xaddress` or `<address>`.
     fn add_stack_frame(&mut self, side: usize, text: &[u8]) {
-        let bare = text.strip_prefix(b"<").and_then(|text| text.strip_suffix(b">")).or(text.strip_prefix(b"0x"));
-        let bare = bare.or(Some(text).filter(|text| text.len() >= 8 && parse_digits(text, 16).is_some()));
+        let bare = text
+            .strip_prefix(b"<")
+            .and_then(|text| text.strip_suffix(b">"))
+            .or(text.strip_prefix(b"0x"));
+        let bare =
+            bare.or(Some(text).filter(|text| text.len() >= 8 && parse_digits(text, 16).is_some()));
         let (place, note) = split_once(text, b" ").unwrap_or((text, b""));
         match (bare, note.trim_ascii()) {
             (Some(b"0" | b"ffffffffffffffff"), _) => {}
@@ -128,7 +161,9 @@ impl Pending {
             (_, [b'(', address @ .., b')'] | [b'<', address @ .., b'>']) => {
                 push_frame(&mut self.frames[side], address, place, b"")
             }
-            (_, [b'[', module @ .., b']']) => push_frame(&mut self.frames[side], b"", place, module),
+            (_, [b'[', module @ .., b']']) => {
+                push_frame(&mut self.frames[side], b"", place, module)
+            }
             _ => push_frame(&mut self.frames[side], b"", place, b""),
         }
     }
@@ -136,11 +171,22 @@ impl Pending {
     /// `ADDRESS SYMBOL+0xOFFSET (FILE)`.
     fn add_perf_frame(&mut self, text: &[u8]) -> Option<()> {
         let (address, rest) = split_once(text, b" ").unwrap_or((text, b""));
-        let opening = rest.windows(2).rposition(|pair| pair == b" (").filter(|_| rest.ends_with(b")"));
-        let (place, module) = opening.map_or((rest, &b""[..]), |at| (&rest[..at], &rest[at + 2..rest.len() - 1]));
-        let is_kernel =
-            parse_digits(address, 16)? >> 63 == 1 || module.starts_with(b"[kernel") || find(module, b".ko").is_some();
-        push_frame(&mut self.frames[usize::from(!is_kernel)], address, place, module);
+        let opening = rest
+            .windows(2)
+            .rposition(|pair| pair == b" (")
+            .filter(|_| rest.ends_with(b")"));
+        let (place, module) = opening.map_or((rest, &b""[..]), |at| {
+            (&rest[..at], &rest[at + 2..rest.len() - 1])
+        });
+        let is_kernel = parse_digits(address, 16)? >> 63 == 1
+            || module.starts_with(b"[kernel")
+            || find(module, b".ko").is_some();
+        push_frame(
+            &mut self.frames[usize::from(!is_kernel)],
+            address,
+            place,
+            module,
+        );
         Some(())
     }
 
@@ -148,35 +194,53 @@ impl Pending {
     fn add_frame(&mut self, line: &[u8]) -> bool {
         let text = line.trim_ascii();
         match (self.stack_side, text.strip_prefix(b"=>")) {
-            _ if self.payload.is_empty() || self.frames.iter().any(|frames| frames.len() > LONGEST_RECORD) => false,
+            _ if self.payload.is_empty()
+                || self
+                    .frames
+                    .iter()
+                    .any(|frames| frames.len() > LONGEST_RECORD) =>
+            {
+                false
+            }
             (Some(side), Some(frame)) => {
                 self.add_stack_frame(side, frame.trim_ascii());
                 true
             }
-            _ => self.is_perf && line[0].is_ascii_whitespace() && self.add_perf_frame(text).is_some(),
+            _ => {
+                self.is_perf && line[0].is_ascii_whitespace() && self.add_perf_frame(text).is_some()
+            }
         }
     }
 }
 
 impl Parser {
     pub(super) fn new(limits: Limits) -> Parser {
-        Parser { limits, instances: vec![Vec::new()], ..Parser::default() }
+        Parser {
+            limits,
+            instances: vec![Vec::new()],
+            ..Parser::default()
+        }
     }
 
     pub(super) fn add_line(&mut self, mut line: &[u8]) -> Result<()> {
         self.line_number += 1;
         if self.in_trace_of_page.is_some() {
             // Older pages hold the trace as a JavaScript string.
-            line = line.strip_suffix(b"\\n\\").or(line.strip_suffix(b"\\n\";")).unwrap_or(line);
+            line = line
+                .strip_suffix(b"\\n\\")
+                .or(line.strip_suffix(b"\\n\";"))
+                .unwrap_or(line);
         }
         let is_understood = match line.trim_ascii() {
             [] => true,
             _ if line[0] == b'\t' && self.pending.add_frame(line) => true,
             text => match Header::parse(line) {
-                Some(header) => {
-                    self.add_event(&header).map_err(|error| error.context(format_args!("line {}", self.line_number)))?
+                Some(header) => self
+                    .add_event(&header)
+                    .map_err(|error| error.context(format_args!("line {}", self.line_number)))?,
+                None => {
+                    self.pending.add_frame(line) || self.add_loss(text)? || self.add_remark(text)
                 }
-                None => self.pending.add_frame(line) || self.add_loss(text)? || self.add_remark(text),
             },
         };
         if !is_understood && self.in_trace_of_page != Some(false) {
@@ -188,10 +252,17 @@ impl Parser {
 
     /// Returns whether `text` is a header or a comment.
     fn add_remark(&mut self, text: &[u8]) -> bool {
-        let starts_with_tag = |tag: &[u8]| text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
-        let stated_cpus = text.strip_prefix(b"cpus=").or_else(|| Some(split_once(text, b"#P:")?.1));
+        let starts_with_tag = |tag: &[u8]| {
+            text.get(..tag.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(tag))
+        };
+        let stated_cpus = text
+            .strip_prefix(b"cpus=")
+            .or_else(|| Some(split_once(text, b"#P:")?.1));
         if let Some(count) = stated_cpus.and_then(|count| parse_digits(count, 10)) {
-            self.cpu_count = self.cpu_count.max(count.min(self.limits.streams as u64) as u32);
+            self.cpu_count = self
+                .cpu_count
+                .max(count.min(self.limits.streams as u64) as u32);
         }
         if let Some((_, tracer)) = split_once(text, b"# tracer:") {
             self.tracer = tracer.trim_ascii().to_vec();
@@ -213,11 +284,18 @@ impl Parser {
 
     /// `CPU:3 [LOST 12 EVENTS]` or `CPU:3 [12 EVENTS DROPPED]`.
     fn add_loss(&mut self, text: &[u8]) -> Result<bool> {
-        let parts = split_once(text, b"CPU:").and_then(|(prefix, rest)| Some((prefix, split_once(rest, b" [")?)));
-        let Some((prefix, (cpu, words))) = parts else { return Ok(false) };
-        let count =
-            words.strip_suffix(b"EVENTS DROPPED]").or_else(|| words.strip_suffix(b"EVENTS]")?.strip_prefix(b"LOST"));
-        let (Some(cpu), Some(count)) = (parse_digits(cpu, 10).and_then(|cpu| cpu.try_into().ok()), count) else {
+        let parts = split_once(text, b"CPU:")
+            .and_then(|(prefix, rest)| Some((prefix, split_once(rest, b" [")?)));
+        let Some((prefix, (cpu, words))) = parts else {
+            return Ok(false);
+        };
+        let count = words
+            .strip_suffix(b"EVENTS DROPPED]")
+            .or_else(|| words.strip_suffix(b"EVENTS]")?.strip_prefix(b"LOST"));
+        let (Some(cpu), Some(count)) = (
+            parse_digits(cpu, 10).and_then(|cpu| cpu.try_into().ok()),
+            count,
+        ) else {
             return Ok(false);
         };
         let instance = prefix.trim_ascii().strip_suffix(b":").unwrap_or_default();
@@ -233,12 +311,22 @@ impl Parser {
     }
 
     fn stream(&mut self, instance: &[u8], cpu: u32) -> Result<(usize, u32)> {
-        let position = || self.instances.iter().position(|known| known == instance).unwrap_or(self.instances.len());
+        let position = || {
+            self.instances
+                .iter()
+                .position(|known| known == instance)
+                .unwrap_or(self.instances.len())
+        };
         let buffer = if instance.is_empty() { 0 } else { position() };
         if (cpu as usize).max(self.streams.len()).max(256 * buffer) >= self.limits.streams {
-            return Err(Error::limit("the number of CPUs and instances", self.limits.streams, "max_streams"));
+            return Err(Error::limit(
+                "the number of CPUs and instances",
+                self.limits.streams,
+                "max_streams",
+            ));
         }
-        self.instances.extend((buffer == self.instances.len()).then(|| instance.to_vec()));
+        self.instances
+            .extend((buffer == self.instances.len()).then(|| instance.to_vec()));
         self.cpu_count = self.cpu_count.max(cpu + 1);
         Ok((buffer, cpu))
     }
@@ -250,7 +338,10 @@ impl Parser {
             return self.lose(
                 b"",
                 header.cpu,
-                count.rsplit(|&byte| byte == b' ').next().and_then(|count| parse_digits(count, 10)),
+                count
+                    .rsplit(|&byte| byte == b' ')
+                    .next()
+                    .and_then(|count| parse_digits(count, 10)),
             );
         }
         let mut spare = Vec::new();
@@ -260,21 +351,38 @@ impl Parser {
             return Ok(false);
         };
         let grain = *self.grain.get_or_insert(header.grain);
-        if grain.is_some() != header.grain.is_some() || !header.time.is_multiple_of(grain.unwrap_or(1)) {
+        if grain.is_some() != header.grain.is_some()
+            || !header.time.is_multiple_of(grain.unwrap_or(1))
+        {
             return Ok(false);
         }
-        let lent = self.lent_instance.take().filter(|_| header.instance.is_empty());
-        self.pending.stream = self.stream(lent.as_deref().unwrap_or(header.instance), header.cpu)?;
+        let lent = self
+            .lent_instance
+            .take()
+            .filter(|_| header.instance.is_empty());
+        self.pending.stream =
+            self.stream(lent.as_deref().unwrap_or(header.instance), header.cpu)?;
         // Equal times keep the file's order, by a rank in the digits that the text lacks.
-        self.tie = (header.time, if self.tie.0 == header.time { self.tie.1 + 1 } else { 0 });
-        self.pending.time = header.time.saturating_add(self.tie.1.min(grain.unwrap_or(1) - 1));
+        self.tie = (
+            header.time,
+            if self.tie.0 == header.time {
+                self.tie.1 + 1
+            } else {
+                0
+            },
+        );
+        self.pending.time = header
+            .time
+            .saturating_add(self.tie.1.min(grain.unwrap_or(1) - 1));
         let task = self.note_task(header);
 
         let (id, kind) = self.kinds.get(name, self.limits.formats)?;
         let is_read = kind.read(message, &mut self.found);
         self.write_record(id, header, task, message);
         (self.pending.is_perf, self.last_event) = (header.is_perf, self.line_number);
-        self.pending.stack_side = [&b"kernel_stack"[..], b"user_stack"].iter().position(|stack| *stack == name);
+        self.pending.stack_side = [&b"kernel_stack"[..], b"user_stack"]
+            .iter()
+            .position(|stack| *stack == name);
         // `trace-cmd report -N` has the first frame on the event's own line.
         if self.pending.stack_side.is_some() && message.starts_with(b"=>") {
             self.pending.add_frame(message);
@@ -283,7 +391,12 @@ impl Parser {
     }
 
     /// Returns the name, if the line has one.
-    fn note_task<'l>(&mut self, &Header { task, pid, is_perf, .. }: &Header<'l>) -> &'l [u8] {
+    fn note_task<'l>(
+        &mut self,
+        &Header {
+            task, pid, is_perf, ..
+        }: &Header<'l>,
+    ) -> &'l [u8] {
         if task == b"<...>" || is_perf && task.starts_with(b":") || task.len() > LONGEST_TASK_NAME {
             return &task[..0];
         }
@@ -294,15 +407,23 @@ impl Parser {
     }
 
     fn write_record(&mut self, id: u16, header: &Header<'_>, task: &[u8], message: &[u8]) {
-        let (payload, message_at) = (&mut self.pending.payload, Field::PRINTED_FIELDS + 4 * self.found.len());
+        let (payload, message_at) = (
+            &mut self.pending.payload,
+            Field::PRINTED_FIELDS + 4 * self.found.len(),
+        );
         payload.extend(id.to_le_bytes());
         payload.extend([header.flags, header.preempt_count]);
         payload.extend(header.pid.to_le_bytes());
         payload.extend(descriptor(message_at, message.len()));
-        payload.extend(u32::try_from(self.line_number).unwrap_or(u32::MAX).to_le_bytes());
+        payload.extend(
+            u32::try_from(self.line_number)
+                .unwrap_or(u32::MAX)
+                .to_le_bytes(),
+        );
         payload.resize(message_at, 0);
         payload.extend_from_slice(message);
-        payload[Field::PRINTED_TASK..][..4].copy_from_slice(&descriptor(message_at + message.len(), task.len()));
+        payload[Field::PRINTED_TASK..][..4]
+            .copy_from_slice(&descriptor(message_at + message.len(), task.len()));
         payload.extend_from_slice(task);
         for (slot, found) in self.found.iter().enumerate() {
             let located = match found {
@@ -319,13 +440,24 @@ impl Parser {
     }
 
     fn flush(&mut self) {
-        let Pending { stream, time, payload, frames, .. } = &mut self.pending;
+        let Pending {
+            stream,
+            time,
+            payload,
+            frames,
+            ..
+        } = &mut self.pending;
         if payload.is_empty() {
             return;
         }
-        for (side, frames) in frames.iter_mut().enumerate().filter(|(_, frames)| !frames.is_empty()) {
+        for (side, frames) in frames
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, frames)| !frames.is_empty())
+        {
             let fitting = &frames[..frames.len().min(LONGEST_RECORD - payload.len())];
-            let whole_lines = &fitting[..fitting.iter().rposition(|&byte| byte == b'\n').unwrap_or(0)];
+            let whole_lines =
+                &fitting[..fitting.iter().rposition(|&byte| byte == b'\n').unwrap_or(0)];
             let located = descriptor(payload.len(), whole_lines.len());
             payload[Field::PRINTED_FRAMES + 4 * side..][..4].copy_from_slice(&located);
             payload.extend_from_slice(whole_lines);
@@ -355,14 +487,24 @@ impl Parser {
             latency_text: None,
         };
         let mut buffers: Vec<_> = self.instances.iter().map(buffer).collect();
-        self.streams.keys().for_each(|&(buffer, cpu)| buffers[buffer].cpus.push(cpu));
-        let streams =
-            self.streams.into_iter().map(|((buffer, cpu), pages)| pages.into_stream(buffer, cpu, grain.unwrap_or(1)));
+        self.streams
+            .keys()
+            .for_each(|&(buffer, cpu)| buffers[buffer].cpus.push(cpu));
+        let streams = self
+            .streams
+            .into_iter()
+            .map(|((buffer, cpu), pages)| pages.into_stream(buffer, cpu, grain.unwrap_or(1)));
         // An editor may leave the last line end out, so only a line that makes no sense is surely cut.
-        let (last, mut tables) = (Some(self.line_number).filter(|_| !has_line_end), Tables::default());
-        let cut = last
-            .filter(|&line| line == self.last_skipped)
-            .map(|line| Error::new(ErrorKind::Truncated, format!("the text is cut short in line {line}")));
+        let (last, mut tables) = (
+            Some(self.line_number).filter(|_| !has_line_end),
+            Tables::default(),
+        );
+        let cut = last.filter(|&line| line == self.last_skipped).map(|line| {
+            Error::new(
+                ErrorKind::Truncated,
+                format!("the text is cut short in line {line}"),
+            )
+        });
         let doubt = last
             .filter(|&line| line == self.last_event)
             .map(|line| format!("line {line} has no line end, and is taken to be whole"));

@@ -7,7 +7,12 @@ use crate::support::*;
 
 fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tracedat"));
-    command.current_dir(path("")).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .current_dir(path(""))
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 
@@ -16,7 +21,11 @@ pub fn run_with_input(arguments: &[&str], input: &[u8]) -> (i32, String, String)
     let mut child = command(arguments).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();
-    (output.status.code().unwrap(), lossy(&output.stdout), lossy(&output.stderr))
+    (
+        output.status.code().unwrap(),
+        lossy(&output.stdout),
+        lossy(&output.stderr),
+    )
 }
 
 pub fn run(arguments: &[&str]) -> (i32, String, String) {
@@ -26,13 +35,35 @@ pub fn run(arguments: &[&str]) -> (i32, String, String) {
 #[test]
 fn report_selects_what_trace_cmds_report_holds() {
     let reference = lossy(&gunzip("instance-only.report.txt.gz"));
-    assert_eq!(run(&["report", "-t", "--buffer", "only", "instance-only.dat"]), (0, reference.clone(), String::new()));
-    let lines: Vec<_> =
-        reference.lines().filter(|line| line.contains("[003] d") && line.contains("<idle>-0 ")).collect();
-    let time = |line: &str| line.split_whitespace().nth(4).unwrap().trim_end_matches(':').to_owned();
+    assert_eq!(
+        run(&["report", "-t", "--buffer", "only", "instance-only.dat"]),
+        (0, reference.clone(), String::new())
+    );
+    let lines: Vec<_> = reference
+        .lines()
+        .filter(|line| line.contains("[003] d") && line.contains("<idle>-0 "))
+        .collect();
+    let time = |line: &str| {
+        line.split_whitespace()
+            .nth(4)
+            .unwrap()
+            .trim_end_matches(':')
+            .to_owned()
+    };
     let (from, to) = (time(lines[2]), time(lines[9]));
-    let (_, text, _) =
-        run(&["report", "-t", "--cpu", "3-9", "--pid", "0", "--from", &from, "--to", &to, "instance-only.dat"]);
+    let (_, text, _) = run(&[
+        "report",
+        "-t",
+        "--cpu",
+        "3-9",
+        "--pid",
+        "0",
+        "--from",
+        &from,
+        "--to",
+        &to,
+        "instance-only.dat",
+    ]);
     assert_eq!(text.lines().skip(1).collect::<Vec<_>>(), lines[2..=9]);
 }
 
@@ -41,20 +72,42 @@ fn layouts_are_trace_cmds() {
     let (_, text, _) = run(&["report", "-l", "--ts-diff", "instances.dat"]);
     assert_eq!(
         text.lines().nth(2),
-        Some("       <idle>-0       0..s1.    17.396287: (+48)    softirq_entry:        vec=7 [action=SCHED]")
+        Some(
+            "       <idle>-0       0..s1.    17.396287: (+48)    softirq_entry:        vec=7 [action=SCHED]"
+        )
     );
-    assert!(run(&["report", "-R", "sched.dat"]).1.lines().nth(1).unwrap().ends_with("softirq_raise:        vec=9"));
+    assert!(
+        run(&["report", "-R", "sched.dat"])
+            .1
+            .lines()
+            .nth(1)
+            .unwrap()
+            .ends_with("softirq_raise:        vec=9")
+    );
 }
 
 #[test]
 fn info_and_check_count_events_and_losses() {
     let (status, text, _) = run(&["info", "lost.dat"]);
     assert!(
-        status == 0 && text.contains("at least 81 event(s)") && text.contains("sched/sched_switch        449"),
+        status == 0
+            && text.contains("at least 81 event(s)")
+            && text.contains("sched/sched_switch        449"),
         "{text}"
     );
-    assert_eq!(run(&["check", "sched.dat"]), (0, "4772 events; losses: none\nno damage\n".into(), String::new()));
-    assert!(run(&["info", "--formats", "printk.dat"]).1.contains("needs the kernel variable `vmemmap_base`"));
+    assert_eq!(
+        run(&["check", "sched.dat"]),
+        (
+            0,
+            "4772 events; losses: none\nno damage\n".into(),
+            String::new()
+        )
+    );
+    assert!(
+        run(&["info", "--formats", "printk.dat"])
+            .1
+            .contains("needs the kernel variable `vmemmap_base`")
+    );
 }
 
 #[test]
@@ -62,14 +115,27 @@ fn a_cut_file_gives_its_events_and_status_1() {
     let bytes = std::fs::read(path("lost.dat")).unwrap();
     let (status, text, errors) = run_with_input(&["report", "-"], &bytes[..bytes.len() - 200]);
     assert_eq!((status, text), (1, run(&["report", "lost.dat"]).1));
-    assert!(errors.contains("cut short") && errors.contains("inferred"), "{errors}");
+    assert!(
+        errors.contains("cut short") && errors.contains("inferred"),
+        "{errors}"
+    );
     assert_eq!(run_with_input(&["check", "-"], &bytes[..30_000]).0, 1);
 }
 
 #[test]
 fn wrong_usage_is_status_2_and_a_missing_file_status_1() {
-    for option in [["--cpu", "3-1"], ["--cpu", "9"], ["--buffer", "nope"], ["--from", "1e3"], ["--threads", "0"]] {
-        assert_eq!(run(&["report", option[0], option[1], "sched.dat"]).0, 2, "{option:?}");
+    for option in [
+        ["--cpu", "3-1"],
+        ["--cpu", "9"],
+        ["--buffer", "nope"],
+        ["--from", "1e3"],
+        ["--threads", "0"],
+    ] {
+        assert_eq!(
+            run(&["report", option[0], option[1], "sched.dat"]).0,
+            2,
+            "{option:?}"
+        );
     }
     let (status, _, errors) = run(&["report"]);
     assert!(status == 1 && errors.starts_with("tracedat: trace.dat: "));
@@ -78,9 +144,17 @@ fn wrong_usage_is_status_2_and_a_missing_file_status_1() {
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
     let mut child = command(&["report", "sched.dat"]).spawn().unwrap();
-    child.stdout.take().unwrap().read_exact(&mut [0; 100]).unwrap();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_exact(&mut [0; 100])
+        .unwrap();
     let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), lossy(&output.stderr)), (Some(0), String::new()));
+    assert_eq!(
+        (output.status.code(), lossy(&output.stderr)),
+        (Some(0), String::new())
+    );
 }
 
 #[test]
@@ -89,29 +163,47 @@ fn a_path_need_not_be_utf8() {
     use std::os::unix::ffi::OsStrExt;
 
     let directory = tempfile::tempdir().unwrap();
-    let odd = directory.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9 1"));
+    let odd = directory
+        .path()
+        .join(std::ffi::OsStr::from_bytes(b"caf\xe9 1"));
     std::fs::copy(path("empty.dat"), &odd).unwrap();
-    assert_eq!(command(&["report"]).arg(odd).output().unwrap().stdout, b"cpus=4\n");
+    assert_eq!(
+        command(&["report"]).arg(odd).output().unwrap().stdout,
+        b"cpus=4\n"
+    );
 }
 
 #[test]
 fn every_subcommand_has_an_example_and_is_completed() {
     let (help, script) = (run(&["--help"]).1, run(&["completions", "bash"]).1);
-    let commands =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let commands = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .map_while(|line| line.split_whitespace().next());
     let commands: Vec<_> = commands.filter(|name| *name != "help").collect();
     assert!(commands.len() >= 4);
     for name in commands {
-        assert!(run(&[name, "--help"]).1.contains("Example:") && script.contains(name), "{name}");
+        assert!(
+            run(&[name, "--help"]).1.contains("Example:") && script.contains(name),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn filters_include_exclude_and_are_checked() {
-    let count =
-        |options: &[&str]| run(&[&["report"], options, &["lost.dat"]].concat()).1.matches(" sched_switch: ").count();
+    let count = |options: &[&str]| {
+        run(&[&["report"], options, &["lost.dat"]].concat())
+            .1
+            .matches(" sched_switch: ")
+            .count()
+    };
     let reference = lossy(&gunzip("lost.report.txt.gz"));
-    let (all, idle) = (reference.matches(" sched_switch: ").count(), reference.matches(" next_pid=0 ").count());
+    let (all, idle) = (
+        reference.matches(" sched_switch: ").count(),
+        reference.matches(" next_pid=0 ").count(),
+    );
     let to_idle = "sched_switch: next_pid == 0";
     assert_eq!(count(&["-F", to_idle]), idle);
     for options in [
@@ -123,22 +215,50 @@ fn filters_include_exclude_and_are_checked() {
         assert_eq!(count(options), all - idle, "{options:?}");
     }
     let (status, text, errors) = run(&["report", "-F", "sched_switch: nxt_pid == 0", "lost.dat"]);
-    assert!(status == 2 && text.is_empty() && errors.contains("`next_pid`"), "{errors}");
+    assert!(
+        status == 2 && text.is_empty() && errors.contains("`next_pid`"),
+        "{errors}"
+    );
 }
 
 #[test]
 fn analyses_write_json_lines() {
     let last = |arguments: &[&str]| -> serde_json::Value {
-        serde_json::from_str(run(&[arguments, &["--format", "jsonl"]].concat()).1.lines().last().unwrap()).unwrap()
+        serde_json::from_str(
+            run(&[arguments, &["--format", "jsonl"]].concat())
+                .1
+                .lines()
+                .last()
+                .unwrap(),
+        )
+        .unwrap()
     };
     let all = last(&["softirq", "sched.dat"]);
-    assert_eq!((&all["vector"], &all["count"], &all["max"]), (&"all".into(), &387.into(), &11_620_603.into()));
-    let span = last(&["sched", "--spans", "--pid", "9", "--to", "100.0007", "legacy.txt"]);
-    assert_eq!((&span["comm"], &span["duration"], &span["open"]), (&"events/0".into(), &200_000.into(), &true.into()));
+    assert_eq!(
+        (&all["vector"], &all["count"], &all["max"]),
+        (&"all".into(), &387.into(), &11_620_603.into())
+    );
+    let span = last(&[
+        "sched",
+        "--spans",
+        "--pid",
+        "9",
+        "--to",
+        "100.0007",
+        "legacy.txt",
+    ]);
+    assert_eq!(
+        (&span["comm"], &span["duration"], &span["open"]),
+        (&"events/0".into(), &200_000.into(), &true.into())
+    );
     let sql = "SELECT s.pid, TIMESTAMP_DELTA_USECS FROM sched_wakeup AS s JOIN sched_switch AS e ON s.pid = e.next_pid";
     let expected = serde_json::json!({"ts": 100_000_500_000u64, "cpu": 0, "pid": 412, "comm": "my editor", "system": "synthetic", "event": "w", "fields": {"pid": 9, "delta": 200}});
     assert_eq!(last(&["synth", "--name", "w", sql, "legacy.txt"]), expected);
-    assert!(run(&["synth", "--hist", "delta", sql, "legacy.txt"]).1.contains("delta      2   70  135.0"));
+    assert!(
+        run(&["synth", "--hist", "delta", sql, "legacy.txt"])
+            .1
+            .contains("delta      2   70  135.0")
+    );
 }
 
 #[test]
@@ -146,8 +266,21 @@ fn a_picture_replaces_only_a_picture() {
     let directory = tempfile::tempdir().unwrap();
     let out = directory.path().join("out");
     std::fs::write(&out, "precious").unwrap();
-    let draw = |options: &[&str]| run(&[&["sched", "legacy.txt", "--svg", out.to_str().unwrap()], options].concat()).0;
-    assert_eq!((draw(&[]), std::fs::read(&out).unwrap()), (1, b"precious".to_vec()));
+    let draw = |options: &[&str]| {
+        run(&[
+            &["sched", "legacy.txt", "--svg", out.to_str().unwrap()],
+            options,
+        ]
+        .concat())
+        .0
+    };
+    assert_eq!(
+        (draw(&[]), std::fs::read(&out).unwrap()),
+        (1, b"precious".to_vec())
+    );
     assert_eq!((draw(&["--force"]), draw(&[])), (0, 0));
-    assert_eq!(run(&["sched", "legacy.txt", "--svg", "-"]).1, std::fs::read_to_string(&out).unwrap());
+    assert_eq!(
+        run(&["sched", "legacy.txt", "--svg", "-"]).1,
+        std::fs::read_to_string(&out).unwrap()
+    );
 }

@@ -22,9 +22,27 @@ const TYPES: [(&str, usize); 10] = [
 
 /// Operands are left without parentheses, so that precedence matters, except where C would be undefined.
 fn expression(random: &mut Random, depth: usize) -> String {
-    let choice = if depth == 0 { random.below(3) } else { random.below(16) };
-    let mut operand = || if choice < 3 { String::new() } else { expression(random, depth - 1) };
-    let (a, b, c) = (operand(), operand(), if choice == 9 { operand() } else { String::new() });
+    let choice = if depth == 0 {
+        random.below(3)
+    } else {
+        random.below(16)
+    };
+    let mut operand = || {
+        if choice < 3 {
+            String::new()
+        } else {
+            expression(random, depth - 1)
+        }
+    };
+    let (a, b, c) = (
+        operand(),
+        operand(),
+        if choice == 9 {
+            operand()
+        } else {
+            String::new()
+        },
+    );
     match choice {
         0 | 1 => format!("REC->f{}", random.below(TYPES.len())),
         2 => {
@@ -39,11 +57,16 @@ fn expression(random: &mut Random, depth: usize) -> String {
                 "4294967296",
                 "0xffffffffffffffff",
             ]);
-            format!("{number}{}", random.pick(&["", "", "U", "$", "U$", "LL", "ULL"]))
+            format!(
+                "{number}{}",
+                random.pick(&["", "", "U", "$", "U$", "LL", "ULL"])
+            )
         }
         3..=6 => format!(
             "{a} {} {b}",
-            random.pick(&["+", "-", "*", "&", "|", "^", "<", ">=", "==", "!=", "&&", "||", "+", "-"])
+            random.pick(&[
+                "+", "-", "*", "&", "|", "^", "<", ">=", "==", "!=", "&&", "||", "+", "-"
+            ])
         ),
         7 => format!("({a})"),
         8 => format!("{} {a}", random.pick(&["-", "~", "!", "+"])),
@@ -64,7 +87,17 @@ fn expression(random: &mut Random, depth: usize) -> String {
 
 #[test]
 fn random_expressions_equal_the_c_compilers() {
-    for (seed, shape) in [(1, PLAIN), (2, Shape { big_endian: true, long: 4, ..PLAIN })] {
+    for (seed, shape) in [
+        (1, PLAIN),
+        (
+            2,
+            Shape {
+                big_endian: true,
+                long: 4,
+                ..PLAIN
+            },
+        ),
+    ] {
         let mut random = Random(seed);
         let for_kernel = |text: &str| text.replace('@', "long").replace('$', "L");
         let for_host = |text: &str| {
@@ -74,19 +107,37 @@ fn random_expressions_equal_the_c_compilers() {
                 text.replace('@', "int").replace('$', "")
             }
         };
-        let size = |index: usize| if TYPES[index].1 == 0 { shape.long } else { TYPES[index].1 };
-        let declarations: Vec<_> =
-            TYPES.iter().enumerate().map(|(index, (name, _))| format!("{name} f{index}")).collect();
-        let kernel_declarations: Vec<_> = declarations.iter().map(|text| for_kernel(text)).collect();
+        let size = |index: usize| {
+            if TYPES[index].1 == 0 {
+                shape.long
+            } else {
+                TYPES[index].1
+            }
+        };
+        let declarations: Vec<_> = TYPES
+            .iter()
+            .enumerate()
+            .map(|(index, (name, _))| format!("{name} f{index}"))
+            .collect();
+        let kernel_declarations: Vec<_> =
+            declarations.iter().map(|text| for_kernel(text)).collect();
         let fields: Vec<_> = kernel_declarations
             .iter()
             .enumerate()
             .map(|(n, text)| (&text[..], 8 + 8 * n, size(n), n % 2 == 0))
             .collect();
 
-        let mut source =
-            format!("#include <stdio.h>\nstruct r {{ {}; }};\nint main(void) {{\n", declarations.join("; "));
-        let (mut file, mut expressions) = (File { formats: Vec::new(), ..File::new(shape, vec![vec![]]) }, Vec::new());
+        let mut source = format!(
+            "#include <stdio.h>\nstruct r {{ {}; }};\nint main(void) {{\n",
+            declarations.join("; ")
+        );
+        let (mut file, mut expressions) = (
+            File {
+                formats: Vec::new(),
+                ..File::new(shape, vec![vec![]])
+            },
+            Vec::new(),
+        );
         for id in 1..=1000 {
             let values: Vec<_> = TYPES
                 .iter()
@@ -106,17 +157,28 @@ fn random_expressions_equal_the_c_compilers() {
                 .enumerate()
                 .flat_map(|(n, &value)| [shape.int(value, size(n)), vec![0; 8 - size(n)]].concat())
                 .collect();
-            file.formats.push(("test".into(), format_text("e", id, &fields, &for_kernel(&arguments))));
+            file.formats.push((
+                "test".into(),
+                format_text("e", id, &fields, &for_kernel(&arguments)),
+            ));
             file.buffers[0].1[0].push(shape.record(id.into(), id, 1, &body));
             expressions.push(text);
         }
 
         let directory = tempfile::tempdir().unwrap();
-        let (code, program) = (directory.path().join("oracle.c"), directory.path().join("oracle"));
+        let (code, program) = (
+            directory.path().join("oracle.c"),
+            directory.path().join("oracle"),
+        );
         std::fs::write(&code, for_host(&source) + "}\n").unwrap();
         let compiler = std::env::var_os("CC").unwrap_or("cc".into());
         assert!(
-            Command::new(compiler).args(["-w", "-fwrapv", "-o"]).args([&program, &code]).status().unwrap().success()
+            Command::new(compiler)
+                .args(["-w", "-fwrapv", "-o"])
+                .args([&program, &code])
+                .status()
+                .unwrap()
+                .success()
         );
         let expected = lossy(&Command::new(program).output().unwrap().stdout);
         assert_eq!(expected.lines().count(), expressions.len());

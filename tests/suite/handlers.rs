@@ -31,7 +31,10 @@ fn each_event_reaches_its_handlers_between_start_and_end() {
             + text.matches(": irq_handler_").count()
             + text.matches(": tasklet_").count()
     );
-    assert_eq!(calls.len() - 2, 4772 - text.matches("<stack trace>").count());
+    assert_eq!(
+        calls.len() - 2,
+        4772 - text.matches("<stack trace>").count()
+    );
 }
 
 #[test]
@@ -51,7 +54,11 @@ fn a_handler_can_stop_the_run_or_fail_with_its_own_error() {
         let mut state = (0, false);
         let handlers = Handlers::<(u32, bool), Own>::new().on(pattern, |state, _| {
             state.0 += 1;
-            if state.0 == 3 { third() } else { Ok(Flow::Continue) }
+            if state.0 == 3 {
+                third()
+            } else {
+                Ok(Flow::Continue)
+            }
         });
         let result = handlers
             .on_end(|state| {
@@ -62,8 +69,13 @@ fn a_handler_can_stop_the_run_or_fail_with_its_own_error() {
         (result, state)
     };
     assert_eq!(run("sched", || Ok(Flow::Stop)), (Ok(()), (3, true)));
-    assert_eq!(run("sched", || Err(Own::Enough)), (Err(Own::Enough), (3, false)));
-    assert!(matches!(run("shed", || Ok(Flow::Stop)), (Err(Own::Library(text)), (0, false)) if text.contains("sched")));
+    assert_eq!(
+        run("sched", || Err(Own::Enough)),
+        (Err(Own::Enough), (3, false))
+    );
+    assert!(
+        matches!(run("shed", || Ok(Flow::Stop)), (Err(Own::Library(text)), (0, false)) if text.contains("sched"))
+    );
 }
 
 #[test]
@@ -76,7 +88,12 @@ fn losses_are_handled_even_if_no_event_is() {
         })
         .run(&recorded("lost"), &mut lost)
         .unwrap();
-    assert_eq!(lost, lossy(&gunzip("lost.report.txt.gz")).matches("DROPPED").count());
+    assert_eq!(
+        lost,
+        lossy(&gunzip("lost.report.txt.gz"))
+            .matches("DROPPED")
+            .count()
+    );
 }
 
 #[test]
@@ -85,18 +102,37 @@ fn call_chains_are_the_stacks_that_the_kernel_printed() {
     let mut ours = Vec::new();
     for event in trace.scan().call_chains().events().map(Result::unwrap) {
         assert_ne!(event.name(), "kernel_stack");
-        ours.extend(event.frames().map(|frame| frame.symbol().unwrap().into_owned()));
+        ours.extend(
+            event
+                .frames()
+                .map(|frame| frame.symbol().unwrap().into_owned()),
+        );
     }
-    let mut theirs: Vec<_> = text.lines().filter_map(|line| line.strip_prefix(" => ")).collect();
+    let mut theirs: Vec<_> = text
+        .lines()
+        .filter_map(|line| line.strip_prefix(" => "))
+        .collect();
     // A chain comes at its event's time, which may be before another CPU's stack.
     ours.sort();
     theirs.sort();
     assert_eq!(ours, theirs);
 
     let probes = recorded("probes");
-    let open = probes.scan().call_chains().events().next().unwrap().unwrap();
-    let frames: Vec<_> = open.frames().map(|frame| (frame.address(), frame.is_user())).collect();
-    assert_eq!((open.name(), frames), ("open", vec![(Some(0x4b0642), true)]));
+    let open = probes
+        .scan()
+        .call_chains()
+        .events()
+        .next()
+        .unwrap()
+        .unwrap();
+    let frames: Vec<_> = open
+        .frames()
+        .map(|frame| (frame.address(), frame.is_user()))
+        .collect();
+    assert_eq!(
+        (open.name(), frames),
+        ("open", vec![(Some(0x4b0642), true)])
+    );
 }
 
 #[test]
@@ -107,5 +143,10 @@ fn a_pattern_may_have_a_condition() {
         Ok(())
     });
     handlers.run(&trace, &mut idle).unwrap();
-    assert_eq!(idle, lossy(&gunzip("sched.kernel.txt.gz")).matches(" next_pid=0 ").count());
+    assert_eq!(
+        idle,
+        lossy(&gunzip("sched.kernel.txt.gz"))
+            .matches(" next_pid=0 ")
+            .count()
+    );
 }

@@ -8,8 +8,20 @@ use crate::writer::{File, PLAIN, Shape};
 #[test]
 fn packed_piped_and_unmapped_files_read_like_the_plain_one() {
     // The second is too large to be unpacked in memory.
-    let shape = Shape { version: 6, page: 65_536, ..PLAIN };
-    let large = File::new(shape, vec![(0..160).map(|time| shape.record(time, 1, 1, &[3; 60_000])).collect()]).bytes();
+    let shape = Shape {
+        version: 6,
+        page: 65_536,
+        ..PLAIN
+    };
+    let large = File::new(
+        shape,
+        vec![
+            (0..160)
+                .map(|time| shape.record(time, 1, 1, &[3; 60_000]))
+                .collect(),
+        ],
+    )
+    .bytes();
     for bytes in [std::fs::read(path("instances.dat")).unwrap(), large] {
         let expected = all_seen(&Trace::from_bytes(&bytes[..]).unwrap().scan());
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -17,7 +29,11 @@ fn packed_piped_and_unmapped_files_read_like_the_plain_one() {
         let (front, back) = bytes.split_at(1000);
         for trace in [
             Trace::from_bytes([gzip(front), gzip(back)].concat()),
-            Trace::from_bytes([front, back].map(|part| zstd::encode_all(part, 1).unwrap()).concat()),
+            Trace::from_bytes(
+                [front, back]
+                    .map(|part| zstd::encode_all(part, 1).unwrap())
+                    .concat(),
+            ),
             OpenOptions::new().open_reader(&gzip(&bytes)[..], "pipe"),
             OpenOptions::new().map(false).open(&file),
         ] {
@@ -29,11 +45,26 @@ fn packed_piped_and_unmapped_files_read_like_the_plain_one() {
 #[test]
 fn a_cut_gzip_file_gives_what_it_holds() {
     let packed = gzip(
-        &File::new(Shape { version: 6, ..PLAIN }, vec![random_records(PLAIN, &mut Random(1), 0, 2000, &[9])]).bytes(),
+        &File::new(
+            Shape {
+                version: 6,
+                ..PLAIN
+            },
+            vec![random_records(PLAIN, &mut Random(1), 0, 2000, &[9])],
+        )
+        .bytes(),
     );
     let trace = Trace::from_bytes(&packed[..packed.len() * 3 / 4]).unwrap();
     assert!((1200..1800).contains(&trace.events().flatten().count()));
-    assert!(trace.events().last().unwrap().unwrap_err().to_string().contains("gzip"));
+    assert!(
+        trace
+            .events()
+            .last()
+            .unwrap()
+            .unwrap_err()
+            .to_string()
+            .contains("gzip")
+    );
 }
 
 #[test]
@@ -42,7 +73,9 @@ fn an_unmapped_file_may_shrink_while_it_is_open() {
     std::fs::copy(path("lost.dat"), &file).unwrap();
     let trace = OpenOptions::new().map(false).open(&file).unwrap();
     file.as_file().set_len(20_000).unwrap();
-    assert!(trace.events().any(|event| event.is_ok()) && trace.events().any(|event| event.is_err()));
+    assert!(
+        trace.events().any(|event| event.is_ok()) && trace.events().any(|event| event.is_err())
+    );
 }
 
 #[test]
@@ -62,12 +95,26 @@ fn other_files_are_named_for_what_they_are() {
         std::fs::write(&path, bytes).unwrap();
         let error = Trace::open(&path).unwrap_err();
         assert!(
-            error.kind() == ErrorKind::Unsupported && error.to_string().contains(hint) && error.path() == Some(&path),
+            error.kind() == ErrorKind::Unsupported
+                && error.to_string().contains(hint)
+                && error.path() == Some(&path),
             "{error}"
         );
     }
-    assert!(Trace::open(directory.path()).unwrap_err().to_string().contains("directory"));
-    assert_eq!(Trace::open("absent.dat").unwrap_err().io_error().unwrap().kind(), std::io::ErrorKind::NotFound);
+    assert!(
+        Trace::open(directory.path())
+            .unwrap_err()
+            .to_string()
+            .contains("directory")
+    );
+    assert_eq!(
+        Trace::open("absent.dat")
+            .unwrap_err()
+            .io_error()
+            .unwrap()
+            .kind(),
+        std::io::ErrorKind::NotFound
+    );
 }
 
 /// The file is sparse, so it takes no room.
@@ -76,13 +123,29 @@ fn other_files_are_named_for_what_they_are() {
 fn data_beyond_four_gigabytes_is_found() {
     use std::os::unix::fs::FileExt;
 
-    let mut bytes = File::new(Shape { version: 6, ..PLAIN }, vec![vec![PLAIN.record(9, 1, 1, &[])]]).bytes();
-    let table = bytes.windows(10).position(|window| window == b"flyrecord\0").unwrap() + 10;
+    let mut bytes = File::new(
+        Shape {
+            version: 6,
+            ..PLAIN
+        },
+        vec![vec![PLAIN.record(9, 1, 1, &[])]],
+    )
+    .bytes();
+    let table = bytes
+        .windows(10)
+        .position(|window| window == b"flyrecord\0")
+        .unwrap()
+        + 10;
     bytes[table..table + 8].copy_from_slice(&(5u64 << 30).to_le_bytes());
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().write_all_at(&bytes[..4096], 0).unwrap();
-    file.as_file().write_all_at(&bytes[4096..], 5 << 30).unwrap();
+    file.as_file()
+        .write_all_at(&bytes[4096..], 5 << 30)
+        .unwrap();
     for map in [true, false] {
-        assert_eq!(first(&OpenOptions::new().map(map).open(&file).unwrap()).timestamp(), 9);
+        assert_eq!(
+            first(&OpenOptions::new().map(map).open(&file).unwrap()).timestamp(),
+            9
+        );
     }
 }

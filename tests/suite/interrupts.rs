@@ -9,15 +9,27 @@ use crate::support::*;
 fn raise_to_exit_has_the_reference_figures() {
     let times = InterruptTimes::of(&recorded("sched")).unwrap();
     let all = times.all_softirqs().raise_to_exit();
-    assert_eq!((all.count(), all.min(), all.max()), (387, Some(9_959), Some(11_620_603)));
-    assert_eq!(format!("{:.1} {:.1}", all.mean().unwrap(), all.standard_deviation().unwrap()), "435995.3 1214692.5");
+    assert_eq!(
+        (all.count(), all.min(), all.max()),
+        (387, Some(9_959), Some(11_620_603))
+    );
+    assert_eq!(
+        format!(
+            "{:.1} {:.1}",
+            all.mean().unwrap(),
+            all.standard_deviation().unwrap()
+        ),
+        "435995.3 1214692.5"
+    );
 }
 
 /// Events on CPU 0 at 1, 2, 3 and so on, by a clock that only counts.
 fn scripted(events: &[&str]) -> Trace {
     let line = |(time, event): (u32, &&str)| match *event {
         "lost" => "CPU:0 [LOST 1 EVENTS]\n".to_owned(),
-        "raise" | "entry" | "exit" => format!("x-1 [000] {time}: softirq_{event}: vec=3 [action=NET_RX]\n"),
+        "raise" | "entry" | "exit" => {
+            format!("x-1 [000] {time}: softirq_{event}: vec=3 [action=NET_RX]\n")
+        }
         other => format!("x-1 [000] {time}: irq_handler_{other}\n"),
     };
     Trace::from_bytes((1..).zip(events).map(line).collect::<String>()).unwrap()
@@ -26,14 +38,24 @@ fn scripted(events: &[&str]) -> Trace {
 #[test]
 fn the_first_raise_counts_and_one_during_a_run_is_for_the_next() {
     let trace = scripted(&[
-        "exit", "raise", "raise", "entry", "raise", "exit", "entry", "exit", "raise", "lost", "entry", "exit",
+        "exit", "raise", "raise", "entry", "raise", "exit", "entry", "exit", "raise", "lost",
+        "entry", "exit",
     ]);
     let mut runs = Vec::new();
-    let times =
-        InterruptTimes::with_runs(&trace, |run| runs.push((run.raised(), run.entered(), run.exited()))).unwrap();
+    let times = InterruptTimes::with_runs(&trace, |run| {
+        runs.push((run.raised(), run.entered(), run.exited()))
+    })
+    .unwrap();
     assert_eq!(runs, [(Some(2), 4, 6), (Some(5), 7, 8), (None, 11, 12)]);
     let vector = &times.softirqs()[0];
-    assert_eq!((vector.name(), vector.unmatched(), vector.raise_to_exit().max_at()), ("NET_RX", 3, Some((6, 0))));
+    assert_eq!(
+        (
+            vector.name(),
+            vector.unmatched(),
+            vector.raise_to_exit().max_at()
+        ),
+        ("NET_RX", 3, Some((6, 0)))
+    );
     let svg = InterruptTimes::scatter_svg(&trace).unwrap();
     assert!(svg.contains("10 counts") && !svg.contains("seconds"));
 }
@@ -48,9 +70,18 @@ fn hard_interrupts_may_nest() {
         "exit: irq=1 ret=handled",
     ]);
     let times = InterruptTimes::of(&trace).unwrap();
-    let found: Vec<_> = times.irqs().iter().map(|irq| (irq.name(), irq.durations().max(), irq.unmatched())).collect();
+    let found: Vec<_> = times
+        .irqs()
+        .iter()
+        .map(|irq| (irq.name(), irq.durations().max(), irq.unmatched()))
+        .collect();
     assert_eq!(found, [("a b", Some(3), 1), ("c", Some(1), 0)]);
-    assert!(InterruptTimes::of(&recorded("empty")).unwrap_err().to_string().contains("-e softirq_raise"));
+    assert!(
+        InterruptTimes::of(&recorded("empty"))
+            .unwrap_err()
+            .to_string()
+            .contains("-e softirq_raise")
+    );
 }
 
 proptest! {

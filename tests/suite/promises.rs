@@ -4,7 +4,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use tracedat::{CallChain, DamageLog, Error, Event, Events, Field, Format, Scan, Trace};
-use tracedat::{Filter, InterruptTimes, Limits, OpenOptions, Report, Synthetic, TaskSpan, Timeline};
+use tracedat::{
+    Filter, InterruptTimes, Limits, OpenOptions, Report, Synthetic, TaskSpan, Timeline,
+};
 
 use crate::support::*;
 use crate::writer::{Codec, PLAIN, Shape};
@@ -20,7 +22,11 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let (count, held, peak) = HEAP.get();
-        HEAP.set((count + 1, held + layout.size() as isize, peak.max(held + layout.size() as isize)));
+        HEAP.set((
+            count + 1,
+            held + layout.size() as isize,
+            peak.max(held + layout.size() as isize),
+        ));
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
@@ -51,13 +57,37 @@ fn types_cross_threads_and_errors_are_one_word() {
     fn shorten<'short>(event: Event<'static>) -> Event<'short> {
         event
     }
-    shared::<(Trace, Error, Event<'_>, Format, Field, Scan<'_>, CallChain<'_>, DamageLog)>();
-    shared::<(Filter, Synthetic<'_>, Timeline<'_>, TaskSpan<'_>, InterruptTimes, Report, Limits, OpenOptions)>();
+    shared::<(
+        Trace,
+        Error,
+        Event<'_>,
+        Format,
+        Field,
+        Scan<'_>,
+        CallChain<'_>,
+        DamageLog,
+    )>();
+    shared::<(
+        Filter,
+        Synthetic<'_>,
+        Timeline<'_>,
+        TaskSpan<'_>,
+        InterruptTimes,
+        Report,
+        Limits,
+        OpenOptions,
+    )>();
     sent::<Events<'_>>();
     unwind_safe::<(&Trace, Event<'_>, Error)>();
-    assert_eq!((size_of::<Error>(), size_of::<tracedat::Result<()>>()), (size_of::<usize>(), size_of::<usize>()));
+    assert_eq!(
+        (size_of::<Error>(), size_of::<tracedat::Result<()>>()),
+        (size_of::<usize>(), size_of::<usize>())
+    );
     let trace: &'static Trace = Box::leak(Box::new(recorded("sched")));
-    let kept: Vec<_> = trace.events().map(|event| shorten(event.unwrap())).collect();
+    let kept: Vec<_> = trace
+        .events()
+        .map(|event| shorten(event.unwrap()))
+        .collect();
     assert_eq!(
         std::thread::spawn(move || kept[4771].cpu()).join().unwrap(),
         trace.events().last().unwrap().unwrap().cpu()
@@ -75,7 +105,12 @@ fn lending_and_rendering_cost_the_same_heap_for_any_number_of_events() {
                 r#""%d %s", REC->n, __print_flags(REC->n, "|", {1, "A"})"#,
                 &[],
             );
-            file.buffers[0].1 = vec![(0..count).map(|time| shape.record(time, 1, 1, &shape.int(time, 4))).collect(); 2];
+            file.buffers[0].1 = vec![
+                (0..count)
+                    .map(|time| shape.record(time, 1, 1, &shape.int(time, 4)))
+                    .collect();
+                2
+            ];
             let (trace, mut text) = (open(&file), Vec::with_capacity(200));
             measure(|| {
                 let mut events = trace.events();
@@ -93,15 +128,24 @@ fn lending_and_rendering_cost_the_same_heap_for_any_number_of_events() {
 fn modules_import_only_from_those_before_them_in_the_architecture() {
     let page = std::fs::read_to_string(path("../docs/architecture.md")).unwrap();
     let rows = page.split("## ").next().unwrap().lines();
-    let layers: Vec<_> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-    assert_eq!(layers.len() + ["bin", "lib.rs"].len(), std::fs::read_dir(path("../src")).unwrap().count());
+    let layers: Vec<_> = rows
+        .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
+        .collect();
+    assert_eq!(
+        layers.len() + ["bin", "lib.rs"].len(),
+        std::fs::read_dir(path("../src")).unwrap().count()
+    );
     for (rank, layer) in layers.iter().enumerate() {
         for file in files_below(&path(&format!("../src/{layer}"))) {
             let source = std::fs::read_to_string(&file).unwrap();
-            let code = source.lines().filter(|line| !line.trim_start().starts_with("//"));
+            let code = source
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"));
             for import in code.flat_map(|line| line.split("crate::").skip(1)) {
                 assert!(
-                    layers[..=rank].iter().any(|lower| import.starts_with(&format!("{lower}::"))),
+                    layers[..=rank]
+                        .iter()
+                        .any(|lower| import.starts_with(&format!("{lower}::"))),
                     "{file:?}: {import}"
                 );
             }

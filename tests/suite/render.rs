@@ -6,8 +6,11 @@ use tracedat::{RenderStatus, Report};
 use crate::support::*;
 use crate::writer::{File, PLAIN, format_text};
 
-const FIELDS: [(&str, usize, usize, bool); 3] =
-    [("int n", 8, 4, true), ("u8 b[28]", 12, 28, false), ("void * p", 40, 8, false)];
+const FIELDS: [(&str, usize, usize, bool); 3] = [
+    ("int n", 8, 4, true),
+    ("u8 b[28]", 12, 28, false),
+    ("void * p", 40, 8, false),
+];
 
 fn file_with(print_fmt: &str, bytes: &[u8]) -> File {
     let mut body = [&PLAIN.int(-3i64 as u64, 4), bytes].concat();
@@ -18,12 +21,19 @@ fn file_with(print_fmt: &str, bytes: &[u8]) -> File {
     File {
         symbols,
         printk: "0x1045 : \"a\\tb\"\n".into(),
-        ..sample(PLAIN, &FIELDS, print_fmt, &[body, PLAIN.int(0x1045, 8)].concat())
+        ..sample(
+            PLAIN,
+            &FIELDS,
+            print_fmt,
+            &[body, PLAIN.int(0x1045, 8)].concat(),
+        )
     }
 }
 
 fn render(print_fmt: &str, bytes: &[u8]) -> String {
-    first(&open(&file_with(print_fmt, bytes))).message().to_string()
+    first(&open(&file_with(print_fmt, bytes)))
+        .message()
+        .to_string()
 }
 
 #[test]
@@ -50,8 +60,14 @@ fn conversions_follow_the_kernel() {
             r#""%pMF %pmR %pi4 %pI4l %3phC %*phN", REC->b, REC->b, REC->b, REC->b, REC->b, 2, &REC->b[9]"#,
             "01-02-03-04-05-06 060504030201 001.002.003.004 4.3.2.1 01:02:03 0a0b",
         ),
-        (r#""%pU %pUL", REC->b, REC->b"#, "01020304-0506-0708-090a-0b0c0d0e0f10 04030201-0605-0807-090A-0B0C0D0E0F10"),
-        (r#""%36pb %12pbl %pi6", REC->b, REC->b, REC->b"#, "5,04030201 0,9 0102030405060708090a0b0c0d0e0f10"),
+        (
+            r#""%pU %pUL", REC->b, REC->b"#,
+            "01020304-0506-0708-090a-0b0c0d0e0f10 04030201-0605-0807-090A-0B0C0D0E0F10",
+        ),
+        (
+            r#""%36pb %12pbl %pi6", REC->b, REC->b, REC->b"#,
+            "5,04030201 0,9 0102030405060708090a0b0c0d0e0f10",
+        ),
         (
             r#""%x %x %s", ((u16 *)REC->b)[1], __fswab32(*(u32 *)REC->b), __print_array(REC->b, 2, sizeof(u16))"#,
             "403 1020304 {0x201,0x403}",
@@ -64,7 +80,10 @@ fn conversions_follow_the_kernel() {
             r#""%s %s", __print_symbolic(REC->n, {-3, "neg"}), __print_flags(7, ",", {3, "AB"}, {1, "A"}, {0, ((void *)0)}, {4, "C"})"#,
             "neg AB,0x4",
         ),
-        (r#""%s %s", __print_symbolic(3, {NET_RX_SOFTIRQ, "rx"}), __print_symbolic(0, {MYSTERY, "no"})"#, "rx 0x0"),
+        (
+            r#""%s %s", __print_symbolic(3, {NET_RX_SOFTIRQ, "rx"}), __print_symbolic(0, {MYSTERY, "no"})"#,
+            "rx 0x0",
+        ),
         (
             r#""%s", ({ char *s; switch (REC->n) { case 1: s = "one"; break; case -3: s = "three"; break; default: s = "?"; } s; })"#,
             "three",
@@ -78,14 +97,30 @@ fn conversions_follow_the_kernel() {
 #[test]
 fn network_addresses_follow_the_kernel() {
     let v6 = |text: &str| text.parse::<std::net::Ipv6Addr>().unwrap().octets();
-    for text in
-        ["::", "::1", "1::", "1:0:0:2::3", "1::2:0:0:3:4", "1:0:2:3:4:5:6:7", "::ffff:1.2.3.4", "fe80::5efe:1.2.3.4"]
-    {
+    for text in [
+        "::",
+        "::1",
+        "1::",
+        "1:0:0:2::3",
+        "1::2:0:0:3:4",
+        "1:0:2:3:4:5:6:7",
+        "::ffff:1.2.3.4",
+        "fe80::5efe:1.2.3.4",
+    ] {
         assert_eq!(render(r#""%pI6c", REC->b"#, &v6(text)), text);
     }
     let socket = [&[10, 0, 0, 80, 0, 0, 0, 9][..], &v6("1::2"), &[4, 0, 0, 0]].concat();
-    assert_eq!(render(r#""%pISpfsc %pISc", REC->b, REC->b"#, &socket), "[1::2]:80/9%4 1::2");
-    assert_eq!(render(r#""%pISpc %pIS", REC->b, REC->b + 8"#, &[2, 0, 1, 0, 10, 0, 0, 1]), "10.0.0.1:256 (einval)");
+    assert_eq!(
+        render(r#""%pISpfsc %pISc", REC->b, REC->b"#, &socket),
+        "[1::2]:80/9%4 1::2"
+    );
+    assert_eq!(
+        render(
+            r#""%pISpc %pIS", REC->b, REC->b + 8"#,
+            &[2, 0, 1, 0, 10, 0, 0, 1]
+        ),
+        "10.0.0.1:256 (einval)"
+    );
 }
 
 #[test]
@@ -94,15 +129,32 @@ fn what_cannot_be_known_spoils_only_itself() {
         r#""a=%d b=%u c=%s d=%d", REC->n, jiffies_to_msecs(REC->n), REC->n > 0 ? names[1] : "fine", 1 / (REC->n + 3)"#,
         &[],
     ));
-    assert_eq!(first(&trace).message().to_string(), "a=-3 b=<? n=-3> c=fine d=<? n=-3>");
-    let reasons = ["needs the kernel function `jiffies_to_msecs`", "needs the kernel variable `names`"];
-    assert_eq!(*trace.render_status(&trace.formats()[0]), RenderStatus::Partial(reasons.map(str::to_owned).into()));
+    assert_eq!(
+        first(&trace).message().to_string(),
+        "a=-3 b=<? n=-3> c=fine d=<? n=-3>"
+    );
+    let reasons = [
+        "needs the kernel function `jiffies_to_msecs`",
+        "needs the kernel variable `names`",
+    ];
+    assert_eq!(
+        *trace.render_status(&trace.formats()[0]),
+        RenderStatus::Partial(reasons.map(str::to_owned).into())
+    );
 }
 
 #[test]
 fn monstrous_formats_fall_back_or_are_capped() {
-    let doubling: String = (1..200).map(|n| format!("int v{n} = v{0} + v{0};", n - 1)).collect();
-    assert_eq!(render(&format!(r#""%d", ({{ int v0 = REC->n; {doubling} v199; }})"#), &[]), "<? n=-3>");
+    let doubling: String = (1..200)
+        .map(|n| format!("int v{n} = v{0} + v{0};", n - 1))
+        .collect();
+    assert_eq!(
+        render(
+            &format!(r#""%d", ({{ int v0 = REC->n; {doubling} v199; }})"#),
+            &[]
+        ),
+        "<? n=-3>"
+    );
     for (open_with, close_with) in [
         ("(", ")"),
         ("-", ""),
@@ -115,30 +167,58 @@ fn monstrous_formats_fall_back_or_are_capped() {
         ("sizeof(typeof(", "))"),
     ] {
         let nested = |depth| {
-            format!("\"%d\", {}REC->n{}", open_with.repeat(depth).replace("--", "- - "), close_with.repeat(depth))
+            format!(
+                "\"%d\", {}REC->n{}",
+                open_with.repeat(depth).replace("--", "- - "),
+                close_with.repeat(depth)
+            )
         };
         let trace = open(&file_with(&nested(10_000), &[]));
         assert!(
             matches!(trace.render_status(&trace.formats()[0]), RenderStatus::Fields(why) if why.contains("deeper")),
             "{open_with}"
         );
-        assert!(first(&trace).message().to_string().starts_with("n=-3 b={0,"));
+        assert!(
+            first(&trace)
+                .message()
+                .to_string()
+                .starts_with("n=-3 b={0,")
+        );
         assert!(!render(&nested(126), &[]).is_empty());
     }
     assert_eq!(render(r#""%2000000000d", 1"#, &[]).len(), 8192);
-    assert!(render(&format!("\"{}\"{}", "%*d".repeat(1000), ", 1 << 30, 1".repeat(1000)), &[]).len() < 200_000);
+    assert!(
+        render(
+            &format!("\"{}\"{}", "%*d".repeat(1000), ", 1 << 30, 1".repeat(1000)),
+            &[]
+        )
+        .len()
+            < 200_000
+    );
 }
 
 #[test]
 fn both_packings_of_short_arguments_are_read_whatever_the_version() {
-    let fields = [("unsigned long ip", 8, 8, false), ("const char * fmt", 16, 8, false), ("u32 buf[]", 24, 0, false)];
+    let fields = [
+        ("unsigned long ip", 8, 8, false),
+        ("const char * fmt", 16, 8, false),
+        ("u32 buf[]", 24, 0, false),
+    ];
     for release in ["5.10.0", "7.2.0"] {
-        for packed in [&[0xfd, 0, 0xef, 0xbe, 7, 0, 0, 0][..], &[0xfd, 0xff, 0xff, 0xff, 0xef, 0xbe, 0, 0, 7, 0, 0, 0]]
-        {
-            let mut file = sample(PLAIN, &[], "", &[&PLAIN.int(0x10, 8)[..], &PLAIN.int(0x20, 8), packed].concat());
+        for packed in [
+            &[0xfd, 0, 0xef, 0xbe, 7, 0, 0, 0][..],
+            &[0xfd, 0xff, 0xff, 0xff, 0xef, 0xbe, 0, 0, 7, 0, 0, 0],
+        ] {
+            let mut file = sample(
+                PLAIN,
+                &[],
+                "",
+                &[&PLAIN.int(0x10, 8)[..], &PLAIN.int(0x20, 8), packed].concat(),
+            );
             file.formats = vec![("ftrace".into(), format_text("bprint", 1, &fields, "\"\""))];
             file.printk = "0x20 : \"%hhd %hx %d\\n\"\n".into();
-            file.options.push((5, format!("Linux host {release} x86_64\0").into_bytes()));
+            file.options
+                .push((5, format!("Linux host {release} x86_64\0").into_bytes()));
             assert_eq!(first(&open(&file)).message().to_string(), "0x10: -3 beef 7");
         }
     }
@@ -146,33 +226,90 @@ fn both_packings_of_short_arguments_are_read_whatever_the_version() {
 
 #[test]
 fn enum_values_come_from_btf() {
-    let words: [u32; 13] = [0x0001_eb9f, 24, 0, 28, 28, 10, 0, 6 << 24 | 2, 4, 1, 2, 6, -3i32 as u32];
+    let words: [u32; 13] = [
+        0x0001_eb9f,
+        24,
+        0,
+        28,
+        28,
+        10,
+        0,
+        6 << 24 | 2,
+        4,
+        1,
+        2,
+        6,
+        -3i32 as u32,
+    ];
     let btf = [&words.map(u32::to_le_bytes).concat()[..], b"\0BLUE\0RED\0"].concat();
-    let mut bytes =
-        file_with(r#""%s %d", __print_symbolic((u32)REC->n, {BLUE, "blue"}, {RED, "red"}), BLUE"#, &[]).bytes();
+    let mut bytes = file_with(
+        r#""%s %d", __print_symbolic((u32)REC->n, {BLUE, "blue"}, {RED, "red"}), BLUE"#,
+        &[],
+    )
+    .bytes();
     bytes.extend([&PLAIN.int(23, 8)[..], &PLAIN.int(btf.len() as u64, 8), &btf].concat());
-    assert_eq!(first(&tracedat::Trace::from_bytes(bytes).unwrap()).message().to_string(), "red 2");
+    assert_eq!(
+        first(&tracedat::Trace::from_bytes(bytes).unwrap())
+            .message()
+            .to_string(),
+        "red 2"
+    );
 }
 
 #[test]
 fn tables_are_data() {
     let trace = recorded("sched");
-    let states = trace.name_table(trace.format("sched_switch").unwrap().field("prev_state").unwrap()).unwrap();
+    let states = trace
+        .name_table(
+            trace
+                .format("sched_switch")
+                .unwrap()
+                .field("prev_state")
+                .unwrap(),
+        )
+        .unwrap();
     assert!(states.is_flags() && states.entries().next() == Some((1, "S")));
-    assert_eq!((states.names(0x80), states.names(0x100), states.describe(3)), (vec!["I"], vec![], "S|D".to_owned()));
+    assert_eq!(
+        (states.names(0x80), states.names(0x100), states.describe(3)),
+        (vec!["I"], vec![], "S|D".to_owned())
+    );
     assert_eq!(first(&trace).names("vec").unwrap(), ["RCU"]);
 }
 
 #[test]
 fn unlisted_tasks_are_named_by_scheduling_events_even_unselected_ones() {
-    let waking = format_text("sched_waking", 3, &[("char comm[16]", 8, 16, true), ("pid_t pid", 24, 4, true)], "\"\"");
-    let naming = |pid| PLAIN.record(1, 3, 0, &[&b"evil\x1b[2J\0\0\0\0\0\0\0\0"[..], &PLAIN.int(pid, 4)].concat());
-    let mut file =
-        File::new(PLAIN, vec![vec![naming(7), naming(8)], [7, 8, 9].map(|pid| PLAIN.record(5, 1, pid, &[])).into()]);
+    let waking = format_text(
+        "sched_waking",
+        3,
+        &[("char comm[16]", 8, 16, true), ("pid_t pid", 24, 4, true)],
+        "\"\"",
+    );
+    let naming = |pid| {
+        PLAIN.record(
+            1,
+            3,
+            0,
+            &[&b"evil\x1b[2J\0\0\0\0\0\0\0\0"[..], &PLAIN.int(pid, 4)].concat(),
+        )
+    };
+    let mut file = File::new(
+        PLAIN,
+        vec![
+            vec![naming(7), naming(8)],
+            [7, 8, 9].map(|pid| PLAIN.record(5, 1, pid, &[])).into(),
+        ],
+    );
     file.formats.push(("sched".into(), waking));
     file.tasks = "8 listed\n".into();
     let trace = open(&file);
-    let text = report(Report::new().escape_controls(true), &trace.scan().formats([trace.format("first").unwrap()]));
-    let tasks: Vec<_> = text.lines().skip(1).map(|line| line.split_whitespace().next().unwrap()).collect();
+    let text = report(
+        Report::new().escape_controls(true),
+        &trace.scan().formats([trace.format("first").unwrap()]),
+    );
+    let tasks: Vec<_> = text
+        .lines()
+        .skip(1)
+        .map(|line| line.split_whitespace().next().unwrap())
+        .collect();
     assert_eq!(tasks, [r"evil\x1b[2J-7", "listed-8", "<...>-9"]);
 }

@@ -12,9 +12,19 @@ fn correct(file: &mut File, kind: usize, random: &mut Random) {
     match kind {
         // The first offset makes the earliest times wrap around.
         0 => file.options.push((7, b"-1000000500\0".to_vec())),
-        1 => file.options.push((14, [file.shape.int(1001, 4), file.shape.int(9, 4), vec![0; 8]].concat())),
+        1 => file.options.push((
+            14,
+            [file.shape.int(1001, 4), file.shape.int(9, 4), vec![0; 8]].concat(),
+        )),
         2 | 3 => {
-            let mut sample = |n: u64| [START + n * 400_000_000, random.below(600_000_000) as u64, 8, 3];
+            let mut sample = |n: u64| {
+                [
+                    START + n * 400_000_000,
+                    random.below(600_000_000) as u64,
+                    8,
+                    3,
+                ]
+            };
             let cpus: Vec<Vec<_>> = (0..4).map(|_| (0..6).map(&mut sample).collect()).collect();
             file.shift_times(kind == 2, &cpus);
         }
@@ -77,43 +87,105 @@ proptest! {
 
 #[test]
 fn a_report_is_the_same_on_several_threads() {
-    let shape = Shape { codec: Codec::Zstd, ..PLAIN };
-    let cpus = (0..3).map(|cpu| random_records(shape, &mut Random(cpu), START, 9000, &[1, 700, 30_000])).collect();
-    let (trace, layout) = (open(&File::new(shape, cpus)), Report::new().time_differences(true));
-    assert_eq!(report(layout, &trace.scan().threads(3)), report(layout, &trace.scan()));
+    let shape = Shape {
+        codec: Codec::Zstd,
+        ..PLAIN
+    };
+    let cpus = (0..3)
+        .map(|cpu| random_records(shape, &mut Random(cpu), START, 9000, &[1, 700, 30_000]))
+        .collect();
+    let (trace, layout) = (
+        open(&File::new(shape, cpus)),
+        Report::new().time_differences(true),
+    );
+    assert_eq!(
+        report(layout, &trace.scan().threads(3)),
+        report(layout, &trace.scan())
+    );
 }
 
 #[test]
 fn seeking_does_not_touch_distant_chunks() {
-    let shape = Shape { codec: Codec::Zlib, page: 256, ..PLAIN };
-    let mut bytes = File::new(shape, vec![(0..20_000).map(|time| shape.record(time, 1, 1, &[])).collect()]).bytes();
+    let shape = Shape {
+        codec: Codec::Zlib,
+        page: 256,
+        ..PLAIN
+    };
+    let mut bytes = File::new(
+        shape,
+        vec![
+            (0..20_000)
+                .map(|time| shape.record(time, 1, 1, &[]))
+                .collect(),
+        ],
+    )
+    .bytes();
     let at = bytes.len() / 3;
     bytes[at..at + 40].fill(0xff);
     let trace = tracedat::Trace::from_bytes(bytes).unwrap();
     assert!(trace.events().any(|event| event.is_err()));
-    assert_eq!(all_seen(&trace.scan().time_range(15_000..15_100)).len(), 100);
+    assert_eq!(
+        all_seen(&trace.scan().time_range(15_000..15_100)).len(),
+        100
+    );
     assert_eq!(all_seen(&trace.scan().time_range(..100)).len(), 100);
 }
 
 #[test]
 fn ties_between_files_go_to_top_buffers_first() {
     let cpus = || vec![vec![PLAIN.record(7, 1, 1, &[])]];
-    let file = File { buffers: vec![(String::new(), cpus()), ("inst".into(), cpus())], ..File::new(PLAIN, Vec::new()) };
+    let file = File {
+        buffers: vec![(String::new(), cpus()), ("inst".into(), cpus())],
+        ..File::new(PLAIN, Vec::new())
+    };
     let traces = [open(&file), open(&file)];
     let events = Scan::across(&traces).events().map(Result::unwrap);
-    let order: Vec<_> = events.map(|event| (std::ptr::eq(event.trace(), &traces[1]), event.buffer().name())).collect();
-    assert_eq!(order, [(false, ""), (true, ""), (false, "inst"), (true, "inst")]);
-    assert_eq!(traces[0].scan().buffers([traces[0].buffer("inst").unwrap()]).events().count(), 1);
+    let order: Vec<_> = events
+        .map(|event| {
+            (
+                std::ptr::eq(event.trace(), &traces[1]),
+                event.buffer().name(),
+            )
+        })
+        .collect();
+    assert_eq!(
+        order,
+        [(false, ""), (true, ""), (false, "inst"), (true, "inst")]
+    );
+    assert_eq!(
+        traces[0]
+            .scan()
+            .buffers([traces[0].buffer("inst").unwrap()])
+            .events()
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn a_loss_reaches_the_next_selected_event_of_any_cpu() {
-    let hidden = Record { framing: Framing::AfterLoss(Some(3)), ..PLAIN.record(20, 1, 1, &[]) };
-    let trace =
-        open(&File::new(PLAIN, vec![vec![hidden], vec![PLAIN.record(10, 2, 1, &[]), PLAIN.record(30, 2, 1, &[])]]));
+    let hidden = Record {
+        framing: Framing::AfterLoss(Some(3)),
+        ..PLAIN.record(20, 1, 1, &[])
+    };
+    let trace = open(&File::new(
+        PLAIN,
+        vec![
+            vec![hidden],
+            vec![PLAIN.record(10, 2, 1, &[]), PLAIN.record(30, 2, 1, &[])],
+        ],
+    ));
     let scan = trace.scan().formats([trace.format("second").unwrap()]);
-    assert_eq!(scan.events().map(|event| event.unwrap().losses().len()).collect::<Vec<_>>(), [0, 1]);
-    assert_eq!(report(Report::new(), &scan).lines().nth(2), Some("CPU:0 [3 EVENTS DROPPED]"));
+    assert_eq!(
+        scan.events()
+            .map(|event| event.unwrap().losses().len())
+            .collect::<Vec<_>>(),
+        [0, 1]
+    );
+    assert_eq!(
+        report(Report::new(), &scan).lines().nth(2),
+        Some("CPU:0 [3 EVENTS DROPPED]")
+    );
 }
 
 #[test]
@@ -121,5 +193,8 @@ fn a_format_selects_its_namesakes_in_other_files() {
     let traces = [recorded("sched"), recorded("s390x-6.1-sched")];
     let switches = |name| lossy(&gunzip(name)).matches(" sched_switch: ").count();
     let scan = tracedat::Scan::across(&traces).formats([traces[0].format("sched_switch").unwrap()]);
-    assert_eq!(scan.events().count(), switches("sched.kernel.txt.gz") + switches("s390x-6.1-sched.kernel.txt.gz"));
+    assert_eq!(
+        scan.events().count(),
+        switches("sched.kernel.txt.gz") + switches("s390x-6.1-sched.kernel.txt.gz")
+    );
 }

@@ -22,7 +22,13 @@ pub struct Shape {
     pub codec: Codec,
 }
 
-pub const PLAIN: Shape = Shape { version: 7, big_endian: false, long: 8, page: 4096, codec: Codec::None };
+pub const PLAIN: Shape = Shape {
+    version: 7,
+    big_endian: false,
+    long: 8,
+    page: 4096,
+    codec: Codec::None,
+};
 
 /// How an event gets onto its page.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -59,10 +65,18 @@ pub struct File {
 }
 
 /// Takes fields as `(declaration, offset, size, signed)`.
-pub fn format_text(name: &str, id: u16, fields: &[(&str, usize, usize, bool)], print_fmt: &str) -> String {
+pub fn format_text(
+    name: &str,
+    id: u16,
+    fields: &[(&str, usize, usize, bool)],
+    print_fmt: &str,
+) -> String {
     let lines = |fields: &[(&str, usize, usize, bool)]| -> String {
         let line = |&(text, offset, size, signed): &(&str, usize, usize, bool)| {
-            format!("\tfield:{text};\toffset:{offset};\tsize:{size};\tsigned:{};\n", u8::from(signed))
+            format!(
+                "\tfield:{text};\toffset:{offset};\tsize:{size};\tsigned:{};\n",
+                u8::from(signed)
+            )
         };
         fields.iter().map(line).collect()
     };
@@ -72,19 +86,36 @@ pub fn format_text(name: &str, id: u16, fields: &[(&str, usize, usize, bool)], p
         ("unsigned char common_preempt_count", 3, 1, false),
         ("int common_pid", 4, 4, true),
     ]);
-    format!("name: {name}\nID: {id}\nformat:\n{common}\n{}\nprint fmt: {print_fmt}\n", lines(fields))
+    format!(
+        "name: {name}\nID: {id}\nformat:\n{common}\n{}\nprint fmt: {print_fmt}\n",
+        lines(fields)
+    )
 }
 
 impl Shape {
     pub fn int(self, value: u64, size: usize) -> Vec<u8> {
-        if self.big_endian { value.to_be_bytes()[8 - size..].to_vec() } else { value.to_le_bytes()[..size].to_vec() }
+        if self.big_endian {
+            value.to_be_bytes()[8 - size..].to_vec()
+        } else {
+            value.to_le_bytes()[..size].to_vec()
+        }
     }
 
     /// The common fields and then `body`, padded to whole words.
     pub fn record(self, time: u64, id: u16, pid: i32, body: &[u8]) -> Record {
-        let mut payload = [&self.int(id.into(), 2)[..], &[0, 0], &self.int(pid as u64, 4), body].concat();
+        let mut payload = [
+            &self.int(id.into(), 2)[..],
+            &[0, 0],
+            &self.int(pid as u64, 4),
+            body,
+        ]
+        .concat();
         payload.resize(payload.len().next_multiple_of(4), 0);
-        Record { time, payload, framing: Framing::Usual }
+        Record {
+            time,
+            payload,
+            framing: Framing::Usual,
+        }
     }
 
     fn blob(self, count_size: usize, bytes: &[u8]) -> Vec<u8> {
@@ -99,29 +130,54 @@ impl Shape {
         let packed = match self.codec {
             Codec::Zstd => zstd::stream::encode_all(plain, 3).unwrap(),
             _ => {
-                let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+                let mut encoder =
+                    flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
                 encoder.write_all(plain).unwrap();
                 encoder.finish().unwrap()
             }
         };
-        [self.int(packed.len() as u64, 4), self.int(plain.len() as u64, 4), packed].concat()
+        [
+            self.int(packed.len() as u64, 4),
+            self.int(plain.len() as u64, 4),
+            packed,
+        ]
+        .concat()
     }
 
     fn entry_word(self, kind: u64, delta: u64) -> Vec<u8> {
-        self.int(if self.big_endian { kind << 27 | delta } else { delta << 5 | kind }, 4)
+        self.int(
+            if self.big_endian {
+                kind << 27 | delta
+            } else {
+                delta << 5 | kind
+            },
+            4,
+        )
     }
 
     fn entries(self, record: &Record, previous: u64) -> Vec<u8> {
-        let time_entry =
-            |kind, time: u64| [self.entry_word(kind, time & 0x07ff_ffff), self.int(time >> 27, 4)].concat();
+        let time_entry = |kind, time: u64| {
+            [
+                self.entry_word(kind, time & 0x07ff_ffff),
+                self.int(time >> 27, 4),
+            ]
+            .concat()
+        };
         let (mut bytes, mut delta) = (Vec::new(), record.time - previous);
         if record.framing == Framing::AfterAbsoluteTime {
             (bytes, delta) = (time_entry(31, record.time & ((1 << 59) - 1)), 0);
         } else if delta >> 27 != 0 {
             (bytes, delta) = (time_entry(30, delta), 0);
         } else if record.framing == Framing::AfterDiscarded && delta > 0 {
-            (bytes, delta) =
-                ([self.entry_word(29, delta.div_ceil(2)), self.int(8, 4), vec![0xee; 4]].concat(), delta / 2);
+            (bytes, delta) = (
+                [
+                    self.entry_word(29, delta.div_ceil(2)),
+                    self.int(8, 4),
+                    vec![0xee; 4],
+                ]
+                .concat(),
+                delta / 2,
+            );
         }
         let length = record.payload.len() as u64;
         if length > 112 || length == 0 || record.framing == Framing::LengthWord {
@@ -138,9 +194,15 @@ impl Shape {
         while let Some(first) = records.first() {
             let (mut data, mut previous) = (Vec::new(), first.time);
             while let Some(record) = records.first() {
-                let needs_page = matches!(record.framing, Framing::OnNewPage | Framing::AfterLoss(_));
-                if !data.is_empty() && (needs_page || record.time.wrapping_sub(previous) >> 58 != 0) {
-                    data.extend(if record.framing == Framing::OnNewPage { self.entry_word(29, 0) } else { Vec::new() });
+                let needs_page =
+                    matches!(record.framing, Framing::OnNewPage | Framing::AfterLoss(_));
+                if !data.is_empty() && (needs_page || record.time.wrapping_sub(previous) >> 58 != 0)
+                {
+                    data.extend(if record.framing == Framing::OnNewPage {
+                        self.entry_word(29, 0)
+                    } else {
+                        Vec::new()
+                    });
                     break;
                 }
                 let entries = self.entries(record, previous);
@@ -183,21 +245,37 @@ impl File {
     }
 
     pub fn cpu_count(&self) -> usize {
-        self.buffers.iter().map(|(_, cpus)| cpus.len()).max().unwrap_or(0)
+        self.buffers
+            .iter()
+            .map(|(_, cpus)| cpus.len())
+            .max()
+            .unwrap_or(0)
     }
 
     /// Adds a TIME_SHIFT option with each CPU's samples of time, offset, scaling and fraction bits.
     pub fn shift_times(&mut self, interpolate: bool, cpus: &[Vec<[u64; 4]>]) {
         let shape = self.shape;
         let column = |samples: &Vec<[u64; 4]>, n: usize| {
-            samples.iter().flat_map(|sample| shape.int(sample[n], 8)).collect::<Vec<_>>()
+            samples
+                .iter()
+                .flat_map(|sample| shape.int(sample[n], 8))
+                .collect::<Vec<_>>()
         };
-        let mut bytes =
-            [shape.int(0xbeef, 8), shape.int(interpolate.into(), 4), shape.int(cpus.len() as u64, 4)].concat();
+        let mut bytes = [
+            shape.int(0xbeef, 8),
+            shape.int(interpolate.into(), 4),
+            shape.int(cpus.len() as u64, 4),
+        ]
+        .concat();
         for samples in cpus {
             bytes.extend(
-                [shape.int(samples.len() as u64, 4), column(samples, 0), column(samples, 1), column(samples, 2)]
-                    .concat(),
+                [
+                    shape.int(samples.len() as u64, 4),
+                    column(samples, 0),
+                    column(samples, 1),
+                    column(samples, 2),
+                ]
+                .concat(),
             );
         }
         bytes.extend(cpus.iter().flat_map(|samples| column(samples, 3)));
@@ -222,12 +300,24 @@ impl File {
                 .collect();
             [shape.int(texts.len() as u64, 4), texts.concat()].concat()
         };
-        let names: std::collections::BTreeSet<_> =
-            self.formats.iter().map(|(name, _)| name).filter(|name| *name != "ftrace").collect();
-        let systems: Vec<_> = names.iter().map(|name| [name.as_bytes(), b"\0", &system(name)].concat()).collect();
+        let names: std::collections::BTreeSet<_> = self
+            .formats
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| *name != "ftrace")
+            .collect();
+        let systems: Vec<_> = names
+            .iter()
+            .map(|name| [name.as_bytes(), b"\0", &system(name)].concat())
+            .collect();
         [
-            [&b"header_page\0"[..], &shape.blob(8, page_header.as_bytes()), b"header_event\0", &shape.blob(8, b"#\n")]
-                .concat(),
+            [
+                &b"header_page\0"[..],
+                &shape.blob(8, page_header.as_bytes()),
+                b"header_event\0",
+                &shape.blob(8, b"#\n"),
+            ]
+            .concat(),
             system("ftrace"),
             [shape.int(systems.len() as u64, 4), systems.concat()].concat(),
             shape.blob(4, self.symbols.as_bytes()),
@@ -239,9 +329,18 @@ impl File {
     pub fn bytes(&self) -> Vec<u8> {
         let shape = self.shape;
         let mut out = b"\x17\x08\x44tracing".to_vec();
-        out.extend([b'0' + shape.version, 0, shape.big_endian.into(), shape.long as u8]);
+        out.extend([
+            b'0' + shape.version,
+            0,
+            shape.big_endian.into(),
+            shape.long as u8,
+        ]);
         out.extend(shape.int(shape.page as u64, 4));
-        if shape.version == 6 { self.version_6(out) } else { self.version_7(out) }
+        if shape.version == 6 {
+            self.version_6(out)
+        } else {
+            self.version_7(out)
+        }
     }
 
     fn patch(&self, out: &mut [u8], at: usize, value: usize) {
@@ -250,8 +349,17 @@ impl File {
 
     fn version_6(&self, mut out: Vec<u8>) -> Vec<u8> {
         let shape = self.shape;
-        out.extend([&self.metadata().concat()[..], &shape.int(self.cpu_count() as u64, 4), b"options  \0"].concat());
-        self.options.iter().for_each(|(id, bytes)| out.extend(shape.option(*id, bytes)));
+        out.extend(
+            [
+                &self.metadata().concat()[..],
+                &shape.int(self.cpu_count() as u64, 4),
+                b"options  \0",
+            ]
+            .concat(),
+        );
+        self.options
+            .iter()
+            .for_each(|(id, bytes)| out.extend(shape.option(*id, bytes)));
         let mut pointers = vec![None];
         for (name, _) in &self.buffers[1..] {
             pointers.push(Some(out.len() + 6));
@@ -263,9 +371,15 @@ impl File {
         }
         for ((_, cpus), pointer) in self.buffers.iter().zip(pointers) {
             let start = out.len();
-            pointer.into_iter().for_each(|at| self.patch(&mut out, at, start));
+            pointer
+                .into_iter()
+                .for_each(|at| self.patch(&mut out, at, start));
             out.extend([&b"flyrecord\0"[..], &vec![0; 16 * self.cpu_count()]].concat());
-            for (cpu, records) in cpus.iter().enumerate().filter(|(_, records)| !records.is_empty()) {
+            for (cpu, records) in cpus
+                .iter()
+                .enumerate()
+                .filter(|(_, records)| !records.is_empty())
+            {
                 out.resize(out.len().next_multiple_of(shape.page), 0);
                 let (offset, pages) = (out.len(), shape.pages(records));
                 self.patch(&mut out, start + 10 + 16 * cpu, offset);
@@ -281,54 +395,111 @@ impl File {
         let section = |out: &mut Vec<u8>, id: u16, packed: bool, body: &[u8]| {
             let at = out.len();
             out.extend(
-                [shape.int(id.into(), 2), shape.int(packed.into(), 2), shape.int(0, 4), shape.blob(8, body)].concat(),
+                [
+                    shape.int(id.into(), 2),
+                    shape.int(packed.into(), 2),
+                    shape.int(0, 4),
+                    shape.blob(8, body),
+                ]
+                .concat(),
             );
             at
         };
-        let packed = |plain: &[u8]| if is_packed { shape.block(plain) } else { plain.to_vec() };
-        let chunked = |plain: &[u8]| match plain.chunks(10 * shape.page) {
-            chunks if is_packed => {
-                [shape.int(chunks.len() as u64, 4), chunks.flat_map(|chunk| shape.block(chunk)).collect()].concat()
+        let packed = |plain: &[u8]| {
+            if is_packed {
+                shape.block(plain)
+            } else {
+                plain.to_vec()
             }
+        };
+        let chunked = |plain: &[u8]| match plain.chunks(10 * shape.page) {
+            chunks if is_packed => [
+                shape.int(chunks.len() as u64, 4),
+                chunks.flat_map(|chunk| shape.block(chunk)).collect(),
+            ]
+            .concat(),
             _ => plain.to_vec(),
         };
-        out.extend(format!("{:?}\0\0", shape.codec).to_lowercase().bytes().chain([0; 8]));
+        out.extend(
+            format!("{:?}\0\0", shape.codec)
+                .to_lowercase()
+                .bytes()
+                .chain([0; 8]),
+        );
         let mut link = out.len() - 8;
         let mut add_options = |out: &mut Vec<u8>, options: &[u8]| {
-            let at = section(out, 0, false, &[options, &shape.option(0, &[0; 8])].concat());
-            self.patch(out, std::mem::replace(&mut link, at + 16 + options.len() + 6), at);
+            let at = section(
+                out,
+                0,
+                false,
+                &[options, &shape.option(0, &[0; 8])].concat(),
+            );
+            self.patch(
+                out,
+                std::mem::replace(&mut link, at + 16 + options.len() + 6),
+                at,
+            );
         };
 
         let mut options = shape.option(8, &shape.int(self.cpu_count() as u64, 4));
         for (id, contents) in (16..).zip(self.metadata()) {
-            options
-                .extend(shape.option(id, &shape.int(section(&mut out, id, is_packed, &packed(&contents)) as u64, 8)));
+            options.extend(shape.option(
+                id,
+                &shape.int(
+                    section(&mut out, id, is_packed, &packed(&contents)) as u64,
+                    8,
+                ),
+            ));
         }
-        self.options.iter().for_each(|(id, bytes)| options.extend(shape.option(*id, bytes)));
+        self.options
+            .iter()
+            .for_each(|(id, bytes)| options.extend(shape.option(*id, bytes)));
         add_options(&mut out, &options);
         if let Some(text) = &self.latency_text {
             let at = section(&mut out, 22, is_packed, &chunked(text.as_bytes()));
-            add_options(&mut out, &shape.option(22, &[&shape.int(at as u64, 8)[..], b"\0local\0"].concat()));
+            add_options(
+                &mut out,
+                &shape.option(22, &[&shape.int(at as u64, 8)[..], b"\0local\0"].concat()),
+            );
         }
         for (name, cpus) in self.buffers.iter().filter(|_| self.latency_text.is_none()) {
             let (at, mut table) = (section(&mut out, 3, is_packed, &[]), Vec::new());
-            for (cpu, records) in cpus.iter().enumerate().filter(|(_, records)| !records.is_empty()) {
+            for (cpu, records) in cpus
+                .iter()
+                .enumerate()
+                .filter(|(_, records)| !records.is_empty())
+            {
                 out.resize(out.len().next_multiple_of(shape.page), 0);
                 let data = chunked(&shape.pages(records));
                 table.push(
-                    [shape.int(cpu as u64, 4), shape.int(out.len() as u64, 8), shape.int(data.len() as u64, 8)]
-                        .concat(),
+                    [
+                        shape.int(cpu as u64, 4),
+                        shape.int(out.len() as u64, 8),
+                        shape.int(data.len() as u64, 8),
+                    ]
+                    .concat(),
                 );
                 out.extend(data);
             }
             let size = out.len() - at - 16;
             self.patch(&mut out, at + 8, size);
-            let counts = [shape.int(shape.page as u64, 4), shape.int(table.len() as u64, 4)].concat();
+            let counts = [
+                shape.int(shape.page as u64, 4),
+                shape.int(table.len() as u64, 4),
+            ]
+            .concat();
             add_options(
                 &mut out,
                 &shape.option(
                     3,
-                    &[&shape.int(at as u64, 8)[..], name.as_bytes(), b"\0local\0", &counts, &table.concat()].concat(),
+                    &[
+                        &shape.int(at as u64, 8)[..],
+                        name.as_bytes(),
+                        b"\0local\0",
+                        &counts,
+                        &table.concat(),
+                    ]
+                    .concat(),
                 ),
             );
         }

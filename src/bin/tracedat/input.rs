@@ -28,9 +28,16 @@ pub(crate) struct Reading {
 
 impl Reading {
     fn open(&self, path: &Path) -> Outcome<Trace> {
-        let limits = self.max_expansion.map_or(Limits::default(), |factor| Limits::default().max_expansion(factor));
-        let limits = self.max_tasks.map_or(limits, |count| limits.max_tasks(count));
-        let options = OpenOptions::new().salvage(true).map(!self.no_map).limits(limits);
+        let limits = self.max_expansion.map_or(Limits::default(), |factor| {
+            Limits::default().max_expansion(factor)
+        });
+        let limits = self
+            .max_tasks
+            .map_or(limits, |count| limits.max_tasks(count));
+        let options = OpenOptions::new()
+            .salvage(true)
+            .map(!self.no_map)
+            .limits(limits);
         let opened = if path == Path::new("-") {
             options.open_reader(std::io::stdin().lock(), "stdin")
         } else {
@@ -38,12 +45,13 @@ impl Reading {
         };
         let trace = opened.map_err(Failure::Other)?;
         let name = printable(path.as_os_str().as_encoded_bytes());
-        trace
-            .inferences()
-            .iter()
-            .for_each(|inference| note(format_args!("{name}: {}", printable(inference.as_bytes()))));
+        trace.inferences().iter().for_each(|inference| {
+            note(format_args!("{name}: {}", printable(inference.as_bytes())))
+        });
         if let Some((count, first)) = trace.skipped_lines() {
-            note(format_args!("{name}: {count} line(s) not understood, the first at line {first}"));
+            note(format_args!(
+                "{name}: {count} line(s) not understood, the first at line {first}"
+            ));
         }
         Ok(trace)
     }
@@ -55,9 +63,13 @@ impl Reading {
         damage: &DamageLog,
         job: impl FnOnce(Scan<'_>) -> Outcome,
     ) -> Outcome {
-        let traces = paths.iter().map(|path| self.open(path)).collect::<Outcome<Vec<_>>>()?;
-        if let Some(other) =
-            traces.iter().find(|trace| trace.clock().is_nanoseconds() != traces[0].clock().is_nanoseconds())
+        let traces = paths
+            .iter()
+            .map(|path| self.open(path))
+            .collect::<Outcome<Vec<_>>>()?;
+        if let Some(other) = traces
+            .iter()
+            .find(|trace| trace.clock().is_nanoseconds() != traces[0].clock().is_nanoseconds())
         {
             let clocks = format!("{} and {}", traces[0].clock(), other.clock());
             note(format_args!(
@@ -65,9 +77,15 @@ impl Reading {
                 printable(clocks.as_bytes())
             ));
         }
-        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        let threads = self
+            .threads
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZero::get);
         let outcome = job(Scan::across(&traces).threads(threads).skip_damage(damage));
-        traces.iter().flat_map(Trace::metadata_damage).for_each(|error| damage.add(error));
+        traces
+            .iter()
+            .flat_map(Trace::metadata_damage)
+            .for_each(|error| damage.add(error));
         outcome
     }
 }
@@ -102,10 +120,16 @@ impl Window {
     pub(crate) fn cpus(&self, scan: &Scan<'_>) -> Outcome<Option<Vec<u32>>> {
         let count = scan.cpu_count();
         if let Some(absent) = self.cpu.iter().find(|range| *range.start() >= count) {
-            return Err(Failure::Usage(format!("there is no CPU {}: the trace has {count}, from 0", absent.start())));
+            return Err(Failure::Usage(format!(
+                "there is no CPU {}: the trace has {count}, from 0",
+                absent.start()
+            )));
         }
-        Ok((!self.cpu.is_empty())
-            .then(|| (0..count).filter(|cpu| self.cpu.iter().any(|range| range.contains(cpu))).collect()))
+        Ok((!self.cpu.is_empty()).then(|| {
+            (0..count)
+                .filter(|cpu| self.cpu.iter().any(|range| range.contains(cpu)))
+                .collect()
+        }))
     }
 
     pub(crate) fn buffers<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
@@ -113,7 +137,13 @@ impl Window {
         let mut buffers = Vec::new();
         for name in &self.buffer {
             let find = |trace: &&'t Trace| {
-                trace.buffer(name).or_else(|error| if name == "top" { trace.buffer("") } else { Err(error) })
+                trace.buffer(name).or_else(|error| {
+                    if name == "top" {
+                        trace.buffer("")
+                    } else {
+                        Err(error)
+                    }
+                })
             };
             let found: Vec<_> = traces.iter().map(find).collect();
             buffers.extend(found.iter().flatten().copied());
@@ -121,11 +151,19 @@ impl Window {
                 found.into_iter().try_for_each(|found| found.map(drop))?;
             }
         }
-        Ok(if buffers.is_empty() { scan } else { scan.buffers(buffers) })
+        Ok(if buffers.is_empty() {
+            scan
+        } else {
+            scan.buffers(buffers)
+        })
     }
 
     pub(crate) fn times(&self, scan: &Scan<'_>) -> Outcome<RangeInclusive<u64>> {
-        let parse = |text: &Option<String>| text.as_ref().map(|text| scan.clock().parse_time(text)).transpose();
+        let parse = |text: &Option<String>| {
+            text.as_ref()
+                .map(|text| scan.clock().parse_time(text))
+                .transpose()
+        };
         match parse(&self.from)?.unwrap_or(0)..=parse(&self.to)?.unwrap_or(u64::MAX) {
             times if times.is_empty() => Err(Failure::Usage("--from is later than --to".into())),
             times => Ok(times),
@@ -167,15 +205,24 @@ pub(crate) struct Selection {
 /// The derived parser forgets where each argument stood, so this asks again.
 fn filters_before_invert() -> usize {
     let matches = <crate::Arguments as clap::CommandFactory>::command().get_matches();
-    let Some((_, matches)) = matches.subcommand() else { return 0 };
-    matches.indices_of("filter").into_iter().flatten().filter(|&index| Some(index) < matches.index_of("invert")).count()
+    let Some((_, matches)) = matches.subcommand() else {
+        return 0;
+    };
+    matches
+        .indices_of("filter")
+        .into_iter()
+        .flatten()
+        .filter(|&index| Some(index) < matches.index_of("invert"))
+        .count()
 }
 
 impl Selection {
     pub(crate) fn apply<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
         let mut scan = self.window.apply(scan)?;
         if self.invert && self.filter.is_empty() {
-            return Err(Failure::Usage("-v needs a filter, as in `-v -F sched_switch`".into()));
+            return Err(Failure::Usage(
+                "-v needs a filter, as in `-v -F sched_switch`".into(),
+            ));
         }
         let included = match self.invert {
             true if self.before_invert == self.filter.len() => 0,
@@ -183,11 +230,20 @@ impl Selection {
             false => self.filter.len(),
         };
         let compile = |text: &String| Filter::for_formats(scan.known_formats(), text);
-        let mut filters = self.filter.iter().chain(&self.exclude).map(compile).collect::<Result<Vec<_>, _>>()?;
+        let mut filters = self
+            .filter
+            .iter()
+            .chain(&self.exclude)
+            .map(compile)
+            .collect::<Result<Vec<_>, _>>()?;
         scan = filters.split_off(included).iter().fold(scan, Scan::exclude);
         if included > 0 {
             scan = scan.filter(&Filter::any(filters));
         }
-        Ok(if self.pid.is_empty() { scan } else { scan.pids(self.pid.iter().copied()) })
+        Ok(if self.pid.is_empty() {
+            scan
+        } else {
+            scan.pids(self.pid.iter().copied())
+        })
     }
 }

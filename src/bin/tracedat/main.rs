@@ -32,7 +32,9 @@ enum Command {
     #[command(after_help = "Example:\n  tracedat info trace.dat")]
     Info(inspect::Info),
     /// Print the events in time order
-    #[command(after_help = "Example:\n  tracedat report -t --cpu 0,2-3 -F 'sched_switch: next_pid == 0' trace.dat")]
+    #[command(
+        after_help = "Example:\n  tracedat report -t --cpu 0,2-3 -F 'sched_switch: next_pid == 0' trace.dat"
+    )]
     Report(report::Report),
     /// Read everything, and report damage, losses and times that go backwards
     #[command(after_help = "Example:\n  tracedat check trace.dat")]
@@ -69,9 +71,10 @@ enum Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error.kind() {
-            ErrorKind::NotFound | ErrorKind::Ambiguous | ErrorKind::WrongType | ErrorKind::Invalid => {
-                Failure::Usage(error.to_string())
-            }
+            ErrorKind::NotFound
+            | ErrorKind::Ambiguous
+            | ErrorKind::WrongType
+            | ErrorKind::Invalid => Failure::Usage(error.to_string()),
             _ => Failure::Other(error),
         }
     }
@@ -115,8 +118,12 @@ fn main() -> ExitCode {
     match damage.count() {
         0 => {}
         1 => note("1 damaged place; all that is intact was read"),
-        count @ ..=SHOWN => note(format_args!("{count} damaged places; all that is intact was read")),
-        count => note(format_args!("{count} damaged places, the first {SHOWN} shown; all that is intact was read")),
+        count @ ..=SHOWN => note(format_args!(
+            "{count} damaged places; all that is intact was read"
+        )),
+        count => note(format_args!(
+            "{count} damaged places, the first {SHOWN} shown; all that is intact was read"
+        )),
     }
     match outcome {
         Err(Failure::Usage(message)) => {
@@ -124,7 +131,9 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
         Err(Failure::Other(error))
-            if error.io_error().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
+            if error
+                .io_error()
+                .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
         {
             note(error);
             ExitCode::FAILURE

@@ -46,7 +46,10 @@ impl Output {
     }
 
     pub(crate) fn write(&self, mut export: tracedat::Export<'_>) -> Outcome {
-        let path = self.output.as_deref().filter(|path| *path != Path::new("-"));
+        let path = self
+            .output
+            .as_deref()
+            .filter(|path| *path != Path::new("-"));
         let is_on_terminal = path.is_none() && io::stdout().is_terminal();
         let bar = ProgressBar::new(1000).with_style(
             ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4}")
@@ -94,9 +97,15 @@ pub(crate) struct Export {
 
 impl Export {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        let format = self.output.format().ok_or(Failure::Usage("say which `--format` to write".into()))?;
+        let format = self
+            .output
+            .format()
+            .ok_or(Failure::Usage("say which `--format` to write".into()))?;
         self.reading.with_scan(&self.files, damage, |scan| {
-            self.output.write(tracedat::Export::events(format, self.selection.apply(scan)?).messages(self.message))
+            self.output.write(
+                tracedat::Export::events(format, self.selection.apply(scan)?)
+                    .messages(self.message),
+            )
         })
     }
 }

@@ -41,16 +41,24 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn report(&self) -> tracedat::Report {
-        let report =
-            tracedat::Report::new().nanoseconds(self.nanoseconds).raw_fields(self.raw).latency_layout(self.latency);
-        report.time_differences(self.ts_diff).escape_controls(io::stdout().is_terminal())
+        let report = tracedat::Report::new()
+            .nanoseconds(self.nanoseconds)
+            .raw_fields(self.raw)
+            .latency_layout(self.latency);
+        report
+            .time_differences(self.ts_diff)
+            .escape_controls(io::stdout().is_terminal())
     }
 }
 
 impl Report {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
         self.reading.with_scan(&self.files, damage, |scan| {
-            Ok(self.layout.report().graph(self.graph).write_to(&self.selection.apply(scan)?, io::stdout().lock())?)
+            Ok(self
+                .layout
+                .report()
+                .graph(self.graph)
+                .write_to(&self.selection.apply(scan)?, io::stdout().lock())?)
         })
     }
 }

@@ -38,48 +38,73 @@ pub(crate) struct Synth {
 
 impl Synth {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.reading.with_scan(std::slice::from_ref(&self.file), damage, |scan| {
-            let synthetic = Synthetic::from_sql(scan.traces()[0], &self.name, &self.sql)?;
-            if self.kernel {
-                return synthetic.kernel_setup()?.to_string().lines().try_for_each(|line| Ok(print_line(line)?));
-            }
-            let results = self.selection.apply(synthetic.scan(scan))?;
-            match (&self.hist, self.output.format()) {
-                (Some(field), _) => {
-                    print_histogram(field, &Distribution::of_field(results, synthetic.format().field(field)?)?)?
+        self.reading
+            .with_scan(std::slice::from_ref(&self.file), damage, |scan| {
+                let synthetic = Synthetic::from_sql(scan.traces()[0], &self.name, &self.sql)?;
+                if self.kernel {
+                    return synthetic
+                        .kernel_setup()?
+                        .to_string()
+                        .lines()
+                        .try_for_each(|line| Ok(print_line(line)?));
                 }
-                (None, Some(format)) => self.output.write(Export::events(format, results).brief(true))?,
-                (None, None) => self.layout.report().write_to(results, io::stdout().lock())?,
-            }
-            let counts = synthetic.counts();
-            note(format_args!(
-                "{} joined; {} start(s) and {} end(s) unmatched",
-                counts.matched(),
-                counts.unmatched_starts(),
-                counts.unmatched_ends()
-            ));
-            Ok(())
-        })
+                let results = self.selection.apply(synthetic.scan(scan))?;
+                match (&self.hist, self.output.format()) {
+                    (Some(field), _) => print_histogram(
+                        field,
+                        &Distribution::of_field(results, synthetic.format().field(field)?)?,
+                    )?,
+                    (None, Some(format)) => self
+                        .output
+                        .write(Export::events(format, results).brief(true))?,
+                    (None, None) => self
+                        .layout
+                        .report()
+                        .write_to(results, io::stdout().lock())?,
+                }
+                let counts = synthetic.counts();
+                note(format_args!(
+                    "{} joined; {} start(s) and {} end(s) unmatched",
+                    counts.matched(),
+                    counts.unmatched_starts(),
+                    counts.unmatched_ends()
+                ));
+                Ok(())
+            })
     }
 }
 
 fn print_histogram(field: &str, values: &Distribution) -> Outcome {
     let text = |value: Option<i64>| value.map_or("-".to_owned(), |value| value.to_string());
-    let mut table = Table::new(1, &["field", "count", "min", "mean", "p50", "p90", "p99", "max"]);
+    let mut table = Table::new(
+        1,
+        &["field", "count", "min", "mean", "p50", "p90", "p99", "max"],
+    );
     let start = [
         field.to_owned(),
         values.count().to_string(),
         text(values.min()),
-        values.mean().map_or("-".to_owned(), |mean| format!("{mean:.1}")),
+        values
+            .mean()
+            .map_or("-".to_owned(), |mean| format!("{mean:.1}")),
     ];
-    table.add(start.into_iter().chain([50.0, 90.0, 99.0, 100.0].map(|percent| text(values.percentile(percent)))));
+    table.add(
+        start
+            .into_iter()
+            .chain([50.0, 90.0, 99.0, 100.0].map(|percent| text(values.percentile(percent)))),
+    );
     table.print()?;
     print_line("")?;
     let (rows, mut table) = (values.histogram(), Table::new(0, &["from", "to", "count"]));
     let most = rows.iter().map(|(_, count)| *count).max().unwrap_or(1);
     for (range, count) in rows {
         let bar = "#".repeat((40 * count).div_ceil(most) as usize);
-        table.add([range.start().to_string(), range.end().to_string(), count.to_string(), format!("{bar:40}")]);
+        table.add([
+            range.start().to_string(),
+            range.end().to_string(),
+            count.to_string(),
+            format!("{bar:40}"),
+        ]);
     }
     Ok(table.print()?)
 }

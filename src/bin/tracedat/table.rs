@@ -16,7 +16,11 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(text_columns: usize, headings: &[&str]) -> Table {
-        let mut table = Table { text_columns, text: String::new(), widths: Vec::new() };
+        let mut table = Table {
+            text_columns,
+            text: String::new(),
+            widths: Vec::new(),
+        };
         if !headings.is_empty() {
             table.add(headings);
         }
@@ -34,12 +38,21 @@ impl Table {
     }
 
     pub(crate) fn print(&self) -> io::Result<()> {
-        let (mut out, mut line, spaces) = (io::BufWriter::new(io::stdout().lock()), String::new(), " ".repeat(WIDEST));
+        let (mut out, mut line, spaces) = (
+            io::BufWriter::new(io::stdout().lock()),
+            String::new(),
+            " ".repeat(WIDEST),
+        );
         for row in self.text.lines() {
             line.clear();
-            for (column, (cell, width)) in row.split_terminator('\t').zip(&self.widths).enumerate() {
+            for (column, (cell, width)) in row.split_terminator('\t').zip(&self.widths).enumerate()
+            {
                 let padding = &spaces[..width.saturating_sub(cell.chars().count())];
-                line.extend(if column < self.text_columns { [cell, padding, "  "] } else { [padding, cell, "  "] });
+                line.extend(if column < self.text_columns {
+                    [cell, padding, "  "]
+                } else {
+                    [padding, cell, "  "]
+                });
             }
             writeln!(out, "{}", line.trim_end())?;
         }

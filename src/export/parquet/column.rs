@@ -41,7 +41,14 @@ fn push_short(out: &mut Vec<u8>, bytes: &[u8]) {
 impl Column {
     pub(super) fn new(kind: ColumnType) -> Column {
         let (bytes, definitions, repetitions) = Default::default();
-        Column { kind, numbers: Vec::new(), bytes, definitions, nulls: 0, repetitions }
+        Column {
+            kind,
+            numbers: Vec::new(),
+            bytes,
+            definitions,
+            nulls: 0,
+            repetitions,
+        }
     }
 
     pub(super) fn take(&mut self) -> Column {
@@ -92,12 +99,14 @@ impl Column {
         let (start, mut size) = (self.definitions.len(), 4);
         cell.for_each_element(|element| {
             size += 4 + self.push_value(&element);
-            self.repetitions.push(i16::from(self.definitions.len() > start));
+            self.repetitions
+                .push(i16::from(self.definitions.len() > start));
             self.definitions.push(2);
         });
         if self.definitions.len() == start {
             self.repetitions.push(0);
-            self.definitions.push(i16::from(!matches!(cell, Cell::Null)));
+            self.definitions
+                .push(i16::from(!matches!(cell, Cell::Null)));
         }
         size
     }
@@ -105,25 +114,39 @@ impl Column {
     pub(super) fn write(mut self, writer: &mut ColumnWriter<'_>) -> parquet::errors::Result<()> {
         match writer {
             ColumnWriter::Int64ColumnWriter(writer) => self.write_as(writer, |number| number),
-            ColumnWriter::Int32ColumnWriter(writer) => self.write_as(writer, |number| number as i32),
+            ColumnWriter::Int32ColumnWriter(writer) => {
+                self.write_as(writer, |number| number as i32)
+            }
             ColumnWriter::BoolColumnWriter(writer) => self.write_as(writer, |number| number != 0),
-            ColumnWriter::DoubleColumnWriter(writer) => self.write_as(writer, |bits| f64::from_bits(bits as u64)),
+            ColumnWriter::DoubleColumnWriter(writer) => {
+                self.write_as(writer, |bits| f64::from_bits(bits as u64))
+            }
             ColumnWriter::ByteArrayColumnWriter(writer) => {
                 // Comparing empty strings at an address that is not mapped is very slow on some processors.
                 self.bytes.resize(self.bytes.len() + 64, 0);
-                let is_whole = |text: &str| self.numbers.iter().all(|&end| text.is_char_boundary(end as usize));
-                let is_plain = str::from_utf8(&self.bytes).is_ok_and(|text| !text.contains('\\') && is_whole(text));
+                let is_whole = |text: &str| {
+                    self.numbers
+                        .iter()
+                        .all(|&end| text.is_char_boundary(end as usize))
+                };
+                let is_plain = str::from_utf8(&self.bytes)
+                    .is_ok_and(|text| !text.contains('\\') && is_whole(text));
                 let needs_escapes = self.kind != ColumnType::Bytes && !is_plain;
                 let (all, mut start) = (ByteArray::from(std::mem::take(&mut self.bytes)), 0);
                 self.write_as(writer, |end| {
-                    let value = all.slice(start, end as usize - std::mem::replace(&mut start, end as usize));
+                    let value = all.slice(
+                        start,
+                        end as usize - std::mem::replace(&mut start, end as usize),
+                    );
                     match needs_escapes.then(|| recoverable(value.data(), false)) {
                         Some(Cow::Owned(escaped)) => escaped.into_bytes().into(),
                         _ => value,
                     }
                 })
             }
-            _ => Err(ParquetError::General("a column has a type that is never declared".into())),
+            _ => Err(ParquetError::General(
+                "a column has a type that is never declared".into(),
+            )),
         }
     }
 
@@ -134,7 +157,9 @@ impl Column {
     ) -> parquet::errors::Result<()> {
         let mut write = |numbers: &[i64], definitions: &[i16], repetitions| {
             let values: Vec<_> = numbers.iter().map(|&number| convert(number)).collect();
-            writer.write_batch(&values, Some(definitions), repetitions).map(drop)
+            writer
+                .write_batch(&values, Some(definitions), repetitions)
+                .map(drop)
         };
         if self.kind.is_list() {
             return write(&self.numbers, &self.definitions, Some(&self.repetitions));
@@ -144,7 +169,9 @@ impl Column {
             return write(&self.numbers, &self.definitions, None);
         }
         // Small batches stay in the cache.
-        self.numbers.chunks(1024).try_for_each(|numbers| write(numbers, &[1; 1024][..numbers.len()], None))
+        self.numbers
+            .chunks(1024)
+            .try_for_each(|numbers| write(numbers, &[1; 1024][..numbers.len()], None))
     }
 }
 
@@ -162,21 +189,35 @@ pub(super) fn declare(name: &str, kind: ColumnType) -> parquet::errors::Result<T
         ColumnType::Int { signed: true, .. } | ColumnType::Ints { signed: true, .. } => {
             (Physical::INT64, ConvertedType::NONE)
         }
-        ColumnType::Int { .. } | ColumnType::Ints { .. } => (Physical::INT64, ConvertedType::UINT_64),
+        ColumnType::Int { .. } | ColumnType::Ints { .. } => {
+            (Physical::INT64, ConvertedType::UINT_64)
+        }
         ColumnType::Real => (Physical::DOUBLE, ConvertedType::NONE),
         ColumnType::Bool => (Physical::BOOLEAN, ConvertedType::NONE),
         ColumnType::Text | ColumnType::Texts => (Physical::BYTE_ARRAY, ConvertedType::UTF8),
         ColumnType::Bytes => (Physical::BYTE_ARRAY, ConvertedType::NONE),
     };
     let leaf = |name, repetition| {
-        Type::primitive_type_builder(name, physical).with_converted_type(converted).with_repetition(repetition).build()
+        Type::primitive_type_builder(name, physical)
+            .with_converted_type(converted)
+            .with_repetition(repetition)
+            .build()
     };
     if !kind.is_list() {
         return leaf(name, Repetition::OPTIONAL);
     }
     let group = |name, repetition, inner| {
-        Type::group_type_builder(name).with_repetition(repetition).with_fields(vec![Arc::new(inner)])
+        Type::group_type_builder(name)
+            .with_repetition(repetition)
+            .with_fields(vec![Arc::new(inner)])
     };
-    let list = group("list", Repetition::REPEATED, leaf("element", Repetition::REQUIRED)?).build()?;
-    group(name, Repetition::OPTIONAL, list).with_converted_type(ConvertedType::LIST).build()
+    let list = group(
+        "list",
+        Repetition::REPEATED,
+        leaf("element", Repetition::REQUIRED)?,
+    )
+    .build()?;
+    group(name, Repetition::OPTIONAL, list)
+        .with_converted_type(ConvertedType::LIST)
+        .build()
 }

@@ -25,7 +25,10 @@ struct Appender {
 
 impl Write for Appender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let file = self.file.take().map_or_else(|| File::options().append(true).create(true).open(&self.path), Ok)?;
+        let file = self.file.take().map_or_else(
+            || File::options().append(true).create(true).open(&self.path),
+            Ok,
+        )?;
         self.file.insert(file).write(bytes)
     }
 
@@ -57,14 +60,18 @@ impl Job {
             Job::Group(file, columns) => {
                 let mut group = files[file].next_row_group()?;
                 for column in columns {
-                    let Some(mut chunk) = group.next_column()? else { break };
+                    let Some(mut chunk) = group.next_column()? else {
+                        break;
+                    };
                     column.write(chunk.untyped())?;
                     chunk.close()?;
                 }
                 group.close()?;
                 files[file].flush()?;
             }
-            Job::CloseAll => files.drain(..).try_for_each(|file| file.close().map(drop))?,
+            Job::CloseAll => files
+                .drain(..)
+                .try_for_each(|file| file.close().map(drop))?,
         }
         Ok(())
     }
@@ -84,9 +91,16 @@ impl Encoder {
             let mut files = Files::new();
             jobs.iter().try_for_each(|job| job.run(&mut files))
         };
-        let thread =
-            may_use_thread.then(|| std::thread::Builder::new().name("tracedat-parquet".into()).spawn(work).ok());
-        Encoder { files: Files::new(), thread: thread.flatten().map(|thread| (sender, thread)) }
+        let thread = may_use_thread.then(|| {
+            std::thread::Builder::new()
+                .name("tracedat-parquet".into())
+                .spawn(work)
+                .ok()
+        });
+        Encoder {
+            files: Files::new(),
+            thread: thread.flatten().map(|thread| (sender, thread)),
+        }
     }
 
     pub(super) fn submit(&mut self, job: Job) -> Result<()> {
@@ -97,9 +111,13 @@ impl Encoder {
     }
 
     pub(super) fn wait(&mut self) -> Result<()> {
-        let Some((sender, thread)) = self.thread.take() else { return Ok(()) };
+        let Some((sender, thread)) = self.thread.take() else {
+            return Ok(());
+        };
         drop(sender);
-        thread.join().map_err(|_| ParquetError::General("the encoding thread has stopped".into()))?
+        thread
+            .join()
+            .map_err(|_| ParquetError::General("the encoding thread has stopped".into()))?
     }
 }
 

@@ -11,7 +11,9 @@ use crate::render::node::Node;
 
 impl<'s> Compiler<'_, 's> {
     pub(super) fn call(&mut self, name: &str, arguments: &[Expr<'s>]) -> Typed {
-        let getter = name.strip_prefix("__get_").map(|getter| getter.trim_start_matches("rel_"));
+        let getter = name
+            .strip_prefix("__get_")
+            .map(|getter| getter.trim_start_matches("rel_"));
         match (name, getter, arguments) {
             (_, Some("str"), [Expr::Index(array, index)]) => self.string_of_array(array, index),
             (_, Some("str" | "dynamic_array" | "sockaddr"), [field]) => {
@@ -20,67 +22,117 @@ impl<'s> Compiler<'_, 's> {
             (_, Some("dynamic_array_len"), [field]) => {
                 self.of_field(field, Node::Length, Kind::Int(IntType::new(4, false)))
             }
-            (_, Some("bitmask" | "cpumask"), [field]) => self.of_field(field, Node::Bitmask, Kind::Text),
-            (_, Some("stacktrace"), [field]) => self.of_field(field, Node::Stack, Kind::Text),
-            ("__print_flags" | "__print_flags_u64", _, [value, Expr::Text(separator), entries @ ..]) => {
-                self.names(name, value, Some(separator), entries)
+            (_, Some("bitmask" | "cpumask"), [field]) => {
+                self.of_field(field, Node::Bitmask, Kind::Text)
             }
+            (_, Some("stacktrace"), [field]) => self.of_field(field, Node::Stack, Kind::Text),
+            (
+                "__print_flags" | "__print_flags_u64",
+                _,
+                [value, Expr::Text(separator), entries @ ..],
+            ) => self.names(name, value, Some(separator), entries),
             ("__print_symbolic" | "__print_symbolic_u64", _, [value, entries @ ..]) => {
                 self.names(name, value, None, entries)
             }
             ("__print_dynamic_array", _, [field, size]) => {
                 let bytes = self.of_field(field, Node::Bytes, Kind::Bytes(CHAR, None));
-                let (length, size) = (self.of_field(field, Node::Length, Kind::Int(IntType::INT)), self.compile(size));
+                let (length, size) = (
+                    self.of_field(field, Node::Length, Kind::Int(IntType::INT)),
+                    self.compile(size),
+                );
                 let count = self.binary(Op::Divide, &length, &size);
                 self.array(&bytes, &count, &size)
             }
-            ("__builtin_constant_p" | "__builtin_types_compatible_p", ..) => Typed::constant(0, IntType::INT),
+            ("__builtin_constant_p" | "__builtin_types_compatible_p", ..) => {
+                Typed::constant(0, IntType::INT)
+            }
             ("__builtin_expect", _, [value, _]) => self.compile(value),
-            ("__builtin_choose_expr", _, [condition, yes, no]) => match self.compile(condition).value() {
-                Some(0) => self.compile(no),
-                Some(_) => self.compile(yes),
-                None => self.unsupported("a choice by type"),
-            },
+            ("__builtin_choose_expr", _, [condition, yes, no]) => {
+                match self.compile(condition).value() {
+                    Some(0) => self.compile(no),
+                    Some(_) => self.compile(yes),
+                    None => self.unsupported("a choice by type"),
+                }
+            }
             _ => {
-                let values: Vec<_> = arguments.iter().map(|argument| self.compile(argument)).collect();
+                let values: Vec<_> = arguments
+                    .iter()
+                    .map(|argument| self.compile(argument))
+                    .collect();
                 self.function(name, &values)
             }
         }
     }
 
     fn function(&mut self, name: &str, values: &[Typed]) -> Typed {
-        let bits =
-            |prefix| name.strip_prefix(prefix)?.parse::<usize>().ok().filter(|bits| matches!(bits, 16 | 32 | 64));
-        if let (Some(bits), [value]) =
-            (["__fswab", "__swab", "__builtin_bswap", "__arch_swab"].into_iter().find_map(bits), values)
-        {
+        let bits = |prefix| {
+            name.strip_prefix(prefix)?
+                .parse::<usize>()
+                .ok()
+                .filter(|bits| matches!(bits, 16 | 32 | 64))
+        };
+        if let (Some(bits), [value]) = (
+            ["__fswab", "__swab", "__builtin_bswap", "__arch_swab"]
+                .into_iter()
+                .find_map(bits),
+            values,
+        ) {
             return self.swap_bytes(value, IntType::new(bits / 8, false));
         }
         match (name, values) {
             ("__print_hex" | "__print_hex_str", [bytes, length]) => {
                 let (bytes, spaced) = (self.in_record(bytes), name == "__print_hex");
                 self.combine(
-                    Node::Hex { bytes: bytes.node.clone(), length: length.node.clone(), spaced },
+                    Node::Hex {
+                        bytes: bytes.node.clone(),
+                        length: length.node.clone(),
+                        spaced,
+                    },
                     Kind::Text,
                     &[&bytes, length],
                 )
             }
             ("__print_array", [bytes, count, size]) => self.array(bytes, count, size),
             ("__print_hex_dump", [prefix, kind, row, group, bytes, length, ascii]) => {
-                let (bytes, numbers) =
-                    (self.in_record(bytes), [kind, row, group, length, ascii].map(|number| number.node.clone()));
-                let node = Node::HexDump { prefix: prefix.node.clone(), numbers, bytes: bytes.node.clone() };
-                self.combine(node, Kind::Text, &[prefix, kind, row, group, &bytes, length, ascii])
+                let (bytes, numbers) = (
+                    self.in_record(bytes),
+                    [kind, row, group, length, ascii].map(|number| number.node.clone()),
+                );
+                let node = Node::HexDump {
+                    prefix: prefix.node.clone(),
+                    numbers,
+                    bytes: bytes.node.clone(),
+                };
+                self.combine(
+                    node,
+                    Kind::Text,
+                    &[prefix, kind, row, group, &bytes, length, ascii],
+                )
             }
             ("__print_ns_to_secs" | "__print_ns_without_secs", [nanoseconds]) => {
-                let op = if name == "__print_ns_to_secs" { Op::Divide } else { Op::Remainder };
-                self.binary(op, nanoseconds, &Typed::constant(1_000_000_000, IntType::new(8, false)))
+                let op = if name == "__print_ns_to_secs" {
+                    Op::Divide
+                } else {
+                    Op::Remainder
+                };
+                self.binary(
+                    op,
+                    nanoseconds,
+                    &Typed::constant(1_000_000_000, IntType::new(8, false)),
+                )
             }
-            ("__le16_to_cpup" | "__le32_to_cpup" | "__be16_to_cpup" | "__be32_to_cpup", [pointer]) => {
+            (
+                "__le16_to_cpup" | "__le32_to_cpup" | "__be16_to_cpup" | "__be32_to_cpup",
+                [pointer],
+            ) => {
                 let int = IntType::new(if name.contains("16") { 2 } else { 4 }, false);
                 let pointer = self.in_record(pointer).as_kind(Kind::Bytes(int, None));
                 let value = self.load(&pointer);
-                if name.starts_with("__be") == self.abi.is_big_endian() { value } else { self.swap_bytes(&value, int) }
+                if name.starts_with("__be") == self.abi.is_big_endian() {
+                    value
+                } else {
+                    self.swap_bytes(&value, int)
+                }
             }
             _ => self.unknown(format!("needs the kernel function `{name}`")),
         }
@@ -88,7 +140,11 @@ impl<'s> Compiler<'_, 's> {
 
     fn swap_bytes(&mut self, value: &Typed, int: IntType) -> Typed {
         let value = self.convert(value, int);
-        self.combine(Node::SwapBytes(value.node.clone(), int), value.kind, &[&value])
+        self.combine(
+            Node::SwapBytes(value.node.clone(), int),
+            value.kind,
+            &[&value],
+        )
     }
 
     /// `pointer`, if what it points at is in the file.
@@ -101,7 +157,11 @@ impl<'s> Compiler<'_, 's> {
 
     fn array(&mut self, bytes: &Typed, count: &Typed, size: &Typed) -> Typed {
         let bytes = self.in_record(bytes);
-        let node = Node::Array { bytes: bytes.node.clone(), count: count.node.clone(), size: size.node.clone() };
+        let node = Node::Array {
+            bytes: bytes.node.clone(),
+            count: count.node.clone(),
+            size: size.node.clone(),
+        };
         self.combine(node, Kind::Text, &[&bytes, count, size])
     }
 
@@ -110,45 +170,80 @@ impl<'s> Compiler<'_, 's> {
             return self.unsupported("a helper without a field");
         };
         let field = self.field(name);
-        Typed::leaf(field.map_or(Node::Unknown, |field| node(Box::new(field.clone()))), kind)
+        Typed::leaf(
+            field.map_or(Node::Unknown, |field| node(Box::new(field.clone()))),
+            kind,
+        )
     }
 
     fn string_of_array(&mut self, array: &Expr<'s>, index: &Expr<'s>) -> Typed {
-        let field = if let Expr::Name(name) = array { self.field(name) } else { None };
-        match field.zip(self.compile(index).value()).and_then(|(field, index)| field.string_at(index)) {
+        let field = if let Expr::Name(name) = array {
+            self.field(name)
+        } else {
+            None
+        };
+        match field
+            .zip(self.compile(index).value())
+            .and_then(|(field, index)| field.string_at(index))
+        {
             Some(element) => Typed::leaf(Node::Bytes(Box::new(element)), Kind::Bytes(CHAR, None)),
             None => self.unsupported("this index into strings"),
         }
     }
 
     /// A table of flags if there is a separator, else of symbols.
-    fn names(&mut self, helper: &str, value: &Expr<'s>, separator: Option<&[u8]>, entries: &[Expr<'s>]) -> Typed {
-        let int = if helper.ends_with("_u64") { IntType::new(8, false) } else { IntType::long(self.abi, false) };
+    fn names(
+        &mut self,
+        helper: &str,
+        value: &Expr<'s>,
+        separator: Option<&[u8]>,
+        entries: &[Expr<'s>],
+    ) -> Typed {
+        let int = if helper.ends_with("_u64") {
+            IntType::new(8, false)
+        } else {
+            IntType::long(self.abi, false)
+        };
         let first_use = self.fields_used.len();
         let value = self.compile(value);
         let value = self.convert(&value, int);
         let sole_field = self.fields_used[first_use..]
             .split_first()
-            .filter(|(first, rest)| first.is_integer() && rest.iter().all(|other| std::ptr::eq(*other, **first)));
+            .filter(|(first, rest)| {
+                first.is_integer() && rest.iter().all(|other| std::ptr::eq(*other, **first))
+            });
         let sole_field = sole_field.map(|(field, _)| *field);
 
-        let mut table = Table { separator: separator.map(Box::from), entries: Vec::new() };
+        let mut table = Table {
+            separator: separator.map(Box::from),
+            entries: Vec::new(),
+        };
         for entry in entries {
-            let Expr::List(pair) = entry else { return self.unsupported("a table entry without braces") };
+            let Expr::List(pair) = entry else {
+                return self.unsupported("a table entry without braces");
+            };
             let [key, name] = &pair[..] else { break };
             let (key, name) = (self.compile(key), self.compile(name));
             // An entry whose key is unknown is left out, so its value shows as a number.
             match (self.convert(&key, int).value(), &*name.node) {
                 (_, Node::Constant(0)) => break,
-                (Some(key), Node::Literal(name)) => table.entries.push((key, String::from_utf8_lossy(name).into())),
+                (Some(key), Node::Literal(name)) => table
+                    .entries
+                    .push((key, String::from_utf8_lossy(name).into())),
                 _ if key.is_unknown() || name.is_unknown() => {}
                 _ => _ = self.unsupported("a table entry that is not constant"),
             }
         }
         let table = Arc::new(table);
-        self.tables.extend(sole_field.map(|field| NameTable::new(field, table.clone(), value.node.clone())));
+        self.tables.extend(
+            sole_field.map(|field| NameTable::new(field, table.clone(), value.node.clone())),
+        );
         let weight = table.entries.len() / 4;
-        let mut names = self.combine(Node::Names(table, value.node.clone()), Kind::Text, &[&value]);
+        let mut names = self.combine(
+            Node::Names(table, value.node.clone()),
+            Kind::Text,
+            &[&value],
+        );
         names.weight += weight;
         names
     }

@@ -14,7 +14,10 @@ use crate::render::{btf, constants};
 /// The most nodes that evaluating one argument may visit. Variables are substituted, so this could double per line.
 const HEAVIEST: usize = 4096;
 const MOST_STEPS: usize = 200_000;
-pub(super) const CHAR: IntType = IntType { size: 1, signed: false };
+pub(super) const CHAR: IntType = IntType {
+    size: 1,
+    signed: false,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -40,7 +43,12 @@ pub(crate) struct Typed {
 
 impl Typed {
     pub(crate) fn leaf(node: Node, kind: Kind) -> Typed {
-        Typed { node: Arc::new(node), kind, weight: 1, depth: 1 }
+        Typed {
+            node: Arc::new(node),
+            kind,
+            weight: 1,
+            depth: 1,
+        }
     }
 
     pub(super) fn constant(value: u64, int: IntType) -> Typed {
@@ -48,7 +56,11 @@ impl Typed {
     }
 
     pub(crate) fn value(&self) -> Option<u64> {
-        if let Node::Constant(value) = *self.node { Some(value) } else { None }
+        if let Node::Constant(value) = *self.node {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_unknown(&self) -> bool {
@@ -56,7 +68,10 @@ impl Typed {
     }
 
     pub(super) fn as_kind(&self, kind: Kind) -> Typed {
-        Typed { kind, ..self.clone() }
+        Typed {
+            kind,
+            ..self.clone()
+        }
     }
 }
 
@@ -77,7 +92,16 @@ pub(crate) struct Compiler<'c, 's> {
 impl<'c, 's> Compiler<'c, 's> {
     pub(crate) fn new(format: &'c Format, trace: &'c Trace) -> Compiler<'c, 's> {
         let (variables, reasons, fields_used, tables) = Default::default();
-        Compiler { format, trace, abi: format.abi, variables, steps: 0, reasons, fields_used, tables }
+        Compiler {
+            format,
+            trace,
+            abi: format.abi,
+            variables,
+            steps: 0,
+            reasons,
+            fields_used,
+            tables,
+        }
     }
 
     pub(crate) fn unknown(&mut self, reason: String) -> Typed {
@@ -103,7 +127,10 @@ impl<'c, 's> Compiler<'c, 's> {
             return Typed::leaf(Node::Unknown, kind);
         }
         if parts.iter().all(|part| part.value().is_some())
-            && let Some(value) = node.int(Record { payload: &[], abi: self.abi })
+            && let Some(value) = node.int(Record {
+                payload: &[],
+                abi: self.abi,
+            })
         {
             return Typed::leaf(Node::Constant(value), kind);
         }
@@ -116,7 +143,12 @@ impl<'c, 's> Compiler<'c, 's> {
         if weight > HEAVIEST || depth > 4 * self.trace.limits.expression_depth {
             return self.unsupported("an expression of this size");
         }
-        Typed { node: Arc::new(node), kind, weight, depth }
+        Typed {
+            node: Arc::new(node),
+            kind,
+            weight,
+            depth,
+        }
     }
 
     pub(crate) fn compile(&mut self, expr: &Expr<'s>) -> Typed {
@@ -125,7 +157,10 @@ impl<'c, 's> Compiler<'c, 's> {
         }
         match expr {
             Expr::Number(value, int) => Typed::constant(*value, *int),
-            Expr::Text(text) => Typed::leaf(Node::Literal(text[..].into()), Kind::Bytes(CHAR, Some(text.len() + 1))),
+            Expr::Text(text) => Typed::leaf(
+                Node::Literal(text[..].into()),
+                Kind::Bytes(CHAR, Some(text.len() + 1)),
+            ),
             Expr::Name(name) => self.name(name),
             Expr::Member(..) => self.member(expr, false),
             Expr::Index(base, index) => self.index(base, index),
@@ -143,7 +178,9 @@ impl<'c, 's> Compiler<'c, 's> {
             }
             Expr::SizeOf(measured) => self.size_of(measured),
             Expr::Block(statements) => self.block(statements),
-            Expr::Type | Expr::List(_) | Expr::Wrapped(..) => self.unsupported("a type or a list as a value"),
+            Expr::Type | Expr::List(_) | Expr::Wrapped(..) => {
+                self.unsupported("a type or a list as a value")
+            }
         }
     }
 
@@ -159,10 +196,13 @@ impl<'c, 's> Compiler<'c, 's> {
                 .or_else(|| constants::stable_enumerator(name)),
         };
         match value {
-            Some(value) if i32::try_from(value).is_ok() => Typed::constant(value as u64, IntType::INT),
-            Some(value) => {
-                Typed::constant(value as u64, IntType::new(if u32::try_from(value).is_ok() { 4 } else { 8 }, value < 0))
+            Some(value) if i32::try_from(value).is_ok() => {
+                Typed::constant(value as u64, IntType::INT)
             }
+            Some(value) => Typed::constant(
+                value as u64,
+                IntType::new(if u32::try_from(value).is_ok() { 4 } else { 8 }, value < 0),
+            ),
             None if name.bytes().any(|byte| byte.is_ascii_uppercase()) => {
                 self.unknown(format!("needs the enum value `{name}`"))
             }
@@ -195,39 +235,66 @@ impl<'c, 's> Compiler<'c, 's> {
             return self.unknown("follows a pointer into kernel memory".into());
         }
         // `ent` is the structure of the common fields.
-        let dotted = if let ["ent", common] = path[..] { format!("common_{common}") } else { path.join(".") };
+        let dotted = if let ["ent", common] = path[..] {
+            format!("common_{common}")
+        } else {
+            path.join(".")
+        };
         if self.format.find(&dotted).is_none() && self.field(path[0]).is_some() {
             return self.unknown("needs the layout of a kernel structure".into());
         }
-        let Some(field) = self.field(&dotted) else { return Typed::leaf(Node::Unknown, Kind::Unknown) };
+        let Some(field) = self.field(&dotted) else {
+            return Typed::leaf(Node::Unknown, Kind::Unknown);
+        };
         if wants_address || !field.is_integer() {
             return Typed::leaf(Node::Bytes(Box::new(field.clone())), self.bytes_kind(field));
         }
         let int = IntType::new(field.size().min(8), field.is_signed());
-        let pointee = field
-            .type_name()
-            .strip_suffix('*')
-            .and_then(|base| IntType::named(&base.split_whitespace().collect::<Vec<_>>(), self.abi));
+        let pointee = field.type_name().strip_suffix('*').and_then(|base| {
+            IntType::named(&base.split_whitespace().collect::<Vec<_>>(), self.abi)
+        });
         let is_pointer = field.is_pointer() && int == IntType::long(self.abi, false);
-        let kind = if is_pointer { Kind::Pointer(pointee.map(|int| int.size.into())) } else { Kind::Int(int) };
+        let kind = if is_pointer {
+            Kind::Pointer(pointee.map(|int| int.size.into()))
+        } else {
+            Kind::Int(int)
+        };
         Typed::leaf(Node::Field(Box::new(field.clone())), kind)
     }
 
     fn bytes_kind(&self, field: &Field) -> Kind {
-        let element = IntType::new(field.element_size(), field.is_signed() && field.kind() != FieldKind::Bytes);
-        Kind::Bytes(element, (field.storage == Storage::Fixed).then_some(field.size()))
+        let element = IntType::new(
+            field.element_size(),
+            field.is_signed() && field.kind() != FieldKind::Bytes,
+        );
+        Kind::Bytes(
+            element,
+            (field.storage == Storage::Fixed).then_some(field.size()),
+        )
     }
 
     fn index(&mut self, base: &Expr<'s>, index: &Expr<'s>) -> Typed {
         let index = self.compile(index);
-        let variable = self.variables.iter().rfind(|(name, ..)| matches!(base, Expr::Name(base) if base == name));
-        if let Some(elements) = variable.map(|(.., elements)| elements.clone()).filter(|elements| !elements.is_empty())
+        let variable = self
+            .variables
+            .iter()
+            .rfind(|(name, ..)| matches!(base, Expr::Name(base) if base == name));
+        if let Some(elements) = variable
+            .map(|(.., elements)| elements.clone())
+            .filter(|elements| !elements.is_empty())
         {
             let beyond = Typed::leaf(Node::Unknown, Kind::Unknown);
-            return elements.iter().enumerate().fold(beyond, |rest, (position, element)| {
-                let is_chosen = self.binary(Op::Equal, &index, &Typed::constant(position as u64, IntType::INT));
-                self.choose(&is_chosen, element, &rest)
-            });
+            return elements
+                .iter()
+                .enumerate()
+                .fold(beyond, |rest, (position, element)| {
+                    let is_chosen = self.binary(
+                        Op::Equal,
+                        &index,
+                        &Typed::constant(position as u64, IntType::INT),
+                    );
+                    self.choose(&is_chosen, element, &rest)
+                });
         }
         let base = self.compile(base);
         let element = self.binary(Op::Add, &base, &index);
@@ -236,9 +303,11 @@ impl<'c, 's> Compiler<'c, 's> {
 
     pub(super) fn load(&mut self, pointer: &Typed) -> Typed {
         match pointer.kind {
-            Kind::Bytes(element, _) => {
-                self.combine(Node::Load(pointer.node.clone(), element), Kind::Int(element), &[pointer])
-            }
+            Kind::Bytes(element, _) => self.combine(
+                Node::Load(pointer.node.clone(), element),
+                Kind::Int(element),
+                &[pointer],
+            ),
             _ if pointer.is_unknown() => pointer.as_kind(Kind::Unknown),
             _ => self.unknown("follows a pointer into kernel memory".into()),
         }
@@ -275,7 +344,9 @@ impl<'c, 's> Compiler<'c, 's> {
     }
 
     fn promoted(&self, kind: Kind) -> IntType {
-        self.int_type(kind).filter(|int| int.size >= 4).unwrap_or(IntType::INT)
+        self.int_type(kind)
+            .filter(|int| int.size >= 4)
+            .unwrap_or(IntType::INT)
     }
 
     /// C's usual arithmetic conversions.
@@ -287,19 +358,33 @@ impl<'c, 's> Compiler<'c, 's> {
     pub(crate) fn convert(&mut self, value: &Typed, int: IntType) -> Typed {
         match self.int_type(value.kind) {
             None => self.unknown("needs the record's address in the kernel".into()),
-            Some(from) if from == int || int.size == 8 || from.size < int.size && (int.signed || !from.signed) => {
+            Some(from)
+                if from == int
+                    || int.size == 8
+                    || from.size < int.size && (int.signed || !from.signed) =>
+            {
                 value.as_kind(Kind::Int(int))
             }
-            Some(_) => self.combine(Node::Convert(value.node.clone(), int), Kind::Int(int), &[value]),
+            Some(_) => self.combine(
+                Node::Convert(value.node.clone(), int),
+                Kind::Int(int),
+                &[value],
+            ),
         }
     }
 
     pub(super) fn binary(&mut self, op: Op, left: &Typed, right: &Typed) -> Typed {
-        let (zero, long) = (Typed::constant(0, IntType::INT), IntType::long(self.abi, true));
+        let (zero, long) = (
+            Typed::constant(0, IntType::INT),
+            IntType::long(self.abi, true),
+        );
         let is_pointer = |value: &Typed| matches!(value.kind, Kind::Bytes(..) | Kind::Pointer(_));
         match (op, left.kind) {
             (Op::LogicalAnd | Op::LogicalOr, _) => {
-                let (right, one) = (self.binary(Op::NotEqual, right, &zero), Typed::constant(1, IntType::INT));
+                let (right, one) = (
+                    self.binary(Op::NotEqual, right, &zero),
+                    Typed::constant(1, IntType::INT),
+                );
                 return if op == Op::LogicalAnd {
                     self.choose(left, &right, &zero)
                 } else {
@@ -311,52 +396,97 @@ impl<'c, 's> Compiler<'c, 's> {
             {
                 return Typed::constant((op == Op::NotEqual).into(), IntType::INT);
             }
-            (Op::Add, _) if is_pointer(right) && !is_pointer(left) => return self.binary(op, right, left),
+            (Op::Add, _) if is_pointer(right) && !is_pointer(left) => {
+                return self.binary(op, right, left);
+            }
             (Op::Add, Kind::Bytes(element, _)) => {
                 let index = self.convert(right, long);
-                let offset = self.binary(Op::Multiply, &index, &Typed::constant(element.size.into(), long));
+                let offset = self.binary(
+                    Op::Multiply,
+                    &index,
+                    &Typed::constant(element.size.into(), long),
+                );
                 let node = Node::Offset(left.node.clone(), offset.node.clone());
                 return self.combine(node, Kind::Bytes(element, None), &[left, &offset]);
             }
             (Op::Add | Op::Subtract, Kind::Pointer(size)) => {
                 let Some(size) = size.filter(|_| !is_pointer(right)) else {
-                    return self.unknown("needs the size of a kernel structure".into()).as_kind(left.kind);
+                    return self
+                        .unknown("needs the size of a kernel structure".into())
+                        .as_kind(left.kind);
                 };
-                let (address, index) = (self.convert(left, IntType::long(self.abi, false)), self.convert(right, long));
+                let (address, index) = (
+                    self.convert(left, IntType::long(self.abi, false)),
+                    self.convert(right, long),
+                );
                 let offset = self.binary(Op::Multiply, &index, &Typed::constant(size, long));
                 return self.binary(op, &address, &offset).as_kind(left.kind);
             }
             _ => {}
         }
         let shifts = matches!(op, Op::ShiftLeft | Op::ShiftRight);
-        let int = if shifts { self.promoted(left.kind) } else { self.common_type(left.kind, right.kind) };
-        let (left, right) =
-            (self.convert(left, int), self.convert(right, if shifts { self.promoted(right.kind) } else { int }));
+        let int = if shifts {
+            self.promoted(left.kind)
+        } else {
+            self.common_type(left.kind, right.kind)
+        };
+        let (left, right) = (
+            self.convert(left, int),
+            self.convert(
+                right,
+                if shifts {
+                    self.promoted(right.kind)
+                } else {
+                    int
+                },
+            ),
+        );
         let kind = Kind::Int(if op.compares() { IntType::INT } else { int });
-        self.combine(Node::Binary(op, left.node.clone(), right.node.clone(), int), kind, &[&left, &right])
+        self.combine(
+            Node::Binary(op, left.node.clone(), right.node.clone(), int),
+            kind,
+            &[&left, &right],
+        )
     }
 
-    fn conditional(&mut self, condition: &Expr<'s>, yes: Option<&Expr<'s>>, no: &Expr<'s>) -> Typed {
+    fn conditional(
+        &mut self,
+        condition: &Expr<'s>,
+        yes: Option<&Expr<'s>>,
+        no: &Expr<'s>,
+    ) -> Typed {
         let condition = self.compile(condition);
         // An arm that is never taken gives its type, but needs nothing.
         let mut arm = |expr, is_taken_if: bool| {
             let noted = self.reasons.len();
             let arm = self.compile(expr);
-            if condition.value().is_some_and(|value| (value != 0) != is_taken_if) {
+            if condition
+                .value()
+                .is_some_and(|value| (value != 0) != is_taken_if)
+            {
                 self.reasons.truncate(noted);
             }
             arm
         };
-        let (yes, no) = (yes.map_or_else(|| condition.clone(), |yes| arm(yes, true)), arm(no, false));
+        let (yes, no) = (
+            yes.map_or_else(|| condition.clone(), |yes| arm(yes, true)),
+            arm(no, false),
+        );
         self.choose(&condition, &yes, &no)
     }
 
     pub(super) fn choose(&mut self, condition: &Typed, yes: &Typed, no: &Typed) -> Typed {
         let (yes, no) = match (yes.kind, no.kind) {
             (Kind::Unknown, kind) | (kind, Kind::Unknown) => (yes.as_kind(kind), no.as_kind(kind)),
-            (Kind::Bytes(element, _), Kind::Bytes(..)) => (yes.as_kind(Kind::Bytes(element, None)), no.clone()),
-            (Kind::Bytes(..) | Kind::Text, _) | (_, Kind::Bytes(..) | Kind::Text) => (self.text(yes), self.text(no)),
-            (kind @ Kind::Pointer(_), _) | (_, kind @ Kind::Pointer(_)) => (yes.as_kind(kind), no.as_kind(kind)),
+            (Kind::Bytes(element, _), Kind::Bytes(..)) => {
+                (yes.as_kind(Kind::Bytes(element, None)), no.clone())
+            }
+            (Kind::Bytes(..) | Kind::Text, _) | (_, Kind::Bytes(..) | Kind::Text) => {
+                (self.text(yes), self.text(no))
+            }
+            (kind @ Kind::Pointer(_), _) | (_, kind @ Kind::Pointer(_)) => {
+                (yes.as_kind(kind), no.as_kind(kind))
+            }
             _ => {
                 let int = self.common_type(yes.kind, no.kind);
                 (self.convert(yes, int), self.convert(no, int))
@@ -397,14 +527,17 @@ impl<'c, 's> Compiler<'c, 's> {
         match declared.words[..] {
             ["bool" | "_Bool"] => Kind::Bool,
             ["char"] => Kind::Int(IntType::new(1, self.char_is_signed())),
-            _ => IntType::named(&declared.words, self.abi).or_else(from_btf).map_or(Kind::Unknown, Kind::Int),
+            _ => IntType::named(&declared.words, self.abi)
+                .or_else(from_btf)
+                .map_or(Kind::Unknown, Kind::Int),
         }
     }
 
     /// It depends on the machine and the version, and the file's own `char` fields tell.
     fn char_is_signed(&self) -> bool {
-        let mut fields =
-            std::iter::once(self.format).chain(self.trace.formats().iter().take(32)).flat_map(Format::fields);
+        let mut fields = std::iter::once(self.format)
+            .chain(self.trace.formats().iter().take(32))
+            .flat_map(Format::fields);
         fields
             .find(|field| field.type_name() == "char" || field.type_name().starts_with("char["))
             .is_some_and(Field::is_signed)
@@ -415,14 +548,24 @@ impl<'c, 's> Compiler<'c, 's> {
             _ if declared.words == ["void"] => Some(1),
             Kind::Unknown => btf::of(self.trace)?.size(&declared.words),
             Kind::Bytes(_, Some(size)) => Some(size as u64),
-            kind => Some(self.int_type(kind).map_or(self.abi.long_size() as u64, |int| int.size.into())),
+            kind => Some(
+                self.int_type(kind)
+                    .map_or(self.abi.long_size() as u64, |int| int.size.into()),
+            ),
         }
     }
 
     fn size_of(&mut self, measured: &Type<'s>) -> Typed {
-        let kind = if measured.pointers > 0 { Kind::Pointer(None) } else { self.base_kind(measured) };
-        let size =
-            if measured.pointers > 0 { Some(self.abi.long_size() as u64) } else { self.base_size(measured, kind) };
+        let kind = if measured.pointers > 0 {
+            Kind::Pointer(None)
+        } else {
+            self.base_kind(measured)
+        };
+        let size = if measured.pointers > 0 {
+            Some(self.abi.long_size() as u64)
+        } else {
+            self.base_size(measured, kind)
+        };
         match size {
             Some(size) => Typed::constant(size, IntType::long(self.abi, false)),
             None => self.unknown("needs the size of a kernel structure".into()),
@@ -432,9 +575,14 @@ impl<'c, 's> Compiler<'c, 's> {
     pub(super) fn cast(&mut self, target: &Type<'s>, value: &Typed) -> Typed {
         let base = self.base_kind(target);
         let kind = match (target.pointers, base, value.kind) {
-            (0, ..) if matches!(target.words[..], ["void" | "__auto_type" | "auto"]) => return value.clone(),
+            (0, ..) if matches!(target.words[..], ["void" | "__auto_type" | "auto"]) => {
+                return value.clone();
+            }
             (0, Kind::Unknown, _) if target.type_of.is_none() => {
-                return self.unknown(format!("needs the kernel type `{}`", target.words.join(" ")));
+                return self.unknown(format!(
+                    "needs the kernel type `{}`",
+                    target.words.join(" ")
+                ));
             }
             (0, kind, _) => kind,
             (_, _, Kind::Text) => Kind::Text,
@@ -450,10 +598,15 @@ impl<'c, 's> Compiler<'c, 's> {
     pub(super) fn coerce(&mut self, value: &Typed, kind: Kind) -> Typed {
         match (kind, value.kind) {
             (Kind::Int(int), _) => self.convert(value, int),
-            (Kind::Bool, _) => self.binary(Op::NotEqual, value, &Typed::constant(0, IntType::INT)).as_kind(kind),
+            (Kind::Bool, _) => self
+                .binary(Op::NotEqual, value, &Typed::constant(0, IntType::INT))
+                .as_kind(kind),
             (Kind::Bytes(..), Kind::Bytes(..)) => value.as_kind(kind),
-            (Kind::Pointer(_), Kind::Bytes(..) | Kind::Text) | (Kind::Bytes(..) | Kind::Text, _) => value.clone(),
-            (Kind::Pointer(_), _) => self.convert(value, IntType::long(self.abi, false)).as_kind(kind),
+            (Kind::Pointer(_), Kind::Bytes(..) | Kind::Text)
+            | (Kind::Bytes(..) | Kind::Text, _) => value.clone(),
+            (Kind::Pointer(_), _) => self
+                .convert(value, IntType::long(self.abi, false))
+                .as_kind(kind),
             (Kind::Unknown, _) => Typed::leaf(Node::Unknown, kind),
         }
     }

@@ -11,22 +11,28 @@ pub(super) enum Token<'s> {
 }
 
 const MARKS: [&str; 45] = [
-    "(", ")", ",", "{", "}", "->", "<<=", ">>=", "...", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=",
-    "*=", "/=", "|=", "&=", "^=", "++", "--", "[", "]", ";", "?", ":", ".", "+", "-", "*", "/", "%", "&", "|", "^",
-    "~", "!", "<", ">", "=",
+    "(", ")", ",", "{", "}", "->", "<<=", ">>=", "...", "<<", ">>", "<=", ">=", "==", "!=", "&&",
+    "||", "+=", "-=", "*=", "/=", "|=", "&=", "^=", "++", "--", "[", "]", ";", "?", ":", ".", "+",
+    "-", "*", "/", "%", "&", "|", "^", "~", "!", "<", ">", "=",
 ];
 
 pub(super) fn tokenize(mut source: &[u8], abi: Abi) -> Result<Vec<Token<'_>>, String> {
     let mut tokens = Vec::new();
     loop {
         source = source.trim_ascii_start();
-        let word_length = source.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
+        let word_length = source
+            .iter()
+            .take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            .count();
         let (word, after_word) = source.split_at(word_length);
         let word = str::from_utf8(word).unwrap_or_default();
         let token;
         (token, source) = match source {
             [] | [0, ..] => return Ok(tokens),
-            [b'0'..=b'9', ..] => (number(word, abi).ok_or_else(|| format!("`{word}` is not a number"))?, after_word),
+            [b'0'..=b'9', ..] => (
+                number(word, abi).ok_or_else(|| format!("`{word}` is not a number"))?,
+                after_word,
+            ),
             _ if word_length > 0 => (Token::Name(word), after_word),
             [b'"', rest @ ..] => {
                 let (text, rest) = quoted(rest, b'"')?;
@@ -38,10 +44,15 @@ pub(super) fn tokenize(mut source: &[u8], abi: Abi) -> Result<Vec<Token<'_>>, St
                 (Token::Text(text), rest)
             }
             [b'\'', rest @ ..] => match quoted(rest, b'\'')? {
-                (text, rest) if text.len() == 1 => (Token::Number(text[0].into(), IntType::INT), rest),
+                (text, rest) if text.len() == 1 => {
+                    (Token::Number(text[0].into(), IntType::INT), rest)
+                }
                 _ => return Err("a character literal is not one character".into()),
             },
-            [byte, ..] => match MARKS.iter().find(|mark| source.starts_with(mark.as_bytes())) {
+            [byte, ..] => match MARKS
+                .iter()
+                .find(|mark| source.starts_with(mark.as_bytes()))
+            {
                 Some(mark) => (Token::Mark(mark), &source[mark.len()..]),
                 None => return Err(format!("`{}` is not C", byte.escape_ascii())),
             },
@@ -62,10 +73,17 @@ fn number(word: &str, abi: Abi) -> Option<Token<'static>> {
     };
     let value = parse_digits(digits, radix)?;
     let is_unsigned = suffix.contains(['u', 'U']);
-    let sizes = [4, abi.long_size(), 8].into_iter().skip(suffix.matches(['l', 'L']).count());
-    let mut candidates = sizes.flat_map(|size| [IntType::new(size, true), IntType::new(size, false)]);
+    let sizes = [4, abi.long_size(), 8]
+        .into_iter()
+        .skip(suffix.matches(['l', 'L']).count());
+    let mut candidates =
+        sizes.flat_map(|size| [IntType::new(size, true), IntType::new(size, false)]);
     let int = candidates.find(|int| {
-        let is_allowed = if int.signed { !is_unsigned } else { is_unsigned || radix != 10 };
+        let is_allowed = if int.signed {
+            !is_unsigned
+        } else {
+            is_unsigned || radix != 10
+        };
         is_allowed && value <= u64::MAX >> (64 - 8 * int.size + u8::from(int.signed))
     });
     Some(Token::Number(value, int.unwrap_or(IntType::new(8, false))))
@@ -73,8 +91,15 @@ fn number(word: &str, abi: Abi) -> Option<Token<'static>> {
 
 fn quoted(mut source: &[u8], quote: u8) -> Result<(Vec<u8>, &[u8]), String> {
     fn numeric(digits: &[u8], radix: u32, most: usize) -> (u8, &[u8]) {
-        let count = digits.iter().take(most).take_while(|&&digit| char::from(digit).is_digit(radix)).count();
-        (parse_digits(&digits[..count], radix).unwrap_or(0) as u8, &digits[count..])
+        let count = digits
+            .iter()
+            .take(most)
+            .take_while(|&&digit| char::from(digit).is_digit(radix))
+            .count();
+        (
+            parse_digits(&digits[..count], radix).unwrap_or(0) as u8,
+            &digits[count..],
+        )
     }
     let mut text = Vec::new();
     loop {
@@ -86,7 +111,12 @@ fn quoted(mut source: &[u8], quote: u8) -> Result<(Vec<u8>, &[u8]), String> {
             [b'\\', b'0'..=b'7', ..] => numeric(&source[1..], 8, 3),
             [b'\\', escape, rest @ ..] => {
                 let known = b"abtnvfr".iter().position(|letter| letter == escape);
-                (known.map_or(if *escape == b'e' { 0x1b } else { *escape }, |index| 7 + index as u8), rest)
+                (
+                    known.map_or(if *escape == b'e' { 0x1b } else { *escape }, |index| {
+                        7 + index as u8
+                    }),
+                    rest,
+                )
             }
             [byte, rest @ ..] => (*byte, rest),
         };

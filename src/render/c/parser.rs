@@ -16,12 +16,23 @@ pub(crate) fn parse_arguments(source: &[u8], abi: Abi, max_depth: usize) -> Pars
     if source.len() > LONGEST_SOURCE {
         return Err(format!("it is longer than {LONGEST_SOURCE} bytes"));
     }
-    let mut parser = Parser { tokens: tokenize(source, abi)?, at: 0, abi, depth: 0, deepest: 0, max_depth };
+    let mut parser = Parser {
+        tokens: tokenize(source, abi)?,
+        at: 0,
+        abi,
+        depth: 0,
+        deepest: 0,
+        max_depth,
+    };
     let mut arguments = vec![parser.expr()?];
     while parser.accept(",") && parser.peek(0).is_some() {
         arguments.push(parser.expr()?);
     }
-    if parser.peek(0).is_some() { Err(parser.unexpected("`,`")) } else { Ok(arguments) }
+    if parser.peek(0).is_some() {
+        Err(parser.unexpected("`,`"))
+    } else {
+        Ok(arguments)
+    }
 }
 
 struct Parser<'s> {
@@ -50,11 +61,17 @@ impl<'s> Parser<'s> {
     }
 
     fn expect(&mut self, text: &str) -> Parsed<()> {
-        if self.accept(text) { Ok(()) } else { Err(self.unexpected(&format!("`{text}`"))) }
+        if self.accept(text) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("`{text}`")))
+        }
     }
 
     fn name(&mut self) -> Parsed<&'s str> {
-        let Some(&Token::Name(name)) = self.peek(0) else { return Err(self.unexpected("a name")) };
+        let Some(&Token::Name(name)) = self.peek(0) else {
+            return Err(self.unexpected("a name"));
+        };
         self.at += 1;
         Ok(name)
     }
@@ -62,7 +79,9 @@ impl<'s> Parser<'s> {
     fn unexpected(&self, wanted: &str) -> String {
         match self.peek(0) {
             None => format!("it ends where {wanted} should come"),
-            Some(Token::Mark(found) | Token::Name(found)) => format!("`{found}` stands where {wanted} should"),
+            Some(Token::Mark(found) | Token::Name(found)) => {
+                format!("`{found}` stands where {wanted} should")
+            }
             Some(_) => format!("a literal stands where {wanted} should"),
         }
     }
@@ -70,7 +89,10 @@ impl<'s> Parser<'s> {
     fn reach(&mut self, depth: usize) -> Parsed<()> {
         self.deepest = self.deepest.max(depth);
         match depth > self.max_depth {
-            true => Err(format!("it nests deeper than {} (Limits::max_expression_depth)", self.max_depth)),
+            true => Err(format!(
+                "it nests deeper than {} (Limits::max_expression_depth)",
+                self.max_depth
+            )),
             false => Ok(()),
         }
     }
@@ -87,7 +109,10 @@ impl<'s> Parser<'s> {
     fn expr(&mut self) -> Parsed<Expr<'s>> {
         self.nested(|parser| {
             let left = parser.binary(1)?;
-            let Some(&Token::Mark(mark @ ("?" | "=" | "+=" | "-=" | "*=" | "/=" | "|=" | "&=" | "^=" | "<<=" | ">>="))) = parser.peek(0) else {
+            let Some(&Token::Mark(
+                mark @ ("?" | "=" | "+=" | "-=" | "*=" | "/=" | "|=" | "&=" | "^=" | "<<=" | ">>="),
+            )) = parser.peek(0)
+            else {
                 return Ok(left);
             };
             parser.at += 1;
@@ -96,20 +121,33 @@ impl<'s> Parser<'s> {
                 let op = Op::spelled(&mark[..mark.len() - 1]).map(|(op, _)| op);
                 return Ok(Expr::Assign(op, Box::new(left), Box::new(parser.expr()?)));
             }
-            let middle = if parser.is_at(0, ":") { None } else { Some(Box::new(parser.expr()?)) };
+            let middle = if parser.is_at(0, ":") {
+                None
+            } else {
+                Some(Box::new(parser.expr()?))
+            };
             parser.expect(":")?;
-            Ok(Expr::Choice(Box::new(left), middle, Box::new(parser.expr()?)))
+            Ok(Expr::Choice(
+                Box::new(left),
+                middle,
+                Box::new(parser.expr()?),
+            ))
         })
     }
 
     fn binary(&mut self, least_precedence: u8) -> Parsed<Expr<'s>> {
         let mut left = self.unary()?;
         while let Some(Token::Mark(mark)) = self.peek(0)
-            && let Some((op, precedence)) = Op::spelled(mark).filter(|&(_, precedence)| precedence >= least_precedence)
+            && let Some((op, precedence)) =
+                Op::spelled(mark).filter(|&(_, precedence)| precedence >= least_precedence)
         {
             self.at += 1;
             self.reach(self.deepest + 1)?;
-            left = Expr::Binary(op, Box::new(left), Box::new(self.nested(|parser| parser.binary(precedence + 1))?));
+            left = Expr::Binary(
+                op,
+                Box::new(left),
+                Box::new(self.nested(|parser| parser.binary(precedence + 1))?),
+            );
         }
         Ok(left)
     }
@@ -120,10 +158,16 @@ impl<'s> Parser<'s> {
             return Ok(Expr::Unary(mark, Box::new(self.nested(Self::unary)?)));
         }
         if self.accept("sizeof") {
-            return Ok(Expr::SizeOf(match self.is_at(0, "(") && self.starts_type(1) {
-                true => self.parenthesized(Self::type_name)?,
-                false => Type { words: Vec::new(), type_of: Some(Box::new(self.nested(Self::unary)?)), pointers: 0 },
-            }));
+            return Ok(Expr::SizeOf(
+                match self.is_at(0, "(") && self.starts_type(1) {
+                    true => self.parenthesized(Self::type_name)?,
+                    false => Type {
+                        words: Vec::new(),
+                        type_of: Some(Box::new(self.nested(Self::unary)?)),
+                        pointers: 0,
+                    },
+                },
+            ));
         }
         if self.is_at(0, "(") && self.starts_cast() {
             let target = self.parenthesized(Self::type_name)?;
@@ -197,7 +241,11 @@ impl<'s> Parser<'s> {
         while !self.accept(close) {
             // A lone name may be a field that is called like a type.
             let is_type = self.starts_type(0) && !self.is_at(1, ",") && !self.is_at(1, close);
-            items.push(if is_type { self.type_name().map(|_| Expr::Type)? } else { self.expr()? });
+            items.push(if is_type {
+                self.type_name().map(|_| Expr::Type)?
+            } else {
+                self.expr()?
+            });
             if !self.is_at(0, close) {
                 self.expect(",")?;
             }
@@ -206,9 +254,13 @@ impl<'s> Parser<'s> {
     }
 
     fn starts_type(&self, ahead: usize) -> bool {
-        let Some(&Token::Name(name)) = self.peek(ahead) else { return false };
-        matches!(name, "void" | "struct" | "union" | "enum" | "__auto_type" | "auto")
-            || QUALIFIERS.contains(&name)
+        let Some(&Token::Name(name)) = self.peek(ahead) else {
+            return false;
+        };
+        matches!(
+            name,
+            "void" | "struct" | "union" | "enum" | "__auto_type" | "auto"
+        ) || QUALIFIERS.contains(&name)
             || TYPEOF.contains(&name)
             || name.ends_with("_t")
             || IntType::named(&[name], self.abi).is_some()
@@ -222,11 +274,17 @@ impl<'s> Parser<'s> {
         };
         let is_name = matches!(self.peek(1), Some(Token::Name(_)));
         self.starts_type(1)
-            || is_name && (self.is_at(2, ")") && operand_follows || self.is_at(2, "*") && self.is_at(3, ")"))
+            || is_name
+                && (self.is_at(2, ")") && operand_follows
+                    || self.is_at(2, "*") && self.is_at(3, ")"))
     }
 
     fn type_name(&mut self) -> Parsed<Type<'s>> {
-        let mut parsed = Type { words: Vec::new(), type_of: None, pointers: 0 };
+        let mut parsed = Type {
+            words: Vec::new(),
+            type_of: None,
+            pointers: 0,
+        };
         loop {
             let has_base = !parsed.words.is_empty() || parsed.type_of.is_some();
             match self.peek(0) {
@@ -240,7 +298,9 @@ impl<'s> Parser<'s> {
                 Some(Token::Name(name)) if TYPEOF.contains(name) && !has_base => {
                     self.at += 1;
                     match self.starts_type(1) {
-                        true => parsed = self.nested(|parser| parser.parenthesized(Self::type_name))?,
+                        true => {
+                            parsed = self.nested(|parser| parser.parenthesized(Self::type_name))?
+                        }
                         false => parsed.type_of = Some(Box::new(self.parenthesized(Self::expr)?)),
                     }
                     continue;
@@ -255,9 +315,9 @@ impl<'s> Parser<'s> {
                     }
                     continue;
                 }
-                Some(&Token::Name(name @ ("signed" | "unsigned" | "char" | "short" | "int" | "long"))) => {
-                    parsed.words.push(name)
-                }
+                Some(&Token::Name(
+                    name @ ("signed" | "unsigned" | "char" | "short" | "int" | "long"),
+                )) => parsed.words.push(name),
                 Some(&Token::Name(name)) if !has_base => parsed.words.push(name),
                 _ => return Ok(parsed),
             }
@@ -269,7 +329,8 @@ impl<'s> Parser<'s> {
         self.expect(open)?;
         let mut depth = 1;
         while depth > 0 {
-            self.peek(0).ok_or_else(|| self.unexpected(&format!("`{close}`")))?;
+            self.peek(0)
+                .ok_or_else(|| self.unexpected(&format!("`{close}`")))?;
             depth += i64::from(self.is_at(0, open)) - i64::from(self.is_at(0, close));
             self.at += 1;
         }
@@ -296,10 +357,17 @@ impl<'s> Parser<'s> {
             statements.push(Statement::Group(self.body()?));
         } else if self.accept("if") {
             let (condition, then) = (self.parenthesized(Self::expr)?, self.body()?);
-            let otherwise = if self.accept("else") { self.body()? } else { Vec::new() };
+            let otherwise = if self.accept("else") {
+                self.body()?
+            } else {
+                Vec::new()
+            };
             statements.push(Statement::If(condition, then, otherwise));
         } else if self.accept("switch") {
-            statements.push(Statement::Switch(self.parenthesized(Self::expr)?, self.body()?));
+            statements.push(Statement::Switch(
+                self.parenthesized(Self::expr)?,
+                self.body()?,
+            ));
         } else if self.accept("default") {
             statements.push(Statement::Case(None));
             self.expect(":")?;
@@ -320,7 +388,9 @@ impl<'s> Parser<'s> {
             // The idiom that makes one statement of several. Real loops are not supported.
             statements.push(Statement::Group(self.body()?));
             self.expect("while")?;
-            let Expr::Number(0, _) = self.parenthesized(Self::expr)? else { return Err("it has a loop".into()) };
+            let Expr::Number(0, _) = self.parenthesized(Self::expr)? else {
+                return Err("it has a loop".into());
+            };
         } else if self.accept("_Static_assert") {
             self.skip_balanced("(", ")")?;
         } else if self.accept("extern") || self.is_at(0, "__attribute__") {
@@ -328,7 +398,10 @@ impl<'s> Parser<'s> {
                 self.at += 1;
             }
         } else if self.starts_type(0)
-            || matches!((self.peek(0), self.peek(1)), (Some(Token::Name(_)), Some(Token::Name(_))))
+            || matches!(
+                (self.peek(0), self.peek(1)),
+                (Some(Token::Name(_)), Some(Token::Name(_)))
+            )
         {
             self.declaration(statements)?;
         } else if !self.is_at(0, ";") {
@@ -347,7 +420,15 @@ impl<'s> Parser<'s> {
                 self.skip_balanced("[", "]")?;
                 own.pointers += 1;
             }
-            statements.push(Statement::Declare(own, name, if self.accept("=") { Some(self.expr()?) } else { None }));
+            statements.push(Statement::Declare(
+                own,
+                name,
+                if self.accept("=") {
+                    Some(self.expr()?)
+                } else {
+                    None
+                },
+            ));
             if !self.accept(",") {
                 break;
             }

@@ -21,7 +21,8 @@ impl<'s> Compiler<'_, 's> {
 
     pub(super) fn assign(&mut self, op: Option<Op>, target: &Expr<'s>, value: &Expr<'s>) -> Typed {
         let mut value = self.compile(value);
-        let is_target = |(name, ..): &(&str, _, _)| matches!(target, Expr::Name(target) if target == name);
+        let is_target =
+            |(name, ..): &(&str, _, _)| matches!(target, Expr::Name(target) if target == name);
         let Some(slot) = self.variables.iter().rposition(is_target) else {
             return self.spoil_variables("an assignment to something other than a variable");
         };
@@ -34,7 +35,9 @@ impl<'s> Compiler<'_, 's> {
     }
 
     fn spoil_variables(&mut self, what: &str) -> Typed {
-        self.variables.iter_mut().for_each(|(_, value, _)| *value = no_value());
+        self.variables
+            .iter_mut()
+            .for_each(|(_, value, _)| *value = no_value());
         self.unsupported(what)
     }
 
@@ -43,7 +46,8 @@ impl<'s> Compiler<'_, 's> {
         let scope = self.variables.len();
         let (mut last, mut broke) = (no_value(), false);
         for statement in statements {
-            if self.is_exhausted(1 + self.variables.len()) || self.variables.len() > MOST_VARIABLES {
+            if self.is_exhausted(1 + self.variables.len()) || self.variables.len() > MOST_VARIABLES
+            {
                 last = self.spoil_variables("an expression of this size");
                 break;
             }
@@ -54,7 +58,9 @@ impl<'s> Compiler<'_, 's> {
                     self.variables.push((name, no_value(), elements));
                 }
                 Statement::Declare(declared, name, value) => {
-                    let value = value.as_ref().map_or_else(no_value, |value| self.compile(value));
+                    let value = value
+                        .as_ref()
+                        .map_or_else(no_value, |value| self.compile(value));
                     let value = self.cast(declared, &value);
                     self.variables.push((name, value, Arc::new([])));
                 }
@@ -82,11 +88,17 @@ impl<'s> Compiler<'_, 's> {
     fn outcome(&mut self, statements: &[Statement<'s>], may_break: bool) -> Vec<Typed> {
         let before = self.variables.clone();
         self.run(statements, may_break);
-        std::mem::replace(&mut self.variables, before).into_iter().map(|(_, value, _)| value).collect()
+        std::mem::replace(&mut self.variables, before)
+            .into_iter()
+            .map(|(_, value, _)| value)
+            .collect()
     }
 
     fn adopt(&mut self, values: Vec<Typed>) {
-        self.variables.iter_mut().zip(values).for_each(|((_, variable, _), value)| *variable = value);
+        self.variables
+            .iter_mut()
+            .zip(values)
+            .for_each(|((_, variable, _), value)| *variable = value);
     }
 
     fn adopt_if(&mut self, condition: &Typed, values: &[Typed]) {
@@ -94,8 +106,11 @@ impl<'s> Compiler<'_, 's> {
             let old = self.variables[slot].1.clone();
             if !Arc::ptr_eq(&old.node, &new.node) {
                 let chosen = self.choose(condition, new, &old);
-                self.variables[slot].1 =
-                    if matches!(new.kind, Kind::Int(_)) { chosen.as_kind(new.kind) } else { chosen };
+                self.variables[slot].1 = if matches!(new.kind, Kind::Int(_)) {
+                    chosen.as_kind(new.kind)
+                } else {
+                    chosen
+                };
             }
         }
     }
@@ -117,7 +132,10 @@ impl<'s> Compiler<'_, 's> {
         // The default applies first, so that each case can override it.
         cases.sort_by_key(|(condition, _)| condition.is_some());
         for (condition, values) in cases {
-            self.adopt_if(&condition.unwrap_or_else(|| Typed::constant(1, IntType::INT)), &values);
+            self.adopt_if(
+                &condition.unwrap_or_else(|| Typed::constant(1, IntType::INT)),
+                &values,
+            );
         }
     }
 }

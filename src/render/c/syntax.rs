@@ -51,7 +51,15 @@ impl Op {
     }
 
     pub(super) fn compares(self) -> bool {
-        matches!(self, Op::Equal | Op::NotEqual | Op::Less | Op::LessOrEqual | Op::Greater | Op::GreaterOrEqual)
+        matches!(
+            self,
+            Op::Equal
+                | Op::NotEqual
+                | Op::Less
+                | Op::LessOrEqual
+                | Op::Greater
+                | Op::GreaterOrEqual
+        )
     }
 }
 
