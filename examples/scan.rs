@@ -1,45 +1,85 @@
-//! Reads every event in time order and prints `EVENTS CHECKSUM`: the job that the benchmarks time.
+//! Reads every event and prints `EVENTS CHECKSUM`: the job that the benchmarks time.
 //!
-//!     cargo run --release --example scan -- [--threads N] [--iterator] FILE
+//!     cargo run --release --example scan -- [--threads N] [--iterator | --unordered] FILE
+//!
+//! The checksum depends on the order. With `--unordered` it prints `EVENTS SUM` instead: the wrapping
+//! sum of the same terms.
 
-use tracedat::{Event, Trace};
+use tracedat::{Event, Result, Scan, Trace};
+
+#[inline(always)]
+fn term(event: &Event<'_>) -> u64 {
+    let ids = u64::from(event.cpu()) + u64::from(event.format_id());
+    event
+        .timestamp()
+        .wrapping_add(ids)
+        .wrapping_add_signed(event.pid().into())
+}
 
 #[inline(always)]
 fn tally((events, checksum): (u64, u64), event: &Event<'_>) -> (u64, u64) {
-    let ids = u64::from(event.cpu()) + u64::from(event.format_id());
-    let term = event
-        .timestamp()
-        .wrapping_add(ids)
-        .wrapping_add_signed(event.pid().into());
-    (events + 1, checksum.wrapping_mul(31).wrapping_add(term))
+    (
+        events + 1,
+        checksum.wrapping_mul(31).wrapping_add(term(event)),
+    )
+}
+
+fn lending(scan: &Scan<'_>) -> Result<(u64, u64)> {
+    let mut total = (0, 0);
+    let mut events = scan.events();
+    while let Some(event) = events.next_ref()? {
+        total = tally(total, event);
+    }
+    Ok(total)
+}
+
+fn iterating(scan: &Scan<'_>) -> Result<(u64, u64)> {
+    let mut total = (0, 0);
+    for event in scan.events() {
+        total = tally(total, &event?);
+    }
+    Ok(total)
+}
+
+fn unordered(scan: &Scan<'_>) -> Result<(u64, u64)> {
+    let by_thread = scan.fold_batches(
+        || (0, 0),
+        |(events, sum), batch| {
+            *events += batch.len() as u64;
+            *sum = batch
+                .events()
+                .map(|event| term(&event))
+                .fold(*sum, u64::wrapping_add);
+            Ok(())
+        },
+    )?;
+    let events = by_thread.iter().map(|total| total.0).sum();
+    let sum = by_thread
+        .iter()
+        .map(|total| total.1)
+        .fold(0, u64::wrapping_add);
+    Ok((events, sum))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    const USAGE: &str = "usage: scan [--threads N] [--iterator] FILE";
-    let (mut path, mut threads, mut as_iterator) = (None, 1, false);
+    const USAGE: &str = "usage: scan [--threads N] [--iterator | --unordered] FILE";
+    let mut path = None;
+    let mut threads = 1;
+    let mut job: fn(&Scan<'_>) -> Result<(u64, u64)> = lending;
     let mut arguments = std::env::args_os().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_str() {
             Some("--threads") => {
                 threads = arguments.next().ok_or(USAGE)?.to_string_lossy().parse()?
             }
-            Some("--iterator") => as_iterator = true,
+            Some("--iterator") => job = iterating,
+            Some("--unordered") => job = unordered,
             _ => path = Some(argument),
         }
     }
 
     let trace = Trace::open(path.ok_or(USAGE)?)?;
-    let mut events = trace.scan().threads(threads).events();
-    let mut total = (0, 0);
-    if as_iterator {
-        for event in events {
-            total = tally(total, &event?);
-        }
-    } else {
-        while let Some(event) = events.next_ref()? {
-            total = tally(total, event);
-        }
-    }
-    println!("{} {}", total.0, total.1);
+    let (events, checksum) = job(&trace.scan().threads(threads))?;
+    println!("{events} {checksum}");
     Ok(())
 }

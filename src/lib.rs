@@ -10,7 +10,7 @@
 //! let (mut woken, mut worst) = (HashMap::new(), HashMap::new());
 //! for event in trace.scan().formats([waking, switch]) {
 //!     let event = event?;
-//!     if !event.losses().is_empty() {
+//!     if event.follows_gap() {
 //!         woken.clear();
 //!     }
 //!     if event.format() == waking {
@@ -51,43 +51,50 @@
 
 mod analysis;
 mod base;
+mod batch;
 mod chart;
+mod description;
+mod encode;
+mod event;
 #[cfg(feature = "export")]
 mod export;
-mod file;
 mod filter;
 mod format;
-mod model;
+mod input;
+mod kernel;
+mod loss;
+mod merge;
 mod open;
 mod render;
 mod report;
-mod ring;
 mod scan;
 mod synthetic;
-mod text;
+mod trace;
 
 pub use analysis::{
     Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task,
     TaskSpan, TaskState, TaskSummary, Timeline, TimelineItem,
 };
 pub use base::abi::Abi;
+pub use base::compression::Compression;
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::limits::Limits;
 pub use base::strings::printable;
+pub use description::{Array, CpuMask, EventFlags, Field, FieldKind, TextArray, Value};
+pub use event::{CallChain, Event, Message};
 #[cfg(feature = "export")]
 pub use export::{Export, ExportFormat};
-pub use file::{
-    Buffer, Clock, Compression, CpuStats, FileOption, Guest, Mapping, Metadata, ProcessMap, Symbol,
-    Symbols, Uname,
-};
 pub use filter::Filter;
-pub use format::{Array, CpuMask, Field, FieldKind, Format, TextArray, Value};
-pub use model::{CallChain, Event, EventFlags, FieldKey, Frame, Loss, Trace};
+pub use format::{FieldKey, Format};
+pub use input::{Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, Uname};
+pub use kernel::{Frame, Mapping, ProcessMap, Symbol, Symbols};
+pub use loss::Loss;
 pub use open::OpenOptions;
-pub use render::{Message, NameTable, RenderStatus};
+pub use render::{NameTable, RenderStatus};
 pub use report::Report;
-pub use scan::{CpuSpan, CpuSurvey, DamageLog, Events, Scan, Survey};
+pub use scan::{Batches, CpuSurvey, DamageLog, EventBatch, Events, Scan, Survey};
 pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
+pub use trace::Trace;
 
 /// Runs the manual's Rust as tests.
 #[cfg(all(doctest, feature = "full"))]

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::base::error::{Error, Result};
-use crate::format::{Field, Value};
+use crate::description::{Field, Value};
 use crate::scan::Scan;
 
 const MOST_EXACT: usize = 1024;
@@ -60,7 +60,7 @@ impl Distribution {
             .formats(
                 scan.known_formats()
                     .into_iter()
-                    .filter(|format| format.key == field.owner),
+                    .filter(|format| format.key() == field.owner),
             )
             .events();
         let mut values = Distribution::new();

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use crate::base::error::Error;
-use crate::base::int_map::IntMap;
+use crate::event::Event;
 use crate::filter::Filter;
-use crate::model::{Event, Loss};
+use crate::loss::Loss;
 use crate::scan::Scan;
+use foldhash::HashMap;
 
 /// What a handler wants next. Returning `()` means [`Flow::Continue`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +56,7 @@ pub struct Handlers<'h, 't, State, E = Error> {
     by_pattern: Vec<(String, Handler<'h, State, Event<'t>, E>)>,
     unhandled: Vec<Handler<'h, State, Event<'t>, E>>,
     losses: Vec<Handler<'h, State, Loss<'t>, E>>,
+    losses_begun: Vec<Handler<'h, State, Loss<'t>, E>>,
     starts: Vec<Hook<'h, State, E>>,
     ends: Vec<Hook<'h, State, E>>,
 }
@@ -88,6 +90,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
             by_pattern: Vec::new(),
             unhandled: Vec::new(),
             losses: Vec::new(),
+            losses_begun: Vec::new(),
             starts: Vec::new(),
             ends: Vec::new(),
         }
@@ -113,7 +116,17 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         self
     }
 
-    /// Handles each gap in the events, at its place in time.
+    /// Handles each gap in the events where it begins, if any event follows that. Until
+    /// [`Loss::end`], events of its CPU are missing.
+    pub fn on_loss_begun<R: Into<Flow>>(
+        mut self,
+        handler: impl FnMut(&mut State, &Loss<'t>) -> Result<R, E> + 'h,
+    ) -> Self {
+        self.losses_begun.push(boxed(handler));
+        self
+    }
+
+    /// Handles each gap in the events, at its [place in time](Loss::timestamp).
     pub fn on_loss<R: Into<Flow>>(
         mut self,
         handler: impl FnMut(&mut State, &Loss<'t>) -> Result<R, E> + 'h,
@@ -137,7 +150,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
     /// Runs over a trace or a scan. A pattern that names no event of it is an error.
     pub fn run(mut self, source: impl Into<Scan<'t>>, state: &mut State) -> Result<(), E> {
         let mut scan = source.into().learn_task_names();
-        let (formats, mut by_format) = (scan.known_formats(), IntMap::<_, Vec<usize>>::default());
+        let (formats, mut by_format) = (scan.known_formats(), HashMap::<_, Vec<usize>>::default());
         let compile = |(text, _): &(String, _)| Filter::for_formats(formats.iter().copied(), text);
         let filters = self
             .by_pattern
@@ -148,7 +161,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
             formats
                 .iter()
                 .filter(|format| filter.concerns(format))
-                .for_each(|format| by_format.entry(format.key).or_default().push(index));
+                .for_each(|format| by_format.entry(format.key()).or_default().push(index));
         }
         if !filters.iter().any(Filter::names_stacks) {
             scan = scan.call_chains();
@@ -157,7 +170,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
             scan = scan.formats(
                 formats
                     .into_iter()
-                    .filter(|format| by_format.contains_key(&format.key)),
+                    .filter(|format| by_format.contains_key(&format.key())),
             );
         }
         self.starts.iter_mut().try_for_each(|hook| hook(state))?;
@@ -167,11 +180,12 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
                 call_all(&mut self.losses, state, events.trailing_losses())?;
                 break;
             };
-            let indices = by_format.get(&event.format().key).into_iter().flatten();
+            let indices = by_format.get(&event.format().key()).into_iter().flatten();
             let mut matching = indices
                 .filter(|&&index| filters[index].matches(event))
                 .peekable();
-            if !call_all(&mut self.losses, state, event.losses())?
+            if !call_all(&mut self.losses_begun, state, event.losses_begun())?
+                || !call_all(&mut self.losses, state, event.losses())?
                 || matching.peek().is_none()
                     && !call_all(&mut self.unhandled, state, std::slice::from_ref(event))?
             {

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use super::distribution::Distribution;
 use super::roles::{Roles, grown_to, nothing_recorded};
 use crate::base::error::{Error, Result};
-use crate::format::{Field, Format};
-use crate::model::{Event, Trace};
+use crate::description::Field;
+use crate::event::Event;
+use crate::format::Format;
 use crate::render::{NameTable, SOFTIRQS};
 use crate::scan::Scan;
+use crate::trace::Trace;
 
 /// The kernel keeps pending softirqs in a 32-bit mask.
 const VECTORS: usize = 32;

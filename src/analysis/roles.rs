@@ -1,15 +1,16 @@
 //! Binds an analysis to the formats that it understands.
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::int_map::IntMap;
+use crate::event::Event;
 use crate::format::Format;
-use crate::model::{Event, Trace};
 use crate::scan::Scan;
+use crate::trace::Trace;
+use foldhash::HashMap;
 
 /// What each format means to an analysis, with its fields looked up.
 pub(super) struct Roles<Role> {
     /// By format key; with the buffer that the format was first seen in.
-    by_format: IntMap<u64, (Role, Option<usize>)>,
+    by_format: HashMap<u64, (Role, Option<usize>)>,
 }
 
 impl<Role> Roles<Role> {
@@ -32,7 +33,7 @@ impl<Role> Roles<Role> {
             Roles {
                 by_format: bound
                     .into_iter()
-                    .map(|(format, role)| (format.key, (role, None)))
+                    .map(|(format, role)| (format.key(), (role, None)))
                     .collect(),
             },
             scan,
@@ -42,8 +43,8 @@ impl<Role> Roles<Role> {
     /// An event that several instances recorded counts only in the first that shows one.
     #[inline]
     pub(super) fn of(&mut self, event: &Event<'_>) -> Option<&Role> {
-        let (role, buffer) = self.by_format.get_mut(&event.format().key)?;
-        (*buffer.get_or_insert(event.stream.buffer) == event.stream.buffer).then_some(role)
+        let (role, buffer) = self.by_format.get_mut(&event.format().key())?;
+        (*buffer.get_or_insert(event.stream().buffer) == event.stream().buffer).then_some(role)
     }
 }
 

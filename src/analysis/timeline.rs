@@ -1,12 +1,13 @@
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::roles::{Roles, nothing_recorded};
 use super::span::{Task, TaskSpan, TimelineItem};
 use super::tracker::{Observer, Role, Tracker};
 use crate::base::error::{Error, Result};
-use crate::model::Trace;
+use crate::loss::Loss;
 use crate::scan::{Events, Scan};
+use crate::trace::Trace;
 
 /// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.
 ///
@@ -39,6 +40,8 @@ struct Run<'t> {
     events: Events<'t>,
     roles: Roles<Role<'t>>,
     tracker: Tracker<'t>,
+    /// The last gap that has begun on each stream, so that none is counted again at the end.
+    last_gaps: HashMap<(usize, u32), Loss<'t>>,
     is_done: bool,
 }
 
@@ -142,11 +145,7 @@ impl<'t> Timeline<'t> {
             ));
         }
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
-        let events = scan
-            .call_chains()
-            .marking_gaps_at_start()
-            .time_range(..=*self.times.end())
-            .events();
+        let events = scan.call_chains().time_range(..=*self.times.end()).events();
         let mut tracker = Tracker::default();
         if self
             .scan
@@ -161,6 +160,7 @@ impl<'t> Timeline<'t> {
             events,
             roles,
             tracker,
+            last_gaps: HashMap::new(),
             is_done: false,
         })
     }
@@ -198,7 +198,7 @@ fn may_lack_whole_cpus(trace: &Trace) -> bool {
             .flat_map(|buffer| buffer.cpus())
             .collect::<HashSet<_>>()
     };
-    !trace.file.missing_data.is_empty() && cpus().len() < trace.cpu_count() as usize
+    !trace.contents.missing_data.is_empty() && cpus().len() < trace.cpu_count() as usize
 }
 
 /// The wanted items that are yet to be yielded.
@@ -234,20 +234,23 @@ impl<'t> Run<'t> {
             timeline, tracker, ..
         } = self;
         if let Some(event) = self.events.next_ref()? {
-            event
-                .losses()
-                .iter()
-                .for_each(|loss| tracker.lose(loss, emit));
+            if event.follows_gap() {
+                for loss in event.losses_begun() {
+                    tracker.lose(loss, emit);
+                    self.last_gaps.insert(stream_of(loss), *loss);
+                }
+            }
             self.roles
                 .of(event)
                 .and_then(|role| tracker.observe(event, role, emit));
             return Ok(());
         }
         self.is_done = true;
-        self.events
-            .trailing_losses()
-            .iter()
-            .for_each(|loss| tracker.lose(loss, emit));
+        for loss in self.events.trailing_losses() {
+            if self.last_gaps.get(&stream_of(loss)) != Some(loss) {
+                tracker.lose(loss, emit);
+            }
+        }
         if !tracker.has_switches && *timeline.times.end() == u64::MAX {
             return nothing_recorded(
                 &timeline.scan,
@@ -258,4 +261,9 @@ impl<'t> Run<'t> {
         tracker.finish(timeline.span().map_or(0, |span| *span.end()), emit);
         Ok(())
     }
+}
+
+/// A buffer's address and a CPU.
+fn stream_of(loss: &Loss<'_>) -> (usize, u32) {
+    (std::ptr::from_ref(loss.buffer()).addr(), loss.cpu())
 }

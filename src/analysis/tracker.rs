@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use super::roles::grown_to;
 use super::span::{Stack, Task, TaskSpan, TaskState, TimelineItem};
-use crate::base::int_map::IntMap;
-use crate::format::{Field, FieldKind, Format};
-use crate::model::{Event, Loss, Trace};
+use crate::description::{Field, FieldKind};
+use crate::event::Event;
+use crate::format::Format;
+use crate::loss::Loss;
 use crate::render::NameTable;
+use crate::trace::Trace;
+use foldhash::HashMap;
 
 /// The fields that give a task's pid and name.
 #[derive(Clone, Copy)]
@@ -133,11 +136,11 @@ struct Cpu {
 pub(super) struct Tracker<'t> {
     threads: Vec<Thread<'t>>,
     free_slots: Vec<usize>,
-    by_pid: IntMap<i32, usize>,
+    by_pid: HashMap<i32, usize>,
     /// Includes every thread that is known and off a CPU, so that a loss need not visit the others.
     watched: Vec<usize>,
     cpus: Vec<Cpu>,
-    states: IntMap<(u64, u64), Option<TaskState>>,
+    states: HashMap<(u64, u64), Option<TaskState>>,
     task_count: u32,
     untraced_cpus: usize,
     /// The latest end of any gap.
@@ -181,11 +184,7 @@ impl<'t> Tracker<'t> {
         {
             self.notice_running(event, emit);
         }
-        let stack = || {
-            (!event.is_plain())
-                .then(|| event.call_chain().map(Arc::new))
-                .flatten()
-        };
+        let stack = || event.call_chain().map(Arc::new);
         match role {
             Role::Switch {
                 prev,
@@ -359,7 +358,9 @@ impl<'t> Tracker<'t> {
         let slot = known.or_else(|| {
             self.slot(
                 event.pid(),
-                event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK),
+                event
+                    .task_name_bytes()
+                    .unwrap_or(crate::kernel::Kernel::UNKNOWN_TASK),
             )
         });
         self.assume_running(slot, event.cpu(), emit);

@@ -100,7 +100,7 @@ impl Error {
         self.with(|details| details.offset = details.offset.or(Some(offset)))
     }
 
-    /// Replaces an offset that counted from the start of unpacked data.
+    /// Replaces an offset that counted from the start of decompressed data.
     pub(crate) fn moved_to(self, offset: u64) -> Error {
         self.with(|details| details.offset = Some(offset))
     }
@@ -142,6 +142,11 @@ impl Error {
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Whether it is a fault of the file that a scan survives. A limit or a failed read is not.
+    pub fn is_damage(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Damaged | ErrorKind::Truncated)
     }
 
     /// The file concerned.

@@ -1,9 +1,11 @@
-//! What every layer needs: errors, limits, byte order, and small helpers for text and maps.
+//! What every layer needs: errors, limits, byte order, compression, threads and strings.
 
 pub(crate) mod abi;
+pub(crate) mod compression;
 pub(crate) mod error;
-pub(crate) mod int_map;
+pub(crate) mod lent;
 pub(crate) mod limits;
+pub(crate) mod pool;
 pub(crate) mod prefetch;
 pub(crate) mod shared;
 pub(crate) mod strings;

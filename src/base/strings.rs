@@ -3,52 +3,37 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// Searches a word at a time, inline: most strings are too short to pay for a call.
-#[inline]
-pub(crate) fn position(bytes: &[u8], wanted: u8) -> Option<usize> {
-    const ONES: u64 = 0x0101_0101_0101_0101;
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
-        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
-        if zeros != 0 {
-            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
-        }
-    }
-    rest.iter()
-        .position(|&byte| byte == wanted)
-        .map(|at| words.len() * 8 + at)
-}
+use memchr::{memchr, memchr_iter};
 
 /// The bytes before the first NUL, or all of them.
 #[inline]
 pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
-    position(bytes, 0).map_or(bytes, |end| &bytes[..end])
+    match memchr(0, bytes) {
+        Some(end) => &bytes[..end],
+        None => bytes,
+    }
 }
 
 pub(crate) fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
+/// The lines without their ends. Text that ends in a newline has an empty last line.
 pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut rest = Some(bytes);
-    std::iter::from_fn(move || {
-        let text = rest?;
-        let end = position(text, b'\n');
-        rest = end.map(|end| &text[end + 1..]);
-        Some(&text[..end.unwrap_or(text.len())])
-    })
+    let mut start = 0;
+    memchr_iter(b'\n', bytes)
+        .chain([bytes.len()])
+        .map(move |end| {
+            let line = &bytes[start..end];
+            start = end + 1;
+            line
+        })
 }
 
+/// Needles here are a few bytes and haystacks a line, too short to pay for setting up `memmem`.
 #[inline]
 pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let ((&first, others), mut at) = (needle.split_first()?, 0);
-    loop {
-        at += position(&haystack[at..], first)? + 1;
-        if others.is_empty() || haystack[at..].starts_with(others) {
-            return Some(at - 1);
-        }
-    }
+    memchr_iter(*needle.first()?, haystack).find(|&at| haystack[at..].starts_with(needle))
 }
 
 #[inline]
@@ -121,48 +106,28 @@ pub(crate) fn escape(bytes: &[u8], chosen: impl Fn(char) -> bool) -> Cow<'_, str
     Cow::Owned(text)
 }
 
-/// Ends a message about the unknown name `wanted` with the nearest `candidates`, which may be `system/name`.
+/// Ends a message about the unknown name `wanted` with the nearest `candidates`, which may be
+/// `system/name`.
 pub(crate) fn suggestion(wanted: &str, candidates: impl IntoIterator<Item = String>) -> String {
+    const LONGEST_NAME: usize = 256;
     let last_part = |name: &str| name.rsplit('/').next().unwrap_or(name).to_lowercase();
     let wanted = last_part(wanted);
     let tolerance = (wanted.len() / 3).max(2);
-    let mut near: Vec<_> = candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().max(wanted.len()) < 256)
-        .map(|candidate| {
-            (
-                edit_distance(wanted.as_bytes(), last_part(&candidate).as_bytes()),
-                candidate,
-            )
-        })
-        .filter(|(distance, candidate)| {
-            *distance <= tolerance || (wanted.len() > 2 && candidate.contains(&wanted))
-        })
-        .collect();
-    near.sort();
-    near.dedup();
-    let names: Vec<_> = near
-        .iter()
-        .take(4)
-        .map(|(_, name)| format!("`{name}`"))
-        .collect();
-    if names.is_empty() {
-        String::new()
-    } else {
-        format!("; did you mean {}?", names.join(" or "))
-    }
-}
-
-fn edit_distance(a: &[u8], b: &[u8]) -> usize {
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    for (i, x) in a.iter().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
-        for (j, y) in b.iter().enumerate() {
-            let best = (diagonal + usize::from(x != y))
-                .min(row[j] + 1)
-                .min(row[j + 1] + 1);
-            diagonal = std::mem::replace(&mut row[j + 1], best);
+    let mut near = Vec::new();
+    for candidate in candidates {
+        if candidate.len().max(wanted.len()) >= LONGEST_NAME {
+            continue;
+        }
+        let distance = strsim::levenshtein(&wanted, &last_part(&candidate));
+        if distance <= tolerance || (wanted.len() > 2 && candidate.contains(&wanted)) {
+            near.push((distance, format!("`{candidate}`")));
         }
     }
-    row[b.len()]
+    near.sort();
+    near.dedup();
+    let names: Vec<_> = near.into_iter().take(4).map(|(_, name)| name).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!("; did you mean {}?", names.join(" or "))
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use crate::base::strings::printable;
-use crate::file::Clock;
+use crate::input::Clock;
 use crate::scan::Scan;
 
 pub(super) const PLOT_LEFT: usize = 176;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
 use crate::analysis::{TaskState, TaskSummary, Timeline};
 use crate::base::error::Result;
-use crate::base::int_map::IntMap;
+use foldhash::HashMap;
 
 const BUSIEST_TASKS: usize = 20;
 /// The tasks with the worst waits get a lane too, however little they ran.
@@ -124,7 +124,7 @@ impl Timeline<'_> {
         let mut lanes: Vec<_> = (0..cpu_lanes + tasks.len())
             .map(|_| Lane(vec![Default::default(); columns]))
             .collect();
-        let lane_of: IntMap<_, _> = tasks
+        let lane_of: HashMap<_, _> = tasks
             .iter()
             .zip(cpu_lanes..)
             .map(|(summary, lane)| (summary.task().id(), lane))

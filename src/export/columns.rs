@@ -1,7 +1,8 @@
 //! The columns for an event's own fields. Kernels differ in them, and their events still share a table.
 
 use super::table::ColumnType;
-use crate::format::{Field, Format};
+use crate::description::Field;
+use crate::format::Format;
 
 const USUAL_COMMON_FIELDS: [&str; 4] = [
     "common_type",

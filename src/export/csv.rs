@@ -10,7 +10,7 @@ use super::Style;
 use super::json::write_cell;
 use super::table::{Cell, Schema, Sink, UniqueNames, file_for, recoverable};
 use crate::base::error::{Error, Result};
-use crate::format::Value;
+use crate::description::Value;
 use crate::render::write_value;
 
 /// Rows wait in memory until all tables together have this much, so that few files are opened, and one at a time.

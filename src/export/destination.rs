@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::base::error::{Error, Result};
-use crate::model::Trace;
+use crate::trace::Trace;
 
 pub(super) struct Destination {
     path: PathBuf,

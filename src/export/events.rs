@@ -1,16 +1,18 @@
 //! Events as tables: one for each kind, and others for their tasks, call chains and losses.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::columns::shared_columns;
 use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames};
 use super::{Progress, Style};
 use crate::base::error::{Error, Result};
-use crate::base::int_map::IntMap;
-use crate::format::{Field, Format, Value};
-use crate::model::{Event, Loss, StackKind, Trace};
-use crate::render::Renderer;
+use crate::description::{Field, Value};
+use crate::event::Event;
+use crate::format::Format;
+use crate::loss::Loss;
 use crate::scan::Scan;
+use crate::trace::Trace;
+use foldhash::HashMap;
 
 /// The work of any row, in the unit of output bytes.
 pub(super) const ROW_COST: u64 = 160;
@@ -23,7 +25,8 @@ fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
 }
 
 pub(super) fn selects_one_kind(scan: &Scan<'_>) -> bool {
-    scan.is_selective() && kinds(scan.selectable_formats().into_iter()).len() == 1
+    scan.selected_formats()
+        .is_some_and(|formats| kinds(formats.into_iter()).len() == 1)
 }
 
 /// The position of a trace in the scan.
@@ -40,11 +43,11 @@ struct Tables<'s, 't> {
     style: Style,
     /// Those of call chains and losses; without them these go in the event's own row.
     side_tables: Option<[usize; 2]>,
-    by_format: IntMap<u64, (usize, Vec<Option<&'t Field>>)>,
+    by_format: HashMap<u64, (usize, Vec<Option<&'t Field>>)>,
     /// With several files, the formats of each name.
     namesakes: HashMap<(&'t str, &'t str), Vec<&'t Format>>,
     by_schema: HashMap<Schema, usize>,
-    tasks: IntMap<(i32, i32), Vec<u8>>,
+    tasks: HashMap<(i32, i32), Vec<u8>>,
     /// Some that `tasks` has, by the low bits of their pid.
     noted_tasks: [Option<(i32, i32)>; 256],
 }
@@ -68,7 +71,7 @@ pub(super) fn write(
         None
     };
     let (by_format, by_schema, tasks) = Default::default();
-    let mut namesakes = HashMap::<_, Vec<_>>::new();
+    let mut namesakes = HashMap::<_, Vec<_>>::default();
     for format in scan
         .known_formats()
         .into_iter()
@@ -95,14 +98,14 @@ pub(super) fn write(
     }
     let (mut events, mut sequence, mut message, mut spare) =
         (scan.events(), 0, Vec::new(), Vec::new());
-    let mut budget = events.output_budget;
+    let mut budget = scan.output_budget();
     while let Some(event) = events.next_ref()? {
         progress.reach(event.timestamp());
         message.clear();
         if style.messages {
-            let renderer = Renderer::of(event.format(), event.trace());
-            renderer.write(event, &mut message);
-            budget.spend(renderer.cost() as u64, "the export")?;
+            let renderer = event.format().renderer();
+            event.write_message(&mut message);
+            budget.spend(renderer.extra_work() as u64, "the export")?;
         }
         budget.spend(
             tables.add(event, sequence, &message, &mut spare)? as u64 + ROW_COST,
@@ -121,18 +124,21 @@ pub(super) fn write(
 
 /// Looks at the events only if the selection leaves a choice, and then only until a second kind turns up.
 fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
-    if let [only] = kinds(scan.selectable_formats().into_iter())[..] {
+    let selected = scan
+        .selected_formats()
+        .unwrap_or_else(|| scan.known_formats());
+    if let [only] = kinds(selected.into_iter())[..] {
         return Ok(Some(only));
     }
     let ignored = crate::scan::DamageLog::new();
     let (mut events, mut first) = (scan.clone().skip_damage(&ignored).events(), None);
     while let Some(event) = events.next_ref()? {
-        let (first, other) = (*first.get_or_insert(event.format().key), event.format());
-        if first != other.key
+        let (first, other) = (*first.get_or_insert(event.format().key()), event.format());
+        if first != other.key()
             && scan
                 .known_formats()
                 .iter()
-                .any(|format| format.key == first && format.to_string() != other.to_string())
+                .any(|format| format.key() == first && format.to_string() != other.to_string())
         {
             return Err(Error::invalid(
                 "one CSV table holds one kind of event; select one with a filter, or name a folder to write to",
@@ -142,7 +148,7 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     Ok(scan
         .known_formats()
         .into_iter()
-        .find(|format| Some(format.key) == first))
+        .find(|format| Some(format.key()) == first))
 }
 
 fn chain_schema() -> Schema {
@@ -242,7 +248,7 @@ impl<'t> Tables<'_, 't> {
                 .or_insert(self.sink.table(schema)?),
         };
         self.by_format.insert(
-            format.key,
+            format.key(),
             (table, own.iter().map(|column| column.field).collect()),
         );
         Ok(())
@@ -262,11 +268,11 @@ impl<'t> Tables<'_, 't> {
             file_number(self.scan, event.trace()),
             event.task_name_bytes(),
         );
-        let (table, fields) = match self.by_format.get(&format.key) {
+        let (table, fields) = match self.by_format.get(&format.key()) {
             Some(known) => known,
             None => self
                 .table_for(format)
-                .map(|()| &self.by_format[&format.key])?,
+                .map(|()| &self.by_format[&format.key()])?,
         };
         let (mut cells, inline): (_, [Vec<String>; 2]);
         cells = std::mem::take(spare);
@@ -323,20 +329,20 @@ impl<'t> Tables<'_, 't> {
             Some((file, event.pid())),
             &mut self.noted_tasks[usize::from(event.pid() as u8)],
         );
-        if let Some(name) = name.filter(|_| !event.is_plain() || *noted != task) {
+        if let Some(name) = name.filter(|_| !event.own_task_name().is_empty() || *noted != task) {
             *noted = task;
             let known = self.tasks.entry((file, event.pid())).or_default();
             if known != name {
                 name.clone_into(known);
             }
         }
-        if !event.is_plain() || StackKind::of(format).is_some() {
+        if event.follows_gap() || event.has_frames() {
             self.add_losses(event.losses(), sequence)?;
             // A stack that belongs to the event before it has been written with that one.
             for (depth, frame) in event
                 .frames()
                 .enumerate()
-                .take_while(|_| !event.is_attached_record())
+                .take_while(|_| !event.is_attached_stack())
             {
                 let (symbol, module) = (
                     Cell::maybe(frame.symbol, Cell::text),

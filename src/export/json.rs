@@ -8,12 +8,14 @@ use super::records::describe;
 use super::table::{Cell, Schema, Sink, UniqueNames, recoverable};
 use super::{Progress, Style};
 use crate::base::error::Result;
-use crate::base::int_map::IntMap;
-use crate::format::{Field, Format, Value};
-use crate::model::{Event, Loss};
+use crate::description::{Field, Value};
+use crate::event::Event;
+use crate::format::Format;
+use crate::loss::Loss;
 use crate::render::digits::Snippet;
-use crate::render::{Renderer, write_value};
+use crate::render::write_value;
 use crate::scan::Scan;
+use foldhash::HashMap;
 
 pub(super) fn write_cell(cell: Cell<'_>, style: Style, out: &mut Vec<u8>) {
     match cell {
@@ -212,14 +214,18 @@ pub(super) fn write_events(
         .call_chains_and_records()
         .learn_task_names()
         .events();
-    let (mut prepared, mut budget) = (IntMap::default(), events.output_budget);
+    let (mut prepared, mut budget) = (HashMap::default(), scan.output_budget());
     let (mut line, mut message, mut sequence) = (Vec::new(), Vec::new(), 0);
     while let Some(event) = events.next_ref()? {
         progress.reach(event.timestamp());
         let (start, fields) = &*prepared
-            .entry(event.format().key)
+            .entry(event.format().key())
             .or_insert_with(|| prepare(event.format(), style));
-        let comm = Cell::text(event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK));
+        let comm = Cell::text(
+            event
+                .task_name_bytes()
+                .unwrap_or(crate::kernel::Kernel::UNKNOWN_TASK),
+        );
         line.push(b'{');
         write_members(
             &[
@@ -247,11 +253,11 @@ pub(super) fn write_events(
         line.push(b',');
         let (before, mut work) = (line.len(), 0);
         if style.messages {
-            let renderer = Renderer::of(event.format(), event.trace());
+            let renderer = event.format().renderer();
             message.clear();
-            renderer.write(event, &mut message);
+            event.write_message(&mut message);
             write_members(&[("message", Cell::text(&message))], style, &mut line);
-            work = renderer.cost();
+            work = renderer.extra_work();
         }
         if !style.is_brief {
             write_details(event, sequence, scan, style, &mut line);

@@ -5,8 +5,9 @@ use super::table::ColumnType::{self, Bool, Real, Text, Texts};
 use super::table::{Cell, Schema, Sink};
 use crate::analysis::{InterruptTimes, Timeline};
 use crate::base::error::Result;
-use crate::model::{CallChain, Trace};
+use crate::event::CallChain;
 use crate::scan::Scan;
+use crate::trace::Trace;
 
 const I32: ColumnType = ColumnType::I32;
 const I64: ColumnType = ColumnType::I64;

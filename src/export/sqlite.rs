@@ -11,7 +11,7 @@ use super::Style;
 use super::json::write_cell;
 use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames, recoverable};
 use crate::base::error::{Error, Result};
-use crate::format::Value;
+use crate::description::Value;
 
 /// Changing a schema takes time in proportion to its size. A whole kernel has fewer kinds of event than this.
 const MOST_TABLES: usize = 4096;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
 use crate::base::strings::{escape, is_unsafe_on_terminal};
-use crate::format::{Field, FieldKind, Value};
+use crate::description::{Field, FieldKind, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum ColumnType {
@@ -45,7 +45,7 @@ impl ColumnType {
         match field.kind() {
             // Nothing bounds a number that was read from text.
             FieldKind::Signed | FieldKind::Unsigned => ColumnType::Int {
-                is_wide: is_wide || field.storage != crate::format::Storage::Fixed,
+                is_wide: is_wide || field.storage != crate::description::Storage::Fixed,
                 signed,
             },
             FieldKind::Text => ColumnType::Text,

@@ -1,22 +1,23 @@
 //! Filters, in the syntax of trace-cmd and of the kernel.
 
+mod bound;
 mod condition;
 mod lexer;
 mod pattern;
-mod test;
 
 use std::fmt;
 use std::sync::Arc;
 
 use crate::base::error::Result;
-use crate::base::int_map::IntMap;
+use crate::batch::{EventView, Predicate};
+use crate::event::Event;
 use crate::format::Format;
-use crate::model::{Event, Trace};
-use crate::scan::{Predicate, Scan};
+use crate::trace::Trace;
+pub(crate) use bound::Test;
 pub(crate) use condition::Condition;
+use foldhash::HashMap;
 pub(crate) use lexer::{Token, Tokens, Word};
 use pattern::select_formats;
-pub(crate) use test::Test;
 
 /// A compiled filter: `EVENTS` or `EVENTS: CONDITION`.
 ///
@@ -40,7 +41,7 @@ pub struct Filter(Arc<Compiled>);
 struct Compiled {
     text: String,
     /// By format key.
-    tests: IntMap<u64, Test>,
+    tests: HashMap<u64, Test>,
 }
 
 impl Filter {
@@ -62,7 +63,7 @@ impl Filter {
         };
         let tests = selected
             .iter()
-            .map(|format| format.key)
+            .map(|format| format.key())
             .zip(tests)
             .collect();
         Ok(Filter(Arc::new(Compiled {
@@ -73,7 +74,7 @@ impl Filter {
 
     /// A filter that passes what any of `filters` passes.
     pub fn any(filters: impl IntoIterator<Item = Filter>) -> Filter {
-        let (mut texts, mut tests) = (Vec::new(), IntMap::default());
+        let (mut texts, mut tests) = (Vec::new(), HashMap::default());
         for filter in filters {
             texts.push(filter.0.text.clone());
             for (&key, test) in &filter.0.tests {
@@ -110,13 +111,17 @@ impl Filter {
     /// Whether `event` passes. One of another trace never does.
     #[inline]
     pub fn matches(&self, event: &Event<'_>) -> bool {
-        self.0.matches(event)
+        self.0.matches(&event.view())
+    }
+
+    pub(crate) fn predicate(&self) -> Arc<dyn Predicate> {
+        self.0.clone()
     }
 }
 
 impl Predicate for Compiled {
     fn decides(&self, format: &Format) -> Option<bool> {
-        match self.tests.get(&format.key) {
+        match self.tests.get(&format.key()) {
             None => Some(false),
             Some(Test::Always(answer)) => Some(*answer),
             Some(_) => None,
@@ -124,9 +129,9 @@ impl Predicate for Compiled {
     }
 
     #[inline]
-    fn matches(&self, event: &Event<'_>) -> bool {
+    fn matches(&self, event: &EventView<'_>) -> bool {
         self.tests
-            .get(&event.format().key)
+            .get(&event.format.key())
             .is_some_and(|test| test.passes(event))
     }
 }
@@ -134,38 +139,5 @@ impl Predicate for Compiled {
 impl fmt::Debug for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Filter").field(&self.0.text).finish()
-    }
-}
-
-impl<'t> Scan<'t> {
-    /// Only events that pass a [`Filter`], which is compiled for this scan. Stack records become
-    /// [call chains](Self::call_chains), unless the filter names them.
-    ///
-    /// ```
-    /// # let trace = tracedat::Trace::open("testdata/syscalls.dat")?;
-    /// for event in trace.scan().select("syscalls/sys_exit_*: ret < 0")? {
-    ///     println!("{}", event?);
-    /// }
-    /// # Ok::<(), tracedat::Error>(())
-    /// ```
-    pub fn select(self, filter: &str) -> Result<Scan<'t>> {
-        let filter = Filter::for_formats(self.known_formats(), filter)?;
-        Ok(if filter.names_stacks() {
-            self
-        } else {
-            self.call_chains()
-        }
-        .filter(&filter))
-    }
-
-    /// Only events that pass `filter`, and as in trace-cmd the stack records that follow them. See [`Filter::any`]
-    /// for alternatives.
-    pub fn filter(self, filter: &Filter) -> Scan<'t> {
-        self.with_predicate(filter.0.clone(), false)
-    }
-
-    /// Leaves out the events that pass `filter`, whatever else selects them.
-    pub fn exclude(self, filter: &Filter) -> Scan<'t> {
-        self.with_predicate(filter.0.clone(), true)
     }
 }

@@ -145,7 +145,8 @@ pub(super) fn select_formats<'f>(
         let mut count = 0;
         for (format, is_chosen) in formats.iter().zip(&mut is_chosen) {
             let has_system = is_system(format.system())
-                || format.may_be_in_any_system() && format.name() == name;
+                || format.system() == crate::description::Description::UNNAMED_SYSTEM
+                    && format.name() == name;
             if usize::from(has_system) + usize::from(is_name(format.name()))
                 > usize::from(pattern.contains('/'))
             {

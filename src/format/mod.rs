@@ -1,17 +1,10 @@
-//! Event descriptions: formats, their fields, and typed values.
+//! Formats, which join a description with the way to print it, and a trace's catalog of them.
 
 mod catalog;
-pub(crate) mod ctype;
-mod declaration;
-mod description;
-mod field;
-mod text;
-mod value;
+mod event_format;
+mod field_key;
 
-pub(crate) use catalog::{Catalog, CommonLayout, find_format};
-pub use description::Format;
-pub(crate) use field::Storage;
-pub use field::{Field, FieldKind};
-pub(crate) use text::FormatText;
-pub(crate) use value::located;
-pub use value::{Array, CpuMask, TextArray, Value};
+pub(crate) use catalog::{Catalog, find_format};
+pub use event_format::Format;
+
+pub use field_key::FieldKey;

@@ -1,11 +1,11 @@
 //! `trace_printk`, whose records hold the address of a format and its arguments, packed.
 
 use super::digits::push_hex;
-use super::message::LONGEST_MESSAGE;
+use super::fields::LONGEST_MESSAGE;
 use super::pointers::{self, Needs};
 use super::printf::{Part, Spec, parts};
 use crate::base::abi::Abi;
-use crate::model::Trace;
+use crate::kernel::Kernel;
 
 /// The two things that kernels have changed about the packing.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,8 +63,8 @@ impl<'a> Arguments<'a> {
 
 /// The kernel's version suggests a packing. Since changes get backported, another is taken if only that one uses up
 /// the record exactly.
-fn choose_packing(template: &[u8], bytes: &[u8], trace: &Trace) -> Packing {
-    let (abi, version) = (trace.abi(), trace.kernel_version().unwrap_or((4, 0)));
+fn choose_packing(template: &[u8], bytes: &[u8], kernel: &Kernel) -> Packing {
+    let (abi, version) = (kernel.abi, kernel.version.unwrap_or((4, 0)));
     let likely = Packing {
         widens_shorts: version >= (6, 14),
         stores_text: version >= (4, 16),
@@ -99,16 +99,16 @@ fn choose_packing(template: &[u8], bytes: &[u8], trace: &Trace) -> Packing {
         .unwrap_or(likely)
 }
 
-pub(super) fn write(template: &[u8], bytes: &[u8], trace: &Trace, out: &mut Vec<u8>) {
+pub(super) fn write(template: &[u8], bytes: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
     let template = &template[..template.len().min(4096)];
     let mut arguments = Arguments {
         bytes,
         at: 0,
-        abi: trace.abi(),
-        packing: choose_packing(template, bytes, trace),
+        abi: kernel.abi,
+        packing: choose_packing(template, bytes, kernel),
     };
     let limit = out.len() + LONGEST_MESSAGE;
-    for part in parts(template, trace.abi()) {
+    for part in parts(template, kernel.abi) {
         let (mut spec, extension) = match part {
             _ if out.len() > limit => return,
             Part::Conversion(spec, extension) => (spec, extension),
@@ -133,7 +133,7 @@ pub(super) fn write(template: &[u8], bytes: &[u8], trace: &Trace, out: &mut Vec<
                 out.push(b'>');
             }
             (Some(Argument::Int(address)), b'p') => {
-                pointers::write_address(spec, extension, address, trace, out)
+                pointers::write_address(spec, extension, address, kernel, out)
             }
             (Some(Argument::Int(value)), _) => spec.write_int(value, out),
         }

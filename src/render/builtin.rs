@@ -1,13 +1,13 @@
 //! Events that the kernel prints with code of its own, whatever their print fmt says.
 
+use super::bprint;
 use super::digits::{push_decimal, push_hex, push_signed};
+use super::fields::LONGEST_MESSAGE;
 use super::helpers::write_hex;
-use super::message::LONGEST_MESSAGE;
 use super::pointers::{write_module, write_symbol};
-use super::{bprint, btf};
 use crate::base::strings::until_nul;
-use crate::format::{Field, Format};
-use crate::model::{Event, StackKind};
+use crate::description::{Description, Field, StackKind};
+use crate::kernel::{Callers, Kernel};
 
 pub(super) enum Builtin {
     Print {
@@ -38,7 +38,7 @@ pub(super) enum Builtin {
 }
 
 impl Builtin {
-    pub(super) fn of(format: &Format) -> Option<Builtin> {
+    pub(super) fn of(format: &Description) -> Option<Builtin> {
         let field = |name| format.find(name).cloned();
         Some(match (format.system(), format.name()) {
             ("ftrace", "print") => Builtin::Print {
@@ -67,21 +67,26 @@ impl Builtin {
             ("syscalls", name) if name.starts_with("sys_exit_") => {
                 Builtin::SyscallExit(field("ret")?)
             }
-            _ => Builtin::Stack(StackKind::of(format)?),
+            _ => Builtin::Stack(format.stack_kind()?),
         })
     }
 
     /// `None` if the payload is too short.
-    pub(super) fn write(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Option<()> {
-        let (payload, trace) = (event.payload(), event.trace());
+    pub(super) fn write(
+        &self,
+        description: &Description,
+        payload: &[u8],
+        kernel: &Kernel,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
         let write_caller = |ip: &Field, out: &mut Vec<u8>| {
-            write_function(ip.bits(payload)?, event, out);
+            write_function(ip.bits(payload)?, kernel, out);
             out.extend_from_slice(b": ");
             Some(())
         };
         let look_up = |field: &Field, out: &mut Vec<u8>| {
             let address = field.bits(payload)?;
-            Some(trace.printk_string(address).or_else(|| {
+            Some(kernel.printk_string(address).or_else(|| {
                 out.extend_from_slice(b"<? no string at 0x");
                 push_hex(out, address, 1);
                 out.push(b'>');
@@ -106,7 +111,7 @@ impl Builtin {
                 write_caller(ip, out)?;
                 let arguments = payload.get(arguments.offset()..)?;
                 match look_up(template, out)? {
-                    Some(template) => bprint::write(template, arguments, trace, out),
+                    Some(template) => bprint::write(template, arguments, kernel, out),
                     None => write_hex(arguments, None, out),
                 }
             }
@@ -116,14 +121,14 @@ impl Builtin {
                 arguments,
             } => {
                 let ip = ip.bits(payload)?;
-                write_function(ip, event, out);
+                write_function(ip, kernel, out);
                 if let Some(arguments @ [_, ..]) =
                     arguments.as_ref().and_then(|field| field.bytes(payload))
                 {
-                    write_arguments(ip, arguments, event, out);
+                    write_arguments(ip, arguments, kernel, out);
                 }
                 out.extend_from_slice(b" <-");
-                write_function(parent.bits(payload)?, event, out);
+                write_function(parent.bits(payload)?, kernel, out);
             }
             Builtin::RawData { id, bytes } => {
                 out.extend_from_slice(b"# ");
@@ -131,15 +136,18 @@ impl Builtin {
                 out.extend_from_slice(b" buf: ");
                 write_hex(bytes.bytes(payload)?, Some(b' '), out);
             }
-            Builtin::Stack(kind) => write_frames(*kind, event, out),
-            Builtin::SyscallEntry => write_syscall(event, out)?,
+            Builtin::Stack(kind) => {
+                let callers = Callers::of_record(description, payload).unwrap_or_default();
+                write_frames(*kind, callers, kernel, out);
+            }
+            Builtin::SyscallEntry => write_syscall(description, payload, out)?,
             Builtin::SyscallExit(result) => {
-                ["sys_", &event.name()["sys_exit_".len()..], " -> 0x"]
+                ["sys_", &description.name()["sys_exit_".len()..], " -> 0x"]
                     .iter()
                     .for_each(|part| out.extend(part.as_bytes()));
                 push_hex(
                     out,
-                    crate::base::abi::extend(result.bits(payload)?, trace.abi().long_size(), false),
+                    crate::base::abi::extend(result.bits(payload)?, kernel.abi.long_size(), false),
                     1,
                 );
             }
@@ -149,25 +157,20 @@ impl Builtin {
 }
 
 /// The bare name, without a module.
-fn write_function(address: u64, event: &Event<'_>, out: &mut Vec<u8>) {
-    match event.trace().symbols().resolve(address) {
+fn write_function(address: u64, kernel: &Kernel, out: &mut Vec<u8>) {
+    match kernel.symbols().resolve(address) {
         Some(symbol) => out.extend_from_slice(symbol.name_bytes()),
-        None => write_symbol(address, false, event.trace(), out),
+        None => write_symbol(address, false, kernel, out),
     }
 }
 
 /// The registers that were saved at a function's entry, named and typed if the file has BTF.
-pub(crate) fn write_arguments(
-    function: u64,
-    registers: &[u8],
-    event: &Event<'_>,
-    out: &mut Vec<u8>,
-) {
-    let (trace, abi) = (event.trace(), event.trace().abi());
-    let mut parameters = trace
+pub(crate) fn write_arguments(function: u64, registers: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
+    let abi = kernel.abi;
+    let mut parameters = kernel
         .symbols()
         .resolve(function)
-        .and_then(|symbol| btf::of(trace)?.parameters(symbol.name_bytes()));
+        .and_then(|symbol| kernel.types()?.parameters(symbol.name_bytes()));
     out.push(b'(');
     for (index, value) in registers
         .chunks_exact(abi.long_size())
@@ -195,23 +198,28 @@ pub(crate) fn write_arguments(
     out.push(b')');
 }
 
-pub(super) fn write_frames(kind: StackKind, event: &Event<'_>, out: &mut Vec<u8>) {
+pub(super) fn write_frames(
+    kind: StackKind,
+    callers: Callers<'_>,
+    kernel: &Kernel,
+    out: &mut Vec<u8>,
+) {
     out.extend_from_slice(if kind == StackKind::Kernel {
         b"<stack trace>"
     } else {
         b"<user stack trace>"
     });
     let limit = out.len() + LONGEST_MESSAGE;
-    for frame in event.frames() {
+    for frame in kernel.frames(callers) {
         out.extend_from_slice(b"\n => ");
         match (frame.symbol, frame.address().unwrap_or(0)) {
             (Some(symbol), _) => out.extend_from_slice(symbol),
             (None, address) if frame.is_user() => {
                 out.extend_from_slice(b" <");
-                push_hex(out, address, 2 * event.trace().abi().long_size());
+                push_hex(out, address, 2 * kernel.abi.long_size());
                 out.push(b'>');
             }
-            (None, address) => write_symbol(address, false, event.trace(), out),
+            (None, address) => write_symbol(address, false, kernel, out),
         }
         write_module(frame.module.filter(|_| frame.is_user()), out);
         if out.len() > limit {
@@ -220,9 +228,9 @@ pub(super) fn write_frames(kind: StackKind, event: &Event<'_>, out: &mut Vec<u8>
     }
 }
 
-fn write_syscall(event: &Event<'_>, out: &mut Vec<u8>) -> Option<()> {
-    let (fields, payload) = (event.format().fields(), event.payload());
-    ["sys_", &event.name()["sys_enter_".len()..], "("]
+fn write_syscall(description: &Description, payload: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let fields = description.fields();
+    ["sys_", &description.name()["sys_enter_".len()..], "("]
         .iter()
         .for_each(|part| out.extend(part.as_bytes()));
     let limit = out.len() + LONGEST_MESSAGE;

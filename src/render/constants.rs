@@ -1,6 +1,6 @@
 //! Values that no file holds, but that are the same in every kernel.
 
-use crate::model::Trace;
+use crate::kernel::Kernel;
 
 pub(crate) const SOFTIRQS: [&str; 10] = [
     "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
@@ -58,8 +58,8 @@ const ERRORS: &str = "EPERM ENOENT ESRCH EINTR EIO ENXIO E2BIG ENOEXEC EBADF ECH
 const KERNEL_ERRORS: &str = "ERESTARTSYS ERESTARTNOINTR ERESTARTNOHAND ENOIOCTLCMD ERESTART_RESTARTBLOCK EPROBE_DEFER \
     EOPENSTALE ENOPARAM - EBADHANDLE ENOTSYNC EBADCOOKIE ENOTSUPP ETOOSMALL ESERVERFAULT EBADTYPE EJUKEBOX EIOCBQUEUED";
 
-pub(super) fn error_name(number: i64, trace: &Trace) -> Option<&'static str> {
-    let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
+pub(super) fn error_name(number: i64, kernel: &Kernel) -> Option<&'static str> {
+    let machine = &kernel.machine;
     let has_own_numbers = ["mips", "alpha", "sparc", "parisc"]
         .iter()
         .any(|family| machine.starts_with(family));

@@ -3,8 +3,8 @@
 use super::digits::{push_decimal, push_hex, push_spaces};
 use super::pointers::write_symbol;
 use crate::base::abi::Abi;
-use crate::format::CpuMask;
-use crate::model::Trace;
+use crate::description::CpuMask;
+use crate::kernel::Kernel;
 
 pub(super) fn write_separated<T>(
     items: impl IntoIterator<Item = T>,
@@ -72,15 +72,15 @@ pub(super) fn write_bit_list(bytes: &[u8], bits: usize, abi: Abi, out: &mut Vec<
 }
 
 /// The stack field of a synthetic event.
-pub(super) fn write_stack(bytes: &[u8], trace: &Trace, out: &mut Vec<u8>) {
+pub(super) fn write_stack(bytes: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
     out.extend_from_slice(b"STACK:\n");
     let longs = bytes
-        .chunks_exact(trace.abi().long_size())
+        .chunks_exact(kernel.abi.long_size())
         .skip(1)
-        .filter_map(|long| trace.abi().read_long(long, 0));
+        .filter_map(|long| kernel.abi.read_long(long, 0));
     for address in longs.take_while(|&address| address != 0) {
         out.extend_from_slice(b"=> ");
-        write_symbol(address, true, trace, out);
+        write_symbol(address, true, kernel, out);
         out.push(b'\n');
     }
 }

@@ -1,19 +1,14 @@
-//! The entry to rendering: picks how each format is printed, and adds the methods that callers use.
+//! The entry to rendering: picks how each format is printed.
 
 use std::fmt;
 
 use super::builtin::{Builtin, write_frames};
-use super::digits::{Snippet, push_decimal, push_hex, push_signed};
-use super::helpers::write_hex;
+use super::digits::Snippet;
+use super::fields::{LONGEST_MESSAGE, write_fields};
 use super::names::NameTable;
 use super::program::Program;
-use crate::base::error::Result;
-use crate::base::strings::until_nul;
-use crate::format::{Field, Format, Value};
-use crate::model::{Event, FieldKey, StackKind, Trace};
-
-/// A message is cut off here. The kernel's own end at 8 KiB.
-pub(super) const LONGEST_MESSAGE: usize = 128 << 10;
+use crate::description::{Description, Field};
+use crate::kernel::{Callers, Kernel};
 
 /// How faithfully a format's events can be rendered from the file alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,10 +34,9 @@ impl fmt::Display for RenderStatus {
 }
 
 enum Method {
+    /// By the compiled print fmt.
     Program,
     Builtin(Box<Builtin>),
-    /// The message as a text trace had it.
-    Written,
     Fields,
 }
 
@@ -50,7 +44,7 @@ enum Method {
 pub(crate) struct Renderer {
     method: Method,
     program: Program,
-    status: RenderStatus,
+    pub(crate) status: RenderStatus,
     /// The name as a report's column.
     pub(crate) column: Snippet,
     /// Whether the kernel's text shows the event without its name.
@@ -58,74 +52,67 @@ pub(crate) struct Renderer {
 }
 
 impl Renderer {
-    #[inline]
-    pub(crate) fn of<'f>(format: &'f Format, trace: &Trace) -> &'f Renderer {
-        let compiled: &dyn std::any::Any = &**format
-            .compiled
-            .get_or_init(|| Box::new(Renderer::new(format, trace)));
-        compiled
-            .downcast_ref()
-            .expect("only a renderer is ever stored")
-    }
-
-    fn new(format: &Format, trace: &Trace) -> Renderer {
-        let is_written = trace.is_text() && trace.format_by_id(format.id()) == Some(format);
-        let builtin = Builtin::of(format).filter(|_| !is_written);
-        let compiled = match format.print_fmt() {
-            _ if builtin.is_some() => Ok(Program::default()),
-            Some(source) => Program::compile(source, format, trace)
-                .map_err(|cause| format!("the print fmt does not parse: {cause}")),
-            None => Err("there is no print fmt".to_owned()),
+    pub(crate) fn new(description: &Description, kernel: &Kernel) -> Renderer {
+        let label = format!("{}: ", description.name());
+        let is_tracer_text = description.is_ftrace("print") || description.is_ftrace("function");
+        let mut renderer = Renderer {
+            method: Method::Program,
+            program: Program::default(),
+            status: RenderStatus::Exact,
+            column: Snippet::new(format!(" {label:<22}").as_bytes()),
+            is_nameless: is_tracer_text,
         };
-        let is_nameless = builtin.is_some()
-            || is_written
-                && (StackKind::of(format).is_some()
-                    || format.is_ftrace("print")
-                    || format.is_ftrace("function"));
-        let (method, status) = match (builtin, &compiled) {
-            _ if is_written => (Method::Written, RenderStatus::Exact),
-            (Some(builtin), _) => (Method::Builtin(Box::new(builtin)), RenderStatus::Exact),
-            (None, Ok(program)) if program.reasons.is_empty() => {
-                (Method::Program, RenderStatus::Exact)
-            }
-            (None, Ok(program)) => (
-                Method::Program,
-                RenderStatus::Partial(program.reasons.clone()),
-            ),
-            (None, Err(reason)) => (Method::Fields, RenderStatus::Fields(reason.clone())),
-        };
-        let column = Snippet::new(format!(" {:<22}", format!("{}: ", format.name())).as_bytes());
-        Renderer {
-            method,
-            program: compiled.unwrap_or_default(),
-            status,
-            column,
-            is_nameless,
+        if let Some(builtin) = Builtin::of(description) {
+            renderer.method = Method::Builtin(Box::new(builtin));
+            renderer.is_nameless = true;
+            return renderer;
         }
+        match compile(description, kernel) {
+            Ok(program) => {
+                if !program.reasons.is_empty() {
+                    renderer.status = RenderStatus::Partial(program.reasons.clone());
+                }
+                renderer.program = program;
+            }
+            Err(reason) => {
+                renderer.method = Method::Fields;
+                renderer.status = RenderStatus::Fields(reason);
+            }
+        }
+        renderer
     }
 
-    /// The work for one event, in the unit of output bytes.
+    /// The work for one event beyond what a kernel's print fmts take, counted as bytes of output. A
+    /// print fmt can take long and print little, and this lets the limit on output stop that too.
     #[inline]
-    pub(crate) fn cost(&self) -> usize {
-        2 * self.program.weight
+    pub(crate) fn extra_work(&self) -> usize {
+        const USUAL_WEIGHT: usize = 512;
+        2 * self.program.weight.saturating_sub(USUAL_WEIGHT)
     }
 
+    pub(crate) fn name_table(&self, field: &Field) -> Option<&NameTable> {
+        self.program.tables.iter().find(|table| table.is_for(field))
+    }
+
+    /// Appends the message, without a final newline.
     #[inline]
-    pub(crate) fn write(&self, event: &Event<'_>, out: &mut Vec<u8>) {
+    pub(crate) fn write(
+        &self,
+        description: &Description,
+        payload: &[u8],
+        kernel: &Kernel,
+        out: &mut Vec<u8>,
+    ) {
         let start = out.len();
         match &self.method {
-            Method::Program => self.program.write(event.payload(), event.trace(), out),
+            Method::Program => self.program.write(payload, kernel, out),
             Method::Builtin(builtin) => {
-                if builtin.write(event, out).is_none() {
+                if builtin.write(description, payload, kernel, out).is_none() {
                     out.truncate(start);
-                    event.write_fields(out);
+                    write_fields(description, payload, out);
                 }
             }
-            Method::Written => match StackKind::of(event.format()) {
-                Some(kind) => write_frames(kind, event, out),
-                None => out.extend_from_slice(event.written_message().unwrap_or_default()),
-            },
-            Method::Fields => event.write_fields(out),
+            Method::Fields => write_fields(description, payload, out),
         }
         if out.len() > start && out.ends_with(b"\n") {
             out.pop();
@@ -137,130 +124,23 @@ impl Renderer {
     }
 }
 
-/// A value as `tracedat report -R` shows it, but with pointers in decimal.
-pub(crate) fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
-    match value {
-        Value::Signed(number) => push_signed(out, number),
-        Value::Unsigned(number) => push_decimal(out, number, 1),
-        Value::Text(text) => out.extend_from_slice(text),
-        other => _ = std::io::Write::write_fmt(out, format_args!("{other}")),
-    }
+fn compile(description: &Description, kernel: &Kernel) -> Result<Program, String> {
+    let source = description.print_fmt().ok_or("there is no print fmt")?;
+    Program::compile(source, description, kernel)
+        .map_err(|cause| format!("the print fmt does not parse: {cause}"))
 }
 
-pub(super) fn write_field(field: &Field, payload: &[u8], out: &mut Vec<u8>) {
-    out.extend_from_slice(field.name().as_bytes());
-    out.push(b'=');
-    match field.try_value(payload) {
-        Some(Value::Unsigned(address)) if field.is_pointer() => {
-            out.extend_from_slice(b"0x");
-            push_hex(out, address, 1);
-        }
-        Some(Value::Text(text)) => {
-            out.extend_from_slice(until_nul(text.strip_suffix(b"\n").unwrap_or(text)))
-        }
-        Some(value) => write_value(value, out),
-        None => out.push(b'?'),
-    }
-}
-
-/// An event's message, for `{}`. What is not UTF-8 shows as U+FFFD.
-#[derive(Clone, Copy, Debug)]
-pub struct Message<'e>(&'e Event<'e>);
-
-impl fmt::Display for Message<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut bytes = Vec::new();
-        self.0.write_message(&mut bytes);
-        f.pad(&String::from_utf8_lossy(&bytes))
-    }
-}
-
-impl<'t> Event<'t> {
-    /// Appends the message that the kernel would have printed, without a final newline. Once the format has been
-    /// compiled and `out` has room, this allocates nothing.
-    #[inline]
-    pub fn write_message(&self, out: &mut Vec<u8>) {
-        Renderer::of(self.format(), self.trace).write(self, out);
-    }
-
-    /// The same message, to display or to turn into a `String`.
-    ///
-    /// ```
-    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
-    /// let event = trace.scan().formats([trace.format("softirq_raise")?]).events().next().unwrap()?;
-    /// assert_eq!(event.message().to_string(), "vec=9 [action=RCU]");
-    /// # Ok::<(), tracedat::Error>(())
-    /// ```
-    pub fn message(&self) -> Message<'_> {
-        Message(self)
-    }
-
-    /// Appends the event's own fields as `name=value`, or the bytes of an event that has no known format.
-    pub fn write_fields(&self, out: &mut Vec<u8>) {
-        if !self.format().is_known() {
-            out.extend_from_slice(b"id=");
-            push_signed(out, (self.format_id() as i32).into());
-            out.extend_from_slice(b" bytes=");
-            write_hex(self.payload(), None, out);
-        }
-        let limit = out.len() + LONGEST_MESSAGE;
-        for (index, field) in self.format().fields().iter().enumerate() {
-            if out.len() > limit {
-                return out.extend_from_slice(b"<cut>");
-            }
-            out.extend((index > 0).then_some(b' '));
-            write_field(field, self.payload(), out);
-        }
-    }
-
-    /// The names that the print fmt gives to a field's value: the flags that are set, or its symbol. There are none
-    /// if the field has no [`NameTable`].
-    pub fn names(&self, field: impl FieldKey) -> Result<Vec<&'t str>> {
-        let field = field.resolve(self.format())?;
-        let (value, tables) = (
-            self.uint(field)?,
-            &Renderer::of(self.format(), self.trace).program.tables,
-        );
-        Ok(tables
-            .iter()
-            .find(|table| table.is_for(field))
-            .map(|table| table.names(value))
-            .unwrap_or_default())
-    }
-}
-
-/// The task, CPU, time, name and message on one line.
-impl fmt::Display for Event<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = self.buffer().clock().format_time(self.timestamp());
-        write!(
-            f,
-            "{}-{} [{:03}] {time}: {}: {}",
-            self.task_name(),
-            self.pid(),
-            self.cpu(),
-            self.name(),
-            self.message()
-        )
-    }
-}
-
-impl Trace {
-    /// Whether the events of one of this trace's formats render exactly, and if not, why.
-    pub fn render_status<'f>(&self, format: &'f Format) -> &'f RenderStatus {
-        &Renderer::of(format, self).status
-    }
-
-    /// The flag or symbol table that the print fmt applies to one of this trace's fields.
-    pub fn name_table(&self, field: &Field) -> Option<&NameTable> {
-        let format = self
-            .formats()
-            .iter()
-            .find(|format| format.key == field.owner)?;
-        Renderer::of(format, self)
-            .program
-            .tables
-            .iter()
-            .find(|table| table.is_for(field))
+/// Appends a message that an input has as text. A stack record's is made of its frames, so that it
+/// looks the same in whichever layout they were written.
+pub(crate) fn write_given(
+    description: &Description,
+    message: &[u8],
+    callers: Callers<'_>,
+    kernel: &Kernel,
+    out: &mut Vec<u8>,
+) {
+    match description.stack_kind() {
+        Some(kind) => write_frames(kind, callers, kernel, out),
+        None => out.extend_from_slice(message),
     }
 }

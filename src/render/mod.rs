@@ -1,24 +1,27 @@
-//! Messages as the kernel would have printed them. A print fmt is parsed and compiled once, on first use.
+//! Messages as the kernel would have printed them. A print fmt is compiled once, on first use.
 
 mod bprint;
-mod btf;
 mod builtin;
 mod c;
 mod constants;
 pub(crate) mod digits;
+mod fields;
 mod helpers;
 mod message;
 mod names;
 mod node;
+mod operator;
 mod pointers;
 mod printf;
 mod program;
+mod table;
 
 pub(crate) use builtin::write_arguments;
 pub(crate) use constants::SOFTIRQS;
-pub(crate) use message::Renderer;
 #[cfg(feature = "export")]
-pub(crate) use message::write_value;
-pub use message::{Message, RenderStatus};
+pub(crate) use fields::write_value;
+pub(crate) use fields::{write_fields, write_unknown};
+pub use message::RenderStatus;
+pub(crate) use message::{Renderer, write_given};
 pub use names::NameTable;
 pub(crate) use pointers::write_symbol;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::c::Op;
 use super::helpers::{self, HexDump};
-use super::names::Table;
+use super::operator::Op;
+use super::table::Table;
 use crate::base::abi::Abi;
 use crate::base::strings::until_nul;
-use crate::format::ctype::IntType;
-use crate::format::{Field, Storage};
-use crate::model::Trace;
+use crate::description::ctype::IntType;
+use crate::description::{Field, Storage};
+use crate::kernel::Kernel;
 
 pub(super) type Link = Arc<Node>;
 
@@ -153,17 +153,22 @@ impl Node {
     }
 
     /// Appends what `%s` shows.
-    pub(super) fn text(&self, record: Record<'_>, trace: &Trace, out: &mut Vec<u8>) -> Option<()> {
+    pub(super) fn text(
+        &self,
+        record: Record<'_>,
+        kernel: &Kernel,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
         let count = |node: &Node| Some((node.int(record)? as i32).max(0) as usize);
         match self {
             Node::Literal(text) if text.is_empty() => {}
             Node::Choice(condition, yes, no) => {
-                if condition.int(record)? != 0 { yes } else { no }.text(record, trace, out)?
+                if condition.int(record)? != 0 { yes } else { no }.text(record, kernel, out)?
             }
             Node::Names(table, value) => table.write(value.int(record)?, out),
             Node::TextAt(address) => match address.int(record)? {
                 0 => out.extend_from_slice(b"(null)"),
-                address => out.extend_from_slice(trace.printk_string(address)?),
+                address => out.extend_from_slice(kernel.printk_string(address)?),
             },
             // A probe stores no bytes at all for a string that it could not read.
             Node::Quoted(text) => match text.bytes(record)? {
@@ -218,7 +223,7 @@ impl Node {
                 let bytes = field.bytes(record.payload)?;
                 helpers::write_bitmap(bytes, 8 * bytes.len(), record.abi, out);
             }
-            Node::Stack(field) => helpers::write_stack(field.bytes(record.payload)?, trace, out),
+            Node::Stack(field) => helpers::write_stack(field.bytes(record.payload)?, kernel, out),
             _ => out.extend_from_slice(until_nul(self.bytes(record)?)),
         }
         Some(())

@@ -5,7 +5,7 @@ use super::digits::{push_decimal, push_hex, push_signed};
 use super::helpers::{write_bit_list, write_bitmap, write_hex, write_separated};
 use super::printf::Spec;
 use crate::base::abi::{Abi, extend};
-use crate::model::Trace;
+use crate::kernel::Kernel;
 
 /// What an extension needs of its argument.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,16 +33,22 @@ pub(super) fn needs(extension: &[u8]) -> Needs {
 }
 
 /// `name`, or with `offset` `name+0x1/0x20`, and then any module. An unknown address shows as itself.
-pub(crate) fn write_symbol(address: u64, offset: bool, trace: &Trace, out: &mut Vec<u8>) {
-    write_symbol_near(address, address, offset, trace, out);
+pub(crate) fn write_symbol(address: u64, offset: bool, kernel: &Kernel, out: &mut Vec<u8>) {
+    write_symbol_near(address, address, offset, kernel, out);
 }
 
-fn write_symbol_near(address: u64, looked_up: u64, offset: bool, trace: &Trace, out: &mut Vec<u8>) {
+fn write_symbol_near(
+    address: u64,
+    looked_up: u64,
+    offset: bool,
+    kernel: &Kernel,
+    out: &mut Vec<u8>,
+) {
     let push_number = |out: &mut Vec<u8>, prefix: &[u8], number| {
         out.extend_from_slice(prefix);
         push_hex(out, number, 1);
     };
-    let Some(symbol) = trace.symbols().resolve(looked_up) else {
+    let Some(symbol) = kernel.symbols().resolve(looked_up) else {
         return push_number(out, b"0x", address);
     };
     out.extend_from_slice(symbol.name_bytes());
@@ -67,18 +73,18 @@ pub(super) fn write_address(
     spec: Spec,
     extension: &[u8],
     address: u64,
-    trace: &Trace,
+    kernel: &Kernel,
     out: &mut Vec<u8>,
 ) {
-    let (start, abi) = (out.len(), trace.abi());
+    let (start, abi) = (out.len(), kernel.abi);
     match (
         extension.first(),
         extend(address, abi.long_size(), true) as i64,
     ) {
-        (Some(b's' | b'f'), _) => write_symbol(address, false, trace, out),
-        (Some(b'S' | b'F'), _) => write_symbol(address, true, trace, out),
-        (Some(b'B'), _) => write_symbol_near(address, address.wrapping_sub(1), true, trace, out),
-        (Some(b'e'), error @ -4095..=-1) => match error_name(-error, trace) {
+        (Some(b's' | b'f'), _) => write_symbol(address, false, kernel, out),
+        (Some(b'S' | b'F'), _) => write_symbol(address, true, kernel, out),
+        (Some(b'B'), _) => write_symbol_near(address, address.wrapping_sub(1), true, kernel, out),
+        (Some(b'e'), error @ -4095..=-1) => match error_name(-error, kernel) {
             Some(name) => out.extend([b'-'].iter().chain(name.as_bytes())),
             None => push_signed(out, error),
         },

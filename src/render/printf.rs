@@ -2,7 +2,7 @@
 
 use super::digits::{push_decimal, push_hex, push_spaces};
 use crate::base::abi::Abi;
-use crate::format::ctype::IntType;
+use crate::description::ctype::IntType;
 
 /// The cap on a width or a precision. The kernel's own output ends at about this length.
 const WIDEST: i64 = 8192;

@@ -2,15 +2,15 @@
 
 use super::c::{Compiler, Expr, Kind, Typed, parse_arguments};
 use super::digits::{Snippet, push_decimal, push_signed, push_text};
-use super::message::{LONGEST_MESSAGE, write_field};
+use super::fields::{LONGEST_MESSAGE, write_field};
 use super::names::NameTable;
 use super::node::{Link, Node, Record};
 use super::pointers::{self, Needs};
 use super::printf::{Part, Spec, parts};
 use crate::base::strings::{lossy, until_nul};
-use crate::format::ctype::IntType;
-use crate::format::{Field, Format, Storage, located};
-use crate::model::Trace;
+use crate::description::ctype::IntType;
+use crate::description::{Description, Field, Storage, located};
+use crate::kernel::Kernel;
 
 /// The most work for one event, counted in nodes.
 const HEAVIEST: usize = 16_384;
@@ -56,16 +56,16 @@ enum Action {
 impl Program {
     pub(super) fn compile(
         source: &[u8],
-        format: &Format,
-        trace: &Trace,
+        format: &Description,
+        kernel: &Kernel,
     ) -> Result<Program, String> {
-        let mut arguments = parse_arguments(source, format.abi, trace.limits.expression_depth)?;
+        let mut arguments = parse_arguments(source, format.abi, kernel.limits.expression_depth)?;
         let Expr::Text(mut template) = arguments.remove(0) else {
             return Err("it does not start with a string".into());
         };
         let is_probe = adapt(&mut template, &mut arguments, format);
 
-        let (mut compiler, mut arguments) = (Compiler::new(format, trace), arguments.iter());
+        let (mut compiler, mut arguments) = (Compiler::new(format, kernel), arguments.iter());
         let (mut program, mut literal) = (Program::default(), Vec::new());
         let mut parts = parts(until_nul(&template), format.abi).peekable();
         while let Some(part) = parts.next() {
@@ -141,18 +141,18 @@ impl Program {
     }
 
     #[inline]
-    pub(super) fn write(&self, payload: &[u8], trace: &Trace, out: &mut Vec<u8>) {
+    pub(super) fn write(&self, payload: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
         let (record, limit) = (
             Record {
                 payload,
-                abi: trace.abi(),
+                abi: kernel.abi,
             },
             out.len() + LONGEST_MESSAGE,
         );
         for piece in &self.pieces {
             piece.before.push_to(out);
             let start = out.len();
-            if piece.write(record, trace, out).is_none() {
+            if piece.write(record, kernel, out).is_none() {
                 out.truncate(start);
                 piece.write_fields(payload, out);
             }
@@ -166,7 +166,7 @@ impl Program {
 
 /// Probes and synthetic events are printed by code that differs a little from the print fmt that they state.
 /// Returns whether this is a probe.
-fn adapt(template: &mut Vec<u8>, arguments: &mut [Expr<'_>], format: &Format) -> bool {
+fn adapt(template: &mut Vec<u8>, arguments: &mut [Expr<'_>], format: &Description) -> bool {
     let mut replace_start = |old: &[u8], new: &[u8]| {
         template
             .starts_with(old)
@@ -238,7 +238,7 @@ fn choose_action(
 
 impl Piece {
     #[inline(always)]
-    fn write(&self, record: Record<'_>, trace: &Trace, out: &mut Vec<u8>) -> Option<()> {
+    fn write(&self, record: Record<'_>, kernel: &Kernel, out: &mut Vec<u8>) -> Option<()> {
         match self.action {
             Action::Decimal(int) => match int.wrap(self.value.int(record)?) {
                 value if int.signed => push_signed(out, value as i64),
@@ -249,7 +249,7 @@ impl Piece {
                     *record.payload.get(offset..)?.first_chunk()?,
                 )) {
                     Ok(value) => push_decimal(out, value.into(), digits),
-                    Err(_) => self.write_generally(record, trace, out)?,
+                    Err(_) => self.write_generally(record, kernel, out)?,
                 }
             }
             Action::InlineText(offset) => {
@@ -268,13 +268,18 @@ impl Piece {
                     length,
                 );
             }
-            _ => self.write_generally(record, trace, out)?,
+            _ => self.write_generally(record, kernel, out)?,
         }
         Some(())
     }
 
     #[inline(never)]
-    fn write_generally(&self, record: Record<'_>, trace: &Trace, out: &mut Vec<u8>) -> Option<()> {
+    fn write_generally(
+        &self,
+        record: Record<'_>,
+        kernel: &Kernel,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
         let (mut spec, start) = (self.spec, out.len());
         if let Some(width) = &self.width {
             spec.set_width(width.int(record)?);
@@ -287,11 +292,11 @@ impl Piece {
                 spec.write_int(self.value.int(record)?, out)
             }
             Action::Text | Action::InlineText(_) | Action::LocatedText(_) => {
-                self.value.text(record, trace, out)?;
+                self.value.text(record, kernel, out)?;
                 spec.finish_text(start, out);
             }
             Action::Address(extension) => {
-                pointers::write_address(spec, extension, self.value.int(record)?, trace, out)
+                pointers::write_address(spec, extension, self.value.int(record)?, kernel, out)
             }
             Action::Pointee(extension) => {
                 pointers::write_bytes(spec, extension, self.value.bytes(record)?, record.abi, out)?

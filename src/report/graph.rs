@@ -4,10 +4,13 @@ use std::collections::VecDeque;
 use std::io::Write;
 
 use super::line::Lines;
-use crate::base::int_map::IntMap;
-use crate::model::Event;
+use crate::base::error::Result;
+use crate::encode::Piece;
+use crate::event::Event;
 use crate::render::digits::push_spaces;
-use crate::render::{Renderer, write_arguments, write_symbol};
+use crate::render::{write_arguments, write_symbol};
+use crate::scan::Events;
+use foldhash::HashMap;
 
 /// How many lines wait to learn whether a call before them is a leaf.
 const LOOKAHEAD: usize = 1024;
@@ -17,20 +20,44 @@ const DEEPEST: u64 = 128;
 type Task = (usize, i32, u32);
 
 #[derive(Default)]
-pub(super) struct Graph<'t> {
+struct Graph<'t> {
     /// Events in order; a leaf call has its exit with it.
     waiting: VecDeque<(Event<'t>, Option<Event<'t>>)>,
     written: u64,
     /// For each task whose last event is an entry, that line's number.
-    open: IntMap<Task, u64>,
+    open: HashMap<Task, u64>,
+}
+
+/// A call's line depends on the events after it, so one thread does this.
+pub(super) fn write_calls(
+    events: &mut Events<'_>,
+    mut lines: Lines<'_>,
+    write: &mut dyn FnMut(&Piece) -> Result<()>,
+) -> Result<()> {
+    let mut graph = Graph::default();
+    let mut piece = Piece::default();
+    let ending = loop {
+        let event = match events.next_ref() {
+            Ok(Some(event)) => event,
+            Ok(None) => break Ok(()),
+            Err(error) => break Err(error),
+        };
+        graph.write(event, &mut lines, &mut piece.text);
+        piece.extra_work += event.format().renderer().extra_work();
+        piece.flush_if_full(write)?;
+    };
+    graph.finish(&mut lines, &mut piece.text);
+    write(&piece)?;
+    ending
 }
 
 fn is_entry(event: &Event<'_>) -> bool {
-    event.format().is_ftrace("funcgraph_entry") || event.format().is_ftrace("fgraph_retaddr_entry")
+    event.format().description.is_ftrace("funcgraph_entry")
+        || event.format().description.is_ftrace("fgraph_retaddr_entry")
 }
 
 fn is_exit(event: &Event<'_>) -> bool {
-    event.format().is_ftrace("funcgraph_exit")
+    event.format().description.is_ftrace("funcgraph_exit")
 }
 
 fn number(event: &Event<'_>, name: &str) -> Option<u64> {
@@ -38,8 +65,8 @@ fn number(event: &Event<'_>, name: &str) -> Option<u64> {
 }
 
 impl<'t> Graph<'t> {
-    pub(super) fn write(&mut self, event: &Event<'t>, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
-        if !event.losses().is_empty() {
+    fn write(&mut self, event: &Event<'t>, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
+        if !event.losses().is_empty() || !event.losses_begun().is_empty() {
             self.open.clear();
         }
         let task = (
@@ -70,7 +97,7 @@ impl<'t> Graph<'t> {
         }
     }
 
-    pub(super) fn finish(&mut self, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
+    fn finish(&mut self, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
         while !self.waiting.is_empty() {
             self.write_oldest(lines, out);
         }
@@ -86,7 +113,7 @@ impl<'t> Graph<'t> {
                 let exit = exit
                     .as_ref()
                     .or(Some(&event).filter(|event| is_exit(event)));
-                let renderer = Renderer::of(event.format(), event.trace());
+                let renderer = event.format().renderer();
                 lines.write_with(
                     &event,
                     out,
@@ -100,7 +127,7 @@ impl<'t> Graph<'t> {
 }
 
 fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &mut Vec<u8>) {
-    let (start, trace) = (out.len(), event.trace());
+    let (start, kernel) = (out.len(), event.kernel());
     if let Some(duration) =
         exit.and_then(|exit| number(exit, "rettime")?.checked_sub(number(exit, "calltime")?))
     {
@@ -122,14 +149,14 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
     push_spaces(out, 2 + 2 * depth.min(DEEPEST) as usize);
     if is_exit(event) {
         out.extend_from_slice(b"} /* ");
-        write_symbol(function, false, trace, out);
+        write_symbol(function, false, kernel, out);
         out.extend_from_slice(b" */");
     } else {
-        write_symbol(function, false, trace, out);
+        write_symbol(function, false, kernel, out);
         write_arguments(
             function,
             event.bytes("args").unwrap_or_default(),
-            event,
+            kernel,
             out,
         );
         out.extend_from_slice(if exit.is_some() { b";" } else { b" {" });
@@ -137,7 +164,7 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
     match exit.and_then(|exit| number(exit, "retval")) {
         Some(result)
             if (-4095..0).contains(
-                &(crate::base::abi::extend(result, trace.abi().long_size(), true) as i64),
+                &(crate::base::abi::extend(result, kernel.abi.long_size(), true) as i64),
             ) =>
         {
             _ = write!(out, " (ret={})", result as i32);
@@ -147,7 +174,7 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
     }
     if let Some(caller) = number(event, "retaddr") {
         out.extend_from_slice(b" /* <-");
-        write_symbol(caller, false, trace, out);
+        write_symbol(caller, false, kernel, out);
         out.extend_from_slice(b" */");
     }
 }

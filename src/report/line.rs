@@ -1,10 +1,14 @@
 //! The columns of one line.
 
-use super::Report;
+use super::layout::Layout;
 use crate::base::strings::{escape, is_unsafe_on_terminal};
-use crate::model::{Event, EventFlags, Loss, Trace};
+use crate::description::EventFlags;
+use crate::encode::{Encoder, Place};
+use crate::event::Event;
+use crate::loss::Loss;
 use crate::render::Renderer;
 use crate::render::digits::{Snippet, push_decimal, push_signed, push_spaces};
+use crate::trace::Trace;
 
 const TASK_CACHE_SIZE: usize = 256;
 
@@ -68,21 +72,20 @@ pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
 
 #[derive(Clone)]
 pub(super) struct Lines<'r> {
-    report: Report,
+    layout: Layout,
     prefixes: &'r Prefixes,
-    pub(super) previous_time: Option<u64>,
+    previous_time: Option<u64>,
     /// By the low bits of a pid: its trace's address, the pid, and its column.
     tasks: Box<[(usize, i32, Snippet)]>,
     /// A number of seconds, and its column.
     seconds: (u64, Snippet),
     /// By an event's flags, their three letters.
     flag_letters: Box<[[u8; 3]; 256]>,
-    work: usize,
 }
 
 impl<'r> Lines<'r> {
-    pub(super) fn new(report: Report, prefixes: &'r Prefixes) -> Lines<'r> {
-        let letters = if report.kernel_layout {
+    pub(super) fn new(layout: Layout, prefixes: &'r Prefixes) -> Lines<'r> {
+        let letters = if layout.kernel_layout {
             kernel_letters
         } else {
             trace_cmd_letters
@@ -95,26 +98,20 @@ impl<'r> Lines<'r> {
             (u64::MAX, Snippet::default()),
         );
         Lines {
-            report,
+            layout,
             prefixes,
             previous_time: None,
             tasks,
             seconds,
             flag_letters,
-            work: 0,
         }
-    }
-
-    /// What it took to render `text`, for the limit on output.
-    pub(super) fn take_cost(&mut self, text: &[u8]) -> u64 {
-        std::mem::take(&mut self.work).max(text.len()) as u64
     }
 
     #[inline]
     pub(super) fn write(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
-        let renderer = Renderer::of(event.format(), event.trace());
-        self.work += renderer.cost();
-        let raw_fields = self.report.raw_fields;
+        let renderer = event.format().renderer();
+
+        let raw_fields = self.layout.raw_fields;
         self.write_with(
             event,
             out,
@@ -122,7 +119,7 @@ impl<'r> Lines<'r> {
                 if raw_fields {
                     event.write_fields(out)
                 } else {
-                    renderer.write(event, out)
+                    event.write_message(out)
                 }
             },
             renderer,
@@ -141,7 +138,7 @@ impl<'r> Lines<'r> {
         for loss in event.losses().iter().filter(|loss| !loss.is_damage()) {
             self.write_loss(loss, out);
             // As in trace-cmd, the line about a loss takes the prefix of the event after it.
-            has_prefix &= !std::ptr::eq(loss.stream, event.stream);
+            has_prefix &= !std::ptr::eq(loss.stream, event.stream());
         }
         let start = out.len();
         if has_prefix {
@@ -151,19 +148,19 @@ impl<'r> Lines<'r> {
         self.write_task(event, out);
         self.write_cpu_and_flags(event, out);
         self.write_time(event, out);
-        match self.report.kernel_layout {
+        match self.layout.kernel_layout {
             false => renderer.column.push_to(out),
             true if renderer.is_nameless => out.push(b' '),
             true => [" ", event.name(), ": "]
                 .iter()
                 .for_each(|part| out.extend_from_slice(part.as_bytes())),
         }
-        if self.report.escapes {
+        if self.layout.escapes {
             escape_from(start, false, out);
         }
         let start = out.len();
         message(out);
-        if self.report.escapes {
+        if self.layout.escapes {
             escape_from(start, true, out);
         }
         out.push(b'\n');
@@ -182,10 +179,10 @@ impl<'r> Lines<'r> {
                 .unwrap_or_default(),
         );
         self.prefixes.write(loss.trace(), loss.buffer().name(), out);
-        if self.report.escapes {
+        if self.layout.escapes {
             escape_from(start, false, out);
         }
-        out.extend(match self.report.kernel_layout {
+        out.extend(match self.layout.kernel_layout {
             true => format!("CPU:{cpu} [LOST {count}EVENTS]\n").into_bytes(),
             false => format!("CPU:{cpu} [{count}EVENTS DROPPED]\n").into_bytes(),
         });
@@ -195,14 +192,16 @@ impl<'r> Lines<'r> {
     fn write_task(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
         let (pid, trace) = (event.pid(), std::ptr::from_ref(event.trace()).addr());
         let cached = &mut self.tasks[pid as usize % TASK_CACHE_SIZE];
-        if (cached.0, cached.1) == (trace, pid) && event.is_plain() {
+        if (cached.0, cached.1) == (trace, pid) && event.own_task_name().is_empty() {
             return cached.2.push_to(out);
         }
         let (start, name) = (
             out.len(),
-            event.task_name_bytes().unwrap_or(Event::UNKNOWN_TASK),
+            event
+                .task_name_bytes()
+                .unwrap_or(crate::kernel::Kernel::UNKNOWN_TASK),
         );
-        let (name, width) = if self.report.latency_layout {
+        let (name, width) = if self.layout.latency_layout {
             (&name[..name.len().min(8)], 8)
         } else {
             (name, 16usize)
@@ -214,18 +213,18 @@ impl<'r> Lines<'r> {
         push_signed(out, pid.into());
         push_spaces(
             out,
-            (if self.report.kernel_layout { 7usize } else { 5 })
+            (if self.layout.kernel_layout { 7usize } else { 5 })
                 .saturating_sub(out.len() - pid_start)
                 + 1,
         );
-        if event.is_plain() {
+        if event.own_task_name().is_empty() {
             *cached = (trace, pid, Snippet::new(&out[start..]));
         }
     }
 
     #[inline]
     fn write_cpu_and_flags(&self, event: &Event<'_>, out: &mut Vec<u8>) {
-        if self.report.latency_layout {
+        if self.layout.latency_layout {
             push_right_aligned(out, event.cpu().into(), 3);
         } else {
             out.push(b'[');
@@ -246,7 +245,7 @@ impl<'r> Lines<'r> {
     #[inline]
     fn write_time(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
         let is_nanoseconds = event.buffer().clock().is_nanoseconds();
-        let rounds = is_nanoseconds && !self.report.nanoseconds;
+        let rounds = is_nanoseconds && !self.layout.nanoseconds;
         let rounded = |time: u64| {
             if rounds {
                 time / 1000 + u64::from(time % 1000 >= 500)
@@ -272,10 +271,10 @@ impl<'r> Lines<'r> {
         } else {
             // trace-cmd lets a long count run into the flags.
             out.push(b' ');
-            push_right_aligned(out, time, if self.report.kernel_layout { 12 } else { 11 });
+            push_right_aligned(out, time, if self.layout.kernel_layout { 12 } else { 11 });
         }
         out.push(b':');
-        if self.report.time_differences {
+        if self.layout.time_differences {
             let start = out.len();
             if let Some(previous) = self.previous_time.replace(event.timestamp()) {
                 let difference = time.wrapping_sub(rounded(previous)) as i64;
@@ -285,6 +284,15 @@ impl<'r> Lines<'r> {
             }
             push_spaces(out, 9usize.saturating_sub(out.len() - start));
         }
+    }
+}
+
+impl<'t> Encoder<'t> for Lines<'_> {
+    #[inline]
+    fn encode(&mut self, event: &Event<'t>, place: Place, out: &mut Vec<u8>) -> usize {
+        self.previous_time = place.previous_time;
+        self.write(event, out);
+        event.format().renderer().extra_work()
     }
 }
 

@@ -1,19 +1,17 @@
 //! Events as lines of text, in the layout of `trace-cmd report` or of the kernel.
 
 mod graph;
+mod layout;
 mod line;
-mod parallel;
 
 use std::io::Write;
 
 use crate::base::error::Result;
-use crate::model::Trace;
-use crate::scan::{Events, Scan};
-use graph::Graph;
+use crate::encode::{Piece, encode_all};
+use crate::scan::Scan;
+use crate::trace::Trace;
+use layout::Layout;
 use line::{Lines, Prefixes};
-
-/// Output is written in pieces of about this size.
-const PIECE_SIZE: usize = 64 << 10;
 
 /// Writes a scan as `trace-cmd report -N` lays it out, with the kernel's own messages.
 ///
@@ -27,13 +25,8 @@ const PIECE_SIZE: usize = 64 << 10;
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Report {
-    nanoseconds: bool,
-    raw_fields: bool,
-    latency_layout: bool,
-    time_differences: bool,
+    layout: Layout,
     graph: bool,
-    escapes: bool,
-    kernel_layout: bool,
 }
 
 impl Report {
@@ -43,32 +36,27 @@ impl Report {
     }
 
     /// Times with nine decimals (`-t`).
-    pub fn nanoseconds(self, nanoseconds: bool) -> Report {
-        Report {
-            nanoseconds,
-            ..self
-        }
+    pub fn nanoseconds(mut self, nanoseconds: bool) -> Report {
+        self.layout.nanoseconds = nanoseconds;
+        self
     }
 
     /// The fields as `name=value` in place of the message (`-R`).
-    pub fn raw_fields(self, raw_fields: bool) -> Report {
-        Report { raw_fields, ..self }
+    pub fn raw_fields(mut self, raw_fields: bool) -> Report {
+        self.layout.raw_fields = raw_fields;
+        self
     }
 
     /// The narrow task and CPU columns of the latency tracers (`-l`).
-    pub fn latency_layout(self, latency_layout: bool) -> Report {
-        Report {
-            latency_layout,
-            ..self
-        }
+    pub fn latency_layout(mut self, latency_layout: bool) -> Report {
+        self.layout.latency_layout = latency_layout;
+        self
     }
 
     /// The time since the line before (`--ts-diff`).
-    pub fn time_differences(self, time_differences: bool) -> Report {
-        Report {
-            time_differences,
-            ..self
-        }
+    pub fn time_differences(mut self, time_differences: bool) -> Report {
+        self.layout.time_differences = time_differences;
+        self
     }
 
     /// Function-graph events as nested calls with their durations (`--graph`).
@@ -77,8 +65,9 @@ impl Report {
     }
 
     /// Escapes control characters and what is not UTF-8, as output for a terminal should.
-    pub fn escape_controls(self, escapes: bool) -> Report {
-        Report { escapes, ..self }
+    pub fn escape_controls(mut self, escapes: bool) -> Report {
+        self.layout.escapes = escapes;
+        self
     }
 
     /// Writes the report, rendering with the scan's [threads](Scan::threads). It stops at the first error, after
@@ -102,10 +91,14 @@ impl Report {
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
-        Report {
+        let layout = Layout {
             kernel_layout: true,
             escapes,
-            ..Report::new()
+            ..Layout::default()
+        };
+        Report {
+            layout,
+            graph: false,
         }
         .write_events(scan, &Prefixes::default(), out, progress)
     }
@@ -129,7 +122,7 @@ impl Report {
             out.extend_from_slice(text);
             out.push(b'\n');
         }
-        if self.escapes {
+        if self.layout.escapes {
             line::escape_from(0, true, out);
         }
     }
@@ -143,53 +136,24 @@ impl Report {
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
         let mut events = scan.clone().learn_task_names().events();
-        let mut lines = Lines::new(*self, prefixes);
-        let result = match scan.thread_count() {
-            threads if threads > 1 && !self.graph => {
-                parallel::write(&mut events, &lines, threads, out, progress)
-            }
-            _ => self.write_serially(&mut events, &mut lines, out, progress),
+        let lines = Lines::new(self.layout, prefixes);
+        let mut budget = scan.output_budget();
+        let mut write = |piece: &Piece| {
+            out.write_all(&piece.text)?;
+            progress(piece.end.previous_time.unwrap_or(0));
+            budget.spend((piece.text.len() + piece.extra_work) as u64, "the report")
         };
         let mut ending = Vec::new();
-        events
-            .trailing_losses()
-            .iter()
-            .for_each(|loss| lines.write_loss(loss, &mut ending));
-        result.and(
-            out.write_all(&ending)
-                .and_then(|()| out.flush())
-                .map_err(Into::into),
-        )
-    }
-
-    fn write_serially(
-        &self,
-        events: &mut Events<'_>,
-        lines: &mut Lines<'_>,
-        out: &mut dyn Write,
-        progress: &mut dyn FnMut(u64),
-    ) -> Result<()> {
-        let (mut text, mut graph, mut budget) =
-            (Vec::new(), Graph::default(), events.output_budget);
-        let result = loop {
-            let event = match events.next_ref() {
-                Ok(Some(event)) => event,
-                ended => break ended.map(drop),
-            };
-            if self.graph {
-                graph.write(event, lines, &mut text)
-            } else {
-                lines.write(event, &mut text)
-            }
-            if text.len() >= PIECE_SIZE {
-                out.write_all(&text)?;
-                budget.spend(lines.take_cost(&text), "the report")?;
-                progress(event.timestamp());
-                text.clear();
-            }
+        let result = if self.graph {
+            graph::write_calls(&mut events, lines.clone(), &mut write)
+        } else {
+            encode_all(&mut events, lines.clone(), scan.thread_count(), &mut write)
         };
-        graph.finish(lines, &mut text);
-        out.write_all(&text)?;
-        result
+        for loss in events.trailing_losses() {
+            lines.write_loss(loss, &mut ending);
+        }
+        let written = out.write_all(&ending).and_then(|()| out.flush());
+        result?;
+        Ok(written?)
     }
 }

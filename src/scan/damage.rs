@@ -32,6 +32,8 @@ impl DamageLog {
     pub fn add(&self, error: Error) {
         let (count, errors) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *count += 1;
-        errors.extend((*count <= KEPT).then_some(error));
+        if *count <= KEPT {
+            errors.push(error);
+        }
     }
 }

@@ -2,89 +2,125 @@
 
 use std::collections::HashSet;
 
-use super::events::Events;
-use super::selection::Criteria;
-use crate::base::error::{Error, Result};
-use crate::file::Stream;
-use crate::model::{Event, Loss};
-
-const READY: usize = 32;
+use super::pending::PendingGaps;
+use crate::base::error::Result;
+use crate::batch::{Criteria, Stream};
+use crate::event::Event;
+use crate::format::Format;
+use crate::loss::Loss;
 
 /// A recipe for such events.
 pub(crate) trait Derivation: Sync {
-    fn start(&self) -> Box<dyn Deriver<'_> + '_>;
+    fn start(&self) -> Box<dyn Deriver + '_>;
 
-    fn format(&self) -> &crate::format::Format;
+    fn format(&self) -> &Format;
 }
 
 /// One run of a recipe.
-pub(crate) trait Deriver<'t>: Send {
-    /// Sees the next source event. If that gives an event, it overwrites `made` and returns true.
-    fn derive(&mut self, source: &Event<'t>, made: &mut Event<'t>) -> bool;
+pub(crate) trait Deriver: Send {
+    /// Sees the next source event, and returns the payload of the event that it gives, if any.
+    fn derive(&mut self, source: &Event<'_>) -> Option<&[u8]>;
 }
 
-pub(super) struct Derived<'t> {
-    pub(super) source: Events<'t>,
+/// An ordered scan that hands its lent event over.
+pub(super) trait Lender<'t> {
+    /// # Safety
+    ///
+    /// The event must not be used after the next call, or after the scan is dropped.
+    unsafe fn take_next(&mut self) -> Result<Option<Event<'t>>>;
+
+    fn take_trailing_losses(&mut self) -> Vec<Loss<'t>>;
+}
+
+pub(super) struct Derived<'t, Source> {
+    source: Source,
+    format: &'t Format,
     /// Dropped at the source's end, when it reports its counts.
-    pub(super) deriver: Option<Box<dyn Deriver<'t> + 't>>,
-    pub(super) keeps_sources: bool,
-    /// What is wanted of the results. The streams are given by address.
-    pub(super) criteria: Criteria,
-    pub(super) streams: Option<HashSet<usize>>,
-    /// Those that no event that was yielded has carried yet.
-    pub(super) losses: Vec<Loss<'t>>,
-    /// One that follows the events that are ready.
-    pub(super) error: Option<Error>,
+    deriver: Option<Box<dyn Deriver + 't>>,
+    keeps_sources: bool,
+    /// What is wanted of the results.
+    criteria: Criteria,
+    /// The addresses of the streams that results are wanted from, if not from all.
+    streams: Option<HashSet<usize>>,
+    /// The last derived event. It is kept for its buffers once it has been yielded.
+    made: Option<Event<'t>>,
+    /// Whether `made` is yet to be yielded, after its source.
+    is_made_next: bool,
+    /// Whether `made` is what was yielded last.
+    is_made_lent: bool,
 }
 
-impl<'t> Derived<'t> {
-    /// Puts the next events in `ready`, and returns how many: 0 at the end.
-    pub(super) fn fill(&mut self, ready: &mut Box<[Event<'t>]>) -> Result<usize> {
-        self.error.take().map_or(Ok(()), Err)?;
-        let wants_all = self.streams.is_none() && self.criteria.is_everything();
-        let has_stream = |stream: &Stream| {
-            self.streams
-                .as_ref()
-                .is_none_or(|all| all.contains(&std::ptr::from_ref(stream).addr()))
-        };
-        let is_wanted = |event: &Event<'_>| {
-            wants_all || has_stream(event.stream) && self.criteria.accepts(event)
-        };
-        let mut count = 0;
-        while count + 2 <= READY
-            && let Some(deriver) = &mut self.deriver
-        {
-            let source = match self.source.next_ref() {
-                Ok(Some(source)) => source,
-                Ok(None) => {
-                    self.losses.extend(self.source.take_trailing_losses());
-                    self.deriver = None;
-                    break;
-                }
-                Err(error) if count == 0 => return Err(error),
-                Err(error) => {
-                    self.error = Some(error);
-                    break;
-                }
+fn address(stream: &Stream) -> usize {
+    std::ptr::from_ref(stream).addr()
+}
+
+impl<'t, Source: Lender<'t>> Derived<'t, Source> {
+    pub(super) fn new(
+        source: Source,
+        recipe: &'t dyn Derivation,
+        keeps_sources: bool,
+        criteria: Criteria,
+        streams: Option<Vec<&Stream>>,
+    ) -> Self {
+        Derived {
+            source,
+            format: recipe.format(),
+            deriver: Some(recipe.start()),
+            keeps_sources,
+            criteria,
+            streams: streams.map(|streams| streams.into_iter().map(address).collect()),
+            made: None,
+            is_made_next: false,
+            is_made_lent: false,
+        }
+    }
+
+    /// Replaces `current` with the next event, or with none at the end.
+    pub(super) fn advance(
+        &mut self,
+        current: &mut Option<Event<'t>>,
+        gaps: &mut PendingGaps<'t>,
+    ) -> Result<()> {
+        let previous = current.take();
+        if std::mem::take(&mut self.is_made_lent) {
+            self.made = previous;
+        }
+        while !self.is_made_next {
+            let Some(deriver) = &mut self.deriver else {
+                return Ok(());
             };
-            if ready.is_empty() {
-                *ready = vec![source.clone(); READY].into();
+            // SAFETY: the event goes no further than `current`, which is emptied above before the
+            // source is asked again, and which is dropped before the source.
+            let Some(mut source) = (unsafe { self.source.take_next() })? else {
+                gaps.losses.extend(self.source.take_trailing_losses());
+                self.deriver = None;
+                return Ok(());
+            };
+            gaps.take_from(&source);
+            if let Some(payload) = deriver.derive(&source) {
+                let made = self.made.get_or_insert_with(|| source.clone());
+                made.derive_from(&source, self.format, payload);
+                self.is_made_next = self.made.as_ref().is_some_and(|made| self.wants(made));
             }
-            if source.extras.is_some() {
-                self.losses.extend_from_slice(source.losses());
-            }
-            let first = count;
-            if self.keeps_sources && is_wanted(source) {
-                ready[count].overwrite_with(source);
-                count += 1;
-            }
-            count +=
-                usize::from(deriver.derive(source, &mut ready[count]) && is_wanted(&ready[count]));
-            if !self.losses.is_empty() && count > first {
-                ready[first].extras.get_or_insert_default().losses =
-                    std::mem::take(&mut self.losses);
+            if self.keeps_sources && self.wants(&source) {
+                gaps.give_to(&mut source);
+                *current = Some(source);
+                return Ok(());
             }
         }
-        Ok(count)
+        self.is_made_next = false;
+        self.is_made_lent = true;
+        *current = self.made.take();
+        if let Some(made) = current {
+            gaps.give_to(made);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn wants(&self, event: &Event<'_>) -> bool {
+        let has_stream = |streams: &HashSet<usize>| streams.contains(&address(event.stream()));
+        self.streams.as_ref().is_none_or(has_stream)
+            && (self.criteria.is_everything() || self.criteria.accepts(&event.view()))
     }
 }

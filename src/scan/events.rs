@@ -1,96 +1,67 @@
-use std::borrow::Cow;
 use std::fmt;
 
-use super::damage::DamageLog;
 use super::derived::Derived;
-use super::lane::{Context, FIXED_COPY, Lane};
-use super::merge::Merge;
-use super::supply::Unpacking;
-use crate::base::error::{Error, Result};
-use crate::base::limits::Budget;
-use crate::model::{Event, Extras, Loss};
+use super::pending::PendingGaps;
+use super::run::Run;
+use crate::base::error::Result;
+use crate::batch::Mark;
+use crate::event::{Event, Origin};
+use crate::loss::Loss;
+use crate::merge::{Merge, Part};
 
-/// The most events merged in one go.
-const READY: usize = 96;
+/// A position in no window, which sends the next call down the slow path.
+const NOWHERE: usize = usize::MAX;
 
-/// The events of a scan in time order: an [`Iterator`], or lent one at a time by [`next_ref`](Self::next_ref).
+/// The events of a scan in time order: an [`Iterator`], or lent one at a time by
+/// [`next_ref`](Self::next_ref).
 ///
-/// Of equal times, top buffers come before instances, earlier files before later ones, and lower CPUs before higher
-/// ones. One CPU's events are never reordered.
+/// Of equal times, top buffers come before instances, earlier files before later ones, and lower
+/// CPUs before higher ones. One CPU's events are never reordered.
 ///
-/// Each damaged place gives one error, after which the scan goes on; it always ends. So `?` is strict, and skipping
-/// the errors saves all that is intact.
+/// Each damaged place gives one error, after which the scan goes on. So `?` is strict, and skipping
+/// the errors saves all that is intact. An error that [is not damage](crate::Error::is_damage) is the
+/// last item.
 pub struct Events<'t> {
-    lanes: Vec<Lane<'t>>,
-    merge: Merge,
-    /// Events that are ready to be lent. Of those from lanes, only the first can have extras.
-    ready: Box<[Event<'t>]>,
-    ready_count: usize,
-    lent: usize,
-    /// Whether any lane's times are corrected, or its pages are not borrowed.
-    is_general: bool,
-    /// The extras that the next event will get, if anything is put in.
-    pending: Option<Box<Extras<'t>>>,
-    contexts: Vec<Context<'t>>,
-    unpacking: Unpacking,
-    /// Damage that belongs to no stream, last first.
-    closing_errors: Vec<Error>,
-    /// Set if the events come from another scan, not from lanes.
-    derived: Option<Box<Derived<'t>>>,
-    pub(super) damage_log: Option<&'t DamageLog>,
-    /// For those who turn the events into text.
-    pub(crate) output_budget: Budget,
+    /// The event that is lent. It points into a batch of `merge`, so it is cleared before the merge
+    /// moves on, and leaves this module only as a borrow of `self` or as a clone.
+    current: Option<Event<'t>>,
+    merge: Merge<'t, Origin<'t>>,
+    /// The next row of the window, or [`NOWHERE`] while the fast path must not be taken.
+    position: usize,
+    /// The next row while `position` is `NOWHERE`.
+    paused_position: usize,
+    /// How many gaps have begun and not ended.
+    open_gaps: usize,
+    gaps: PendingGaps<'t>,
+    run: Run<'t>,
+    /// Set if the events come from another scan, not from the merge.
+    derived: Option<Box<Derived<'t, Events<'t>>>>,
 }
 
 impl<'t> Events<'t> {
-    pub(super) fn new(
-        mut lanes: Vec<Lane<'t>>,
-        mut contexts: Vec<Context<'t>>,
-        mut unpacking: Unpacking,
-        mut closing_errors: Vec<Error>,
-        output_budget: Budget,
-    ) -> Events<'t> {
-        let times = lanes
-            .iter_mut()
-            .map(|lane| lane.next_time(&mut contexts[lane.context], &mut unpacking));
-        let merge = Merge::new(&times.collect::<Vec<_>>());
-        let ready = lanes
-            .first()
-            .map_or_else(Box::default, |lane| vec![lane.blank_event(); READY].into());
-        let is_general = !lanes.iter().all(Lane::is_simple);
-        closing_errors.reverse();
+    pub(super) fn new(run: Run<'t>) -> Events<'t> {
         Events {
-            lanes,
-            merge,
-            ready,
-            ready_count: 0,
-            lent: 0,
-            is_general,
-            pending: None,
-            contexts,
-            unpacking,
-            closing_errors,
+            current: None,
+            merge: Merge::new(run.stretch_count()),
+            position: NOWHERE,
+            paused_position: 0,
+            open_gaps: 0,
+            gaps: PendingGaps::default(),
+            run,
             derived: None,
-            damage_log: None,
-            output_budget,
         }
     }
 
-    pub(super) fn derived(derived: Derived<'t>) -> Events<'t> {
-        let empty = Events::new(
-            Vec::new(),
-            Vec::new(),
-            Unpacking::default(),
-            Vec::new(),
-            derived.source.output_budget,
-        );
+    /// `empty_run` has no streams.
+    pub(super) fn derived(derived: Derived<'t, Events<'t>>, empty_run: Run<'t>) -> Events<'t> {
         Events {
             derived: Some(Box::new(derived)),
-            ..empty
+            ..Events::new(empty_run)
         }
     }
 
-    /// Lends the next event, without allocating.
+    /// Lends the next event. Its payload is not copied, and only a loss or a call chain may need an
+    /// allocation.
     ///
     /// ```
     /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
@@ -104,136 +75,100 @@ impl<'t> Events<'t> {
     /// ```
     #[inline(always)]
     pub fn next_ref(&mut self) -> Result<Option<&Event<'t>>> {
-        if self.lent >= self.ready_count && !self.refill()? {
-            return Ok(None);
-        }
-        self.lent += 1;
-        Ok(self.ready.get(self.lent - 1))
-    }
-
-    /// The gaps that no event has followed. It is complete once the scan has ended.
-    pub fn trailing_losses(&self) -> &[Loss<'t>] {
-        match &self.derived {
-            Some(derived) => &derived.losses,
-            None => self.pending.as_ref().map_or(&[], |extras| &extras.losses),
-        }
-    }
-
-    pub(super) fn take_trailing_losses(&mut self) -> Vec<Loss<'t>> {
-        match &mut self.derived {
-            Some(derived) => std::mem::take(&mut derived.losses),
-            None => self
-                .pending
-                .take()
-                .map(|extras| extras.losses)
-                .unwrap_or_default(),
-        }
-    }
-
-    #[inline(never)]
-    fn refill(&mut self) -> Result<bool> {
-        loop {
-            let filled = match &mut self.derived {
-                Some(derived) => derived.fill(&mut self.ready),
-                None => self.merge_more(),
-            };
-            match (filled, self.damage_log) {
-                (Err(error), Some(log)) => log.add(error),
-                (filled, _) => {
-                    (self.ready_count, self.lent) = (filled?, 0);
-                    return Ok(self.ready_count > 0);
-                }
-            }
-        }
-    }
-
-    /// One event with all care, then as many as need none.
-    fn merge_more(&mut self) -> Result<usize> {
-        if !self.step()? {
-            return Ok(0);
-        }
-        let (merge, lanes, slots) = (&mut self.merge, &mut self.lanes[..], &mut self.ready[1..]);
-        let more = if self.is_general {
-            run::<true>(merge, lanes, slots)
-        } else {
-            run::<false>(merge, lanes, slots)
+        let Some((part, row)) = next_event_row(&self.merge, &mut self.position) else {
+            self.advance()?;
+            return Ok(self.current.as_ref());
         };
-        Ok(1 + more)
+        // SAFETY: see the field `current`.
+        let mut event = unsafe { Event::lent(part.label, &part.batch, row) };
+        event.follows_gap = self.open_gaps > 0;
+        // An event that owns something pauses this path, so there is nothing to drop.
+        std::mem::forget(self.current.replace(event));
+        Ok(self.current.as_ref())
     }
 
-    /// Sees to the end of a page, marks, call chains and learnt names.
-    fn step(&mut self) -> Result<bool> {
-        while let Some(leader) = self.merge.leader() {
-            let (lane, event) = (&mut self.lanes[leader], &mut self.ready[0]);
-            if let Some(mut used) = event.extras.take() {
-                used.clear();
-                self.pending.get_or_insert(used);
-            }
-            let context = &mut self.contexts[lane.context];
-            let held = lane.take_held();
-            if let Some((loss, damage)) = lane.mark.take_if(|_| held.is_none()) {
-                self.pending.get_or_insert_default().losses.push(loss);
-                self.merge
-                    .advance(lane.next_time(context, &mut self.unpacking));
-                damage.map_or(Ok(()), Err)?;
-                continue;
-            }
-            match held {
-                Some(record) => {
-                    (
-                        *event,
-                        self.pending.get_or_insert_default().is_attached_record,
-                    ) = (record, true)
-                }
-                None => lane.take(event),
-            }
-            if let Some(name) = context
-                .names
-                .as_ref()
-                .and_then(|names| names.learnt(event.pid()))
-            {
-                self.pending
-                    .get_or_insert_default()
-                    .task_name
-                    .extend_from_slice(name);
-            }
-            let mut next_time = lane.next_time(context, &mut self.unpacking);
-            while lane.next_is_attached() {
-                self.pending
-                    .get_or_insert_default()
-                    .frames
-                    .add(&lane.view(lane.at));
-                lane.pass_attached(context.keeps_stack_records);
-                next_time = lane.next_time(context, &mut self.unpacking);
-            }
-            self.merge.advance(lane.held_time().or(next_time));
-            self.merge.announce(
-                leader,
-                lane.time_after_next()
-                    .filter(|_| lane.held_time().is_none()),
-            );
-            event.extras = self.pending.take_if(|extras| !extras.is_empty());
-            return Ok(true);
+    /// The gaps that no event has followed, such as one that reaches beyond a time range. It is
+    /// complete once the scan has ended.
+    pub fn trailing_losses(&self) -> &[Loss<'t>] {
+        &self.gaps.losses
+    }
+
+    /// The slow path, which sees to marks, the end of a window, and derived events. It leaves the
+    /// next event in `current`, or none at the end.
+    #[inline(never)]
+    fn advance(&mut self) -> Result<()> {
+        if let Some(derived) = &mut self.derived {
+            return derived.advance(&mut self.current, &mut self.gaps);
         }
-        self.closing_errors.pop().map_or(Ok(false), Err)
+        self.current = None;
+        if self.position != NOWHERE {
+            self.paused_position = std::mem::replace(&mut self.position, NOWHERE);
+        }
+        while !self.run.has_failed {
+            let Some((part, row)) = self.merge.get(self.paused_position) else {
+                self.paused_position = 0;
+                if self.merge.next_window(&mut self.run)? {
+                    continue;
+                }
+                return self.run.finish();
+            };
+            self.paused_position += 1;
+            let record = &part.batch.rows.records[row];
+            let Some(mark) = record.mark() else {
+                // SAFETY: see the field `current`.
+                let event = self
+                    .current
+                    .insert(unsafe { Event::lent(part.label, &part.batch, row) });
+                self.gaps.had_gap |= self.open_gaps > 0;
+                if self.gaps.losses.is_empty() && self.gaps.losses_begun.is_empty() {
+                    self.position = self.paused_position;
+                }
+                self.gaps.give_to(event);
+                break;
+            };
+            let gap = part.batch.gap(record);
+            let loss = Loss::new(part.label.trace, part.label.stream, gap);
+            self.gaps.had_gap = true;
+            match mark {
+                Mark::GapBegins => {
+                    self.open_gaps += 1;
+                    self.gaps.losses_begun.push(loss);
+                }
+                Mark::GapEnds => self.open_gaps -= 1,
+                Mark::Loss => {
+                    self.gaps.losses.push(loss);
+                    self.run.check_gap(part.label, gap)?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-#[inline(never)]
-fn run<'t, const GENERAL: bool>(
-    merge: &mut Merge,
-    lanes: &mut [Lane<'t>],
-    slots: &mut [Event<'t>],
-) -> usize {
-    merge.run(
-        slots,
-        #[inline(always)]
-        |leader, event| {
-            let lane = &mut lanes[leader];
-            lane.take_plain::<GENERAL>(event);
-            lane.time_after_next()
-        },
-    )
+/// The fast path: the next row of the window, if there is one and it is an event.
+#[inline(always)]
+fn next_event_row<'m, 't>(
+    merge: &'m Merge<'t, Origin<'t>>,
+    position: &mut usize,
+) -> Option<(&'m Part<'t, Origin<'t>>, usize)> {
+    let (part, row) = merge.get(*position)?;
+    if !part.batch.rows.records[row].is_event() {
+        return None;
+    }
+    *position += 1;
+    Some((part, row))
+}
+
+impl<'t> super::derived::Lender<'t> for Events<'t> {
+    #[inline]
+    unsafe fn take_next(&mut self) -> Result<Option<Event<'t>>> {
+        self.next_ref()?;
+        Ok(self.current.take())
+    }
+
+    fn take_trailing_losses(&mut self) -> Vec<Loss<'t>> {
+        std::mem::take(&mut self.gaps.losses)
+    }
 }
 
 impl<'t> Iterator for Events<'t> {
@@ -241,22 +176,22 @@ impl<'t> Iterator for Events<'t> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Result<Event<'t>>> {
-        if let Err(error) = self.next_ref().transpose()? {
-            return Some(Err(error));
-        }
-        let slot = self.ready.get_mut(self.lent - 1)?;
-        let payload = match &mut slot.payload {
-            Cow::Borrowed(bytes) => Cow::Borrowed(*bytes),
-            // The slot gives its buffer away and gets a new one, which saves a copy.
-            Cow::Owned(buffer) => {
-                Cow::Owned(std::mem::replace(buffer, Vec::with_capacity(FIXED_COPY)))
-            }
+        let Some((part, row)) = next_event_row(&self.merge, &mut self.position) else {
+            return self.next_slowly();
         };
-        Some(Ok(Event {
-            payload,
-            extras: slot.extras.take(),
-            ..*slot
-        }))
+        let mut event = Event::kept(part.label, &part.batch, row);
+        event.follows_gap = self.open_gaps > 0;
+        Some(Ok(event))
+    }
+}
+
+impl<'t> Events<'t> {
+    #[inline(never)]
+    fn next_slowly(&mut self) -> Option<Result<Event<'t>>> {
+        match self.advance() {
+            Ok(()) => self.current.clone().map(Ok),
+            Err(error) => Some(Err(error)),
+        }
     }
 }
 
@@ -265,7 +200,7 @@ impl std::iter::FusedIterator for Events<'_> {}
 impl fmt::Debug for Events<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Events")
-            .field("streams", &self.lanes.len())
+            .field("streams", &self.run.stretch_count())
             .finish_non_exhaustive()
     }
 }

@@ -1,11 +1,16 @@
 //! One pass that counts what a trace holds, and finds what is wrong with it.
 
-use super::builder::Scan;
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::events::Events;
 use crate::base::error::{Error, Result};
-use crate::base::int_map::IntMap;
-use crate::file::{Buffer, Stream};
-use crate::format::{Format, Storage};
-use crate::model::{Event, Loss, Trace};
+use crate::batch::Stream;
+use crate::event::Event;
+use crate::format::Format;
+use crate::input::Buffer;
+use crate::loss::Loss;
 
 /// Counts of a scan's events, and of what is missing or odd among them.
 #[derive(Debug)]
@@ -60,6 +65,26 @@ impl<'t> CpuSurvey<'t> {
 }
 
 impl<'t> Survey<'t> {
+    pub(super) fn of(mut events: Events<'t>) -> Result<Survey<'t>> {
+        let mut tally = Tally::default();
+        while let Some(event) = events.next_ref()? {
+            tally.add_losses(event.losses());
+            tally.add(event);
+        }
+        tally.add_losses(events.trailing_losses());
+
+        let mut formats = Vec::from_iter(tally.formats);
+        formats.sort_by_key(|&(format, count)| (Reverse(count), format.system(), format.name()));
+        let mut cpus = Vec::from_iter(tally.cpus);
+        // A trace's streams lie in memory by buffer and then by CPU.
+        cpus.sort_by_key(|&(stream_address, _)| stream_address);
+        Ok(Survey {
+            formats,
+            cpus: cpus.into_iter().map(|(_, cpu)| cpu).collect(),
+            unreadable: tally.unreadable,
+        })
+    }
+
     /// The number of events.
     pub fn events(&self) -> u64 {
         self.cpus.iter().map(CpuSurvey::events).sum()
@@ -85,8 +110,8 @@ impl<'t> Survey<'t> {
 
 #[derive(Default)]
 struct Tally<'t> {
-    formats: IntMap<&'t Format, u64>,
-    cpus: IntMap<usize, CpuSurvey<'t>>,
+    formats: HashMap<&'t Format, u64>,
+    cpus: HashMap<usize, CpuSurvey<'t>>,
     unreadable: Option<(u64, Error)>,
 }
 
@@ -109,71 +134,35 @@ impl<'t> Tally<'t> {
     fn add_losses(&mut self, losses: &[Loss<'t>]) {
         for loss in losses.iter().filter(|loss| !loss.is_damage()) {
             let cpu = self.cpu(loss.stream, loss.buffer());
-            (cpu.gaps, cpu.lost_events) = (
-                cpu.gaps + 1,
-                cpu.lost_events.saturating_add(loss.count().unwrap_or(0)),
-            );
+            cpu.gaps += 1;
+            cpu.lost_events = cpu.lost_events.saturating_add(loss.count().unwrap_or(0));
         }
     }
 
     fn add(&mut self, event: &Event<'t>) {
-        let (format, cpu) = (event.format(), self.cpu(event.stream, event.buffer()));
+        let cpu = self.cpu(event.stream(), event.buffer());
         cpu.events += 1;
-        cpu.backward_steps +=
-            u64::from(std::mem::replace(&mut cpu.last_time, event.timestamp()) > event.timestamp());
+        cpu.backward_steps += u64::from(event.timestamp() < cpu.last_time);
+        cpu.last_time = event.timestamp();
+        let format = event.format();
         *self.formats.entry(format).or_default() += 1;
+
         // Real formats have few fields, and the last ones are the first to be missed.
-        let mut fields = format
-            .fields()
-            .iter()
-            .rev()
-            .take(16)
-            .filter(|field| field.storage != Storage::Printed);
-        let missing = fields.find(|field| field.bytes(event.payload()).is_none());
-        if missing.is_some() || !format.is_known() {
-            let first = || match missing {
-                Some(field) => event.locate(field.missing(event.payload())),
-                None => event.locate(Error::damaged(format!(
-                    "the file has no format with id {}",
-                    event.format_id() as i32
-                ))),
+        let payload = event.payload();
+        let mut last_fields = format.fields().iter().rev().take(16);
+        let missing =
+            last_fields.find(|field| field.bytes(payload).is_none() && field.is_present(payload));
+        if missing.is_none() && format.is_known() {
+            return;
+        }
+        let (count, _) = self.unreadable.get_or_insert_with(|| {
+            let id = event.format_id() as i32;
+            let error = match missing {
+                Some(field) => field.missing(payload),
+                None => Error::damaged(format!("the file has no format with id {id}")),
             };
-            self.unreadable.get_or_insert_with(|| (0, first())).0 += 1;
-        }
-    }
-}
-
-impl<'t> Scan<'t> {
-    /// Reads all events and counts them.
-    pub fn survey(&self) -> Result<Survey<'t>> {
-        let (mut events, mut tally) = (self.events(), Tally::default());
-        while let Some(event) = events.next_ref()? {
-            tally.add_losses(event.losses());
-            tally.add(event);
-        }
-        tally.add_losses(events.trailing_losses());
-        let (mut formats, mut cpus) = (Vec::from_iter(tally.formats), Vec::from_iter(tally.cpus));
-        formats.sort_by_key(|&(format, count)| {
-            (std::cmp::Reverse(count), format.system(), format.name())
+            (0, event.locate(error))
         });
-        cpus.sort_by_key(|&(stream_address, _)| stream_address);
-        Ok(Survey {
-            formats,
-            cpus: cpus.into_iter().map(|(_, cpu)| cpu).collect(),
-            unreadable: tally.unreadable,
-        })
-    }
-}
-
-impl Trace {
-    /// Reads every side table and format now, and returns all the damage that costs metadata.
-    pub fn check_metadata(&self) -> Vec<Error> {
-        self.file.tables.load_all(&self.limits);
-        let formats = self
-            .formats()
-            .iter()
-            .filter_map(Format::problem)
-            .map(|error| error.clone().in_file(self.path()));
-        self.metadata_damage().into_iter().chain(formats).collect()
+        *count += 1;
     }
 }

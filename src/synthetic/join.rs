@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use super::{Column, END, Operand, START, Side, Source, Synthetic};
 use crate::base::error::{Error, Result};
+use crate::description::{Field, FieldKind, FormatText};
 use crate::filter::{Condition, Test};
-use crate::format::{Field, FieldKind, Format, FormatText};
-use crate::model::Trace;
+use crate::format::Format;
+use crate::trace::Trace;
 
 /// The kernel's own limit.
 const MOST_COLUMNS: usize = 64;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Column, END, Operand, START, Source, Synthetic};
 use crate::base::error::{Error, Result};
-use crate::format::{FieldKind, Storage};
+use crate::description::{FieldKind, Storage};
 
 /// What to append to which files of tracefs so that a kernel records a [`Synthetic`] event itself.
 /// It displays as shell commands.

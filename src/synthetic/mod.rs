@@ -8,8 +8,9 @@ mod sql;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use crate::description::Field;
 use crate::filter::{Condition, Test};
-use crate::format::{Field, Format};
+use crate::format::Format;
 use crate::scan::Scan;
 pub use join::Join;
 pub use kernel::KernelSetup;
@@ -17,7 +18,7 @@ pub use kernel::KernelSetup;
 /// The definition of a synthetic event. Make one with [`Join`] or [`Synthetic::from_sql`].
 ///
 /// A start event is remembered by its key, replacing an earlier one. An end event with that key consumes it, and gives
-/// a new event with the end's time, CPU and task. Lost events drop all that is remembered.
+/// a new event with the end's time, CPU and task. Nothing is paired across a gap on any CPU, or within one.
 pub struct Synthetic<'t> {
     format: Format,
     sides: [Side<'t>; 2],

@@ -5,10 +5,12 @@ use std::hash::Hash;
 use std::sync::PoisonError;
 
 use super::{END, JoinCounts, START, Side, Source, Synthetic};
-use crate::base::int_map::IntMap;
-use crate::format::{Field, Format};
-use crate::model::Event;
+use crate::batch::EventView;
+use crate::description::Field;
+use crate::event::Event;
+use crate::format::Format;
 use crate::scan::{Derivation, Deriver};
+use foldhash::HashMap;
 
 /// What is kept of a start event.
 #[derive(Default)]
@@ -46,15 +48,17 @@ impl Key for Vec<u8> {
 struct Run<'t, K> {
     definition: &'t Synthetic<'t>,
     /// Positions in `starts`.
-    pending: IntMap<K, usize>,
+    pending: HashMap<K, usize>,
     starts: Vec<Start>,
     /// The positions of consumed starts.
     free: Vec<usize>,
     counts: JoinCounts,
+    /// That of the last new event.
+    payload: Vec<u8>,
 }
 
 impl Derivation for Synthetic<'_> {
-    fn start(&self) -> Box<dyn Deriver<'_> + '_> {
+    fn start(&self) -> Box<dyn Deriver + '_> {
         match self.sides[START].keys[..] {
             [only] if only.is_integer() => Box::new(Run::<u64>::new(self)),
             _ => Box::new(Run::<Vec<u8>>::new(self)),
@@ -74,7 +78,7 @@ impl Side<'_> {
             && self
                 .filter
                 .as_ref()
-                .is_none_or(|(_, test)| test.passes(event));
+                .is_none_or(|(_, test)| test.passes(&event.view()));
         if is_ours {
             K::read(&self.keys, event.payload())
         } else {
@@ -83,83 +87,101 @@ impl Side<'_> {
     }
 }
 
-impl<'t, K: Key> Deriver<'t> for Run<'t, K> {
-    fn derive(&mut self, source: &Event<'t>, made: &mut Event<'t>) -> bool {
-        if !source.losses().is_empty() && !self.pending.is_empty() {
+impl<K: Key> Deriver for Run<'_, K> {
+    fn derive(&mut self, source: &Event<'_>) -> Option<&[u8]> {
+        // The true end of a pending start may be among the missing events.
+        if source.follows_gap() && !self.pending.is_empty() {
             self.counts.unmatched_starts += self.pending.len() as u64;
             self.free
                 .extend(std::mem::take(&mut self.pending).into_values());
         }
         // One event may be both; it ends the pair before it, and starts the next.
-        let (format, mut is_made) = (source.format(), false);
-        if let Some(key) = self.definition.sides[END].key(format, source) {
-            let start = self.pending.remove(&key);
-            let is_joined = start
-                .and_then(|start| self.fill(&self.starts[start], source, made))
-                .is_some();
-            is_made = is_joined
-                && self
-                    .definition
-                    .result_filter
-                    .as_ref()
-                    .is_none_or(|(_, test)| test.passes(made));
-            self.counts.matched += u64::from(is_joined);
-            self.counts.unmatched_ends += u64::from(!is_joined);
-            self.counts.unmatched_starts += u64::from(!is_joined && start.is_some());
-            self.free.extend(start);
-        }
+        let format = source.format();
+        let end_key = self.definition.sides[END].key(format, source);
+        let is_made = end_key.is_some_and(|key| self.end_pair(&key, source));
         if let Some(key) = self.definition.sides[START].key(format, source) {
-            let entry = self.pending.entry(key);
-            self.counts.unmatched_starts += u64::from(matches!(entry, Entry::Occupied(_)));
-            let position = *entry.or_insert_with(|| self.free.pop().unwrap_or(self.starts.len()));
-            if position == self.starts.len() {
-                self.starts.push(Start::default());
-            }
-            let start = &mut self.starts[position];
-            (start.timestamp, start.cpu) = (source.timestamp(), source.cpu());
-            start.payload.clear();
-            start.payload.extend_from_slice(source.payload());
+            self.start_pair(key, source);
         }
-        is_made
+        is_made.then_some(&self.payload)
     }
 }
 
-impl<'t, K> Run<'t, K> {
+impl<'t, K: Key> Run<'t, K> {
     fn new(definition: &'t Synthetic<'t>) -> Run<'t, K> {
         Run {
             definition,
-            pending: IntMap::default(),
+            pending: HashMap::default(),
             starts: Vec::new(),
             free: Vec::new(),
             counts: JoinCounts::default(),
+            payload: Vec::new(),
         }
     }
 
-    /// `None` if either event lacks a field that is wanted.
-    fn fill(&self, start: &Start, end: &Event<'t>, made: &mut Event<'t>) -> Option<()> {
-        let (format, abi) = (&self.definition.format, end.trace.abi());
-        let sides = [
-            (start.timestamp, start.cpu, &start.payload[..]),
-            (end.timestamp(), end.cpu(), end.payload()),
-        ];
-        let number = |(side, source): (usize, Source<'_>)| match source {
-            Source::Field(field) => field.bits(sides[side].2),
-            Source::Nanoseconds => Some(sides[side].0),
-            Source::Microseconds => Some(sides[side].0.wrapping_add(500) / 1000),
-            Source::Cpu => Some(sides[side].1.into()),
+    fn start_pair(&mut self, key: K, event: &Event<'_>) {
+        let position = match self.pending.entry(key) {
+            Entry::Occupied(replaced) => {
+                self.counts.unmatched_starts += 1;
+                *replaced.get()
+            }
+            Entry::Vacant(entry) => *entry.insert(self.free.pop().unwrap_or(self.starts.len())),
         };
-        let payload = made.payload.to_mut();
+        if position == self.starts.len() {
+            self.starts.push(Start::default());
+        }
+        let start = &mut self.starts[position];
+        start.timestamp = event.timestamp();
+        start.cpu = event.cpu();
+        event.payload().clone_into(&mut start.payload);
+    }
+
+    /// Returns whether there is a new event, which is then in `self.payload`.
+    fn end_pair(&mut self, key: &K, event: &Event<'_>) -> bool {
+        let Some(position) = self.pending.remove(key) else {
+            self.counts.unmatched_ends += 1;
+            return false;
+        };
+        self.free.push(position);
+        if self.fill_payload(position, event).is_none() {
+            self.counts.unmatched_starts += 1;
+            self.counts.unmatched_ends += 1;
+            return false;
+        }
+        self.counts.matched += 1;
+        self.definition
+            .result_filter
+            .as_ref()
+            .is_none_or(|(_, test)| {
+                test.passes(&EventView {
+                    format: &self.definition.format,
+                    payload: &self.payload,
+                    ..event.view()
+                })
+            })
+    }
+
+    /// `None` if either event lacks a field that is wanted.
+    fn fill_payload(&mut self, start: usize, end: &Event<'_>) -> Option<()> {
+        let format = &self.definition.format;
+        let start = &self.starts[start];
+        let times = [start.timestamp, end.timestamp()];
+        let cpus = [start.cpu, end.cpu()];
+        let payloads = [&start.payload[..], end.payload()];
+        let number = |(side, source): (usize, Source<'_>)| match source {
+            Source::Field(field) => field.bits(payloads[side]),
+            Source::Nanoseconds => Some(times[side]),
+            Source::Microseconds => Some(times[side].wrapping_add(500) / 1000),
+            Source::Cpu => Some(cpus[side].into()),
+        };
+        let abi = end.trace().abi();
+        let payload = &mut self.payload;
         payload.resize(8 + 8 * self.definition.columns.len(), 0);
         payload[..8].copy_from_slice(end.payload().first_chunk::<8>()?);
-        end.trace
-            .file
-            .catalog
-            .common
-            .set_type_id(payload, format.id());
+        end.common_layout().set_type_id(payload, format.id());
         for (column, field) in self.definition.columns.iter().zip(format.fields()) {
             let value = match (column.first, column.second) {
                 ((side, Source::Field(source)), None) if !source.is_integer() => {
-                    append(source, sides[side].2, payload)?
+                    append(source, payloads[side], payload)?
                 }
                 (first, None) => number(first)?,
                 (first, Some((true, second))) => number(first)?.wrapping_add(number(second)?),
@@ -167,24 +189,13 @@ impl<'t, K> Run<'t, K> {
             };
             payload[field.offset()..][..8].copy_from_slice(&abi.padded(value, field.size()));
         }
-        (made.timestamp, made.raw_timestamp, made.trace, made.stream) =
-            (end.timestamp, end.raw_timestamp, end.trace, end.stream);
-        let extras = made.extras.get_or_insert_default();
-        extras.clear();
-        extras.format = Some(format);
-        if !end.is_plain() {
-            extras
-                .task_name
-                .extend_from_slice(end.task_name_bytes().unwrap_or_default());
-            extras.frames.add(end);
-        }
         Some(())
     }
 }
 
 /// Appends a field's bytes, and returns their descriptor.
 fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
-    let bytes = if field.kind() == crate::format::FieldKind::Text {
+    let bytes = if field.kind() == crate::description::FieldKind::Text {
         field.text(from)?
     } else {
         field.bytes(from)?

@@ -5,7 +5,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
 use crate::filter::{Condition, Token, Tokens, Word};
 use crate::format::Format;
-use crate::model::Trace;
+use crate::trace::Trace;
 
 struct Selected {
     first: Word,
@@ -157,7 +157,12 @@ impl<'t> Query<'_, 't> {
                 "this could mean either event; name them with `AS`, and say which",
             ),
             _ if qualifier.is_empty() => {
-                let hint = suggestion(name, formats.iter().flat_map(|format| format.field_names()));
+                let hint = suggestion(
+                    name,
+                    formats
+                        .iter()
+                        .flat_map(|format| format.description.field_names()),
+                );
                 Error::new(
                     ErrorKind::NotFound,
                     format!("neither event has a field `{name}`{hint}"),

@@ -106,6 +106,9 @@ pub(crate) struct Window {
     /// Up to and including this time
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
+    /// Read the whole file for --from and --to, in case its clock steps back between the samples of a search
+    #[arg(long)]
+    no_search: bool,
 }
 
 fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
@@ -132,7 +135,11 @@ impl Window {
         }))
     }
 
-    pub(crate) fn buffers<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
+    /// Applies all that does not select among a buffer's events.
+    pub(crate) fn buffers<'t>(&self, mut scan: Scan<'t>) -> Outcome<Scan<'t>> {
+        if self.no_search {
+            scan = scan.without_search();
+        }
         let traces = scan.traces();
         let mut buffers = Vec::new();
         for name in &self.buffer {
@@ -195,7 +202,7 @@ pub(crate) struct Selection {
     /// How many of the filters come before -v.
     #[arg(skip = filters_before_invert())]
     before_invert: usize,
-    /// Only events that these threads ran into, such as 1,42
+    /// Only the events of these threads, such as 1,42
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pid: Vec<i32>,
     #[command(flatten)]

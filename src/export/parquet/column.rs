@@ -9,8 +9,8 @@ use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
 use parquet::schema::types::Type;
 
+use crate::description::Value;
 use crate::export::table::{Cell, ColumnType, recoverable};
-use crate::format::Value;
 use crate::render::digits::push_start;
 
 pub(super) struct Column {

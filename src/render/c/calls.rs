@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::compiler::{CHAR, Compiler, Kind, Typed};
 use super::syntax::{Expr, Op};
-use crate::format::Field;
-use crate::format::ctype::IntType;
-use crate::render::names::{NameTable, Table};
+use crate::description::Field;
+use crate::description::ctype::IntType;
+use crate::render::names::NameTable;
 use crate::render::node::Node;
+use crate::render::table::Table;
 
 impl<'s> Compiler<'_, 's> {
     pub(super) fn call(&mut self, name: &str, arguments: &[Expr<'s>]) -> Typed {

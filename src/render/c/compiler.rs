@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::syntax::{Expr, Op, Type};
 use crate::base::abi::Abi;
-use crate::format::ctype::IntType;
-use crate::format::{Field, FieldKind, Format, Storage};
-use crate::model::Trace;
+use crate::description::ctype::IntType;
+use crate::description::{Description, Field, FieldKind, Storage};
+use crate::kernel::Kernel;
+use crate::render::constants;
 use crate::render::names::NameTable;
 use crate::render::node::{Link, Node, Record};
-use crate::render::{btf, constants};
 
 /// The most nodes that evaluating one argument may visit. Variables are substituted, so this could double per line.
 const HEAVIEST: usize = 4096;
@@ -76,8 +76,8 @@ impl Typed {
 }
 
 pub(crate) struct Compiler<'c, 's> {
-    pub(super) format: &'c Format,
-    trace: &'c Trace,
+    pub(super) format: &'c Description,
+    kernel: &'c Kernel,
     pub(super) abi: Abi,
     /// Each variable's current value, innermost last. An array has its elements.
     pub(super) variables: Vec<(&'s str, Typed, Arc<[Typed]>)>,
@@ -90,11 +90,11 @@ pub(crate) struct Compiler<'c, 's> {
 }
 
 impl<'c, 's> Compiler<'c, 's> {
-    pub(crate) fn new(format: &'c Format, trace: &'c Trace) -> Compiler<'c, 's> {
+    pub(crate) fn new(format: &'c Description, kernel: &'c Kernel) -> Compiler<'c, 's> {
         let (variables, reasons, fields_used, tables) = Default::default();
         Compiler {
             format,
-            trace,
+            kernel,
             abi: format.abi,
             variables,
             steps: 0,
@@ -140,7 +140,7 @@ impl<'c, 's> Compiler<'c, 's> {
     fn measured(&mut self, node: Node, kind: Kind, parts: &[&Typed]) -> Typed {
         let weight = 1 + parts.iter().map(|part| part.weight).sum::<usize>();
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
-        if weight > HEAVIEST || depth > 4 * self.trace.limits.expression_depth {
+        if weight > HEAVIEST || depth > 4 * self.kernel.limits.expression_depth {
             return self.unsupported("an expression of this size");
         }
         Typed {
@@ -191,7 +191,9 @@ impl<'c, 's> Compiler<'c, 's> {
         let value = match name {
             "true" => Some(1),
             "false" | "NULL" => Some(0),
-            _ => btf::of(self.trace)
+            _ => self
+                .kernel
+                .types()
                 .and_then(|types| types.enumerator(name))
                 .or_else(|| constants::stable_enumerator(name)),
         };
@@ -523,7 +525,7 @@ impl<'c, 's> Compiler<'c, 's> {
             self.fields_used.truncate(noted);
             return kind;
         }
-        let from_btf = || btf::of(self.trace)?.integer(&declared.words);
+        let from_btf = || self.kernel.types()?.integer(&declared.words);
         match declared.words[..] {
             ["bool" | "_Bool"] => Kind::Bool,
             ["char"] => Kind::Int(IntType::new(1, self.char_is_signed())),
@@ -533,20 +535,16 @@ impl<'c, 's> Compiler<'c, 's> {
         }
     }
 
-    /// It depends on the machine and the version, and the file's own `char` fields tell.
     fn char_is_signed(&self) -> bool {
-        let mut fields = std::iter::once(self.format)
-            .chain(self.trace.formats().iter().take(32))
-            .flat_map(Format::fields);
-        fields
-            .find(|field| field.type_name() == "char" || field.type_name().starts_with("char["))
-            .is_some_and(Field::is_signed)
+        self.format
+            .char_is_signed()
+            .unwrap_or(self.kernel.char_is_signed)
     }
 
     fn base_size(&self, declared: &Type<'s>, kind: Kind) -> Option<u64> {
         match kind {
             _ if declared.words == ["void"] => Some(1),
-            Kind::Unknown => btf::of(self.trace)?.size(&declared.words),
+            Kind::Unknown => self.kernel.types()?.size(&declared.words),
             Kind::Bytes(_, Some(size)) => Some(size as u64),
             kind => Some(
                 self.int_type(kind)

@@ -1,6 +1,6 @@
 use crate::base::abi::Abi;
 use crate::base::strings::parse_digits;
-use crate::format::ctype::IntType;
+use crate::description::ctype::IntType;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Token<'s> {

@@ -9,4 +9,4 @@ mod syntax;
 
 pub(super) use compiler::{Compiler, Kind, Typed};
 pub(super) use parser::parse_arguments;
-pub(super) use syntax::{Expr, Op};
+pub(super) use syntax::Expr;

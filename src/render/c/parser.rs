@@ -3,7 +3,7 @@
 use super::lexer::{Token, tokenize};
 use super::syntax::{Expr, Op, Statement, Type};
 use crate::base::abi::Abi;
-use crate::format::ctype::{IntType, QUALIFIERS};
+use crate::description::ctype::{IntType, QUALIFIERS};
 
 /// The longest real print fmts have some 20 KB.
 const LONGEST_SOURCE: usize = 256 << 10;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::compiler::{Compiler, Kind, Typed};
 use super::syntax::{Expr, Op, Statement};
-use crate::format::ctype::IntType;
+use crate::description::ctype::IntType;
 use crate::render::node::Node;
 
 const MOST_VARIABLES: usize = 256;

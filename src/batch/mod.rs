@@ -1,0 +1,31 @@
+//! The batch, which is the unit of reading, and the steps that a scan takes with each.
+//!
+//! An input gives [`Stream`]s, whose blocks each decode into a [`Batch`]. Decoding and the correction
+//! of times need nothing but the block, so any thread may do them. A [`Reader`] then takes one
+//! stream's batches in order through the other steps: gaps, task names, selection and call chains.
+
+mod attach;
+mod columns;
+mod correct;
+mod gaps;
+mod load;
+mod name_history;
+mod names;
+mod naming;
+mod peek;
+mod reader;
+mod recording;
+mod seek;
+mod select;
+mod stream;
+mod stretch;
+
+pub(crate) use columns::{Batch, Cause, Details, Gap, Mark, Record, Rows, Span};
+pub(crate) use correct::{Correction, Sample};
+pub(crate) use reader::{Plan, Readers};
+pub(crate) use recording::Recording;
+pub(crate) use seek::WHOLE_STREAM;
+pub(crate) use select::{Criteria, EventView, Predicate, StackRecords};
+pub(crate) use stream::{Blocks, Stream};
+
+pub(crate) use stretch::Stretch;

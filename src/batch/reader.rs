@@ -1,0 +1,208 @@
+//! Takes each stream's batches through the steps of a scan.
+
+use std::collections::VecDeque;
+
+use super::attach::attach_stacks;
+use super::columns::{Batch, Record};
+use super::gaps::GapFinder;
+use super::load::{Cursor, Loader};
+use super::names::{NameLearner, RunningTask};
+use super::peek::Peeker;
+use super::recording::Recording;
+use super::select::{Criteria, LastEvent, Selection};
+use super::stream::Stream;
+use super::stretch::Stretch;
+use crate::base::error::Result;
+use crate::base::limits::Budget;
+
+/// What a scan does with each batch.
+pub(crate) struct Plan<'t> {
+    pub(crate) recordings: Vec<&'t Recording>,
+    pub(crate) criteria: Criteria,
+    pub(crate) learns_names: bool,
+    pub(crate) threads: usize,
+    pub(crate) stretches: Vec<Stretch>,
+    /// How many of the stretches will be read at the same time.
+    pub(crate) at_once: usize,
+}
+
+/// A reader for each stretch of a scan, and what they share.
+pub(crate) struct Readers<'t> {
+    readers: Vec<Reader<'t>>,
+    /// By recording.
+    steps: Vec<Steps<'t>>,
+    criteria: Criteria,
+    loader: Loader,
+}
+
+/// The steps that are prepared for one recording.
+struct Steps<'t> {
+    recording: &'t Recording,
+    names: Option<NameLearner<'t>>,
+    selection: Option<Selection<'t>>,
+}
+
+/// What the steps remember from one batch of a stream to the next.
+struct Reader<'t> {
+    stretch: Stretch,
+    cursor: Cursor<'t>,
+    gaps: GapFinder,
+    running_task: RunningTask,
+    last_event: LastEvent,
+    /// Selected batches that are not empty, each with the number of its block.
+    selected: VecDeque<(usize, Batch<'t>)>,
+    has_read_all: bool,
+}
+
+impl<'t> Readers<'t> {
+    pub(crate) fn new(plan: Plan<'t>) -> Readers<'t> {
+        let steps_for = |recording: &&'t Recording| Steps {
+            recording,
+            names: if plan.learns_names {
+                NameLearner::new(recording)
+            } else {
+                None
+            },
+            selection: Selection::new(&plan.criteria, &recording.catalog),
+        };
+        let reader_for =
+            |stretch: Stretch| Reader::new(plan.recordings[stretch.recording], stretch);
+        let budgets = plan.recordings.iter().map(|recording| recording.budget);
+        Readers {
+            readers: plan.stretches.into_iter().map(reader_for).collect(),
+            steps: plan.recordings.iter().map(steps_for).collect(),
+            loader: Loader::new(
+                budgets.fold(Budget::default(), Budget::plus),
+                plan.threads,
+                plan.at_once,
+            ),
+            criteria: plan.criteria,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.readers.len()
+    }
+
+    /// The position of a stretch's recording in the plan, and its stream.
+    pub(crate) fn origin(&self, stretch: usize) -> (usize, &'t Stream) {
+        let reader = &self.readers[stretch];
+        (reader.stretch.recording, reader.cursor.stream())
+    }
+
+    /// The next batch of a stretch, which is never empty. An error ends the whole scan.
+    pub(crate) fn next_batch(&mut self, stretch: usize) -> Result<Option<Batch<'t>>> {
+        let reader = &mut self.readers[stretch];
+        let steps = &mut self.steps[reader.stretch.recording];
+        loop {
+            while !reader.has_read_all && !reader.can_release(&self.criteria) {
+                reader.read_block(steps, &self.criteria, &mut self.loader)?;
+            }
+            let Some((block, mut batch)) = reader.selected.pop_front() else {
+                return Ok(None);
+            };
+            if self.criteria.attaches_stacks() {
+                let following = reader.selected.iter().map(|(_, batch)| batch);
+                attach_stacks(
+                    &mut batch,
+                    following,
+                    &steps.recording.catalog,
+                    self.criteria.stack_records,
+                );
+            }
+            if batch.len() > 0 && reader.stretch.blocks.contains(&block) {
+                return Ok(Some(batch));
+            }
+            self.loader.recycle(batch);
+        }
+    }
+
+    /// Takes back a batch that is used up.
+    pub(crate) fn recycle(&mut self, batch: Batch<'t>) {
+        self.loader.recycle(batch);
+    }
+}
+
+impl<'t> Reader<'t> {
+    fn new(recording: &'t Recording, stretch: Stretch) -> Reader<'t> {
+        let mut first_block = stretch.blocks.start;
+        if stretch.continues_another {
+            first_block = last_block_with_event(recording, stretch.stream, first_block);
+        }
+        Reader {
+            cursor: Cursor::new(
+                &recording.streams,
+                stretch.stream,
+                first_block..stretch.blocks.end,
+            ),
+            stretch,
+            gaps: GapFinder::default(),
+            running_task: RunningTask::new(first_block),
+            last_event: LastEvent::default(),
+            selected: VecDeque::new(),
+            has_read_all: false,
+        }
+    }
+
+    /// Whether there is a selected batch, and all stack records of its events have been read.
+    fn can_release(&self, criteria: &Criteria) -> bool {
+        if self.selected.is_empty() {
+            return false;
+        }
+        let has_other_row =
+            |(_, batch): &(usize, Batch<'_>)| (0..batch.len()).any(|row| !batch.is_attached(row));
+        !criteria.attaches_stacks()
+            || !self.last_event.may_get_stack()
+            || self.selected.iter().skip(1).any(has_other_row)
+    }
+
+    fn read_block(
+        &mut self,
+        steps: &mut Steps<'t>,
+        criteria: &Criteria,
+        loader: &mut Loader,
+    ) -> Result<()> {
+        let block = self.cursor.next_block;
+        // Beyond the stretch only the stacks of its last event are of interest.
+        let is_in_stretch = |(block, _): &(usize, Batch<'_>)| self.stretch.blocks.contains(block);
+        if block >= self.stretch.blocks.end && !self.selected.iter().any(is_in_stretch) {
+            self.has_read_all = true;
+            return Ok(());
+        }
+        let stream = self.cursor.stream();
+        let Some(mut batch) = loader.load(&mut self.cursor)? else {
+            self.has_read_all = true;
+            let mut batch = Batch::default();
+            self.gaps.finish(&mut batch, &criteria.times);
+            self.selected.push_back((block, batch));
+            return Ok(());
+        };
+        self.gaps.mark_gaps(&mut batch, &criteria.times);
+        if let Some(names) = &mut steps.names {
+            names.name_tasks(&mut batch, stream, &mut self.running_task);
+        }
+        if let Some(selection) = &mut steps.selection {
+            selection.select(&mut batch, stream, &mut self.last_event);
+        }
+        if batch.len() > 0 {
+            self.selected.push_back((block, batch));
+        } else {
+            loader.recycle(batch);
+        }
+        Ok(())
+    }
+}
+
+/// The last block before `end` that has an event which is no stack record, or else the first block.
+fn last_block_with_event(recording: &Recording, stream: usize, end: usize) -> usize {
+    let is_stack = |record: &Record| {
+        let format = recording.catalog.by_id(record.format_id);
+        format.description.stack_kind().is_some()
+    };
+    let mut peeker = Peeker::new(recording.budget);
+    let has_event = |&block: &usize| {
+        let batch = peeker.peek(&recording.streams[stream], block);
+        batch.is_some_and(|batch| !batch.events().all(is_stack))
+    };
+    (0..end).rev().find(has_event).unwrap_or(0)
+}

@@ -1,0 +1,247 @@
+//! Finds the blocks of a stream that hold a window of time.
+//!
+//! A search is right only where time rises. So it looks at whole blocks and never at one page's
+//! time, and holds each block that it looks at against all the others: the stream's ends, samples
+//! between them, those of the binary search, and the neighbours of the result. If any two disagree,
+//! the whole stream is read.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+use std::sync::OnceLock;
+
+use super::columns::Batch;
+use super::peek::Peeker;
+use super::stream::Stream;
+use crate::base::limits::Budget;
+
+/// One block in this many is sampled.
+const BLOCKS_PER_SAMPLE: usize = 100;
+/// A small trace gets this many samples in all, or is looked at whole.
+const LEAST_SAMPLES: usize = 256;
+const LEAST_SAMPLES_PER_STREAM: usize = 4;
+
+pub(crate) const WHOLE_STREAM: Range<usize> = 0..usize::MAX;
+
+/// The raw times of a block's first and last event.
+#[derive(Clone, Copy)]
+struct BlockTimes {
+    first: u64,
+    last: u64,
+    is_ordered: bool,
+}
+
+/// By block, for those that have been looked at. It is `None` for one without readable events.
+type Probes = BTreeMap<usize, Option<BlockTimes>>;
+
+/// The samples of each of a trace's streams. They are taken once, when a stream is first searched.
+pub(super) struct Samples {
+    by_stream: Box<[OnceLock<Probes>]>,
+    /// The distance between samples, in blocks.
+    spacing: OnceLock<usize>,
+}
+
+impl Samples {
+    pub(super) fn new(streams: usize) -> Samples {
+        Samples {
+            by_stream: (0..streams).map(|_| OnceLock::new()).collect(),
+            spacing: OnceLock::new(),
+        }
+    }
+}
+
+/// Searches the streams of one trace.
+pub(crate) struct Seeker<'t> {
+    streams: &'t [Stream],
+    samples: &'t Samples,
+    peeker: Peeker<'t>,
+}
+
+impl<'t> Seeker<'t> {
+    pub(super) fn new(streams: &'t [Stream], samples: &'t Samples, budget: Budget) -> Seeker<'t> {
+        Seeker {
+            streams,
+            samples,
+            peeker: Peeker::new(budget),
+        }
+    }
+
+    /// The times of a stream's first and last event.
+    pub(crate) fn span(&mut self, stream: usize) -> Option<(u64, u64)> {
+        let stream = &self.streams[stream];
+        let mut search = Search {
+            stream,
+            peeker: &mut self.peeker,
+            probes: Probes::new(),
+        };
+        let (first, last) = search.raw_span()?;
+        Some((
+            stream.correction.apply(first),
+            stream.correction.apply(last),
+        ))
+    }
+
+    /// The blocks that can hold events in `window`. They start with an event before the window and
+    /// end with one after it, if the stream has such, so every gap that overlaps it is among them.
+    pub(crate) fn blocks_for(
+        &mut self,
+        index: usize,
+        window: &RangeInclusive<u64>,
+    ) -> Range<usize> {
+        let stream = &self.streams[index];
+        let mut search = Search {
+            stream,
+            peeker: &mut self.peeker,
+            probes: Probes::new(),
+        };
+        match stream.blocks.is_ordered() {
+            Some(false) => return WHOLE_STREAM,
+            Some(true) => {}
+            None => {
+                let spacing = *self.samples.spacing.get_or_init(|| {
+                    let blocks: usize = self
+                        .streams
+                        .iter()
+                        .map(|stream| stream.blocks.count())
+                        .sum();
+                    (blocks / LEAST_SAMPLES).clamp(1, BLOCKS_PER_SAMPLE)
+                });
+                search.probes = self.samples.by_stream[index]
+                    .get_or_init(|| search.take_samples(spacing))
+                    .clone();
+            }
+        }
+        search.find(window).unwrap_or(WHOLE_STREAM)
+    }
+}
+
+struct Search<'s, 't> {
+    stream: &'t Stream,
+    peeker: &'s mut Peeker<'t>,
+    probes: Probes,
+}
+
+impl Search<'_, '_> {
+    fn probe(&mut self, block: usize) -> Option<BlockTimes> {
+        let look = || self.peeker.peek(self.stream, block).and_then(times_of);
+        *self.probes.entry(block).or_insert_with(look)
+    }
+
+    /// The first of `blocks` that has events.
+    fn first_with_events(
+        &mut self,
+        mut blocks: impl Iterator<Item = usize>,
+    ) -> Option<(usize, BlockTimes)> {
+        blocks.find_map(|block| Some((block, self.probe(block)?)))
+    }
+
+    fn raw_span(&mut self) -> Option<(u64, u64)> {
+        let blocks = 0..self.stream.blocks.count();
+        let (_, first) = self.first_with_events(blocks.clone())?;
+        let (_, last) = self.first_with_events(blocks.rev())?;
+        Some((first.first, last.last))
+    }
+
+    fn take_samples(&mut self, spacing: usize) -> Probes {
+        let count = self.stream.blocks.count();
+        let spacing = spacing.min(count / LEAST_SAMPLES_PER_STREAM).max(1);
+        for block in (0..count).step_by(spacing) {
+            self.probe(block);
+        }
+        self.raw_span();
+        std::mem::take(&mut self.probes)
+    }
+
+    /// Whether time rises through all the blocks that have been looked at.
+    fn is_ordered(&self) -> bool {
+        let blocks = || self.probes.values().flatten();
+        blocks().all(|block| block.is_ordered)
+            && blocks()
+                .flat_map(|block| [block.first, block.last])
+                .is_sorted()
+    }
+
+    /// `None` if the stream cannot be searched.
+    fn find(&mut self, window: &RangeInclusive<u64>) -> Option<Range<usize>> {
+        let (first, last) = self.raw_span()?;
+        let correction = &self.stream.correction;
+        if !self.is_ordered() || correction.bounds(first, last).is_none() {
+            return None;
+        }
+        // A guest's correction can step back where raw time rises, so these ask about all the times
+        // up to a block's first event, and about all from its last event on.
+        let starts_before = |block: BlockTimes| {
+            correction
+                .bounds(first, block.first)
+                .is_some_and(|(_, greatest)| greatest < *window.start())
+        };
+        let ends_after = |block: BlockTimes| {
+            correction
+                .bounds(block.last, last)
+                .is_some_and(|(least, _)| least > *window.end())
+        };
+        let (start, _) = self.border(starts_before);
+        let (_, end) = self.border(|block| !ends_after(block));
+
+        // Each end rests on one event's time, and the block beyond it must bear that out.
+        if let Some(start) = start {
+            self.first_with_events((0..start).rev());
+        }
+        let beyond =
+            end.and_then(|end| self.first_with_events(end + 1..self.stream.blocks.count()));
+        let end = match end {
+            Some(end) if beyond.is_some() => end + 1,
+            _ => usize::MAX,
+        };
+        self.is_ordered().then(|| start.unwrap_or(0)..end)
+    }
+
+    /// The last block with events for which `is_early` holds, and the first for which it does not.
+    fn border(&mut self, is_early: impl Fn(BlockTimes) -> bool) -> (Option<usize>, Option<usize>) {
+        let known = || {
+            self.probes
+                .iter()
+                .filter_map(|(&block, &times)| Some((block, is_early(times?))))
+        };
+        let mut late = known()
+            .find(|&(_, is_early)| !is_early)
+            .map(|(block, _)| block);
+        let mut early = known()
+            .take_while(|&(_, is_early)| is_early)
+            .last()
+            .map(|(block, _)| block);
+        let mut open =
+            early.map_or(0, |early| early + 1)..late.unwrap_or(self.stream.blocks.count());
+        while !open.is_empty() {
+            let middle = open.start + open.len() / 2;
+            match self.first_with_events(middle..open.end) {
+                Some((block, times)) if is_early(times) => {
+                    early = Some(block);
+                    open.start = block + 1;
+                }
+                Some((block, _)) => {
+                    late = Some(block);
+                    open.end = middle;
+                }
+                None => open.end = middle,
+            }
+        }
+        (early, late)
+    }
+}
+
+fn times_of(batch: &Batch<'_>) -> Option<BlockTimes> {
+    let rows = &batch.rows;
+    let raw_times = || {
+        let events = rows
+            .records
+            .iter()
+            .enumerate()
+            .filter(|(_, record)| record.is_event());
+        events.map(|(row, record)| rows.raw_times.get(row).copied().unwrap_or(record.time))
+    };
+    Some(BlockTimes {
+        first: raw_times().next()?,
+        last: raw_times().next_back()?,
+        is_ordered: raw_times().is_sorted(),
+    })
+}

@@ -1,0 +1,57 @@
+//! The seam between inputs and scans.
+
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+use super::columns::Batch;
+use super::correct::Correction;
+use crate::base::compression::Decompressor;
+use crate::kernel::Kernel;
+
+/// One stream's events as an input stores them: in blocks that can be read in any order, on any
+/// thread. This is all that an input has to provide, and it is called once for each batch.
+pub(crate) trait Blocks: Send + Sync + RefUnwindSafe + UnwindSafe {
+    /// The number of blocks. To find it, an input may have to look at them all once.
+    fn count(&self) -> usize;
+
+    /// The bytes that decompressing a block gives, which is 0 if it is not compressed. `None` if
+    /// there is no such block.
+    fn decompressed_size(&self, block: usize) -> Option<usize>;
+
+    /// Decodes a block that exists into an empty batch, with raw times. What cannot be read becomes
+    /// a gap.
+    fn read<'t>(&'t self, block: usize, decompressor: &mut Decompressor, batch: &mut Batch<'t>);
+
+    /// The bytes that batches borrow from, or none if they never do.
+    fn memory(&self) -> &[u8];
+
+    /// Whether time never steps back, if the input knows without reading.
+    fn is_ordered(&self) -> Option<bool> {
+        None
+    }
+}
+
+/// The events of one CPU in one buffer.
+pub(crate) struct Stream {
+    /// A position in the trace's buffers.
+    pub(crate) buffer: usize,
+    pub(crate) cpu: u32,
+    /// The kernel that its addresses belong to.
+    pub(crate) kernel: Arc<Kernel>,
+    pub(crate) correction: Correction,
+    pub(crate) blocks: Box<dyn Blocks>,
+}
+
+impl Stream {
+    /// Replaces the rows of `batch` with those of a block, with corrected times.
+    pub(super) fn load<'t>(
+        &'t self,
+        block: usize,
+        decompressor: &mut Decompressor,
+        batch: &mut Batch<'t>,
+    ) {
+        batch.clear();
+        self.blocks.read(block, decompressor, batch);
+        self.correction.correct(&mut batch.rows);
+    }
+}

@@ -1,0 +1,572 @@
+//! An event, and all that can be asked of it.
+
+mod chain;
+mod storage;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::base::error::{Error, Result};
+use crate::base::lent::Lent;
+use crate::batch::{Batch, EventView, Stream};
+use crate::description::{Array, CommonLayout, CpuMask, EventFlags, Field, FieldKind, Value};
+use crate::format::{FieldKey, Format};
+use crate::input::Buffer;
+use crate::kernel::{Callers, Frame, Kernel};
+use crate::loss::Loss;
+use crate::render;
+use crate::trace::Trace;
+pub use chain::CallChain;
+use storage::{Extras, Payload};
+
+/// One event of a trace.
+///
+/// Clone a [lent](crate::Events::next_ref) event to keep it. A kept event borrows its payload from
+/// the file where that is mapped and uncompressed, and otherwise has a copy of just its own bytes.
+pub struct Event<'t> {
+    timestamp: u64,
+    raw_timestamp: u64,
+    format_id: u32,
+    pid: i32,
+    origin: Origin<'t>,
+    payload: Payload<'t>,
+    extras: Extras<'t>,
+    pub(crate) follows_gap: bool,
+}
+
+/// The stream that an event or a batch comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'t> {
+    pub(crate) trace: &'t Trace,
+    pub(crate) stream: &'t Stream,
+}
+
+impl<'t> Event<'t> {
+    /// When it happened, corrected as trace-cmd corrects it. The unit is the
+    /// [`Clock`](crate::Clock)'s.
+    #[inline]
+    pub fn timestamp(&self) -> u64 {
+        self.timestamp
+    }
+
+    /// The time as the kernel stamped it.
+    #[inline]
+    pub fn raw_timestamp(&self) -> u64 {
+        self.raw_timestamp
+    }
+
+    /// The CPU that it happened on.
+    #[inline]
+    pub fn cpu(&self) -> u32 {
+        self.origin.stream.cpu
+    }
+
+    /// The buffer that it was recorded in.
+    #[inline]
+    pub fn buffer(&self) -> &'t Buffer {
+        &self.trace().buffers()[self.origin.stream.buffer]
+    }
+
+    /// The file that it comes from.
+    #[inline]
+    pub fn trace(&self) -> &'t Trace {
+        self.origin.trace
+    }
+
+    /// Its description. An event that the file does not describe gets one that is not
+    /// [known](Format::is_known).
+    #[inline]
+    pub fn format(&self) -> &'t Format {
+        match self.extras.owned().and_then(|owned| owned.format) {
+            Some(made) => made,
+            None => self.trace().recording().catalog.by_id(self.format_id),
+        }
+    }
+
+    /// The id in its payload (`common_type`), or `u32::MAX` if the payload is too short for one.
+    #[inline]
+    pub fn format_id(&self) -> u32 {
+        self.format_id
+    }
+
+    /// The name of its format, such as `sched_switch`.
+    #[inline]
+    pub fn name(&self) -> &'t str {
+        self.format().name()
+    }
+
+    /// The system of its format, such as `sched`.
+    #[inline]
+    pub fn system(&self) -> &'t str {
+        self.format().system()
+    }
+
+    /// The thread that was running (`common_pid`), or -1 if the payload is too short to tell.
+    #[inline]
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// The name of that thread: from the file's table, else as
+    /// [learnt](crate::Scan::learn_task_names), else `<...>`. The table has a task's last name; a
+    /// text trace has the name on each line.
+    pub fn task_name(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK))
+    }
+
+    /// [`task_name`](Self::task_name) as the kernel's bytes, or `None` if it is unknown.
+    #[inline]
+    pub fn task_name_bytes(&self) -> Option<&[u8]> {
+        match self.own_task_name() {
+            [] => self.kernel().task_name(self.pid),
+            name => Some(name),
+        }
+    }
+
+    /// The state of the CPU (`common_flags`).
+    #[inline]
+    pub fn flags(&self) -> EventFlags {
+        EventFlags::from_bits_retain(self.common_layout().flags(self.payload()))
+    }
+
+    /// The depth of disabled preemption in the low four bits, and of disabled migration in the high
+    /// four.
+    #[inline]
+    pub fn preempt_count(&self) -> u8 {
+        self.common_layout().preempt_count(self.payload())
+    }
+
+    /// Its bytes, common fields first. The kernel rounds the length up, and the slack may hold
+    /// anything.
+    #[inline(always)]
+    pub fn payload(&self) -> &[u8] {
+        self.payload.bytes()
+    }
+
+    /// For an event of a text trace, the number of its line, from 1.
+    pub fn line_number(&self) -> Option<u64> {
+        self.extras.line().map(|(number, _)| number.into())
+    }
+}
+
+/// # Fields
+impl<'t> Event<'t> {
+    /// An integer field of any size. An unsigned 64-bit value above `i64::MAX` comes out negative, as with `as`.
+    ///
+    /// Like all accessors, it fails if the event has no such field, the field has another type, or the payload is
+    /// too short.
+    #[inline(always)]
+    pub fn int(&self, field: impl FieldKey) -> Result<i64> {
+        self.uint(field).map(|bits| bits as i64)
+    }
+
+    /// An integer or pointer field of any size. A negative value is sign-extended, as with `as`.
+    #[inline(always)]
+    pub fn uint(&self, field: impl FieldKey) -> Result<u64> {
+        self.read(field, "an integer", Field::is_integer, Field::bits)
+    }
+
+    /// A string field, with U+FFFD in place of what is not UTF-8.
+    #[inline]
+    pub fn text(&self, field: impl FieldKey) -> Result<Cow<'_, str>> {
+        self.text_bytes(field).map(String::from_utf8_lossy)
+    }
+
+    /// A string field as the kernel's bytes, without the NUL.
+    #[inline]
+    pub fn text_bytes(&self, field: impl FieldKey) -> Result<&[u8]> {
+        self.read(
+            field,
+            "a string",
+            |field| field.kind() == FieldKind::Text,
+            Field::text,
+        )
+    }
+
+    /// A fixed, flexible or dynamic array of integers.
+    pub fn array(&self, field: impl FieldKey) -> Result<Array<'_>> {
+        self.read(
+            field,
+            "an array",
+            |field| field.kind() == FieldKind::Array,
+            Field::array,
+        )
+    }
+
+    /// A `cpumask_t`, or an array of longs that is used as a bitmap.
+    pub fn cpu_mask(&self, field: impl FieldKey) -> Result<CpuMask<'_>> {
+        let is_bitmap = |field: &Field| {
+            matches!(field.kind(), FieldKind::CpuMask | FieldKind::Array)
+                && field.element_size() == field.abi.long_size()
+        };
+        self.read(field, "a bitmap", is_bitmap, |field, payload| {
+            Some(CpuMask::new(field.bytes(payload)?, field.abi))
+        })
+    }
+
+    /// The bytes of any field, in the kernel's byte order.
+    pub fn bytes(&self, field: impl FieldKey) -> Result<&[u8]> {
+        self.read(field, "", |_| true, Field::bytes)
+    }
+
+    /// Any field, as the type that it has.
+    #[inline]
+    pub fn value(&self, field: impl FieldKey) -> Result<Value<'_>> {
+        self.read(field, "", |_| true, Field::try_value)
+    }
+
+    /// The event's own fields with their values, in order.
+    pub fn fields(&self) -> impl Iterator<Item = (&'t Field, Result<Value<'_>>)> {
+        self.format()
+            .fields()
+            .iter()
+            .map(|field| (field, self.value(field)))
+    }
+
+    /// The names that the print fmt gives to a field's value: the flags that are set, or its symbol.
+    /// There are none if the field has no [`NameTable`](crate::NameTable).
+    pub fn names(&self, field: impl FieldKey) -> Result<Vec<&'t str>> {
+        let field = field.resolve(self.format())?;
+        let value = self.uint(field)?;
+        let table = self.format().renderer().name_table(field);
+        Ok(table.map(|table| table.names(value)).unwrap_or_default())
+    }
+
+    #[inline(always)]
+    fn read<'e, T>(
+        &'e self,
+        key: impl FieldKey,
+        wanted: &str,
+        has_type: impl Fn(&Field) -> bool,
+        read: impl Fn(&Field, &'e [u8]) -> Option<T>,
+    ) -> Result<T> {
+        let field = key.resolve(self.format())?;
+        if !has_type(field) {
+            return Err(field.wrong_type(wanted));
+        }
+        read(field, self.payload()).ok_or_else(|| self.locate(field.missing(self.payload())))
+    }
+}
+
+/// # Gaps
+impl<'t> Event<'t> {
+    /// Whether events may be missing between the previous event of the scan and this one: one of the
+    /// scan's CPUs was not traced for some of that time. It is true for every event within a gap, and
+    /// for the first one after it. Forget what you were pairing whenever it is.
+    #[inline]
+    pub fn follows_gap(&self) -> bool {
+        self.follows_gap
+    }
+
+    /// The gaps that have begun since the previous event of the scan, on any of its CPUs. Each comes
+    /// again in [`losses`](Self::losses).
+    #[inline]
+    pub fn losses_begun(&self) -> &[Loss<'t>] {
+        self.extras.owned().map_or(&[], |owned| &owned.losses_begun)
+    }
+
+    /// The gaps that the scan has [passed](Loss::timestamp) since its previous event, on any of its
+    /// CPUs.
+    ///
+    /// Selection never hides a gap: it comes with the next event that is selected, or else in
+    /// [`Events::trailing_losses`](crate::Events::trailing_losses).
+    #[inline]
+    pub fn losses(&self) -> &[Loss<'t>] {
+        self.extras.owned().map_or(&[], |owned| &owned.losses)
+    }
+}
+
+/// # Call chains
+impl<'t> Event<'t> {
+    /// The frames of its call chain, innermost first. A stack record gives its own, and any other
+    /// event those that [`Scan::call_chains`](crate::Scan::call_chains) has attached to it.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> {
+        self.kernel().frames(self.callers())
+    }
+
+    /// The same frames as a value that outlives the event, or `None` if there are none.
+    #[inline]
+    pub fn call_chain(&self) -> Option<CallChain<'t>> {
+        self.has_frames()
+            .then(|| CallChain::new(self.kernel(), self.callers()))
+    }
+
+    /// Whether it has any [frames](Self::frames). This looks up no symbol.
+    #[inline]
+    pub fn has_frames(&self) -> bool {
+        !self.callers().is_empty()
+    }
+
+    /// Whether this is a stack record that the event before it has as its call chain too. See
+    /// [`Scan::call_chains_and_records`](crate::Scan::call_chains_and_records).
+    #[inline]
+    pub fn is_attached_stack(&self) -> bool {
+        self.extras.is_attached()
+    }
+
+    #[inline]
+    fn callers(&self) -> Callers<'_> {
+        let given = self.extras.callers();
+        let description = &self.format().description;
+        if !given.is_empty() || description.stack_kind().is_none() {
+            return given;
+        }
+        Callers::of_record(description, self.payload()).unwrap_or_default()
+    }
+}
+
+/// # Messages
+impl Event<'_> {
+    /// The message that the kernel would have printed, to display or to turn into a `String`.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let event = trace.scan().formats([trace.format("softirq_raise")?]).events().next().unwrap()?;
+    /// assert_eq!(event.message().to_string(), "vec=9 [action=RCU]");
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn message(&self) -> Message<'_> {
+        Message(self)
+    }
+
+    /// Appends that message, without a final newline. Once the format has been compiled and `out`
+    /// has room, this allocates nothing.
+    #[inline]
+    pub fn write_message(&self, out: &mut Vec<u8>) {
+        let format = self.format();
+        if let Some((_, message)) = self.extras.line() {
+            render::write_given(
+                &format.description,
+                message,
+                self.extras.callers(),
+                self.kernel(),
+                out,
+            );
+        } else if format.is_known() {
+            format
+                .renderer()
+                .write(&format.description, self.payload(), self.kernel(), out);
+        } else {
+            self.write_fields(out);
+        }
+    }
+
+    /// Appends the event's own fields as `name=value`, or the bytes of an event that has no known
+    /// format.
+    pub fn write_fields(&self, out: &mut Vec<u8>) {
+        let format = self.format();
+        if format.is_known() {
+            render::write_fields(&format.description, self.payload(), out);
+        } else {
+            render::write_unknown(self.format_id, self.payload(), out);
+        }
+    }
+}
+
+// How scans make events.
+impl<'t> Event<'t> {
+    /// A row of a batch, without a copy.
+    ///
+    /// # Safety
+    ///
+    /// The event must not be used after the batch has been changed, moved or dropped. Its clones may.
+    #[inline(always)]
+    pub(crate) unsafe fn lent(origin: Origin<'t>, batch: &Batch<'t>, row: usize) -> Event<'t> {
+        let payload = batch.payload(&batch.rows.records[row]);
+        // SAFETY: the caller has made the same promise.
+        let (payload, lent_batch) = unsafe { (Lent::new(payload), Lent::new(batch)) };
+        Event::of_row(
+            origin,
+            batch,
+            row,
+            Payload::Lent(payload),
+            Extras::Lent(lent_batch, row as u32),
+        )
+    }
+
+    /// A row of a batch that is independent of it.
+    #[inline(always)]
+    pub(crate) fn kept(origin: Origin<'t>, batch: &Batch<'t>, row: usize) -> Event<'t> {
+        let extras = if batch.rows.details.is_empty() {
+            Extras::None
+        } else {
+            Extras::kept(batch, row)
+        };
+        Event::of_row(origin, batch, row, Payload::kept(batch, row), extras)
+    }
+
+    #[inline(always)]
+    fn of_row(
+        origin: Origin<'t>,
+        batch: &Batch<'t>,
+        row: usize,
+        payload: Payload<'t>,
+        extras: Extras<'t>,
+    ) -> Event<'t> {
+        let record = &batch.rows.records[row];
+        Event {
+            timestamp: record.time,
+            raw_timestamp: batch
+                .rows
+                .raw_times
+                .get(row)
+                .copied()
+                .unwrap_or(record.time),
+            format_id: record.format_id,
+            pid: record.pid,
+            origin,
+            payload,
+            extras,
+            follows_gap: false,
+        }
+    }
+
+    /// Becomes an event of `format` that has the time, CPU, task and call chain of `source`.
+    pub(crate) fn derive_from(&mut self, source: &Event<'t>, format: &'t Format, payload: &[u8]) {
+        self.copy_columns(source);
+        self.format_id = format.id();
+        self.follows_gap = false;
+        self.payload.copy_from(payload);
+        let extras = self.extras.make_owned();
+        extras.clear();
+        extras.format = Some(format);
+        extras.task_name.extend_from_slice(source.own_task_name());
+        extras.frames.add(source.callers());
+    }
+
+    /// Swaps its lists of gaps with these.
+    pub(crate) fn swap_losses(
+        &mut self,
+        losses: &mut Vec<Loss<'t>>,
+        losses_begun: &mut Vec<Loss<'t>>,
+    ) {
+        let extras = self.extras.make_owned();
+        std::mem::swap(&mut extras.losses, losses);
+        std::mem::swap(&mut extras.losses_begun, losses_begun);
+    }
+
+    #[inline(always)]
+    fn copy_columns(&mut self, source: &Event<'t>) {
+        self.timestamp = source.timestamp;
+        self.raw_timestamp = source.raw_timestamp;
+        self.format_id = source.format_id;
+        self.pid = source.pid;
+        self.origin = source.origin;
+        self.follows_gap = source.follows_gap;
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> EventView<'_> {
+        EventView {
+            format: self.format(),
+            payload: self.payload(),
+            time: self.timestamp,
+            cpu: self.cpu(),
+            pid: self.pid,
+            own_task_name: self.own_task_name(),
+            kernel: self.kernel(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn stream(&self) -> &'t Stream {
+        self.origin.stream
+    }
+
+    #[inline]
+    pub(crate) fn kernel(&self) -> &'t Kernel {
+        &self.origin.stream.kernel
+    }
+
+    /// Empty unless its task has a name at this event that is not from the file's table.
+    #[inline]
+    pub(crate) fn own_task_name(&self) -> &[u8] {
+        self.extras.task_name()
+    }
+
+    #[inline]
+    pub(crate) fn common_layout(&self) -> CommonLayout {
+        self.trace().recording().catalog.common
+    }
+
+    #[cold]
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        let time = self.buffer().clock().format_time(self.timestamp);
+        self.trace().locate(
+            error.context(format_args!("the event at {time}")),
+            self.stream(),
+        )
+    }
+}
+
+impl<'t> Clone for Event<'t> {
+    #[inline]
+    fn clone(&self) -> Event<'t> {
+        let mut clone = Event {
+            payload: Payload::Borrowed(&[]),
+            extras: Extras::None,
+            ..*self
+        };
+        clone.clone_from(self);
+        clone
+    }
+
+    /// Reuses this event's buffers.
+    #[inline]
+    fn clone_from(&mut self, source: &Event<'t>) {
+        self.copy_columns(source);
+        self.extras.copy_from(&source.extras);
+        let borrowed = match (&source.payload, &source.extras) {
+            (Payload::Borrowed(bytes), _) => Some(Payload::Borrowed(bytes)),
+            (Payload::Lent(_), Extras::Lent(batch, row)) => Payload::borrowed(batch, *row as usize),
+            _ => None,
+        };
+        match borrowed {
+            Some(borrowed) => self.payload = borrowed,
+            None => self.payload.copy_from(source.payload()),
+        }
+    }
+}
+
+/// The task, CPU, time, name and message on one line.
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = self.buffer().clock().format_time(self.timestamp());
+        write!(
+            f,
+            "{}-{} [{:03}] {time}: ",
+            self.task_name(),
+            self.pid(),
+            self.cpu()
+        )?;
+        write!(f, "{}: {}", self.name(), self.message())
+    }
+}
+
+impl fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct(self.name());
+        debug.field("timestamp", &self.timestamp);
+        debug.field("cpu", &self.cpu());
+        debug.field("common_pid", &self.pid);
+        for field in self.format().fields() {
+            let text = field
+                .try_value(self.payload())
+                .map(|value| value.to_string());
+            debug.field(field.name(), &text.unwrap_or_default());
+        }
+        debug.finish()
+    }
+}
+
+/// An event's message, for `{}`. What is not UTF-8 shows as U+FFFD.
+#[derive(Clone, Copy, Debug)]
+pub struct Message<'e>(&'e Event<'e>);
+
+impl fmt::Display for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = Vec::new();
+        self.0.write_message(&mut bytes);
+        f.pad(&String::from_utf8_lossy(&bytes))
+    }
+}

@@ -1,0 +1,151 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::base::abi::Abi;
+use crate::base::error::{Error, Result};
+use crate::base::limits::Limits;
+use crate::description::{Description, Field};
+use crate::kernel::Kernel;
+use crate::render::Renderer;
+
+/// The description of one kind of event. Its fields are parsed on first use.
+///
+/// Formats are equal only if they are the same object, so comparing them is cheap. It displays as
+/// `system/name`.
+pub struct Format {
+    pub(crate) description: Description,
+    /// The one that it describes an event of. Its types give meaning to the print fmt.
+    kernel: Arc<Kernel>,
+    renderer: OnceLock<Box<Renderer>>,
+}
+
+impl Format {
+    /// Parses the text of a tracefs `format` file.
+    ///
+    /// ```
+    /// use tracedat::{Abi, Format, Value};
+    ///
+    /// let text = "name: tick\nID: 7\nformat:\n\tfield:int cpu;\toffset:8;\tsize:4;\tsigned:1;\n";
+    /// let format = Format::parse("timer", text, Abi::LITTLE_64)?;
+    /// let payload = [7, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0];
+    /// assert_eq!(format.field("cpu")?.value(&payload)?, Value::Signed(3));
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn parse(system: &str, text: impl AsRef<[u8]>, abi: Abi) -> Result<Format> {
+        let description = Description::new(system.into(), text.as_ref().to_vec().into(), abi)?;
+        if let Some(problem) = description.problem() {
+            return Err(problem.clone());
+        }
+        Ok(Format::new(
+            description,
+            Arc::new(Kernel::new(abi, Limits::default())),
+        ))
+    }
+
+    pub(crate) fn new(description: Description, kernel: Arc<Kernel>) -> Format {
+        Format {
+            description,
+            kernel,
+            renderer: OnceLock::new(),
+        }
+    }
+
+    /// The number that this kind of event has in its trace. It differs between kernels.
+    #[inline]
+    pub fn id(&self) -> u32 {
+        self.description.id
+    }
+
+    /// The event's name, such as `sched_switch`.
+    #[inline]
+    pub fn name(&self) -> &str {
+        self.description.name()
+    }
+
+    /// The event's system, such as `sched`.
+    #[inline]
+    pub fn system(&self) -> &str {
+        self.description.system()
+    }
+
+    /// False for `unknown/unknown`, the format without fields that stands in when a file does not
+    /// describe an event.
+    pub fn is_known(&self) -> bool {
+        self.description.is_known()
+    }
+
+    /// The format's text, as the kernel gave it.
+    pub fn text(&self) -> &[u8] {
+        &self.description.text
+    }
+
+    /// The C source after `print fmt:`.
+    pub fn print_fmt(&self) -> Option<&[u8]> {
+        self.description.print_fmt()
+    }
+
+    /// The event's own fields, in order.
+    #[inline]
+    pub fn fields(&self) -> &[Field] {
+        self.description.fields()
+    }
+
+    /// The fields that every event has.
+    pub fn common_fields(&self) -> &[Field] {
+        self.description.common_fields()
+    }
+
+    /// The own or common field with this name. The error suggests near matches.
+    pub fn field(&self, name: &str) -> Result<&Field> {
+        self.find(name)
+            .ok_or_else(|| self.description.missing_field(name))
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<&Field> {
+        self.description.find(name)
+    }
+
+    /// Why a field line could not be parsed. The other fields work all the same.
+    pub fn problem(&self) -> Option<&Error> {
+        self.description.problem()
+    }
+
+    /// A number that no other format in the process has.
+    #[inline]
+    pub(crate) fn key(&self) -> u64 {
+        self.description.key
+    }
+
+    #[inline]
+    pub(crate) fn renderer(&self) -> &Renderer {
+        self.renderer
+            .get_or_init(|| Box::new(Renderer::new(&self.description, &self.kernel)))
+    }
+}
+
+impl PartialEq for Format {
+    #[inline]
+    fn eq(&self, other: &Format) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Format {}
+
+impl std::hash::Hash for Format {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.description.fmt(f)
+    }
+}
+
+impl fmt::Debug for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Format({self}, id {})", self.id())
+    }
+}

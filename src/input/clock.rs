@@ -1,0 +1,88 @@
+//! Trace clocks.
+
+use std::fmt;
+
+use crate::base::error::{Error, Result};
+use crate::base::strings::parse_digits;
+
+/// The clock that stamped a buffer's events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Clock {
+    name: String,
+    nanoseconds: bool,
+}
+
+impl Clock {
+    pub(crate) fn new(name: &str, converted_to_nanoseconds: bool) -> Clock {
+        let known = matches!(
+            name,
+            "local" | "global" | "perf" | "mono" | "mono_raw" | "boot" | "tai" | "tsc2nsec"
+        );
+        Clock {
+            name: name.to_owned(),
+            nanoseconds: known || converted_to_nanoseconds,
+        }
+    }
+
+    /// The clock of a trace that names none.
+    pub(crate) fn fallback() -> &'static Clock {
+        static LOCAL: std::sync::LazyLock<Clock> =
+            std::sync::LazyLock::new(|| Clock::new("local", false));
+        &LOCAL
+    }
+
+    /// The kernel's name for it, such as `local` or `x86-tsc`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether timestamps are nanoseconds, after correction. Otherwise they are cycles, ticks or a plain count.
+    #[inline]
+    pub fn is_nanoseconds(&self) -> bool {
+        self.nanoseconds
+    }
+
+    /// A timestamp as a report prints it: seconds with nine decimals, or the bare count.
+    pub fn format_time(&self, timestamp: u64) -> String {
+        match self.nanoseconds {
+            true => format!(
+                "{}.{:09}",
+                timestamp / 1_000_000_000,
+                timestamp % 1_000_000_000
+            ),
+            false => timestamp.to_string(),
+        }
+    }
+
+    /// Parses a time in the unit that a report prints, exactly: `70.001` is 70,001,000,000 on a nanosecond clock.
+    pub fn parse_time(&self, text: &str) -> Result<u64> {
+        let (time, unit) = match self.nanoseconds {
+            true => (
+                parse_seconds(text.as_bytes()),
+                "seconds, with up to nine decimals",
+            ),
+            false => (parse_digits(text.as_bytes(), 10), "a whole number"),
+        };
+        time.ok_or_else(|| {
+            Error::invalid(format!(
+                "`{text}` is not a time; the clock `{}` takes {unit}",
+                self.name
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.name)
+    }
+}
+
+#[inline]
+pub(crate) fn parse_seconds(text: &[u8]) -> Option<u64> {
+    let (whole, fraction) = crate::base::strings::split_once(text, b".").unwrap_or((text, b"0"));
+    let scale = 10u64.pow(9u32.checked_sub(fraction.len().try_into().ok()?)?);
+    parse_digits(whole, 10)?
+        .checked_mul(1_000_000_000)?
+        .checked_add(parse_digits(fraction, 10)? * scale)
+}

@@ -1,0 +1,18 @@
+//! The trace.dat of trace-cmd, in versions 6 and 7. `docs/format.md` describes it.
+
+mod assemble;
+mod chunks;
+mod draft;
+mod extent;
+pub(super) mod metadata;
+mod page;
+mod page_runs;
+mod preamble;
+mod reader;
+mod salvage;
+mod section;
+mod section_header;
+mod v6;
+mod v7;
+
+pub(super) use preamble::{could_start_with, read};

@@ -1,0 +1,71 @@
+//! Names the inputs that are mistaken for traces, and says what to do with each.
+
+use std::path::Path;
+
+use crate::base::error::{Error, Result};
+
+const CTF: &str = "this is a CTF (LTTng) trace, not a trace.dat; read it with `babeltrace2`";
+
+pub(super) fn directory(path: &Path) -> Error {
+    Error::unsupported(if path.join("trace.dat").is_file() {
+        "this is a directory; name the trace.dat inside it"
+    } else if path.join("metadata").is_file() || path.join("kernel/metadata").is_file() {
+        CTF
+    } else {
+        "this is a directory; name a trace.dat or a text trace"
+    })
+}
+
+/// Fails unless `start`, the first bytes of a file, could be those of a text trace.
+pub(super) fn refuse(start: &[u8]) -> Result<()> {
+    let is_binary = start.iter().filter(|&&byte| byte < 9).count() * 20 > start.len();
+    Err(Error::unsupported(match start {
+        [] => "the file is empty; record a trace with `trace-cmd record`",
+        _ if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => {
+            "this is a perf.data file; turn it into text with `perf script --ns > trace.txt` and open that"
+        }
+        [0xc1, 0x1f, 0xfc, 0xc1, ..] | [0xc1, 0xfc, 0x1f, 0xc1, ..] => CTF,
+        [0x57, 0x1d, 0xd1, 0x75, ..] | [0x75, 0xd1, 0x1d, 0x57, ..] => CTF,
+        _ if start.starts_with(b"/* CTF ") => CTF,
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            "this file is compressed with xz; decompress it, or pipe it in from `xzcat`"
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] => {
+            "this file is compressed with bzip2; decompress it, or pipe it in from `bzcat`"
+        }
+        [b'P', b'K', 3, 4, ..] => "this is a zip archive; take the trace out of it",
+        _ if start.get(257..262) == Some(b"ustar") => {
+            "this is a tar archive; take the trace out of it"
+        }
+        _ if is_perfetto(start) => {
+            "this is a Perfetto trace; turn it into text with `traceconv systrace` and open that"
+        }
+        _ if start.starts_with(b"TRACE:\nx\x9c") => {
+            "this is a compressed atrace capture; record it without `-z`"
+        }
+        _ if is_binary && !super::text::looks_like_utf16(start) => {
+            "this is neither a trace.dat, which starts with 17 08 44 \"tracing\", nor a text trace"
+        }
+        _ => return Ok(()),
+    }))
+}
+
+/// A Perfetto trace is a run of protobuf packets, each a byte 0x0a and a length.
+fn is_perfetto(start: &[u8]) -> bool {
+    let [0x0a, rest @ ..] = start else {
+        return false;
+    };
+    let digits = rest
+        .iter()
+        .take(4)
+        .take_while(|&&byte| byte & 0x80 != 0)
+        .count()
+        + 1;
+    let length = rest
+        .iter()
+        .take(digits)
+        .rev()
+        .fold(0, |length, &byte| length << 7 | usize::from(byte & 0x7f));
+    let has_controls = rest.iter().any(|&byte| byte < 9);
+    has_controls && length > 0 && rest.get(digits + length).is_none_or(|&next| next == 0x0a)
+}

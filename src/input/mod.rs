@@ -1,0 +1,17 @@
+//! The kinds of file that are read. Each gives [`Contents`], whose streams decode into batches.
+
+mod buffer;
+mod clock;
+mod contents;
+mod dat;
+mod foreign;
+mod open;
+mod source;
+mod spool;
+mod text;
+
+pub use buffer::{Buffer, CpuSpan};
+pub use clock::Clock;
+pub(crate) use contents::Contents;
+pub use dat::metadata::{CpuStats, FileOption, Guest, Metadata, Uname};
+pub(crate) use open::Settings;

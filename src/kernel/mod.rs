@@ -1,0 +1,15 @@
+//! What a trace knows of the traced kernel beside its events: symbols, strings, task names and types.
+
+mod btf;
+mod frames;
+mod process_map;
+mod symbols;
+mod tables;
+mod traced;
+
+pub use frames::Frame;
+pub(crate) use frames::{Callers, FrameEncoding, StoredFrames};
+pub use process_map::{Mapping, ProcessMap};
+pub use symbols::{Symbol, Symbols};
+pub(crate) use tables::{LONGEST_TASK_NAME, Table, Tables, TaskTable};
+pub(crate) use traced::Kernel;

@@ -1,0 +1,62 @@
+use std::io::Read;
+use std::path::Path;
+
+use crate::base::error::Result;
+use crate::base::limits::Limits;
+use crate::input::Settings;
+use crate::trace::Trace;
+
+/// How to open a trace, where [`Trace::open`] does not do.
+///
+/// ```
+/// let trace = tracedat::OpenOptions::new().salvage(true).map(false).open("testdata/sched.dat")?;
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OpenOptions(Settings);
+
+impl OpenOptions {
+    /// The options of [`Trace::open`].
+    pub fn new() -> OpenOptions {
+        OpenOptions::default()
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> OpenOptions {
+        self.0.limits = limits;
+        self
+    }
+
+    /// Whether to search for the events of a version 7 file that has lost its table of CPU data, as
+    /// a cut one has. CPU numbers are then inferred, and [`Trace::inferences`] says how. Default:
+    /// false, which refuses such a file.
+    pub fn salvage(mut self, salvage: bool) -> OpenOptions {
+        self.0.salvage = salvage;
+        self
+    }
+
+    /// Whether to map the file. Default: true. Reading it instead is slower, but survives a file
+    /// that shrinks.
+    pub fn map(mut self, map: bool) -> OpenOptions {
+        self.0.is_unmapped = !map;
+        self
+    }
+
+    /// Opens a file or a named pipe.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Trace> {
+        let path = path.as_ref();
+        Trace::new(self.0.read_path(path), Some(path))
+    }
+
+    /// Opens a trace that is in memory.
+    pub fn open_bytes(&self, bytes: impl Into<Vec<u8>>) -> Result<Trace> {
+        Trace::new(self.0.read_bytes(bytes.into()), None)
+    }
+
+    /// Opens a stream such as standard input, which errors and reports will call `name`. It is first
+    /// copied to a temporary file, so its size is not limited by memory.
+    pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {
+        Trace::new(self.0.read_stream(reader), Some(name.as_ref()))
+    }
+}

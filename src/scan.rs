@@ -1,0 +1,602 @@
+//! Which events to read, and the ways to read them.
+
+mod batches;
+mod damage;
+mod derived;
+mod events;
+mod pending;
+mod run;
+mod survey;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::ops::{Bound, RangeBounds, RangeInclusive};
+
+use crate::base::error::Result;
+use crate::base::limits::{Budget, Limits};
+use crate::batch::{Criteria, Plan, StackRecords, Stream, Stretch, WHOLE_STREAM};
+use crate::filter::Filter;
+use crate::format::Format;
+use crate::input::{Buffer, Clock};
+use crate::trace::Trace;
+pub use batches::{Batches, EventBatch};
+pub use damage::DamageLog;
+use derived::Derived;
+pub(crate) use derived::{Derivation, Deriver};
+pub use events::Events;
+use run::Run;
+pub use survey::{CpuSurvey, Survey};
+
+const MOST_THREADS: usize = 256;
+
+/// Says which events to read, and how. Each call narrows the scan further, and all of it is applied per CPU before
+/// the merge, so what is left out costs little.
+///
+/// ```
+/// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+/// let switch = trace.format("sched_switch")?;
+/// let start = *trace.span().unwrap().start();
+/// let scan = trace.scan().formats([switch]).cpus([0]).time_range(start..start + 50_000_000);
+/// println!("{} switches on CPU 0 in the first 50 ms", scan.events().count());
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Scan<'t> {
+    traces: Vec<&'t Trace>,
+    /// In the order that breaks ties.
+    streams: Vec<ChosenStream<'t>>,
+    criteria: Criteria,
+    threads: usize,
+    learns_names: bool,
+    searches: bool,
+    damage_log: Option<&'t DamageLog>,
+    derivation: Option<DerivedFrom<'t>>,
+}
+
+#[derive(Clone, Copy)]
+struct ChosenStream<'t> {
+    /// A position in the scan's traces.
+    trace: usize,
+    /// A position in that trace's streams.
+    index: usize,
+    stream: &'t Stream,
+    buffer: &'t Buffer,
+}
+
+/// Where the events of a scan come from that are computed from another's.
+#[derive(Clone)]
+struct DerivedFrom<'t> {
+    source: Box<Scan<'t>>,
+    recipe: &'t dyn Derivation,
+    /// Whether the source's events are yielded too.
+    keeps_sources: bool,
+}
+
+pub(crate) fn inclusive(range: impl RangeBounds<u64>) -> RangeInclusive<u64> {
+    let first = match range.start_bound() {
+        Bound::Included(&time) => Some(time),
+        Bound::Excluded(time) => time.checked_add(1),
+        Bound::Unbounded => Some(0),
+    };
+    let last = match range.end_bound() {
+        Bound::Included(&time) => Some(time),
+        Bound::Excluded(time) => time.checked_sub(1),
+        Bound::Unbounded => Some(u64::MAX),
+    };
+    let (first, last) = first.zip(last).unwrap_or((u64::MAX, 0));
+    first..=last
+}
+
+/// Keeps what is in both.
+fn narrow<T: Ord>(chosen: &mut Option<Vec<T>>, wanted: impl IntoIterator<Item = T>) {
+    let is_allowed = |item: &T| {
+        chosen
+            .as_ref()
+            .is_none_or(|chosen| chosen.binary_search(item).is_ok())
+    };
+    let mut both: Vec<_> = wanted.into_iter().filter(is_allowed).collect();
+    both.sort_unstable();
+    *chosen = Some(both);
+}
+
+impl<'t> Scan<'t> {
+    /// Puts several files on one timeline, such as a host and its guests.
+    /// [`Event::trace`](crate::Event::trace) tells them apart.
+    pub fn across(traces: impl IntoIterator<Item = &'t Trace>) -> Scan<'t> {
+        let traces: Vec<_> = traces.into_iter().collect();
+        let mut streams = Vec::new();
+        for (position, trace) in traces.iter().enumerate() {
+            for (index, stream) in trace.recording().streams.iter().enumerate() {
+                streams.push(ChosenStream {
+                    trace: position,
+                    index,
+                    stream,
+                    buffer: &trace.buffers()[stream.buffer],
+                });
+            }
+        }
+        streams.sort_by_key(|chosen| !chosen.buffer.is_top());
+        Scan {
+            traces,
+            streams,
+            criteria: Criteria::everything(),
+            threads: 1,
+            learns_names: false,
+            searches: true,
+            damage_log: None,
+            derivation: None,
+        }
+    }
+
+    /// The traces that it reads.
+    pub fn traces(&self) -> &[&'t Trace] {
+        &self.traces
+    }
+
+    /// The formats of its traces and of its synthetic events, whether or not they are selected.
+    pub fn known_formats(&self) -> Vec<&'t Format> {
+        let Some(derivation) = &self.derivation else {
+            return self
+                .traces
+                .iter()
+                .flat_map(|trace| trace.formats())
+                .collect();
+        };
+        let mut formats = derivation.source.known_formats();
+        formats.push(derivation.recipe.format());
+        formats
+    }
+
+    /// The formats whose events it can yield, or `None` if it does not choose by format. Stack
+    /// records that only follow a selected event are not among them.
+    pub fn selected_formats(&self) -> Option<Vec<&'t Format>> {
+        let mut formats = match &self.derivation {
+            None if self.criteria.formats.is_none() && self.criteria.included.is_empty() => {
+                return None;
+            }
+            None => self.known_formats(),
+            Some(DerivedFrom {
+                source,
+                recipe,
+                keeps_sources,
+            }) => {
+                let mut formats = Vec::new();
+                if *keeps_sources {
+                    formats = source
+                        .selected_formats()
+                        .unwrap_or_else(|| source.known_formats());
+                }
+                formats.push(recipe.format());
+                formats
+            }
+        };
+        formats.retain(|format| self.criteria.may_select(format));
+        Some(formats)
+    }
+
+    /// The most CPUs that any of its traces' machines had.
+    pub fn cpu_count(&self) -> u32 {
+        self.traces
+            .iter()
+            .map(|trace| trace.cpu_count())
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The clock of the first selected buffer that has data.
+    pub fn clock(&self) -> &'t Clock {
+        match (self.streams.first(), self.traces.first()) {
+            (Some(chosen), _) => chosen.buffer.clock(),
+            (None, Some(trace)) => trace.clock(),
+            (None, None) => Clock::fallback(),
+        }
+    }
+
+    /// Only events of these formats. A format of one trace stands for that of the same name in the others, though its
+    /// [`Field`](crate::Field) handles do not.
+    pub fn formats<'f>(mut self, formats: impl IntoIterator<Item = &'f Format>) -> Scan<'t> {
+        let formats: Vec<_> = formats.into_iter().collect();
+        let mut keys: Vec<_> = formats.iter().map(|format| format.key()).collect();
+        for trace in self.traces.iter().filter(|_| self.derivation.is_none()) {
+            let foreign = formats
+                .iter()
+                .filter(|format| trace.format_by_id(format.id()) != Some(format));
+            let names: HashSet<_> = foreign
+                .map(|format| (format.system(), format.name()))
+                .collect();
+            let namesakes = trace
+                .formats()
+                .iter()
+                .filter(|format| names.contains(&(format.system(), format.name())));
+            keys.extend(namesakes.map(|format| format.key()));
+        }
+        narrow(&mut self.criteria.formats, keys);
+        self
+    }
+
+    /// Only the events that happened while one of these threads was running: those with one of them as [`Event::pid`](crate::Event::pid).
+    pub fn pids(mut self, pids: impl IntoIterator<Item = i32>) -> Scan<'t> {
+        narrow(&mut self.criteria.pids, pids);
+        self
+    }
+
+    /// Only these CPUs. The others are not read at all.
+    pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Scan<'t> {
+        let cpus: HashSet<_> = cpus.into_iter().collect();
+        self.streams
+            .retain(|chosen| cpus.contains(&chosen.stream.cpu));
+        self
+    }
+
+    /// Only these buffers. The others are not read at all.
+    pub fn buffers<'b>(mut self, buffers: impl IntoIterator<Item = &'b Buffer>) -> Scan<'t> {
+        let buffers: Vec<_> = buffers.into_iter().collect();
+        self.streams.retain(|chosen| {
+            buffers
+                .iter()
+                .any(|&buffer| std::ptr::eq(buffer, chosen.buffer))
+        });
+        self
+    }
+
+    /// Only events whose corrected time is in `range`, and the gaps that overlap it.
+    ///
+    /// The range is found by a search, which checks that time rises at each stream's ends, at samples
+    /// between them, and around the range. Where it does not, the whole stream is read. A clock that
+    /// steps back and catches up between two samples is not noticed; see
+    /// [`without_search`](Self::without_search).
+    pub fn time_range(mut self, range: impl RangeBounds<u64>) -> Scan<'t> {
+        let (first, last) = inclusive(range).into_inner();
+        self.criteria.times =
+            first.max(*self.criteria.times.start())..=last.min(*self.criteria.times.end());
+        self
+    }
+
+    /// Reads every block instead of searching for a [time range](Self::time_range). That takes as
+    /// long as a full scan, and is right whatever the clock did.
+    pub fn without_search(mut self) -> Scan<'t> {
+        self.searches = false;
+        self
+    }
+
+    /// Only events that pass a [`Filter`], which is compiled for this scan. Stack records become
+    /// [call chains](Self::call_chains), unless the filter names them.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/syscalls.dat")?;
+    /// for event in trace.scan().select("syscalls/sys_exit_*: ret < 0")? {
+    ///     println!("{}", event?);
+    /// }
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn select(mut self, filter: &str) -> Result<Scan<'t>> {
+        let filter = Filter::for_formats(self.known_formats(), filter)?;
+        if !filter.names_stacks() {
+            self = self.call_chains();
+        }
+        Ok(self.filter(&filter))
+    }
+
+    /// Only events that pass `filter`, and as in trace-cmd the stack records that follow them. See
+    /// [`Filter::any`] for alternatives.
+    pub fn filter(mut self, filter: &Filter) -> Scan<'t> {
+        self.criteria.included.push(filter.predicate());
+        self
+    }
+
+    /// Leaves out the events that pass `filter`, whatever else selects them.
+    pub fn exclude(mut self, filter: &Filter) -> Scan<'t> {
+        self.criteria.excluded.push(filter.predicate());
+        self
+    }
+
+    /// Attaches the kernel and user stack records that follow an event to that event, instead of
+    /// yielding them. See [`Event::frames`](crate::Event::frames).
+    pub fn call_chains(mut self) -> Scan<'t> {
+        self.criteria.stack_records = StackRecords::Attached;
+        self
+    }
+
+    /// Attaches stack records as [`call_chains`](Self::call_chains) does, and still yields them if
+    /// the scan so far would have. See [`Event::is_attached_stack`](crate::Event::is_attached_stack).
+    pub fn call_chains_and_records(mut self) -> Scan<'t> {
+        let may_yield = |format| self.criteria.may_yield_stack(format);
+        if self.criteria.stack_records == StackRecords::Attached
+            || !self.known_formats().into_iter().any(may_yield)
+        {
+            return self.call_chains();
+        }
+        self.criteria.stack_records = StackRecords::AttachedAndKept;
+        self
+    }
+
+    /// Names the tasks that the file's table lacks, from the trace's scheduling events. A name does
+    /// not depend on what the scan selects. See [`Event::task_name`](crate::Event::task_name).
+    pub fn learn_task_names(mut self) -> Scan<'t> {
+        self.learns_names = true;
+        self
+    }
+
+    /// Uses up to `count` threads, the caller's included, to decompress and decode ahead. The events stay the same.
+    /// Without this call no thread is started.
+    pub fn threads(mut self, count: usize) -> Scan<'t> {
+        self.threads = count.clamp(1, MOST_THREADS);
+        self
+    }
+
+    /// Passes over damage, and notes it in `log` instead of yielding errors. This lets a report, an analysis or an
+    /// export save all that is intact.
+    pub fn skip_damage(mut self, log: &'t DamageLog) -> Scan<'t> {
+        self.damage_log = Some(log);
+        self
+    }
+
+    /// One scan for each CPU that has data, in rising order. Together they give this scan's events.
+    pub fn split_by_cpu(&self) -> Vec<Scan<'t>> {
+        let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
+        for &chosen in &self.streams {
+            by_cpu.entry(chosen.stream.cpu).or_default().push(chosen);
+        }
+        let empty = Scan {
+            streams: Vec::new(),
+            ..self.clone()
+        };
+        // A file without streams may still have damage to report.
+        if by_cpu.is_empty() {
+            return vec![empty];
+        }
+        by_cpu
+            .into_values()
+            .map(|streams| Scan {
+                streams,
+                ..empty.clone()
+            })
+            .collect()
+    }
+
+    /// `count` scans of equally long times, in order. One after another they give this scan's events.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let total: usize = std::thread::scope(|threads| {
+    ///     let parts = trace.scan().split_by_time(4).into_iter();
+    ///     let running: Vec<_> = parts.map(|part| threads.spawn(move || part.events().count())).collect();
+    ///     running.into_iter().map(|thread| thread.join().unwrap()).sum()
+    /// });
+    /// assert_eq!(total, trace.events().count());
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn split_by_time(&self, count: usize) -> Vec<Scan<'t>> {
+        let (first, last) = self.span().map_or((0, 0), RangeInclusive::into_inner);
+        let mut parts = Vec::new();
+        let mut start = 0;
+        for part in 1..count {
+            let end = first + (u128::from(last - first) * part as u128 / count as u128) as u64;
+            parts.push(self.clone().time_range(start..end));
+            start = end;
+        }
+        parts.push(self.clone().time_range(start..));
+        parts
+    }
+
+    /// The part of its traces' time that the scan covers, or `None` if there is none.
+    pub fn span(&self) -> Option<RangeInclusive<u64>> {
+        let spans: Vec<_> = self
+            .traces
+            .iter()
+            .filter_map(|trace| trace.span())
+            .collect();
+        let first = spans
+            .iter()
+            .map(RangeInclusive::start)
+            .min()?
+            .max(self.criteria.times.start());
+        let last = spans
+            .iter()
+            .map(RangeInclusive::end)
+            .max()?
+            .min(self.criteria.times.end());
+        (first <= last).then_some(*first..=*last)
+    }
+
+    /// Runs the scan in time order.
+    pub fn events(&self) -> Events<'t> {
+        let Some(derivation) = &self.derivation else {
+            let stretches = self.stretches();
+            let at_once = stretches.len();
+            return Events::new(self.run(stretches, at_once, self.threads));
+        };
+        let mut source = (*derivation.source).clone();
+        source.threads = self.threads;
+        source.learns_names |= self.learns_names;
+        source.damage_log = self.damage_log;
+        if self.criteria.stack_records != StackRecords::Separate {
+            source.criteria.stack_records = self
+                .criteria
+                .stack_records
+                .max(source.criteria.stack_records);
+        }
+        // The results may be narrowed to fewer streams than they are made from.
+        let streams = self.streams.iter().map(|chosen| chosen.stream);
+        let streams = (streams.len() < source.streams.len()).then(|| streams.collect());
+        let derived = Derived::new(
+            source.events(),
+            derivation.recipe,
+            derivation.keeps_sources,
+            self.criteria.clone(),
+            streams,
+        );
+        Events::derived(derived, self.run(Vec::new(), 0, 1).without_closing_errors())
+    }
+
+    /// Runs the scan without order between CPUs, which is faster: for counting, histograms and
+    /// loading tables. Each batch holds consecutive events of one CPU in one buffer.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let mut idle = 0;
+    /// for batch in trace.scan().batches() {
+    ///     idle += batch?.events().filter(|event| event.pid() == 0).count();
+    /// }
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn batches(&self) -> Batches<'t> {
+        if self.derivation.is_some() {
+            return Batches::of_events(self.events());
+        }
+        Batches::new(self.run(self.stretches(), 1, self.threads))
+    }
+
+    /// The same batches in at most `count` parts of about equal work, for your own threads. No part
+    /// starts a thread. A scan of synthetic events needs all its sources in order, and has one part.
+    pub fn split_into_batches(&self, count: usize) -> Vec<Batches<'t>> {
+        if count <= 1 || self.derivation.is_some() {
+            return vec![self.clone().threads(1).batches()];
+        }
+        let block_count = |stretch: &Stretch| {
+            self.traces[stretch.recording].recording().streams[stretch.stream]
+                .blocks
+                .count()
+        };
+        let parts = Stretch::share_out(self.stretches(), block_count, count);
+        let last = parts.len() - 1;
+        let batches_of = |(index, stretches)| {
+            let run = self.run(stretches, 1, 1);
+            Batches::new(if index == last {
+                run
+            } else {
+                run.without_closing_errors()
+            })
+        };
+        parts.into_iter().enumerate().map(batches_of).collect()
+    }
+
+    /// Gives every batch to `add` on the scan's [threads](Self::threads). Each thread has a state of
+    /// its own from `start`, and all the states are returned for you to combine. The first error ends
+    /// it.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let counts = trace.scan().threads(4).fold_batches(
+    ///     || 0,
+    ///     |count, batch| {
+    ///         *count += batch.len();
+    ///         Ok(())
+    ///     },
+    /// )?;
+    /// assert_eq!(counts.iter().sum::<usize>(), trace.events().count());
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn fold_batches<State: Send>(
+        &self,
+        start: impl Fn() -> State + Sync,
+        add: impl Fn(&mut State, &EventBatch<'t>) -> Result<()> + Sync,
+    ) -> Result<Vec<State>> {
+        batches::fold(self.split_into_batches(self.threads), start, add)
+    }
+
+    /// Reads all events and counts them.
+    pub fn survey(&self) -> Result<Survey<'t>> {
+        Survey::of(self.events())
+    }
+
+    /// The blocks of each stream that have to be read.
+    fn stretches(&self) -> Vec<Stretch> {
+        let mut seekers: Vec<_> = self
+            .traces
+            .iter()
+            .map(|trace| trace.recording().seeker())
+            .collect();
+        let stretch_of = |chosen: &ChosenStream<'_>| {
+            let blocks = if self.searches && self.criteria.limits_time() {
+                seekers[chosen.trace].blocks_for(chosen.index, &self.criteria.times)
+            } else {
+                WHOLE_STREAM
+            };
+            Stretch {
+                recording: chosen.trace,
+                stream: chosen.index,
+                blocks,
+                continues_another: false,
+            }
+        };
+        self.streams.iter().map(stretch_of).collect()
+    }
+
+    fn run(&self, stretches: Vec<Stretch>, at_once: usize, threads: usize) -> Run<'t> {
+        let plan = Plan {
+            recordings: self.traces.iter().map(|trace| trace.recording()).collect(),
+            criteria: self.criteria.clone(),
+            learns_names: self.learns_names,
+            threads,
+            stretches,
+            at_once,
+        };
+        Run::new(self.traces.clone(), plan, self.damage_log)
+    }
+
+    /// Selecting from the result leaves the source as it is.
+    pub(crate) fn derive(self, recipe: &'t dyn Derivation, keeps_sources: bool) -> Scan<'t> {
+        let source = Box::new(self.clone());
+        Scan {
+            criteria: Criteria::everything(),
+            derivation: Some(DerivedFrom {
+                source,
+                recipe,
+                keeps_sources,
+            }),
+            ..self
+        }
+    }
+
+    /// What a report or an export of it may write.
+    pub(crate) fn output_budget(&self) -> Budget {
+        let budgets = self.traces.iter().map(|trace| trace.recording().budget);
+        budgets.fold(Budget::default(), Budget::plus).for_output()
+    }
+
+    pub(crate) fn selects_pids(&self) -> bool {
+        self.criteria.pids.is_some()
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.traces
+            .first()
+            .map_or_else(Limits::default, |trace| trace.recording().kernel.limits)
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads
+    }
+}
+
+impl<'t> IntoIterator for Scan<'t> {
+    type Item = <Events<'t> as Iterator>::Item;
+    type IntoIter = Events<'t>;
+
+    fn into_iter(self) -> Events<'t> {
+        self.events()
+    }
+}
+
+impl<'t> From<&'t Trace> for Scan<'t> {
+    fn from(trace: &'t Trace) -> Scan<'t> {
+        trace.scan()
+    }
+}
+
+impl<'t> From<&Scan<'t>> for Scan<'t> {
+    fn from(scan: &Scan<'t>) -> Scan<'t> {
+        scan.clone()
+    }
+}
+
+impl fmt::Debug for Scan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan")
+            .field("traces", &self.traces)
+            .field("times", &self.criteria.times)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,101 @@
+//! What the ordered and the unordered scan share: the readers, and what becomes of damage.
+
+use std::collections::VecDeque;
+
+use super::damage::DamageLog;
+use crate::base::error::{Error, Result};
+use crate::batch::{Batch, Cause, Gap, Plan, Readers};
+use crate::event::Origin;
+use crate::merge::Source;
+use crate::trace::Trace;
+
+pub(super) struct Run<'t> {
+    traces: Vec<&'t Trace>,
+    readers: Readers<'t>,
+    damage_log: Option<&'t DamageLog>,
+    /// Damage that belongs to no stream.
+    closing_errors: VecDeque<Error>,
+    /// Set by an error that is not damage, after which nothing more is read.
+    pub(super) has_failed: bool,
+}
+
+impl<'t> Run<'t> {
+    pub(super) fn new(
+        traces: Vec<&'t Trace>,
+        plan: Plan<'t>,
+        damage_log: Option<&'t DamageLog>,
+    ) -> Run<'t> {
+        let mut closing_errors = VecDeque::new();
+        for trace in &traces {
+            let errors = trace.contents.missing_data.iter();
+            closing_errors.extend(errors.map(|error| error.clone().in_file(trace.path())));
+        }
+        Run {
+            traces,
+            readers: Readers::new(plan),
+            damage_log,
+            closing_errors,
+            has_failed: false,
+        }
+    }
+
+    /// For a run that is only a part of a scan.
+    pub(super) fn without_closing_errors(mut self) -> Run<'t> {
+        self.closing_errors.clear();
+        self
+    }
+
+    pub(super) fn stretch_count(&self) -> usize {
+        self.readers.len()
+    }
+
+    /// The error for a gap that is damage, unless the scan passes over that.
+    pub(super) fn check_gap(&mut self, origin: Origin<'t>, gap: &Gap) -> Result<()> {
+        match &gap.cause {
+            Cause::Unreadable(error) => {
+                self.raise(origin.trace.locate(error.clone(), origin.stream))
+            }
+            Cause::Lost { .. } => Ok(()),
+        }
+    }
+
+    /// The next of the errors that come after the last event.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        while !self.has_failed
+            && let Some(error) = self.closing_errors.pop_front()
+        {
+            self.raise(error)?;
+        }
+        Ok(())
+    }
+
+    fn raise(&mut self, error: Error) -> Result<()> {
+        if !error.is_damage() {
+            self.has_failed = true;
+        } else if let Some(log) = self.damage_log {
+            log.add(error);
+            return Ok(());
+        }
+        Err(error)
+    }
+}
+
+impl<'t> Source<'t> for Run<'t> {
+    type Label = Origin<'t>;
+
+    fn next_batch(&mut self, stretch: usize) -> Result<Option<(Batch<'t>, Origin<'t>)>> {
+        let (trace, stream) = self.readers.origin(stretch);
+        let trace = self.traces[trace];
+        match self.readers.next_batch(stretch) {
+            Ok(batch) => Ok(batch.map(|batch| (batch, Origin { trace, stream }))),
+            Err(error) => {
+                self.has_failed = true;
+                Err(trace.locate(error, stream))
+            }
+        }
+    }
+
+    fn recycle(&mut self, batch: Batch<'t>) {
+        self.readers.recycle(batch);
+    }
+}
