@@ -10,8 +10,8 @@ use crate::description::Field;
 ///
 /// ```
 /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
-/// let vector = kernel.format("softirq_entry")?.field("vec")?;
-/// assert_eq!(kernel.name_table(vector).unwrap().names(3), ["NET_RX"]);
+/// let vector = trace.format("softirq_entry")?.field("vec")?;
+/// assert_eq!(trace.name_table(vector).unwrap().names(3), ["NET_RX"]);
 /// # Ok::<(), tracedat::Error>(())
 /// ```
 #[derive(Clone, Debug)]

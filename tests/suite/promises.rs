@@ -120,35 +120,47 @@ fn lending_and_rendering_cost_the_same_heap_for_any_number_of_events() {
                 }
             })
         };
-        assert_eq!(heap_for(2540 * 2), heap_for(2540 * 20), "{codec:?}");
+        let (few_allocations, few_peak) = heap_for(2540 * 16);
+        let (many_allocations, many_peak) = heap_for(2540 * 64);
+        assert_eq!(few_peak, many_peak, "{codec:?}");
+        // A list of the chunks doubles now and then.
+        assert!(many_allocations <= few_allocations + 8, "{codec:?}");
     }
 }
 
 #[test]
-fn modules_import_only_from_those_before_them_in_the_architecture() {
+fn modules_import_only_from_those_above_them_in_the_architecture() {
     let page = std::fs::read_to_string(path("../docs/architecture.md")).unwrap();
-    let rows = page.split("## ").next().unwrap().lines();
-    let layers: Vec<_> = rows
-        .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
-        .collect();
-    assert_eq!(
-        layers.len() + ["bin", "lib.rs"].len(),
-        std::fs::read_dir(path("../src")).unwrap().count()
-    );
-    for (rank, layer) in layers.iter().enumerate() {
-        for file in files_below(&path(&format!("../src/{layer}"))) {
+    let table = page.split("## ").next().unwrap();
+    let mut allowed: Vec<&str> = Vec::new();
+    for row in table.lines().filter(|row| row.starts_with("| `")) {
+        let first_cell = row.split('|').nth(1).unwrap();
+        let modules: Vec<_> = first_cell.split('`').skip(1).step_by(2).collect();
+        allowed.extend(&modules);
+        for file in modules.iter().flat_map(|module| files_of(module)) {
             let source = std::fs::read_to_string(&file).unwrap();
             let code = source
                 .lines()
                 .filter(|line| !line.trim_start().starts_with("//"));
             for import in code.flat_map(|line| line.split("crate::").skip(1)) {
-                assert!(
-                    layers[..=rank]
-                        .iter()
-                        .any(|lower| import.starts_with(&format!("{lower}::"))),
-                    "{file:?}: {import}"
-                );
+                let module = import.split([':', ';']).next().unwrap();
+                assert!(allowed.contains(&module), "{file:?}: {import}");
             }
         }
     }
+    for entry in std::fs::read_dir(path("../src")).unwrap() {
+        let file = entry.unwrap().path();
+        let module = file.file_stem().unwrap().to_str().unwrap();
+        assert!(
+            allowed.contains(&module) || ["bin", "lib"].contains(&module),
+            "{module}"
+        );
+    }
+}
+
+fn files_of(module: &str) -> Vec<std::path::PathBuf> {
+    let mut files = files_below(&path("../src"));
+    let folder = path("../src").join(module);
+    files.retain(|file| file.starts_with(&folder) || file.with_extension("") == folder);
+    files
 }

@@ -447,6 +447,6 @@ fn an_absurd_cpu_number_reaches_no_analysis() {
     );
     assert_eq!(
         (log.errors()[0].kind(), log.errors()[0].cpu()),
-        (tracedat::ErrorKind::Limit, Some(u32::MAX))
+        (tracedat::ErrorKind::Damaged, Some(u32::MAX))
     );
 }

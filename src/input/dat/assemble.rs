@@ -113,9 +113,10 @@ fn list_buffer(
     listing.ranges.sort_by_key(|&(cpu, ..)| cpu);
     let mut cpus = Vec::new();
     for (cpu, start, size) in listing.ranges {
-        // Not even a loss may have such a number, since analyses keep a table by CPU.
+        // Not even a loss may have such a number, since analyses keep a table by CPU. The file's
+        // own count of CPUs is within the limit, so this is damage and not a large machine.
         if cpu as usize >= draft.limits.streams {
-            let error = Error::limit("the CPU's number", draft.limits.streams, "max_streams");
+            let error = Error::damaged("the machine had no CPU with this number");
             draft
                 .missing_data
                 .push(error.at(start).in_stream(&listing.name, cpu));
