@@ -96,9 +96,19 @@ def compare(peer_name, peer, jobs, rounds):
         print(f"| {name} | {median:.3f} s | {peer_name} | {theirs:.3f} s | {theirs / median:.2f}× | {heap:.0f} MB |", flush=True)
 
 
+def other_libtracecmd(folder):
+    """What to put before the baseline so that it runs with the libraries in `folder`, and with their loader if it is there."""
+    if not list(folder.glob("libtracecmd.so*")):
+        raise SystemExit(f"{folder} has no libtracecmd.so")
+    loaders = list(folder.glob("ld-linux*"))
+    return [loaders[0], "--library-path", folder] if loaders else ["env", f"LD_LIBRARY_PATH={folder}"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="where the traces are; missing ones are made from testdata/")
+    parser.add_argument("--libtracecmd", type=pathlib.Path, metavar="DIR", help="a folder with another libtracecmd.so and what it needs")
+    parser.add_argument("--trace-cmd", default="trace-cmd", metavar="PROGRAM", help="another trace-cmd to time")
     parser.add_argument("--at", type=float, help="the time to seek to; the default is the middle")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -106,32 +116,40 @@ def main():
     folder = pathlib.Path(arguments.folder or target / "compare").resolve()
     folder.mkdir(parents=True, exist_ok=True)
     output("cargo", "build", "--release", "--features", "full", "--bins", "--example", "scan")
-    scan, tracedat, baseline = target / "release/examples/scan", target / "release/tracedat", folder / "baseline"
+    scan, tracedat = target / "release/examples/scan", target / "release/tracedat"
     flags = output("pkg-config", "--cflags", "--libs", "libtracecmd", "libtraceevent", "libtracefs").split()
-    output("cc", "-O2", "benches/baseline.c", *flags, "-o", baseline)
+    output("cc", "-O2", "benches/baseline.c", *flags, "-o", folder / "baseline")
+    baseline = [*(other_libtracecmd(arguments.libtracecmd.resolve()) if arguments.libtracecmd else []), folder / "baseline"]
     make_missing_traces(folder)
-    cpu8, packed = folder / "cpu8.dat", folder / "cpu8-zstd.dat"
+    cpu8, compressed = folder / "cpu8.dat", folder / "cpu8-zstd.dat"
 
-    print("| Job | Time | Beside | Its time | Speed | Heap |\n|---|--:|---|--:|--:|--:|")
-    for name, variants in [("cpu8", ["--iterator"]), ("cpu128", []), ("cpu8-zstd", ["--iterator", "--threads 2"]), ("formats", [])]:
-        path = folder / f"{name}.dat"
-        jobs = {"`" + " ".join(["scan", *flags.split(), path.name]) + "`": [scan, *flags.split(), path] for flags in ["", *variants]}
-        if len({output(*command) for command in [[baseline, path], *jobs.values()]}) != 1:
-            raise SystemExit(f"{path}: the checksums differ")
-        compare("libtracecmd", [baseline, path], jobs, arguments.rounds)
+    def scans(path, *variants):
+        return {"`" + " ".join(["scan", *flags.split(), path.name]) + "`": [scan, *flags.split(), path] for flags in variants}
 
     def jobs(path, *variants):
         return {f"`{words} {path.name}`": [tracedat, *words.split(), path] for words in variants}
 
-    compare("`trace-cmd report -N`", ["trace-cmd", "report", "-N", cpu8], jobs(cpu8, "report", "report --threads 1"), arguments.rounds)
-    first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", packed), re.M).groups())
+    print("| Job | Time | Beside | Its time | Speed | Heap |\n|---|--:|---|--:|--:|--:|")
+    both = ["--iterator", "--threads 2"]
+    for name, variants in [("cpu8", both), ("cpu128", ["--threads 2"]), ("cpu8-zstd", both), ("formats", [])]:
+        path = folder / f"{name}.dat"
+        ordered = scans(path, "", *variants)
+        if len({output(*command) for command in [[*baseline, path], *ordered.values()]}) != 1:
+            raise SystemExit(f"{path}: the checksums differ")
+        compare("libtracecmd", [*baseline, path], ordered, arguments.rounds)
+    for path in [cpu8, folder / "cpu128.dat"]:
+        if output(scan, path).split()[0] != output(scan, "--unordered", path).split()[0]:
+            raise SystemExit(f"{path}: the counts differ")
+        compare("`cat`", ["cat", path], scans(path, "", "--threads 2", "--unordered", "--unordered --threads 2"), arguments.rounds)
+
+    compare("`trace-cmd report -N`", [arguments.trace_cmd, "report", "-N", cpu8], jobs(cpu8, "report", "report --threads 1"), arguments.rounds)
+    first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", compressed), re.M).groups())
     moment = arguments.at or (first + last) // 2
-    compare("`scan`", [scan, packed], jobs(packed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
+    compare("`scan`", [scan, compressed], jobs(compressed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
     compare("`scan`", [scan, cpu8], jobs(cpu8, "sched", "softirq"), arguments.rounds)
-    compare("`cat`", ["cat", cpu8], {"`scan cpu8.dat`": [scan, cpu8]}, arguments.rounds)
     export = lambda format: [tracedat, "export", "--format", format, "--force", "-o", folder / "exported", cpu8]
     formats = ["parquet", "jsonl", "csv", "sqlite", "ftrace"]
-    compare("libtracecmd", [baseline, cpu8], {f"`export --format {format} cpu8.dat`": export(format) for format in formats}, arguments.rounds)
+    compare("libtracecmd", [*baseline, cpu8], {f"`export --format {format} cpu8.dat`": export(format) for format in formats}, arguments.rounds)
 
 
 main()

@@ -1,5 +1,6 @@
 //! The integration tests, in one binary because each binary takes long to link.
 
+mod batches;
 #[cfg(feature = "cli")]
 mod cli;
 mod damage;
@@ -8,6 +9,7 @@ mod evaluator;
 mod export;
 mod fields;
 mod filters;
+mod gaps;
 mod handlers;
 mod inputs;
 mod interrupts;
@@ -20,4 +22,5 @@ mod support;
 mod synthetic;
 mod text;
 mod timeline;
+mod windows;
 mod writer;

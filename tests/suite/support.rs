@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tracedat::{Event, Report, Scan, Trace};
+use tracedat::{Event, Loss, Report, Scan, Trace};
 
 use crate::writer::{Codec, File, Framing, Record, Shape, format_text};
 
@@ -233,4 +233,60 @@ pub fn open(file: &File) -> Trace {
 
 pub fn first(trace: &Trace) -> Event<'_> {
     trace.events().next().unwrap().unwrap()
+}
+
+/// A gap as it was written: its buffer and CPU, and the times of the events around it.
+pub type WrittenGap = (String, u32, Option<u64>, Option<u64>);
+
+pub fn written_gaps(file: &File) -> Vec<WrittenGap> {
+    let mut gaps = Vec::new();
+    for (name, cpus) in &file.buffers {
+        for (cpu, records) in (0..).zip(cpus) {
+            let mut previous = None;
+            for record in records {
+                if matches!(record.framing, Framing::AfterLoss(_)) {
+                    gaps.push((name.clone(), cpu, previous, Some(record.time)));
+                }
+                previous = Some(record.time);
+            }
+        }
+    }
+    gaps.sort();
+    gaps
+}
+
+pub fn gap_of(loss: &Loss<'_>) -> WrittenGap {
+    (
+        loss.buffer().name().to_owned(),
+        loss.cpu(),
+        loss.start(),
+        loss.end(),
+    )
+}
+
+/// Every gap that a scan tells of, sorted.
+pub fn all_gaps(scan: &Scan<'_>) -> Vec<WrittenGap> {
+    let mut gaps = Vec::new();
+    let mut events = scan.events();
+    while let Some(event) = events.next_ref().unwrap() {
+        gaps.extend(event.losses().iter().map(gap_of));
+    }
+    gaps.extend(events.trailing_losses().iter().map(gap_of));
+    gaps.sort();
+    gaps
+}
+
+/// Makes the format with id 2 the kernel's stack record, whose frames are the rest of its payload.
+pub fn with_stacks(mut file: File) -> File {
+    let size = file.shape.long;
+    let fields = [("unsigned long caller[1]", 8, size, false)];
+    file.formats[1] = (
+        "ftrace".into(),
+        format_text("kernel_stack", 2, &fields, "\"\""),
+    );
+    file
+}
+
+pub fn addresses(event: &Event<'_>) -> Vec<u64> {
+    event.frames().filter_map(|frame| frame.address()).collect()
 }
