@@ -90,9 +90,14 @@ fn add_containers(trace: &Trace, shape: Shape, kernel: u8) {
 
 /// A few runs of lines.
 fn add_text(path: &std::path::Path) {
-    let (packed, mut text) = (fs::read(path).unwrap(), Vec::new());
-    if std::io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut text).is_err() {
-        text = packed;
+    let (compressed, mut text) = (fs::read(path).unwrap(), Vec::new());
+    if std::io::copy(
+        &mut flate2::read::GzDecoder::new(&compressed[..]),
+        &mut text,
+    )
+    .is_err()
+    {
+        text = compressed;
     }
     let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
     lines

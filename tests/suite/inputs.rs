@@ -7,7 +7,7 @@ use crate::writer::{File, PLAIN, Shape};
 
 #[test]
 fn packed_piped_and_unmapped_files_read_like_the_plain_one() {
-    // The second is too large to be unpacked in memory.
+    // The second is too large to be decompressed in memory.
     let shape = Shape {
         version: 6,
         page: 65_536,
@@ -44,7 +44,7 @@ fn packed_piped_and_unmapped_files_read_like_the_plain_one() {
 
 #[test]
 fn a_cut_gzip_file_gives_what_it_holds() {
-    let packed = gzip(
+    let compressed = gzip(
         &File::new(
             Shape {
                 version: 6,
@@ -54,7 +54,7 @@ fn a_cut_gzip_file_gives_what_it_holds() {
         )
         .bytes(),
     );
-    let trace = Trace::from_bytes(&packed[..packed.len() * 3 / 4]).unwrap();
+    let trace = Trace::from_bytes(&compressed[..compressed.len() * 3 / 4]).unwrap();
     assert!((1200..1800).contains(&trace.events().flatten().count()));
     assert!(
         trace

@@ -43,11 +43,11 @@ pub fn gunzip(name: &str) -> Vec<u8> {
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut packed = Vec::new();
+    let mut compressed = Vec::new();
     flate2::read::GzEncoder::new(bytes, flate2::Compression::fast())
-        .read_to_end(&mut packed)
+        .read_to_end(&mut compressed)
         .unwrap();
-    packed
+    compressed
 }
 
 pub fn lossy(bytes: &[u8]) -> String {

@@ -127,7 +127,7 @@ impl Shape {
     }
 
     pub fn block(self, plain: &[u8]) -> Vec<u8> {
-        let packed = match self.codec {
+        let compressed = match self.codec {
             Codec::Zstd => zstd::stream::encode_all(plain, 3).unwrap(),
             _ => {
                 let mut encoder =
@@ -137,9 +137,9 @@ impl Shape {
             }
         };
         [
-            self.int(packed.len() as u64, 4),
+            self.int(compressed.len() as u64, 4),
             self.int(plain.len() as u64, 4),
-            packed,
+            compressed,
         ]
         .concat()
     }
@@ -391,13 +391,13 @@ impl File {
     }
 
     fn version_7(&self, mut out: Vec<u8>) -> Vec<u8> {
-        let (shape, is_packed) = (self.shape, self.shape.codec != Codec::None);
-        let section = |out: &mut Vec<u8>, id: u16, packed: bool, body: &[u8]| {
+        let (shape, is_compressed) = (self.shape, self.shape.codec != Codec::None);
+        let section = |out: &mut Vec<u8>, id: u16, compressed: bool, body: &[u8]| {
             let at = out.len();
             out.extend(
                 [
                     shape.int(id.into(), 2),
-                    shape.int(packed.into(), 2),
+                    shape.int(compressed.into(), 2),
                     shape.int(0, 4),
                     shape.blob(8, body),
                 ]
@@ -405,15 +405,15 @@ impl File {
             );
             at
         };
-        let packed = |plain: &[u8]| {
-            if is_packed {
+        let compressed = |plain: &[u8]| {
+            if is_compressed {
                 shape.block(plain)
             } else {
                 plain.to_vec()
             }
         };
         let chunked = |plain: &[u8]| match plain.chunks(10 * shape.page) {
-            chunks if is_packed => [
+            chunks if is_compressed => [
                 shape.int(chunks.len() as u64, 4),
                 chunks.flat_map(|chunk| shape.block(chunk)).collect(),
             ]
@@ -446,7 +446,7 @@ impl File {
             options.extend(shape.option(
                 id,
                 &shape.int(
-                    section(&mut out, id, is_packed, &packed(&contents)) as u64,
+                    section(&mut out, id, is_compressed, &compressed(&contents)) as u64,
                     8,
                 ),
             ));
@@ -456,14 +456,14 @@ impl File {
             .for_each(|(id, bytes)| options.extend(shape.option(*id, bytes)));
         add_options(&mut out, &options);
         if let Some(text) = &self.latency_text {
-            let at = section(&mut out, 22, is_packed, &chunked(text.as_bytes()));
+            let at = section(&mut out, 22, is_compressed, &chunked(text.as_bytes()));
             add_options(
                 &mut out,
                 &shape.option(22, &[&shape.int(at as u64, 8)[..], b"\0local\0"].concat()),
             );
         }
         for (name, cpus) in self.buffers.iter().filter(|_| self.latency_text.is_none()) {
-            let (at, mut table) = (section(&mut out, 3, is_packed, &[]), Vec::new());
+            let (at, mut table) = (section(&mut out, 3, is_compressed, &[]), Vec::new());
             for (cpu, records) in cpus
                 .iter()
                 .enumerate()
@@ -503,7 +503,7 @@ impl File {
                 ),
             );
         }
-        section(&mut out, 15, is_packed, &packed(b"section\0"));
+        section(&mut out, 15, is_compressed, &compressed(b"section\0"));
         out
     }
 }
