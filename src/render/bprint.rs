@@ -1,4 +1,5 @@
-//! `trace_printk`, whose records hold the address of a format and its arguments, packed.
+//! Renders `trace_printk` records, which hold the address of a format string and its arguments in
+//! binary form.
 
 use super::digits::push_hex;
 use super::fields::LONGEST_MESSAGE;
@@ -7,12 +8,12 @@ use super::printf::{Part, Spec, parts};
 use crate::base::abi::Abi;
 use crate::kernel::Kernel;
 
-/// The two things that kernels have changed about the packing.
+/// The two things that kernels have changed about how the arguments are stored.
 #[derive(Clone, Copy, PartialEq)]
-struct Packing {
+struct ArgumentLayout {
     /// `%hd` and `%hhd` take four bytes.
     widens_shorts: bool,
-    /// `%pI4` and its kin are stored as text, not as a pointer.
+    /// `%pI4` and similar conversions are stored as text, not as a pointer.
     stores_text: bool,
 }
 
@@ -25,7 +26,7 @@ struct Arguments<'a> {
     bytes: &'a [u8],
     at: usize,
     abi: Abi,
-    packing: Packing,
+    layout: ArgumentLayout,
 }
 
 impl<'a> Arguments<'a> {
@@ -45,7 +46,7 @@ impl<'a> Arguments<'a> {
         let is_kept_as_pointer =
             pointers::needs(extension) == Needs::Address && !extension.starts_with(b"B");
         let size = match spec.conversion {
-            b'p' if is_kept_as_pointer || !self.packing.stores_text => self.abi.long_size(),
+            b'p' if is_kept_as_pointer || !self.layout.stores_text => self.abi.long_size(),
             b's' | b'p' => {
                 let rest = self.bytes.get(self.at..)?;
                 let text = &rest[..rest.iter().position(|&byte| byte == 0)?];
@@ -54,49 +55,53 @@ impl<'a> Arguments<'a> {
                     .then_some(Argument::Text(text));
             }
             b'c' => 1,
-            _ if self.packing.widens_shorts => spec.size.max(4).into(),
+            _ if self.layout.widens_shorts => spec.size.max(4).into(),
             _ => spec.size.into(),
         };
         self.int(size).map(Argument::Int)
     }
 }
 
-/// The kernel's version suggests a packing. Since changes get backported, another is taken if only that one uses up
-/// the record exactly.
-fn choose_packing(template: &[u8], bytes: &[u8], kernel: &Kernel) -> Packing {
-    let (abi, version) = (kernel.abi, kernel.version.unwrap_or((4, 0)));
-    let likely = Packing {
+/// How many bytes are left after all arguments have been read, or `None` if they do not fit.
+fn unused_bytes(template: &[u8], bytes: &[u8], abi: Abi, layout: ArgumentLayout) -> Option<usize> {
+    let mut arguments = Arguments {
+        bytes,
+        at: 0,
+        abi,
+        layout,
+    };
+    for part in parts(template, abi) {
+        if let Part::Conversion(mut spec, extension) = part {
+            arguments.next(&mut spec, extension)?;
+        }
+    }
+    Some(bytes.len() - arguments.at)
+}
+
+/// The kernel's version suggests a layout. Since changes get backported, another is taken if only
+/// that one uses up the record exactly.
+fn choose_layout(template: &[u8], bytes: &[u8], kernel: &Kernel) -> ArgumentLayout {
+    let version = kernel.version.unwrap_or((4, 0));
+    let likely = ArgumentLayout {
         widens_shorts: version >= (6, 14),
         stores_text: version >= (4, 16),
     };
-    let slack = |packing| {
-        let mut arguments = Arguments {
-            bytes,
-            at: 0,
-            abi,
-            packing,
-        };
-        for part in parts(template, abi) {
-            if let Part::Conversion(mut spec, extension) = part {
-                arguments.next(&mut spec, extension)?;
+    // Records are padded to four bytes, or on some machines to eight.
+    for alignment in [4, 8] {
+        for stores_text in [likely.stores_text, !likely.stores_text] {
+            for widens_shorts in [likely.widens_shorts, !likely.widens_shorts] {
+                let layout = ArgumentLayout {
+                    widens_shorts,
+                    stores_text,
+                };
+                let unused = unused_bytes(template, bytes, kernel.abi, layout);
+                if unused.is_some_and(|unused| unused < alignment) {
+                    return layout;
+                }
             }
         }
-        Some(bytes.len() - arguments.at)
-    };
-    let flipped = |(shorts, text): (bool, bool)| Packing {
-        widens_shorts: likely.widens_shorts != shorts,
-        stores_text: likely.stores_text != text,
-    };
-    let mut candidates = [(false, false), (true, false), (false, true), (true, true)]
-        .map(flipped)
-        .into_iter();
-    // Machines that align records to eight bytes leave more slack.
-    let exact = candidates
-        .clone()
-        .find(|&packing| slack(packing).is_some_and(|slack| slack < 4));
-    exact
-        .or_else(|| candidates.find(|&packing| slack(packing).is_some_and(|slack| slack < 8)))
-        .unwrap_or(likely)
+    }
+    likely
 }
 
 pub(super) fn write(template: &[u8], bytes: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
@@ -105,12 +110,14 @@ pub(super) fn write(template: &[u8], bytes: &[u8], kernel: &Kernel, out: &mut Ve
         bytes,
         at: 0,
         abi: kernel.abi,
-        packing: choose_packing(template, bytes, kernel),
+        layout: choose_layout(template, bytes, kernel),
     };
     let limit = out.len() + LONGEST_MESSAGE;
     for part in parts(template, kernel.abi) {
+        if out.len() > limit {
+            return;
+        }
         let (mut spec, extension) = match part {
-            _ if out.len() > limit => return,
             Part::Conversion(spec, extension) => (spec, extension),
             Part::Literal(text) | Part::Invalid(text) => {
                 out.extend_from_slice(text);

@@ -3,11 +3,15 @@
 use super::bprint;
 use super::digits::{push_decimal, push_hex, push_signed};
 use super::fields::LONGEST_MESSAGE;
-use super::helpers::write_hex;
+use super::helpers::{write_all, write_hex};
 use super::pointers::{write_module, write_symbol};
+use crate::base::abi::extend;
 use crate::base::strings::until_nul;
 use crate::description::{Description, Field, StackKind};
 use crate::kernel::{Callers, Kernel};
+
+/// The most arguments that are shown for a function or a system call.
+const MOST_ARGUMENTS: usize = 16;
 
 pub(super) enum Builtin {
     Print {
@@ -84,15 +88,6 @@ impl Builtin {
             out.extend_from_slice(b": ");
             Some(())
         };
-        let look_up = |field: &Field, out: &mut Vec<u8>| {
-            let address = field.bits(payload)?;
-            Some(kernel.printk_string(address).or_else(|| {
-                out.extend_from_slice(b"<? no string at 0x");
-                push_hex(out, address, 1);
-                out.push(b'>');
-                None
-            }))
-        };
         match self {
             Builtin::Print { ip, text } => {
                 write_caller(ip, out)?;
@@ -100,7 +95,8 @@ impl Builtin {
             }
             Builtin::Bputs { ip, text } => {
                 write_caller(ip, out)?;
-                let text = look_up(text, out)?.unwrap_or_default();
+                let text =
+                    string_or_placeholder(text.bits(payload)?, kernel, out).unwrap_or_default();
                 out.extend_from_slice(&text[..text.len().min(LONGEST_MESSAGE)]);
             }
             Builtin::Bprint {
@@ -110,7 +106,7 @@ impl Builtin {
             } => {
                 write_caller(ip, out)?;
                 let arguments = payload.get(arguments.offset()..)?;
-                match look_up(template, out)? {
+                match string_or_placeholder(template.bits(payload)?, kernel, out) {
                     Some(template) => bprint::write(template, arguments, kernel, out),
                     None => write_hex(arguments, None, out),
                 }
@@ -142,18 +138,29 @@ impl Builtin {
             }
             Builtin::SyscallEntry => write_syscall(description, payload, out)?,
             Builtin::SyscallExit(result) => {
-                ["sys_", &description.name()["sys_exit_".len()..], " -> 0x"]
-                    .iter()
-                    .for_each(|part| out.extend(part.as_bytes()));
-                push_hex(
-                    out,
-                    crate::base::abi::extend(result.bits(payload)?, kernel.abi.long_size(), false),
-                    1,
-                );
+                let name = &description.name()["sys_exit_".len()..];
+                write_all([b"sys_", name.as_bytes(), b" -> 0x"], out);
+                let result = extend(result.bits(payload)?, kernel.abi.long_size(), false);
+                push_hex(out, result, 1);
             }
         }
         Some(())
     }
+}
+
+/// The kernel's string at `address`. If the trace lacks it, this appends a placeholder instead.
+fn string_or_placeholder<'k>(
+    address: u64,
+    kernel: &'k Kernel,
+    out: &mut Vec<u8>,
+) -> Option<&'k [u8]> {
+    let string = kernel.printk_string(address);
+    if string.is_none() {
+        out.extend_from_slice(b"<? no string at 0x");
+        push_hex(out, address, 1);
+        out.push(b'>');
+    }
+    string
 }
 
 /// The bare name, without a module.
@@ -172,20 +179,23 @@ pub(crate) fn write_arguments(function: u64, registers: &[u8], kernel: &Kernel, 
         .resolve(function)
         .and_then(|symbol| kernel.types()?.parameters(symbol.name_bytes()));
     out.push(b'(');
-    for (index, value) in registers
+    let values = registers
         .chunks_exact(abi.long_size())
-        .filter_map(|long| abi.read_long(long, 0))
-        .take(16)
-        .enumerate()
-    {
-        let Some((name, int)) = parameters
-            .as_mut()
-            .map_or(Some((&b""[..], None)), Iterator::next)
-        else {
-            break;
+        .filter_map(|long| abi.read_long(long, 0));
+    for (index, value) in values.take(MOST_ARGUMENTS).enumerate() {
+        let (name, int) = match &mut parameters {
+            Some(parameters) => match parameters.next() {
+                Some(parameter) => parameter,
+                None => break,
+            },
+            None => (&b""[..], None),
         };
-        out.extend_from_slice(if index > 0 { b", " } else { b"" });
-        out.extend(name.iter().chain(name.first().map(|_| &b'=')));
+        if index > 0 {
+            out.extend_from_slice(b", ");
+        }
+        if !name.is_empty() {
+            write_all([name, b"="], out);
+        }
         match int {
             Some(int) if int.signed => push_signed(out, int.wrap(value) as i64),
             Some(int) => push_decimal(out, int.wrap(value), 1),
@@ -221,7 +231,9 @@ pub(super) fn write_frames(
             }
             (None, address) => write_symbol(address, false, kernel, out),
         }
-        write_module(frame.module.filter(|_| frame.is_user()), out);
+        if frame.is_user() {
+            write_module(frame.module, out);
+        }
         if out.len() > limit {
             break;
         }
@@ -230,53 +242,46 @@ pub(super) fn write_frames(
 
 fn write_syscall(description: &Description, payload: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let fields = description.fields();
-    ["sys_", &description.name()["sys_enter_".len()..], "("]
-        .iter()
-        .for_each(|part| out.extend(part.as_bytes()));
+    let name = &description.name()["sys_enter_".len()..];
+    write_all([b"sys_", name.as_bytes(), b"("], out);
     let limit = out.len() + LONGEST_MESSAGE;
     // The first field is the call's number.
-    for (index, field) in fields
-        .iter()
-        .skip(1)
-        .filter(|field| field.is_integer())
-        .take(16)
-        .enumerate()
-    {
-        let value = field.bits(payload)?;
-        let parts = [
-            if index > 0 { ", " } else { "" },
-            field.name(),
-            if value < 10 { ": " } else { ": 0x" },
-        ];
-        parts.iter().for_each(|part| out.extend(part.as_bytes()));
+    let arguments = fields.iter().skip(1).filter(|field| field.is_integer());
+    for (index, argument) in arguments.take(MOST_ARGUMENTS).enumerate() {
+        let value = argument.bits(payload)?;
+        if index > 0 {
+            out.extend_from_slice(b", ");
+        }
+        out.extend_from_slice(argument.name().as_bytes());
+        out.extend_from_slice(if value < 10 { b": " } else { b": 0x" });
         push_hex(out, value, 1);
-        // Newer kernels also save what some arguments point at.
-        let is_copy = |other: &&Field| {
-            other
-                .name()
-                .strip_prefix("__")
-                .and_then(|name| name.strip_suffix("_val"))
-                == Some(field.name())
-        };
-        match fields
-            .iter()
-            .find(is_copy)
-            .and_then(|copy| copy.bytes(payload))
-            .filter(|_| out.len() < limit)
+        if out.len() < limit
+            && let Some(bytes) = saved_pointee(argument, fields, payload)
         {
-            Some(bytes @ [.., 0]) if until_nul(bytes).len() == bytes.len() - 1 => {
-                [b" \"", until_nul(bytes), b"\""]
-                    .iter()
-                    .for_each(|part| out.extend_from_slice(part));
-            }
-            Some(bytes @ [_, ..]) => {
-                out.extend_from_slice(b" (");
-                write_hex(bytes, Some(b':'), out);
-                out.push(b')');
-            }
-            _ => {}
+            write_pointee(bytes, out);
         }
     }
     out.push(b')');
     Some(())
+}
+
+/// Newer kernels save what some arguments point at, in a field named `__ARGUMENT_val`.
+fn saved_pointee<'a>(argument: &Field, fields: &[Field], payload: &'a [u8]) -> Option<&'a [u8]> {
+    let copy = fields.iter().find(|field| {
+        let name = field.name().strip_prefix("__");
+        name.and_then(|name| name.strip_suffix("_val")) == Some(argument.name())
+    })?;
+    copy.bytes(payload)
+}
+
+/// Appends a C string in quotes, and any other bytes in hex.
+fn write_pointee(bytes: &[u8], out: &mut Vec<u8>) {
+    let text = until_nul(bytes);
+    if text.len() + 1 == bytes.len() {
+        write_all([b" \"", text, b"\""], out);
+    } else if !bytes.is_empty() {
+        out.extend_from_slice(b" (");
+        write_hex(bytes, Some(b':'), out);
+        out.push(b')');
+    }
 }

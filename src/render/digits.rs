@@ -1,5 +1,5 @@
-//! Appending numbers and short strings fast. Each writes a fixed number of bytes and then cuts the surplus off,
-//! which takes no call and no branch on the length.
+//! Appending numbers and short strings fast. Each writes a fixed number of bytes and then cuts the
+//! surplus off, which takes no call and no branch on the length.
 
 const ASCII_ZEROS: u64 = 0x3030_3030_3030_3030;
 const EIGHT_DIGITS: u64 = 100_000_000;
@@ -40,9 +40,11 @@ const fn decimal_digits(value: u64) -> u64 {
     tens | (pairs - tens * 10) << 8
 }
 
-/// The last four of those digits. Most numbers in a trace are this small, and a load is quicker than the arithmetic.
+/// The last four of those digits. Most numbers in a trace are this small, and a load is quicker
+/// than the arithmetic.
 static SMALL_DIGITS: [u32; 1024] = {
-    let (mut table, mut value) = ([0; 1024], 0);
+    let mut table = [0; 1024];
+    let mut value = 0;
     while value < table.len() {
         table[value] = (decimal_digits(value as u64) >> 32) as u32;
         value += 1;
@@ -62,11 +64,13 @@ fn push_digits(out: &mut Vec<u8>, digits: u64, ascii: u64, least: usize) {
 pub(crate) fn push_decimal(out: &mut Vec<u8>, mut value: u64, mut least: usize) {
     if value >= EIGHT_DIGITS || least > 8 {
         push_high_decimal(out, value / EIGHT_DIGITS, least.saturating_sub(8));
-        (value, least) = (value % EIGHT_DIGITS, 8);
+        value %= EIGHT_DIGITS;
+        least = 8;
     }
-    let digits = SMALL_DIGITS
-        .get(value as usize)
-        .map_or_else(|| decimal_digits(value), |&low| u64::from(low) << 32);
+    let digits = match SMALL_DIGITS.get(value as usize) {
+        Some(&low) => u64::from(low) << 32,
+        None => decimal_digits(value),
+    };
     push_digits(out, digits, digits | ASCII_ZEROS, least);
 }
 
@@ -144,7 +148,8 @@ mod tests {
             .chain([u64::MAX])
             .enumerate()
         {
-            let (mut out, least) = (Vec::new(), index % 17);
+            let mut out = Vec::new();
+            let least = index % 17;
             push_decimal(&mut out, value, least);
             push_hex(&mut out, value, least);
             push_signed(&mut out, value as i64);

@@ -13,8 +13,20 @@ pub(super) fn write_separated<T>(
     mut write: impl FnMut(T, &mut Vec<u8>),
 ) {
     for (index, item) in items.into_iter().enumerate() {
-        out.extend(separator.filter(|_| index > 0));
+        if index > 0
+            && let Some(separator) = separator
+        {
+            out.push(separator);
+        }
         write(item, out);
+    }
+}
+
+/// Appends several byte strings, one after the other.
+#[inline]
+pub(super) fn write_all<const N: usize>(parts: [&[u8]; N], out: &mut Vec<u8>) {
+    for part in parts {
+        out.extend_from_slice(part);
     }
 }
 
@@ -29,7 +41,9 @@ pub(super) fn write_hex<'b>(
 }
 
 pub(super) fn write_array(bytes: &[u8], size: usize, abi: Abi, out: &mut Vec<u8>) -> Option<()> {
-    matches!(size, 1 | 2 | 4 | 8).then_some(())?;
+    if !matches!(size, 1 | 2 | 4 | 8) {
+        return None;
+    }
     out.push(b'{');
     write_separated(bytes.chunks_exact(size), Some(b','), out, |element, out| {
         out.extend_from_slice(b"0x");
@@ -102,15 +116,12 @@ impl HexDump<'_> {
             out.extend(self.prefix.iter().take(256));
             // The record's own address is not in the file, so the offset stands in for it.
             if let 1 | 2 = self.kind {
-                push_hex(
-                    out,
-                    (index * row_size) as u64,
-                    if self.kind == 1 {
-                        2 * abi.long_size()
-                    } else {
-                        8
-                    },
-                );
+                let digits = if self.kind == 1 {
+                    2 * abi.long_size()
+                } else {
+                    8
+                };
+                push_hex(out, (index * row_size) as u64, digits);
                 out.extend_from_slice(b": ");
             }
             let group = if matches!(self.group, 2 | 4 | 8) && row.len() % self.group == 0 {
@@ -123,10 +134,8 @@ impl HexDump<'_> {
                 push_hex(out, abi.read(bytes, 0, group).unwrap_or(0), 2 * group);
             });
             if self.ascii {
-                push_spaces(
-                    out,
-                    2 * row_size + row_size / group + 1 - (out.len() - start),
-                );
+                let hex_width = 2 * row_size + row_size / group + 1;
+                push_spaces(out, hex_width - (out.len() - start));
                 out.extend(row.iter().map(|&byte| {
                     if matches!(byte, b' '..=b'~') {
                         byte

@@ -16,8 +16,8 @@ use crate::kernel::{Callers, Kernel};
 pub enum RenderStatus {
     /// As the kernel would print them.
     Exact,
-    /// Some arguments need what is listed here, and no file holds. Each shows as `<? field=value>` when it is
-    /// reached; a value whose name is unknown shows as a number.
+    /// Some arguments need what is listed here, and no file holds. Each shows as `<? field=value>`
+    /// when it is reached; a value whose name is unknown shows as a number.
     Partial(Vec<String>),
     /// The print fmt cannot be used, for this reason, so events show their fields.
     Fields(String),

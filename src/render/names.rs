@@ -45,8 +45,8 @@ impl NameTable {
         self.table.entries.iter().map(|(key, name)| (*key, &**name))
     }
 
-    /// The names for a value of the field: the flags that are set, or its symbol. Any mask or shift that the print
-    /// fmt applies first is applied here too.
+    /// The names for a value of the field: the flags that are set, or its symbol. Any mask or shift
+    /// that the print fmt applies first is applied here too.
     pub fn names(&self, value: u64) -> Vec<&str> {
         let mut names = Vec::new();
         if let Some(key) = self.key_for(value) {

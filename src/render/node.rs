@@ -111,21 +111,26 @@ impl Node {
         }
     }
 
+    /// The arm of a `?:` that this condition selects.
+    #[inline(always)]
+    fn select<'n>(&self, yes: &'n Node, no: &'n Node, record: Record<'_>) -> Option<&'n Node> {
+        Some(if self.int(record)? != 0 { yes } else { no })
+    }
+
     fn compound_int(&self, record: Record<'_>) -> Option<u64> {
         match self {
             Node::Binary(op, left, right, int) => {
                 apply(*op, left.int(record)?, right.int(record)?, *int)
             }
             Node::Convert(inner, int) => Some(int.wrap(inner.int(record)?)),
-            Node::Choice(condition, yes, no) => {
-                if condition.int(record)? != 0 { yes } else { no }.int(record)
-            }
+            Node::Choice(condition, yes, no) => condition.select(yes, no, record)?.int(record),
             Node::Length(field) => Some(field.bytes(record.payload)?.len() as u64),
-            Node::Load(pointer, int) => Some(int.wrap(record.abi.read(
-                pointer.bytes(record)?,
-                0,
-                int.size.into(),
-            )?)),
+            Node::Load(pointer, int) => {
+                let bits = record
+                    .abi
+                    .read(pointer.bytes(record)?, 0, int.size.into())?;
+                Some(int.wrap(bits))
+            }
             Node::SwapBytes(inner, int) => {
                 Some(inner.int(record)?.swap_bytes() >> (64 - 8 * int.size))
             }
@@ -145,9 +150,7 @@ impl Node {
             Node::Offset(pointer, offset) => pointer
                 .bytes(record)?
                 .get(usize::try_from(offset.int(record)?).ok()?..),
-            Node::Choice(condition, yes, no) => {
-                if condition.int(record)? != 0 { yes } else { no }.bytes(record)
-            }
+            Node::Choice(condition, yes, no) => condition.select(yes, no, record)?.bytes(record),
             _ => None,
         }
     }
@@ -162,9 +165,9 @@ impl Node {
         let count = |node: &Node| Some((node.int(record)? as i32).max(0) as usize);
         match self {
             Node::Literal(text) if text.is_empty() => {}
-            Node::Choice(condition, yes, no) => {
-                if condition.int(record)? != 0 { yes } else { no }.text(record, kernel, out)?
-            }
+            Node::Choice(condition, yes, no) => condition
+                .select(yes, no, record)?
+                .text(record, kernel, out)?,
             Node::Names(table, value) => table.write(value.int(record)?, out),
             Node::TextAt(address) => match address.int(record)? {
                 0 => out.extend_from_slice(b"(null)"),
@@ -173,20 +176,15 @@ impl Node {
             // A probe stores no bytes at all for a string that it could not read.
             Node::Quoted(text) => match text.bytes(record)? {
                 [] => out.extend_from_slice(b"(fault)"),
-                text => [b"\"", until_nul(text), b"\""]
-                    .iter()
-                    .for_each(|part| out.extend_from_slice(part)),
+                text => helpers::write_all([b"\"", until_nul(text), b"\""], out),
             },
             Node::Hex {
                 bytes,
                 length,
                 spaced,
             } => {
-                helpers::write_hex(
-                    bytes.bytes(record)?.get(..count(length)?)?,
-                    spaced.then_some(b' '),
-                    out,
-                );
+                let bytes = bytes.bytes(record)?.get(..count(length)?)?;
+                helpers::write_hex(bytes, spaced.then_some(b' '), out);
             }
             Node::Array {
                 bytes,
@@ -194,28 +192,21 @@ impl Node {
                 size,
             } => {
                 let size = count(size)?;
-                helpers::write_array(
-                    bytes
-                        .bytes(record)?
-                        .get(..count(elements)?.checked_mul(size)?)?,
-                    size,
-                    record.abi,
-                    out,
-                )?;
+                let length = count(elements)?.checked_mul(size)?;
+                let bytes = bytes.bytes(record)?.get(..length)?;
+                helpers::write_array(bytes, size, record.abi, out)?;
             }
             Node::HexDump {
                 prefix,
                 numbers: [kind, row, group, length, ascii],
                 bytes,
             } => {
-                let (kind, row, group, ascii) =
-                    (count(kind)?, count(row)?, count(group)?, count(ascii)? != 0);
                 let dump = HexDump {
                     prefix: until_nul(prefix.bytes(record)?),
-                    kind,
-                    row,
-                    group,
-                    ascii,
+                    kind: count(kind)?,
+                    row: count(row)?,
+                    group: count(group)?,
+                    ascii: count(ascii)? != 0,
                 };
                 dump.write(bytes.bytes(record)?.get(..count(length)?)?, record.abi, out);
             }

@@ -2,7 +2,7 @@
 
 use super::constants::error_name;
 use super::digits::{push_decimal, push_hex, push_signed};
-use super::helpers::{write_bit_list, write_bitmap, write_hex, write_separated};
+use super::helpers::{write_all, write_bit_list, write_bitmap, write_hex, write_separated};
 use super::printf::Spec;
 use crate::base::abi::{Abi, extend};
 use crate::kernel::Kernel;
@@ -32,7 +32,8 @@ pub(super) fn needs(extension: &[u8]) -> Needs {
     }
 }
 
-/// `name`, or with `offset` `name+0x1/0x20`, and then any module. An unknown address shows as itself.
+/// `name`, or with `offset` `name+0x1/0x20`, and then any module. An unknown address shows as
+/// itself.
 pub(crate) fn write_symbol(address: u64, offset: bool, kernel: &Kernel, out: &mut Vec<u8>) {
     write_symbol_near(address, address, offset, kernel, out);
 }
@@ -54,19 +55,17 @@ fn write_symbol_near(
     out.extend_from_slice(symbol.name_bytes());
     if offset {
         push_number(out, b"+0x", address.wrapping_sub(symbol.address()));
-        symbol
-            .size()
-            .into_iter()
-            .for_each(|size| push_number(out, b"/0x", size));
+        if let Some(size) = symbol.size() {
+            push_number(out, b"/0x", size);
+        }
     }
     write_module(symbol.module_bytes(), out);
 }
 
 pub(super) fn write_module(module: Option<&[u8]>, out: &mut Vec<u8>) {
-    module
-        .into_iter()
-        .flat_map(|module| [b" [", module, b"]"])
-        .for_each(|part| out.extend_from_slice(part));
+    if let Some(module) = module {
+        write_all([b" [", module, b"]"], out);
+    }
 }
 
 pub(super) fn write_address(
@@ -76,19 +75,18 @@ pub(super) fn write_address(
     kernel: &Kernel,
     out: &mut Vec<u8>,
 ) {
-    let (start, abi) = (out.len(), kernel.abi);
-    match (
-        extension.first(),
-        extend(address, abi.long_size(), true) as i64,
-    ) {
-        (Some(b's' | b'f'), _) => write_symbol(address, false, kernel, out),
-        (Some(b'S' | b'F'), _) => write_symbol(address, true, kernel, out),
-        (Some(b'B'), _) => write_symbol_near(address, address.wrapping_sub(1), true, kernel, out),
-        (Some(b'e'), error @ -4095..=-1) => match error_name(-error, kernel) {
-            Some(name) => out.extend([b'-'].iter().chain(name.as_bytes())),
-            None => push_signed(out, error),
+    let start = out.len();
+    let signed = extend(address, kernel.abi.long_size(), true) as i64;
+    match extension.first() {
+        Some(b's' | b'f') => write_symbol(address, false, kernel, out),
+        Some(b'S' | b'F') => write_symbol(address, true, kernel, out),
+        // A return address may lie just past the end of the function that made the call.
+        Some(b'B') => write_symbol_near(address, address.wrapping_sub(1), true, kernel, out),
+        Some(b'e') if (-4095..0).contains(&signed) => match error_name(-signed, kernel) {
+            Some(name) => write_all([b"-", name.as_bytes()], out),
+            None => push_signed(out, signed),
         },
-        _ => return spec.write_address(address, abi, out),
+        _ => return spec.write_address(address, kernel.abi, out),
     }
     spec.finish_text(start, out);
 }
@@ -109,11 +107,8 @@ pub(super) fn write_bytes(
                 Some(b'N') => None,
                 _ => Some(b' '),
             };
-            write_hex(
-                bytes.get(..spec.width.unwrap_or(1).min(64))?,
-                separator,
-                out,
-            );
+            let length = spec.width.unwrap_or(1).min(64);
+            write_hex(bytes.get(..length)?, separator, out);
             return Some(());
         }
         [b'b', style @ ..] => {
@@ -126,18 +121,7 @@ pub(super) fn write_bytes(
             return Some(());
         }
         [kind @ (b'M' | b'm'), style @ ..] => {
-            let mut address = *bytes.first_chunk::<6>()?;
-            if style.starts_with(b"R") {
-                address.reverse();
-            }
-            write_hex(
-                &address,
-                (*kind == b'M').then_some(if style.starts_with(b"F") { b'-' } else { b':' }),
-                out,
-            );
-            if style.ends_with(b"U") {
-                out[start..].make_ascii_uppercase();
-            }
+            write_mac_address(*bytes.first_chunk()?, *kind == b'M', style, out)
         }
         [b'U', style @ ..] => write_uuid(*bytes.first_chunk()?, style.first().copied(), out),
         [kind, b'4', style @ ..] => {
@@ -166,12 +150,25 @@ pub(super) fn write_bytes(
     Some(())
 }
 
+fn write_mac_address(mut bytes: [u8; 6], separated: bool, style: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    if style.starts_with(b"R") {
+        bytes.reverse();
+    }
+    let separator = if style.starts_with(b"F") { b'-' } else { b':' };
+    write_hex(&bytes, separated.then_some(separator), out);
+    if style.ends_with(b"U") {
+        out[start..].make_ascii_uppercase();
+    }
+}
+
 fn write_uuid(mut bytes: [u8; 16], style: Option<u8>, out: &mut Vec<u8>) {
-    let (start, groups) = (out.len(), [0..4, 4..6, 6..8, 8..10, 10..16]);
+    let start = out.len();
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16];
     if let Some(b'l' | b'L') = style {
-        groups[..3]
-            .iter()
-            .for_each(|group| bytes[group.clone()].reverse());
+        for group in &groups[..3] {
+            bytes[group.clone()].reverse();
+        }
     }
     write_separated(groups, Some(b'-'), out, |group, out| {
         write_hex(&bytes[group], None, out)
@@ -198,10 +195,12 @@ fn write_ipv6(bytes: &[u8; 16], colons: bool, compressed: bool, abi: Abi, out: &
             push_hex(out, group, 4)
         });
     }
+    // These two kinds of address end in an IPv4 address, which is written as one.
     let is_mapped = groups[..6] == [0, 0, 0, 0, 0, 0xffff];
     let is_isatap = groups[4] | 0x200 == 0x200 && groups[5] == 0x5efe;
     let groups = &groups[..if is_mapped || is_isatap { 6 } else { 8 }];
     let zeros_at = |at: usize| groups[at..].iter().take_while(|&&group| group == 0).count();
+    // The first of the longest runs of zeros becomes `::`.
     let gap = (0..groups.len())
         .rev()
         .max_by_key(|&at| zeros_at(at))
@@ -235,41 +234,41 @@ fn write_socket_address(
     abi: Abi,
     out: &mut Vec<u8>,
 ) -> Option<()> {
-    let port = (b'p', b':', Abi::BIG_32.read(bytes, 2, 2));
-    let additions: &[_] = match abi.read(bytes, 0, 2)? {
-        2 => {
-            write_ipv4(*bytes.get(4..)?.first_chunk()?, !separated, style, abi, out);
-            &[port]
-        }
-        10 => {
+    const AF_INET: u64 = 2;
+    const AF_INET6: u64 = 10;
+    let family = abi.read(bytes, 0, 2)?;
+    match family {
+        AF_INET => write_ipv4(*bytes.get(4..)?.first_chunk()?, !separated, style, abi, out),
+        AF_INET6 => {
             let has_brackets = style.iter().any(|letter| b"pfs".contains(letter));
-            out.extend(has_brackets.then_some(b'['));
-            write_ipv6(
-                bytes.get(8..)?.first_chunk()?,
-                separated,
-                style.contains(&b'c'),
-                abi,
-                out,
-            );
-            out.extend(has_brackets.then_some(b']'));
-            let flow = Abi::BIG_32.read(bytes, 4, 4).map(|flow| flow & 0x0fff_ffff);
-            &[
-                port,
-                (b'f', b'/', flow),
-                (b's', b'%', abi.read(bytes, 24, 4)),
-            ]
+            if has_brackets {
+                out.push(b'[');
+            }
+            let address = bytes.get(8..)?.first_chunk()?;
+            write_ipv6(address, separated, style.contains(&b'c'), abi, out);
+            if has_brackets {
+                out.push(b']');
+            }
         }
         _ => {
             out.extend_from_slice(b"(einval)");
-            &[]
+            return Some(());
         }
-    };
-    for &(_, mark, number) in additions
-        .iter()
-        .filter(|(letter, ..)| style.contains(letter))
-    {
-        out.push(mark);
-        push_decimal(out, number?, 1);
+    }
+    if style.contains(&b'p') {
+        let port = Abi::BIG_32.read(bytes, 2, 2)?;
+        out.push(b':');
+        push_decimal(out, port, 1);
+    }
+    if family == AF_INET6 && style.contains(&b'f') {
+        let flow_info = Abi::BIG_32.read(bytes, 4, 4)? & 0x0fff_ffff;
+        out.push(b'/');
+        push_decimal(out, flow_info, 1);
+    }
+    if family == AF_INET6 && style.contains(&b's') {
+        let scope = abi.read(bytes, 24, 4)?;
+        out.push(b'%');
+        push_decimal(out, scope, 1);
     }
     Some(())
 }

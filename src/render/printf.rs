@@ -39,12 +39,8 @@ pub(super) fn parts(mut format: &[u8], abi: Abi) -> impl Iterator<Item = Part<'_
             [b'%', b'%', rest @ ..] => (Part::Literal(b"%"), rest),
             [b'%', rest @ ..] => conversion(rest, abi).unwrap_or((Part::Invalid(format), &[])),
             _ => {
-                let (literal, rest) = format.split_at(
-                    format
-                        .iter()
-                        .position(|&byte| byte == b'%')
-                        .unwrap_or(format.len()),
-                );
+                let percent = format.iter().position(|&byte| byte == b'%');
+                let (literal, rest) = format.split_at(percent.unwrap_or(format.len()));
                 (Part::Literal(literal), rest)
             }
         };
@@ -52,20 +48,21 @@ pub(super) fn parts(mut format: &[u8], abi: Abi) -> impl Iterator<Item = Part<'_
     })
 }
 
-fn conversion(mut text: &[u8], abi: Abi) -> Option<(Part<'_>, &[u8])> {
-    fn count(text: &mut &[u8]) -> (Option<usize>, bool) {
-        if let Some(rest) = text.strip_prefix(b"*") {
-            *text = rest;
-            return (None, true);
-        }
-        let digits;
-        (digits, *text) =
-            text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
-        let value = digits.iter().fold(0, |value, digit| {
-            (value * 10 + i64::from(digit - b'0')).min(WIDEST)
-        });
-        ((!digits.is_empty()).then_some(value as usize), false)
+/// Takes a width or a precision from the start of `text`.
+fn take_number(text: &mut &[u8]) -> Option<usize> {
+    let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    if length == 0 {
+        return None;
     }
+    let mut value = 0;
+    for digit in &text[..length] {
+        value = (value * 10 + i64::from(digit - b'0')).min(WIDEST);
+    }
+    *text = &text[length..];
+    Some(value as usize)
+}
+
+fn conversion(mut text: &[u8], abi: Abi) -> Option<(Part<'_>, &[u8])> {
     let mut spec = Spec::default();
     loop {
         match text.first()? {
@@ -78,10 +75,18 @@ fn conversion(mut text: &[u8], abi: Abi) -> Option<(Part<'_>, &[u8])> {
         }
         text = &text[1..];
     }
-    (spec.width, spec.takes_width) = count(&mut text);
-    if let Some(rest) = text.strip_prefix(b".") {
+    if let Some(rest) = text.strip_prefix(b"*") {
         text = rest;
-        (spec.precision, spec.takes_precision) = count(&mut text);
+        spec.takes_width = true;
+    } else {
+        spec.width = take_number(&mut text);
+    }
+    if let Some(rest) = text.strip_prefix(b".*") {
+        text = rest;
+        spec.takes_precision = true;
+    } else if let Some(rest) = text.strip_prefix(b".") {
+        text = rest;
+        spec.precision = take_number(&mut text);
     }
     (spec.size, text) = match text {
         [b'h', b'h', rest @ ..] => (1, rest),
@@ -124,16 +129,17 @@ impl Spec {
         }
     }
 
-    /// How many digits a number that is not negative gets at least, if nothing else is added to them.
+    /// How many digits a number that is not negative gets at least, if nothing else is added to
+    /// them.
     pub(super) fn least_digits(self) -> Option<usize> {
-        let is_plain = Spec {
+        let without_padding = Spec {
             zeros: false,
             width: None,
             ..self
-        }
-        .is_bare()
-            && (self.zeros || self.width.is_none());
-        Some(self.width.unwrap_or(1)).filter(|&digits| is_plain && digits <= 8)
+        };
+        let pads_with_spaces = self.width.is_some() && !self.zeros;
+        let digits = self.width.unwrap_or(1);
+        (without_padding.is_bare() && !pads_with_spaces && digits <= 8).then_some(digits)
     }
 
     pub(super) fn set_width(&mut self, argument: u64) {
@@ -163,7 +169,8 @@ impl Spec {
 
     /// For the integer conversions and `%c`.
     pub(super) fn write_int(self, value: u64, out: &mut Vec<u8>) {
-        let (int, start) = (self.int_type(), out.len());
+        let int = self.int_type();
+        let start = out.len();
         if self.conversion == b'c' {
             out.push(value as u8);
             return self.pad(start, out);
@@ -175,53 +182,63 @@ impl Spec {
         } else {
             value
         };
-        out.extend(if is_negative {
-            Some(b'-')
-        } else {
-            self.sign.filter(|_| int.signed)
-        });
+        if is_negative {
+            out.push(b'-');
+        } else if int.signed
+            && let Some(sign) = self.sign
+        {
+            out.push(sign);
+        }
         match self.conversion {
             b'x' | b'X' if self.alternate => out.extend([b'0', self.conversion]),
             b'o' if self.alternate && magnitude != 0 => out.push(b'0'),
             _ => {}
         }
+        let mut least = self.precision.unwrap_or(0);
+        if self.zeros && !self.left {
+            let prefix_length = out.len() - start;
+            least = least.max(self.width.unwrap_or(0).saturating_sub(prefix_length));
+        }
+        self.write_digits(magnitude, least, out);
+        self.pad(start, out);
+    }
+
+    /// Appends a number in the conversion's base, padded with zeros to `least` digits.
+    #[inline]
+    fn write_digits(self, magnitude: u64, least: usize, out: &mut Vec<u8>) {
         let digits_start = out.len();
-        let filled = self
-            .width
-            .filter(|_| self.zeros && !self.left)
-            .unwrap_or(0)
-            .saturating_sub(digits_start - start);
-        let least = filled.max(self.precision.unwrap_or(0));
         match self.conversion {
             b'x' | b'X' => push_hex(out, magnitude, least.min(16)),
-            b'o' => (0..=magnitude.max(1).ilog2() / 3)
-                .rev()
-                .for_each(|at| out.push(b'0' + (magnitude >> (3 * at) & 7) as u8)),
+            b'o' => {
+                for place in (0..=magnitude.max(1).ilog2() / 3).rev() {
+                    out.push(b'0' + (magnitude >> (3 * place) & 7) as u8);
+                }
+            }
             _ => push_decimal(out, magnitude, least.min(16)),
         }
         if self.conversion == b'X' {
             out[digits_start..].make_ascii_uppercase();
         }
-        if let missing @ 1.. = least.saturating_sub(out.len() - digits_start) {
+        let missing = least.saturating_sub(out.len() - digits_start);
+        if missing > 0 {
             out.resize(out.len() + missing, b'0');
             out[digits_start..].rotate_right(missing);
         }
-        self.pad(start, out);
     }
 
     /// Applies the precision and the width to the string that has been written from `start` on.
     #[inline]
     pub(super) fn finish_text(self, start: usize, out: &mut Vec<u8>) {
-        out.truncate(
-            self.precision
-                .map_or(usize::MAX, |precision| start + precision),
-        );
+        if let Some(precision) = self.precision {
+            out.truncate(start + precision);
+        }
         self.pad(start, out);
     }
 
     #[inline]
     fn pad(self, start: usize, out: &mut Vec<u8>) {
-        if let missing @ 1.. = self.width.unwrap_or(0).saturating_sub(out.len() - start) {
+        let missing = self.width.unwrap_or(0).saturating_sub(out.len() - start);
+        if missing > 0 {
             push_spaces(out, missing);
             if !self.left {
                 out[start..].rotate_right(missing);

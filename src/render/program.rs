@@ -13,7 +13,7 @@ use crate::description::{Description, Field, Storage, located};
 use crate::kernel::Kernel;
 
 /// The most work for one event, counted in nodes.
-const HEAVIEST: usize = 16_384;
+const MOST_NODES: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Program {
@@ -36,7 +36,8 @@ struct Piece {
 }
 
 enum Action {
-    /// `%d` of a little-endian `int` at `offset`, padded with zeros to `digits`: most arguments are this.
+    /// `%d` of a little-endian `int` at `offset`, padded with zeros to `digits`: most arguments are
+    /// this.
     Word {
         offset: usize,
         digits: usize,
@@ -65,8 +66,10 @@ impl Program {
         };
         let is_probe = adapt(&mut template, &mut arguments, format);
 
-        let (mut compiler, mut arguments) = (Compiler::new(format, kernel), arguments.iter());
-        let (mut program, mut literal) = (Program::default(), Vec::new());
+        let mut compiler = Compiler::new(format, kernel);
+        let mut arguments = arguments.iter();
+        let mut program = Program::default();
+        let mut literal = Vec::new();
         let mut parts = parts(until_nul(&template), format.abi).peekable();
         while let Some(part) = parts.next() {
             let (spec, extension) = match part {
@@ -83,14 +86,16 @@ impl Program {
                 }
             };
             compiler.fields_used.clear();
-            let mut argument = |is_taken: bool| match is_taken.then(|| arguments.next()) {
-                Some(Some(expr)) => Ok(Some(compiler.compile(expr))),
-                Some(None) => Err("it has more conversions than arguments"),
-                None => Ok(None),
+            let mut next_argument = || match arguments.next() {
+                Some(expr) => Ok(compiler.compile(expr)),
+                None => Err("it has more conversions than arguments"),
             };
-            let (width, precision) = (argument(spec.takes_width)?, argument(spec.takes_precision)?);
-            let value = argument(true)?.ok_or("it has more conversions than arguments")?;
+            let width = spec.takes_width.then(&mut next_argument).transpose()?;
+            let precision = spec.takes_precision.then(&mut next_argument).transpose()?;
+            let value = next_argument()?;
             let (mut action, mut value) = choose_action(spec, extension, &value, &mut compiler);
+            // A probe leaves out the quotes around a string that it could not read, so they become
+            // part of the value.
             if is_probe
                 && spec.conversion == b's'
                 && literal.ends_with(b"\"")
@@ -102,35 +107,23 @@ impl Program {
                 action = Action::Text;
                 value = compiler.combine(Node::Quoted(value.node.clone()), Kind::Text, &[&value]);
             }
-            let mut fields: Vec<Field> = Vec::new();
-            for &field in &compiler.fields_used {
-                if fields.len() < 8 && !fields.iter().any(|known| known.name() == field.name()) {
-                    fields.push(field.clone());
-                }
+            program.weight += 4 + value.weight;
+            for argument in [&width, &precision].into_iter().flatten() {
+                program.weight += argument.weight;
             }
-            program.weight += 4 + [&width, &precision]
-                .into_iter()
-                .flatten()
-                .chain([&value])
-                .map(|part| part.weight)
-                .sum::<usize>();
-            if program.weight > HEAVIEST {
+            if program.weight > MOST_NODES {
                 return Err("it is too large".into());
             }
-            let (width, precision) = (
-                width.map(|width| width.node),
-                precision.map(|precision| precision.node),
-            );
-            let before = Snippet::new(&std::mem::take(&mut literal));
             program.pieces.push(Piece {
-                before,
+                before: Snippet::new(&literal),
                 action,
                 value: value.node,
                 spec,
-                width,
-                precision,
-                fields,
+                width: width.map(|width| width.node),
+                precision: precision.map(|precision| precision.node),
+                fields: distinct_fields(&compiler.fields_used),
             });
+            literal.clear();
         }
         Ok(Program {
             ending: Snippet::new(&literal),
@@ -142,13 +135,11 @@ impl Program {
 
     #[inline]
     pub(super) fn write(&self, payload: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
-        let (record, limit) = (
-            Record {
-                payload,
-                abi: kernel.abi,
-            },
-            out.len() + LONGEST_MESSAGE,
-        );
+        let record = Record {
+            payload,
+            abi: kernel.abi,
+        };
+        let limit = out.len() + LONGEST_MESSAGE;
         for piece in &self.pieces {
             piece.before.push_to(out);
             let start = out.len();
@@ -164,14 +155,28 @@ impl Program {
     }
 }
 
-/// Probes and synthetic events are printed by code that differs a little from the print fmt that they state.
-/// Returns whether this is a probe.
+/// The first few of the fields that an argument reads, each once.
+fn distinct_fields(used: &[&Field]) -> Vec<Field> {
+    const MOST_FIELDS: usize = 8;
+    let mut fields: Vec<Field> = Vec::new();
+    for &field in used {
+        let is_new = fields.iter().all(|known| known.name() != field.name());
+        if is_new && fields.len() < MOST_FIELDS {
+            fields.push(field.clone());
+        }
+    }
+    fields
+}
+
+/// Probes and synthetic events are printed by code that differs a little from the print fmt that
+/// they state. Returns whether this is a probe.
 fn adapt(template: &mut Vec<u8>, arguments: &mut [Expr<'_>], format: &Description) -> bool {
     let mut replace_start = |old: &[u8], new: &[u8]| {
-        template
-            .starts_with(old)
-            .then(|| template.splice(..old.len(), new.to_vec()))
-            .is_some()
+        let is_found = template.starts_with(old);
+        if is_found {
+            template.splice(..old.len(), new.to_vec());
+        }
+        is_found
     };
     if format.find("__probe_ip").is_some() {
         return replace_start(b"(%lx)", b"(%pS)");
@@ -245,9 +250,8 @@ impl Piece {
                 value => push_decimal(out, value, 1),
             },
             Action::Word { offset, digits } => {
-                match u32::try_from(i32::from_le_bytes(
-                    *record.payload.get(offset..)?.first_chunk()?,
-                )) {
+                let bytes = record.payload.get(offset..)?.first_chunk()?;
+                match u32::try_from(i32::from_le_bytes(*bytes)) {
                     Ok(value) => push_decimal(out, value.into(), digits),
                     Err(_) => self.write_generally(record, kernel, out)?,
                 }
@@ -259,14 +263,9 @@ impl Piece {
             Action::LocatedText(offset) => {
                 let descriptor = record.abi.read(record.payload, offset, 4)?;
                 let length = until_nul(located(record.payload, descriptor, 0)?).len();
-                push_text(
-                    out,
-                    record
-                        .payload
-                        .get(usize::from(descriptor as u16)..)
-                        .unwrap_or_default(),
-                    length,
-                );
+                // With the rest of the payload, `push_text` can copy a fixed number of bytes.
+                let rest = record.payload.get(usize::from(descriptor as u16)..);
+                push_text(out, rest.unwrap_or_default(), length);
             }
             _ => self.write_generally(record, kernel, out)?,
         }
@@ -280,7 +279,8 @@ impl Piece {
         kernel: &Kernel,
         out: &mut Vec<u8>,
     ) -> Option<()> {
-        let (mut spec, start) = (self.spec, out.len());
+        let mut spec = self.spec;
+        let start = out.len();
         if let Some(width) = &self.width {
             spec.set_width(width.int(record)?);
         }

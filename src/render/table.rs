@@ -19,10 +19,11 @@ impl Table {
     ) -> Option<u64> {
         if self.separator.is_none() {
             let entry = self.entries.iter().find(|(key, _)| *key == value);
-            return entry
-                .map(|(_, name)| found(name))
-                .is_none()
-                .then_some(value);
+            let Some((_, name)) = entry else {
+                return Some(value);
+            };
+            found(name);
+            return None;
         }
         for (mask, name) in &self.entries {
             if value == 0 {
@@ -39,10 +40,11 @@ impl Table {
     pub(super) fn write(&self, value: u64, out: &mut Vec<u8>) {
         let mut is_first = true;
         let mut separate = |out: &mut Vec<u8>| {
-            if !std::mem::take(&mut is_first) {
+            if !is_first {
                 // A separator is a character or two; a long one would multiply with the entries.
                 out.extend(self.separator.iter().flatten().take(16));
             }
+            is_first = false;
         };
         let rest = self.look_up(value, |name| {
             separate(out);

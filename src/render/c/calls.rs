@@ -37,10 +37,8 @@ impl<'s> Compiler<'_, 's> {
             }
             ("__print_dynamic_array", _, [field, size]) => {
                 let bytes = self.of_field(field, Node::Bytes, Kind::Bytes(CHAR, None));
-                let (length, size) = (
-                    self.of_field(field, Node::Length, Kind::Int(IntType::INT)),
-                    self.compile(size),
-                );
+                let length = self.of_field(field, Node::Length, Kind::Int(IntType::INT));
+                let size = self.compile(size);
                 let count = self.binary(Op::Divide, &length, &size);
                 self.array(&bytes, &count, &size)
             }
@@ -66,23 +64,15 @@ impl<'s> Compiler<'_, 's> {
     }
 
     fn function(&mut self, name: &str, values: &[Typed]) -> Typed {
-        let bits = |prefix| {
-            name.strip_prefix(prefix)?
-                .parse::<usize>()
-                .ok()
-                .filter(|bits| matches!(bits, 16 | 32 | 64))
-        };
-        if let (Some(bits), [value]) = (
-            ["__fswab", "__swab", "__builtin_bswap", "__arch_swab"]
-                .into_iter()
-                .find_map(bits),
-            values,
-        ) {
-            return self.swap_bytes(value, IntType::new(bits / 8, false));
+        if let Some(int) = byte_swap_type(name)
+            && let [value] = values
+        {
+            return self.swap_bytes(value, int);
         }
         match (name, values) {
             ("__print_hex" | "__print_hex_str", [bytes, length]) => {
-                let (bytes, spaced) = (self.in_record(bytes), name == "__print_hex");
+                let bytes = self.in_record(bytes);
+                let spaced = name == "__print_hex";
                 self.combine(
                     Node::Hex {
                         bytes: bytes.node.clone(),
@@ -95,10 +85,8 @@ impl<'s> Compiler<'_, 's> {
             }
             ("__print_array", [bytes, count, size]) => self.array(bytes, count, size),
             ("__print_hex_dump", [prefix, kind, row, group, bytes, length, ascii]) => {
-                let (bytes, numbers) = (
-                    self.in_record(bytes),
-                    [kind, row, group, length, ascii].map(|number| number.node.clone()),
-                );
+                let bytes = self.in_record(bytes);
+                let numbers = [kind, row, group, length, ascii].map(|number| number.node.clone());
                 let node = Node::HexDump {
                     prefix: prefix.node.clone(),
                     numbers,
@@ -208,12 +196,7 @@ impl<'s> Compiler<'_, 's> {
         let first_use = self.fields_used.len();
         let value = self.compile(value);
         let value = self.convert(&value, int);
-        let sole_field = self.fields_used[first_use..]
-            .split_first()
-            .filter(|(first, rest)| {
-                first.is_integer() && rest.iter().all(|other| std::ptr::eq(*other, **first))
-            });
-        let sole_field = sole_field.map(|(field, _)| *field);
+        let sole_field = sole_integer_field(&self.fields_used[first_use..]);
 
         let mut table = Table {
             separator: separator.map(Box::from),
@@ -224,7 +207,8 @@ impl<'s> Compiler<'_, 's> {
                 return self.unsupported("a table entry without braces");
             };
             let [key, name] = &pair[..] else { break };
-            let (key, name) = (self.compile(key), self.compile(name));
+            let key = self.compile(key);
+            let name = self.compile(name);
             // An entry whose key is unknown is left out, so its value shows as a number.
             match (self.convert(&key, int).value(), &*name.node) {
                 (_, Node::Constant(0)) => break,
@@ -236,9 +220,10 @@ impl<'s> Compiler<'_, 's> {
             }
         }
         let table = Arc::new(table);
-        self.tables.extend(
-            sole_field.map(|field| NameTable::new(field, table.clone(), value.node.clone())),
-        );
+        if let Some(field) = sole_field {
+            self.tables
+                .push(NameTable::new(field, table.clone(), value.node.clone()));
+        }
         let weight = table.entries.len() / 4;
         let mut names = self.combine(
             Node::Names(table, value.node.clone()),
@@ -248,4 +233,21 @@ impl<'s> Compiler<'_, 's> {
         names.weight += weight;
         names
     }
+}
+
+/// The type that a function such as `__fswab32` works on, if `name` is one.
+fn byte_swap_type(name: &str) -> Option<IntType> {
+    let prefixes = ["__fswab", "__swab", "__builtin_bswap", "__arch_swab"];
+    let suffix = prefixes
+        .into_iter()
+        .find_map(|prefix| name.strip_prefix(prefix))?;
+    let bits: usize = suffix.parse().ok()?;
+    matches!(bits, 16 | 32 | 64).then(|| IntType::new(bits / 8, false))
+}
+
+/// The integer field that an expression reads, if it reads no other field.
+fn sole_integer_field<'f>(used: &[&'f Field]) -> Option<&'f Field> {
+    let (&first, rest) = used.split_first()?;
+    let is_alone = rest.iter().all(|&other| std::ptr::eq(other, first));
+    (first.is_integer() && is_alone).then_some(first)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::syntax::{Expr, Op, Type};
+use super::syntax::{Expr, Op};
 use crate::base::abi::Abi;
 use crate::description::ctype::IntType;
 use crate::description::{Description, Field, FieldKind, Storage};
@@ -11,8 +11,9 @@ use crate::render::constants;
 use crate::render::names::NameTable;
 use crate::render::node::{Link, Node, Record};
 
-/// The most nodes that evaluating one argument may visit. Variables are substituted, so this could double per line.
-const HEAVIEST: usize = 4096;
+/// The most nodes that evaluating one argument may visit. Variables are substituted, so this could
+/// double per line.
+const MOST_NODES: usize = 4096;
 const MOST_STEPS: usize = 200_000;
 pub(super) const CHAR: IntType = IntType {
     size: 1,
@@ -37,6 +38,7 @@ pub(crate) enum Kind {
 pub(crate) struct Typed {
     pub(crate) node: Link,
     pub(crate) kind: Kind,
+    /// How many nodes an evaluation may visit.
     pub(crate) weight: usize,
     depth: usize,
 }
@@ -67,6 +69,10 @@ impl Typed {
         matches!(*self.node, Node::Unknown)
     }
 
+    fn is_pointer(&self) -> bool {
+        matches!(self.kind, Kind::Bytes(..) | Kind::Pointer(_))
+    }
+
     pub(super) fn as_kind(&self, kind: Kind) -> Typed {
         Typed {
             kind,
@@ -75,12 +81,28 @@ impl Typed {
     }
 }
 
+/// A local variable of a statement expression.
+#[derive(Clone)]
+pub(super) struct Variable<'s> {
+    pub(super) name: &'s str,
+    /// The expression that was last assigned to it.
+    pub(super) value: Typed,
+    /// Empty unless it is an array.
+    pub(super) elements: Arc<[Typed]>,
+}
+
+impl Variable<'_> {
+    pub(super) fn is_named_by(&self, expr: &Expr<'_>) -> bool {
+        matches!(expr, Expr::Name(name) if *name == self.name)
+    }
+}
+
 pub(crate) struct Compiler<'c, 's> {
     pub(super) format: &'c Description,
-    kernel: &'c Kernel,
+    pub(super) kernel: &'c Kernel,
     pub(super) abi: Abi,
-    /// Each variable's current value, innermost last. An array has its elements.
-    pub(super) variables: Vec<(&'s str, Typed, Arc<[Typed]>)>,
+    /// The variables in scope, innermost last.
+    pub(super) variables: Vec<Variable<'s>>,
     pub(super) steps: usize,
     /// What the file cannot supply.
     pub(crate) reasons: Vec<String>,
@@ -91,16 +113,15 @@ pub(crate) struct Compiler<'c, 's> {
 
 impl<'c, 's> Compiler<'c, 's> {
     pub(crate) fn new(format: &'c Description, kernel: &'c Kernel) -> Compiler<'c, 's> {
-        let (variables, reasons, fields_used, tables) = Default::default();
         Compiler {
             format,
             kernel,
             abi: format.abi,
-            variables,
+            variables: Vec::new(),
             steps: 0,
-            reasons,
-            fields_used,
-            tables,
+            reasons: Vec::new(),
+            fields_used: Vec::new(),
+            tables: Vec::new(),
         }
     }
 
@@ -140,7 +161,7 @@ impl<'c, 's> Compiler<'c, 's> {
     fn measured(&mut self, node: Node, kind: Kind, parts: &[&Typed]) -> Typed {
         let weight = 1 + parts.iter().map(|part| part.weight).sum::<usize>();
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
-        if weight > HEAVIEST || depth > 4 * self.kernel.limits.expression_depth {
+        if weight > MOST_NODES || depth > 4 * self.kernel.limits.expression_depth {
             return self.unsupported("an expression of this size");
         }
         Typed {
@@ -167,7 +188,8 @@ impl<'c, 's> Compiler<'c, 's> {
             Expr::Call(name, arguments) => self.call(name, arguments),
             Expr::Unary(op, operand) => self.unary(op, operand),
             Expr::Binary(op, left, right) => {
-                let (left, right) = (self.compile(left), self.compile(right));
+                let left = self.compile(left);
+                let right = self.compile(right);
                 self.binary(*op, &left, &right)
             }
             Expr::Choice(condition, yes, no) => self.conditional(condition, yes.as_deref(), no),
@@ -185,8 +207,8 @@ impl<'c, 's> Compiler<'c, 's> {
     }
 
     fn name(&mut self, name: &str) -> Typed {
-        if let Some((_, value, _)) = self.variables.iter().rfind(|(known, ..)| *known == name) {
-            return value.clone();
+        if let Some(variable) = self.variables.iter().rfind(|known| known.name == name) {
+            return variable.value.clone();
         }
         let value = match name {
             "true" => Some(1),
@@ -277,26 +299,18 @@ impl<'c, 's> Compiler<'c, 's> {
 
     fn index(&mut self, base: &Expr<'s>, index: &Expr<'s>) -> Typed {
         let index = self.compile(index);
-        let variable = self
-            .variables
-            .iter()
-            .rfind(|(name, ..)| matches!(base, Expr::Name(base) if base == name));
-        if let Some(elements) = variable
-            .map(|(.., elements)| elements.clone())
-            .filter(|elements| !elements.is_empty())
+        if let Some(array) = self.variables.iter().rfind(|known| known.is_named_by(base))
+            && !array.elements.is_empty()
         {
-            let beyond = Typed::leaf(Node::Unknown, Kind::Unknown);
-            return elements
-                .iter()
-                .enumerate()
-                .fold(beyond, |rest, (position, element)| {
-                    let is_chosen = self.binary(
-                        Op::Equal,
-                        &index,
-                        &Typed::constant(position as u64, IntType::INT),
-                    );
-                    self.choose(&is_chosen, element, &rest)
-                });
+            // A local array has no bytes to read, so its elements become a chain of choices.
+            let elements = array.elements.clone();
+            let mut chain = Typed::leaf(Node::Unknown, Kind::Unknown);
+            for (position, element) in elements.iter().enumerate() {
+                let position = Typed::constant(position as u64, IntType::INT);
+                let is_chosen = self.binary(Op::Equal, &index, &position);
+                chain = self.choose(&is_chosen, element, &chain);
+            }
+            return chain;
         }
         let base = self.compile(base);
         let element = self.binary(Op::Add, &base, &index);
@@ -319,12 +333,14 @@ impl<'c, 's> Compiler<'c, 's> {
         match (op, operand) {
             ("&", Expr::Member(..)) => return self.member(operand, true),
             ("&", Expr::Index(base, index)) => {
-                let (base, index) = (self.compile(base), self.compile(index));
+                let base = self.compile(base);
+                let index = self.compile(index);
                 return self.binary(Op::Add, &base, &index);
             }
             _ => {}
         }
-        let (operand, zero) = (self.compile(operand), Typed::constant(0, IntType::INT));
+        let operand = self.compile(operand);
+        let zero = Typed::constant(0, IntType::INT);
         match op {
             "+" => self.binary(Op::Add, &operand, &zero),
             "-" => self.binary(Op::Subtract, &zero, &operand),
@@ -336,119 +352,66 @@ impl<'c, 's> Compiler<'c, 's> {
         }
     }
 
-    fn int_type(&self, kind: Kind) -> Option<IntType> {
-        match kind {
-            Kind::Int(int) => Some(int),
-            Kind::Bool => Some(CHAR),
-            Kind::Pointer(_) | Kind::Unknown => Some(IntType::long(self.abi, false)),
-            Kind::Bytes(..) | Kind::Text => None,
-        }
-    }
-
-    fn promoted(&self, kind: Kind) -> IntType {
-        self.int_type(kind)
-            .filter(|int| int.size >= 4)
-            .unwrap_or(IntType::INT)
-    }
-
-    /// C's usual arithmetic conversions.
-    fn common_type(&self, left: Kind, right: Kind) -> IntType {
-        let (left, right) = (self.promoted(left), self.promoted(right));
-        std::cmp::max_by_key(left, right, |int| (int.size, !int.signed))
-    }
-
-    pub(crate) fn convert(&mut self, value: &Typed, int: IntType) -> Typed {
-        match self.int_type(value.kind) {
-            None => self.unknown("needs the record's address in the kernel".into()),
-            Some(from)
-                if from == int
-                    || int.size == 8
-                    || from.size < int.size && (int.signed || !from.signed) =>
-            {
-                value.as_kind(Kind::Int(int))
-            }
-            Some(_) => self.combine(
-                Node::Convert(value.node.clone(), int),
-                Kind::Int(int),
-                &[value],
-            ),
-        }
-    }
-
     pub(super) fn binary(&mut self, op: Op, left: &Typed, right: &Typed) -> Typed {
-        let (zero, long) = (
-            Typed::constant(0, IntType::INT),
-            IntType::long(self.abi, true),
-        );
-        let is_pointer = |value: &Typed| matches!(value.kind, Kind::Bytes(..) | Kind::Pointer(_));
         match (op, left.kind) {
-            (Op::LogicalAnd | Op::LogicalOr, _) => {
-                let (right, one) = (
-                    self.binary(Op::NotEqual, right, &zero),
-                    Typed::constant(1, IntType::INT),
-                );
-                return if op == Op::LogicalAnd {
-                    self.choose(left, &right, &zero)
-                } else {
-                    self.choose(left, &one, &right)
-                };
-            }
+            (Op::LogicalAnd | Op::LogicalOr, _) => self.short_circuit(op, left, right),
+            // A pointer into the record is never null.
             (Op::Equal | Op::NotEqual, Kind::Bytes(..) | Kind::Text)
                 if right.value() == Some(0) && !left.is_unknown() =>
             {
-                return Typed::constant((op == Op::NotEqual).into(), IntType::INT);
+                Typed::constant((op == Op::NotEqual).into(), IntType::INT)
             }
-            (Op::Add, _) if is_pointer(right) && !is_pointer(left) => {
-                return self.binary(op, right, left);
+            (Op::Add, _) if right.is_pointer() && !left.is_pointer() => {
+                self.binary(op, right, left)
             }
             (Op::Add, Kind::Bytes(element, _)) => {
-                let index = self.convert(right, long);
-                let offset = self.binary(
-                    Op::Multiply,
-                    &index,
-                    &Typed::constant(element.size.into(), long),
-                );
+                let offset = self.byte_offset(right, element.size.into());
                 let node = Node::Offset(left.node.clone(), offset.node.clone());
-                return self.combine(node, Kind::Bytes(element, None), &[left, &offset]);
+                self.combine(node, Kind::Bytes(element, None), &[left, &offset])
             }
-            (Op::Add | Op::Subtract, Kind::Pointer(size)) => {
-                let Some(size) = size.filter(|_| !is_pointer(right)) else {
-                    return self
-                        .unknown("needs the size of a kernel structure".into())
-                        .as_kind(left.kind);
-                };
-                let (address, index) = (
-                    self.convert(left, IntType::long(self.abi, false)),
-                    self.convert(right, long),
-                );
-                let offset = self.binary(Op::Multiply, &index, &Typed::constant(size, long));
-                return self.binary(op, &address, &offset).as_kind(left.kind);
+            (Op::Add | Op::Subtract, Kind::Pointer(Some(size))) if !right.is_pointer() => {
+                let address = self.as_address(left);
+                let offset = self.byte_offset(right, size);
+                self.binary(op, &address, &offset).as_kind(left.kind)
             }
-            _ => {}
+            (Op::Add | Op::Subtract, Kind::Pointer(_)) => self
+                .unknown("needs the size of a kernel structure".into())
+                .as_kind(left.kind),
+            _ => self.arithmetic(op, left, right),
         }
-        let shifts = matches!(op, Op::ShiftLeft | Op::ShiftRight);
-        let int = if shifts {
-            self.promoted(left.kind)
+    }
+
+    /// `&&` and `||` become choices, so that the right side is evaluated only if it is needed.
+    fn short_circuit(&mut self, op: Op, left: &Typed, right: &Typed) -> Typed {
+        let zero = Typed::constant(0, IntType::INT);
+        let right = self.binary(Op::NotEqual, right, &zero);
+        if op == Op::LogicalAnd {
+            self.choose(left, &right, &zero)
         } else {
-            self.common_type(left.kind, right.kind)
+            self.choose(left, &Typed::constant(1, IntType::INT), &right)
+        }
+    }
+
+    /// The distance in bytes to the element at `index`.
+    fn byte_offset(&mut self, index: &Typed, element_size: u64) -> Typed {
+        let long = IntType::long(self.abi, true);
+        let index = self.convert(index, long);
+        self.binary(Op::Multiply, &index, &Typed::constant(element_size, long))
+    }
+
+    /// An operation on two integers.
+    fn arithmetic(&mut self, op: Op, left: &Typed, right: &Typed) -> Typed {
+        let (int, right_int) = if matches!(op, Op::ShiftLeft | Op::ShiftRight) {
+            (self.promoted(left.kind), self.promoted(right.kind))
+        } else {
+            let common = self.common_type(left.kind, right.kind);
+            (common, common)
         };
-        let (left, right) = (
-            self.convert(left, int),
-            self.convert(
-                right,
-                if shifts {
-                    self.promoted(right.kind)
-                } else {
-                    int
-                },
-            ),
-        );
+        let left = self.convert(left, int);
+        let right = self.convert(right, right_int);
         let kind = Kind::Int(if op.compares() { IntType::INT } else { int });
-        self.combine(
-            Node::Binary(op, left.node.clone(), right.node.clone(), int),
-            kind,
-            &[&left, &right],
-        )
+        let node = Node::Binary(op, left.node.clone(), right.node.clone(), int);
+        self.combine(node, kind, &[&left, &right])
     }
 
     fn conditional(
@@ -470,10 +433,11 @@ impl<'c, 's> Compiler<'c, 's> {
             }
             arm
         };
-        let (yes, no) = (
-            yes.map_or_else(|| condition.clone(), |yes| arm(yes, true)),
-            arm(no, false),
-        );
+        let yes = match yes {
+            Some(yes) => arm(yes, true),
+            None => condition.clone(),
+        };
+        let no = arm(no, false);
         self.choose(&condition, &yes, &no)
     }
 
@@ -514,98 +478,6 @@ impl<'c, 's> Compiler<'c, 's> {
         match value.kind {
             Kind::Bytes(..) | Kind::Text | Kind::Unknown => value.as_kind(Kind::Text),
             _ => self.combine(Node::TextAt(value.node.clone()), Kind::Text, &[value]),
-        }
-    }
-
-    /// The kind of a value of this type, leaving out its stars.
-    fn base_kind(&mut self, declared: &Type<'s>) -> Kind {
-        if let Some(expr) = &declared.type_of {
-            let noted = self.fields_used.len();
-            let kind = self.compile(expr).kind;
-            self.fields_used.truncate(noted);
-            return kind;
-        }
-        let from_btf = || self.kernel.types()?.integer(&declared.words);
-        match declared.words[..] {
-            ["bool" | "_Bool"] => Kind::Bool,
-            ["char"] => Kind::Int(IntType::new(1, self.char_is_signed())),
-            _ => IntType::named(&declared.words, self.abi)
-                .or_else(from_btf)
-                .map_or(Kind::Unknown, Kind::Int),
-        }
-    }
-
-    fn char_is_signed(&self) -> bool {
-        self.format
-            .char_is_signed()
-            .unwrap_or(self.kernel.char_is_signed)
-    }
-
-    fn base_size(&self, declared: &Type<'s>, kind: Kind) -> Option<u64> {
-        match kind {
-            _ if declared.words == ["void"] => Some(1),
-            Kind::Unknown => self.kernel.types()?.size(&declared.words),
-            Kind::Bytes(_, Some(size)) => Some(size as u64),
-            kind => Some(
-                self.int_type(kind)
-                    .map_or(self.abi.long_size() as u64, |int| int.size.into()),
-            ),
-        }
-    }
-
-    fn size_of(&mut self, measured: &Type<'s>) -> Typed {
-        let kind = if measured.pointers > 0 {
-            Kind::Pointer(None)
-        } else {
-            self.base_kind(measured)
-        };
-        let size = if measured.pointers > 0 {
-            Some(self.abi.long_size() as u64)
-        } else {
-            self.base_size(measured, kind)
-        };
-        match size {
-            Some(size) => Typed::constant(size, IntType::long(self.abi, false)),
-            None => self.unknown("needs the size of a kernel structure".into()),
-        }
-    }
-
-    pub(super) fn cast(&mut self, target: &Type<'s>, value: &Typed) -> Typed {
-        let base = self.base_kind(target);
-        let kind = match (target.pointers, base, value.kind) {
-            (0, ..) if matches!(target.words[..], ["void" | "__auto_type" | "auto"]) => {
-                return value.clone();
-            }
-            (0, Kind::Unknown, _) if target.type_of.is_none() => {
-                return self.unknown(format!(
-                    "needs the kernel type `{}`",
-                    target.words.join(" ")
-                ));
-            }
-            (0, kind, _) => kind,
-            (_, _, Kind::Text) => Kind::Text,
-            (1, Kind::Int(element), Kind::Bytes(..)) => Kind::Bytes(element, None),
-            (1, _, Kind::Bytes(..)) => Kind::Bytes(CHAR, None),
-            (_, _, Kind::Bytes(..)) => Kind::Bytes(IntType::long(self.abi, false), None),
-            (1, ..) => Kind::Pointer(self.base_size(target, base)),
-            _ => Kind::Pointer(Some(self.abi.long_size() as u64)),
-        };
-        self.coerce(value, kind)
-    }
-
-    pub(super) fn coerce(&mut self, value: &Typed, kind: Kind) -> Typed {
-        match (kind, value.kind) {
-            (Kind::Int(int), _) => self.convert(value, int),
-            (Kind::Bool, _) => self
-                .binary(Op::NotEqual, value, &Typed::constant(0, IntType::INT))
-                .as_kind(kind),
-            (Kind::Bytes(..), Kind::Bytes(..)) => value.as_kind(kind),
-            (Kind::Pointer(_), Kind::Bytes(..) | Kind::Text)
-            | (Kind::Bytes(..) | Kind::Text, _) => value.clone(),
-            (Kind::Pointer(_), _) => self
-                .convert(value, IntType::long(self.abi, false))
-                .as_kind(kind),
-            (Kind::Unknown, _) => Typed::leaf(Node::Unknown, kind),
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Splits the text of a print fmt into C tokens.
+
 use crate::base::abi::Abi;
 use crate::base::strings::parse_digits;
 use crate::description::ctype::IntType;
@@ -109,17 +111,24 @@ fn quoted(mut source: &[u8], quote: u8) -> Result<(Vec<u8>, &[u8]), String> {
             [byte, rest @ ..] if *byte == quote => return Ok((text, rest)),
             [b'\\', b'x', rest @ ..] => numeric(rest, 16, 2),
             [b'\\', b'0'..=b'7', ..] => numeric(&source[1..], 8, 3),
-            [b'\\', escape, rest @ ..] => {
-                let known = b"abtnvfr".iter().position(|letter| letter == escape);
-                (
-                    known.map_or(if *escape == b'e' { 0x1b } else { *escape }, |index| {
-                        7 + index as u8
-                    }),
-                    rest,
-                )
-            }
+            [b'\\', letter, rest @ ..] => (escaped_byte(*letter), rest),
             [byte, rest @ ..] => (*byte, rest),
         };
         text.push(byte);
+    }
+}
+
+/// The byte that a backslash and `letter` stand for.
+fn escaped_byte(letter: u8) -> u8 {
+    match letter {
+        b'a' => 0x07,
+        b'b' => 0x08,
+        b't' => b'\t',
+        b'n' => b'\n',
+        b'v' => 0x0b,
+        b'f' => 0x0c,
+        b'r' => b'\r',
+        b'e' => 0x1b,
+        other => other,
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod compiler;
+mod conversions;
 mod lexer;
 mod parser;
 mod statements;

@@ -1,4 +1,5 @@
-//! A recursive-descent parser. The depth of its own calls and of the tree it builds are both limited.
+//! A recursive-descent parser. The depth of its own calls and of the tree it builds are both
+//! limited.
 
 use super::lexer::{Token, tokenize};
 use super::syntax::{Expr, Op, Statement, Type};
@@ -40,7 +41,8 @@ struct Parser<'s> {
     at: usize,
     abi: Abi,
     depth: usize,
-    /// The greatest depth in the operand that is being parsed. A chain such as `a + b + c` pushes it down further.
+    /// The greatest depth in the operand that is being parsed. A chain such as `a + b + c` pushes
+    /// it down further.
     deepest: usize,
     max_depth: usize,
 }
@@ -56,7 +58,9 @@ impl<'s> Parser<'s> {
 
     fn accept(&mut self, text: &str) -> bool {
         let found = self.is_at(0, text);
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         found
     }
 
@@ -86,15 +90,16 @@ impl<'s> Parser<'s> {
         }
     }
 
+    /// Notes that the tree has become this deep, and fails if that is over the limit.
     fn reach(&mut self, depth: usize) -> Parsed<()> {
         self.deepest = self.deepest.max(depth);
-        match depth > self.max_depth {
-            true => Err(format!(
+        if depth > self.max_depth {
+            return Err(format!(
                 "it nests deeper than {} (Limits::max_expression_depth)",
                 self.max_depth
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
@@ -102,7 +107,8 @@ impl<'s> Parser<'s> {
         let outer = std::mem::take(&mut self.deepest);
         self.reach(self.depth)?;
         let parsed = parse(self);
-        (self.depth, self.deepest) = (self.depth - 1, self.deepest.max(outer));
+        self.depth -= 1;
+        self.deepest = self.deepest.max(outer);
         parsed
     }
 
@@ -158,16 +164,15 @@ impl<'s> Parser<'s> {
             return Ok(Expr::Unary(mark, Box::new(self.nested(Self::unary)?)));
         }
         if self.accept("sizeof") {
-            return Ok(Expr::SizeOf(
-                match self.is_at(0, "(") && self.starts_type(1) {
-                    true => self.parenthesized(Self::type_name)?,
-                    false => Type {
-                        words: Vec::new(),
-                        type_of: Some(Box::new(self.nested(Self::unary)?)),
-                        pointers: 0,
-                    },
-                },
-            ));
+            if self.is_at(0, "(") && self.starts_type(1) {
+                return Ok(Expr::SizeOf(self.parenthesized(Self::type_name)?));
+            }
+            let operand = self.nested(Self::unary)?;
+            return Ok(Expr::SizeOf(Type {
+                words: Vec::new(),
+                type_of: Some(Box::new(operand)),
+                pointers: 0,
+            }));
         }
         if self.is_at(0, "(") && self.starts_cast() {
             let target = self.parenthesized(Self::type_name)?;
@@ -181,6 +186,11 @@ impl<'s> Parser<'s> {
             }
             return Ok(Expr::Cast(target, Box::new(self.nested(Self::unary)?)));
         }
+        self.postfix()
+    }
+
+    /// A value with any `->member`, `.member` and `[index]` after it.
+    fn postfix(&mut self) -> Parsed<Expr<'s>> {
         let mut expr = self.primary()?;
         loop {
             expr = if self.accept("->") || self.accept(".") {
@@ -203,21 +213,25 @@ impl<'s> Parser<'s> {
         Ok(inner)
     }
 
+    /// What stands in parentheses: a statement expression, or expressions separated by commas.
+    fn group(&mut self) -> Parsed<Expr<'s>> {
+        if self.is_at(0, "{") {
+            return Ok(Expr::Block(self.body()?));
+        }
+        let first = self.expr()?;
+        if !self.is_at(0, ",") {
+            return Ok(first);
+        }
+        let mut parts = vec![Statement::Expr(first)];
+        while self.accept(",") {
+            parts.push(Statement::Expr(self.expr()?));
+        }
+        Ok(Expr::Block(parts))
+    }
+
     fn primary(&mut self) -> Parsed<Expr<'s>> {
         if self.is_at(0, "(") {
-            return self.parenthesized(|parser| match parser.is_at(0, "{") {
-                true => parser.body().map(Expr::Block),
-                false => {
-                    let mut parts = vec![Statement::Expr(parser.expr()?)];
-                    while parser.accept(",") {
-                        parts.push(Statement::Expr(parser.expr()?));
-                    }
-                    Ok(match parts.pop() {
-                        Some(Statement::Expr(only)) if parts.is_empty() => only,
-                        last => Expr::Block(parts.into_iter().chain(last).collect()),
-                    })
-                }
-            });
+            return self.parenthesized(Self::group);
         }
         if self.accept("{") {
             return self.list("}").map(Expr::List);
@@ -266,7 +280,8 @@ impl<'s> Parser<'s> {
             || IntType::named(&[name], self.abi).is_some()
     }
 
-    /// The file has no list of typedefs, so an unknown name counts as one where only a cast makes sense.
+    /// The file has no list of typedefs, so an unknown name counts as one where only a cast makes
+    /// sense.
     fn starts_cast(&self) -> bool {
         let operand_follows = match self.peek(3) {
             Some(Token::Mark(mark)) => matches!(*mark, "(" | "~" | "!"),
@@ -297,11 +312,10 @@ impl<'s> Parser<'s> {
                 }
                 Some(Token::Name(name)) if TYPEOF.contains(name) && !has_base => {
                     self.at += 1;
-                    match self.starts_type(1) {
-                        true => {
-                            parsed = self.nested(|parser| parser.parenthesized(Self::type_name))?
-                        }
-                        false => parsed.type_of = Some(Box::new(self.parenthesized(Self::expr)?)),
+                    if self.starts_type(1) {
+                        parsed = self.nested(|parser| parser.parenthesized(Self::type_name))?;
+                    } else {
+                        parsed.type_of = Some(Box::new(self.parenthesized(Self::expr)?));
                     }
                     continue;
                 }
@@ -329,9 +343,14 @@ impl<'s> Parser<'s> {
         self.expect(open)?;
         let mut depth = 1;
         while depth > 0 {
-            self.peek(0)
-                .ok_or_else(|| self.unexpected(&format!("`{close}`")))?;
-            depth += i64::from(self.is_at(0, open)) - i64::from(self.is_at(0, close));
+            if self.peek(0).is_none() {
+                return Err(self.unexpected(&format!("`{close}`")));
+            }
+            if self.is_at(0, open) {
+                depth += 1;
+            } else if self.is_at(0, close) {
+                depth -= 1;
+            }
             self.at += 1;
         }
         Ok(())
@@ -356,7 +375,8 @@ impl<'s> Parser<'s> {
         if self.is_at(0, "{") {
             statements.push(Statement::Group(self.body()?));
         } else if self.accept("if") {
-            let (condition, then) = (self.parenthesized(Self::expr)?, self.body()?);
+            let condition = self.parenthesized(Self::expr)?;
+            let then = self.body()?;
             let otherwise = if self.accept("else") {
                 self.body()?
             } else {
@@ -420,15 +440,12 @@ impl<'s> Parser<'s> {
                 self.skip_balanced("[", "]")?;
                 own.pointers += 1;
             }
-            statements.push(Statement::Declare(
-                own,
-                name,
-                if self.accept("=") {
-                    Some(self.expr()?)
-                } else {
-                    None
-                },
-            ));
+            let value = if self.accept("=") {
+                Some(self.expr()?)
+            } else {
+                None
+            };
+            statements.push(Statement::Declare(own, name, value));
             if !self.accept(",") {
                 break;
             }

@@ -1,14 +1,21 @@
-//! Statement expressions. They run at compile time: a variable stands for the expression last assigned to it, and a
-//! branch becomes a choice between what its arms assign.
+//! Statement expressions. They run at compile time: a variable stands for the expression last
+//! assigned to it, and a branch becomes a choice between what its arms assign.
 
 use std::sync::Arc;
 
-use super::compiler::{Compiler, Kind, Typed};
+use super::compiler::{Compiler, Kind, Typed, Variable};
 use super::syntax::{Expr, Op, Statement};
 use crate::description::ctype::IntType;
 use crate::render::node::Node;
 
 const MOST_VARIABLES: usize = 256;
+
+/// How a list of statements ended.
+struct Ending {
+    /// The value of the last expression statement.
+    value: Typed,
+    at_break: bool,
+}
 
 fn no_value() -> Typed {
     Typed::leaf(Node::Unknown, Kind::Unknown)
@@ -16,72 +23,85 @@ fn no_value() -> Typed {
 
 impl<'s> Compiler<'_, 's> {
     pub(super) fn block(&mut self, statements: &[Statement<'s>]) -> Typed {
-        self.run(statements, false).0
+        self.run(statements, false).value
     }
 
     pub(super) fn assign(&mut self, op: Option<Op>, target: &Expr<'s>, value: &Expr<'s>) -> Typed {
         let mut value = self.compile(value);
-        let is_target =
-            |(name, ..): &(&str, _, _)| matches!(target, Expr::Name(target) if target == name);
+        let is_target = |variable: &Variable<'_>| variable.is_named_by(target);
         let Some(slot) = self.variables.iter().rposition(is_target) else {
-            return self.spoil_variables("an assignment to something other than a variable");
+            return self.forget_variables("an assignment to something other than a variable");
         };
-        let old = self.variables[slot].1.clone();
+        let old = self.variables[slot].value.clone();
         if let Some(op) = op {
             value = self.binary(op, &old, &value);
         }
-        self.variables[slot].1 = self.coerce(&value, old.kind);
-        self.variables[slot].1.clone()
+        self.variables[slot].value = self.coerce(&value, old.kind);
+        self.variables[slot].value.clone()
     }
 
-    fn spoil_variables(&mut self, what: &str) -> Typed {
-        self.variables
-            .iter_mut()
-            .for_each(|(_, value, _)| *value = no_value());
+    /// Makes every variable unknown, since a construct that is not supported may have changed any.
+    fn forget_variables(&mut self, what: &str) -> Typed {
+        for variable in &mut self.variables {
+            variable.value = no_value();
+        }
         self.unsupported(what)
     }
 
-    /// Returns the last statement's value, and whether a `break` ended the run.
-    fn run(&mut self, statements: &[Statement<'s>], may_break: bool) -> (Typed, bool) {
+    /// Runs statements in a scope of their own.
+    fn run(&mut self, statements: &[Statement<'s>], may_break: bool) -> Ending {
         let scope = self.variables.len();
-        let (mut last, mut broke) = (no_value(), false);
+        let mut last = no_value();
+        let mut at_break = false;
         for statement in statements {
             if self.is_exhausted(1 + self.variables.len()) || self.variables.len() > MOST_VARIABLES
             {
-                last = self.spoil_variables("an expression of this size");
+                last = self.forget_variables("an expression of this size");
                 break;
             }
             match statement {
                 Statement::Expr(expr) => last = self.compile(expr),
                 Statement::Declare(_, name, Some(Expr::List(items))) => {
                     let elements = items.iter().map(|item| self.compile(item)).collect();
-                    self.variables.push((name, no_value(), elements));
+                    self.variables.push(Variable {
+                        name,
+                        value: no_value(),
+                        elements,
+                    });
                 }
                 Statement::Declare(declared, name, value) => {
                     let value = value
                         .as_ref()
                         .map_or_else(no_value, |value| self.compile(value));
                     let value = self.cast(declared, &value);
-                    self.variables.push((name, value, Arc::new([])));
+                    self.variables.push(Variable {
+                        name,
+                        value,
+                        elements: Arc::new([]),
+                    });
                 }
-                Statement::Group(inner) => broke = self.run(inner, may_break).1,
+                Statement::Group(inner) => at_break = self.run(inner, may_break).at_break,
                 Statement::If(condition, yes, no) => {
                     let condition = self.compile(condition);
-                    let (yes, no) = (self.outcome(yes, false), self.outcome(no, false));
+                    let yes = self.outcome(yes, false);
+                    let no = self.outcome(no, false);
                     self.adopt(no);
                     self.adopt_if(&condition, &yes);
                 }
                 Statement::Switch(subject, body) => self.switch(subject, body),
                 Statement::Case(_) => {}
-                Statement::Break if may_break => broke = true,
-                Statement::Break => _ = self.spoil_variables("a conditional `break`"),
+                Statement::Break if may_break => at_break = true,
+                Statement::Break => _ = self.forget_variables("a conditional `break`"),
             }
-            if broke {
+            if at_break {
                 break;
             }
         }
         self.variables.truncate(scope);
-        (last, broke)
+        Ending {
+            value: last,
+            at_break,
+        }
     }
 
     /// The values that the variables would have after `statements`.
@@ -90,23 +110,22 @@ impl<'s> Compiler<'_, 's> {
         self.run(statements, may_break);
         std::mem::replace(&mut self.variables, before)
             .into_iter()
-            .map(|(_, value, _)| value)
+            .map(|variable| variable.value)
             .collect()
     }
 
     fn adopt(&mut self, values: Vec<Typed>) {
-        self.variables
-            .iter_mut()
-            .zip(values)
-            .for_each(|((_, variable, _), value)| *variable = value);
+        for (variable, value) in self.variables.iter_mut().zip(values) {
+            variable.value = value;
+        }
     }
 
     fn adopt_if(&mut self, condition: &Typed, values: &[Typed]) {
         for (slot, new) in values.iter().enumerate() {
-            let old = self.variables[slot].1.clone();
+            let old = self.variables[slot].value.clone();
             if !Arc::ptr_eq(&old.node, &new.node) {
                 let chosen = self.choose(condition, new, &old);
-                self.variables[slot].1 = if matches!(new.kind, Kind::Int(_)) {
+                self.variables[slot].value = if matches!(new.kind, Kind::Int(_)) {
                     chosen.as_kind(new.kind)
                 } else {
                     chosen
@@ -125,7 +144,7 @@ impl<'s> Compiler<'_, 's> {
                 cases.push((condition, self.outcome(&body[position..], true)));
             }
             if self.is_exhausted(1) {
-                self.spoil_variables("an expression of this size");
+                self.forget_variables("an expression of this size");
                 return;
             }
         }
