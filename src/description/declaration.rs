@@ -24,13 +24,15 @@ pub(super) fn parse_field(
             .ok()
             .map(|number| number as usize)
     };
-    let (offset, size) = (attribute("offset:")?, attribute("size:")?);
-    let (plain, brackets) = take_brackets(&without_attributes(declaration));
-    let name_at = plain
+    let offset = attribute("offset:")?;
+    let size = attribute("size:")?;
+    let (outside, lengths) = take_brackets(&without_attributes(declaration));
+    let name_at = outside
         .trim_end()
         .rfind([' ', '\t', '*'])
         .map_or(0, |at| at + 1);
-    let (base, name) = (plain[..name_at].trim(), plain[name_at..].trim());
+    let base = outside[..name_at].trim();
+    let name = outside[name_at..].trim();
     if name.is_empty() {
         return None;
     }
@@ -49,66 +51,41 @@ pub(super) fn parse_field(
         _ if size == 0 => Storage::Flexible,
         _ => Storage::Fixed,
     };
-    let is_optional = matches!(storage, Storage::Optional { .. });
-    if is_optional && !matches!(size, 1 | 2 | 4 | 8) {
+    if matches!(storage, Storage::Optional { .. }) && !is_integer_size(size) {
         return None;
     }
-    let inline = matches!(storage, Storage::Fixed | Storage::Flexible);
-    if !inline {
+    if !is_inline(storage) {
         words.remove(0);
     }
     let is_pointer = base.contains('*');
-    let named = if is_pointer {
+    let int = if is_pointer {
         Some(IntType::long(abi, false))
     } else {
         IntType::named(&words, abi)
     };
-    let signed = attribute("signed:").map_or(named.is_some_and(|int| int.signed), |flag| flag != 0);
-    let is_aggregate = !is_pointer && matches!(words.first(), Some(&("struct" | "union")));
-    let is_char = words == ["char"] || (!inline && words.is_empty());
-    let fits = |size: &usize| matches!(size, 1 | 2 | 4 | 8);
-    let integer = if signed {
-        FieldKind::Signed
-    } else {
-        FieldKind::Unsigned
+    let signed = match attribute("signed:") {
+        Some(flag) => flag != 0,
+        None => int.is_some_and(|int| int.signed),
     };
-
-    let (kind, element_size) = if is_optional {
-        (if is_char { FieldKind::Text } else { integer }, 1)
-    } else if storage == Storage::DataLoc && is_char && brackets.len() == 2 {
+    let declared = DeclaredType {
+        words,
+        lengths,
+        int,
+        is_pointer,
+        signed,
+    };
+    let (kind, element_size) = declared.kind_and_element_size(storage, size, abi);
+    if kind == FieldKind::TextArray {
+        // The field itself is a fixed array, with a descriptor for each string.
         storage = Storage::Fixed;
-        (FieldKind::TextArray, 4)
-    } else if !inline && words == ["cpumask_t"] {
-        (FieldKind::CpuMask, abi.long_size())
-    } else if storage == Storage::Fixed && brackets.is_empty() {
-        if fits(&size) && !is_aggregate {
-            (integer, size)
-        } else {
-            (FieldKind::Bytes, 1)
-        }
-    } else if is_char && brackets.len() < 2 {
-        (FieldKind::Text, 1)
-    } else {
-        let count = brackets
-            .iter()
-            .try_fold(1usize, |count, length| count.checked_mul(sum(length)?));
-        let counted =
-            count.filter(|&count| storage == Storage::Fixed && count > 0 && size % count == 0);
-        match named
-            .map(|int| usize::from(int.size))
-            .or(counted.map(|count| size / count))
-            .filter(fits)
-        {
-            Some(element_size) if !is_aggregate => (FieldKind::Array, element_size),
-            _ => (FieldKind::Bytes, 1),
-        }
-    };
+    }
+    let mut type_name = base.trim_start_matches("__optional ").to_owned();
+    for length in &declared.lengths {
+        type_name.extend(["[", length, "]"]);
+    }
     Some(Field {
         name: name.to_owned(),
-        type_name: brackets.iter().fold(
-            base.trim_start_matches("__optional ").to_owned(),
-            |text, length| text + "[" + length + "]",
-        ),
+        type_name,
         offset,
         size,
         signed,
@@ -119,6 +96,80 @@ pub(super) fn parse_field(
         abi,
         owner,
     })
+}
+
+/// The C type in a field's declaration.
+struct DeclaredType<'a> {
+    /// Without qualifiers and without a prefix such as `__data_loc`.
+    words: Vec<&'a str>,
+    /// The contents of each `[...]`.
+    lengths: Vec<String>,
+    /// The integer type that the words name, if it is a known one.
+    int: Option<IntType>,
+    is_pointer: bool,
+    signed: bool,
+}
+
+impl DeclaredType<'_> {
+    fn kind_and_element_size(&self, storage: Storage, size: usize, abi: Abi) -> (FieldKind, usize) {
+        let is_aggregate =
+            !self.is_pointer && matches!(self.words.first(), Some(&("struct" | "union")));
+        let is_char = self.words == ["char"] || (!is_inline(storage) && self.words.is_empty());
+        let integer = if self.signed {
+            FieldKind::Signed
+        } else {
+            FieldKind::Unsigned
+        };
+        let dimensions = self.lengths.len();
+
+        if matches!(storage, Storage::Optional { .. }) {
+            return (if is_char { FieldKind::Text } else { integer }, 1);
+        }
+        if storage == Storage::DataLoc && is_char && dimensions == 2 {
+            return (FieldKind::TextArray, 4);
+        }
+        if !is_inline(storage) && self.words == ["cpumask_t"] {
+            return (FieldKind::CpuMask, abi.long_size());
+        }
+        if is_aggregate {
+            return (FieldKind::Bytes, 1);
+        }
+        if storage == Storage::Fixed && dimensions == 0 {
+            return if is_integer_size(size) {
+                (integer, size)
+            } else {
+                (FieldKind::Bytes, 1)
+            };
+        }
+        if is_char && dimensions < 2 {
+            return (FieldKind::Text, 1);
+        }
+        match self.array_element_size(storage, size) {
+            Some(element_size) if is_integer_size(element_size) => (FieldKind::Array, element_size),
+            _ => (FieldKind::Bytes, 1),
+        }
+    }
+
+    /// For an unknown element type, the size follows from the array's size and length.
+    fn array_element_size(&self, storage: Storage, size: usize) -> Option<usize> {
+        if let Some(int) = self.int {
+            return Some(int.size.into());
+        }
+        let mut count = 1usize;
+        for length in &self.lengths {
+            count = count.checked_mul(sum(length)?)?;
+        }
+        (storage == Storage::Fixed && count > 0 && size.is_multiple_of(count)).then(|| size / count)
+    }
+}
+
+/// Whether the field's bytes lie at its offset, with no prefix in its declaration to say otherwise.
+fn is_inline(storage: Storage) -> bool {
+    matches!(storage, Storage::Fixed | Storage::Flexible)
+}
+
+fn is_integer_size(size: usize) -> bool {
+    matches!(size, 1 | 2 | 4 | 8)
 }
 
 /// An array length such as `32 + 2`.
@@ -144,19 +195,26 @@ fn without_attributes(declaration: &str) -> String {
 
 /// Separates the contents of `[...]`, wherever they stand, from the rest.
 fn take_brackets(declaration: &str) -> (String, Vec<String>) {
-    let (mut plain, mut brackets, mut depth) = (String::new(), Vec::<String>::new(), 0usize);
+    let mut outside = String::new();
+    let mut lengths: Vec<String> = Vec::new();
+    let mut depth = 0usize;
     for c in declaration.chars() {
-        depth -= usize::from(c == ']' && depth > 0);
-        match (c, depth) {
-            ('[', 0) => brackets.push(String::new()),
-            (']', 0) => plain.push(' '),
-            (_, 0) => plain.push(c),
-            _ => brackets
-                .last_mut()
-                .into_iter()
-                .for_each(|length| length.push(c)),
+        if c == ']' {
+            depth = depth.saturating_sub(1);
         }
-        depth += usize::from(c == '[');
+        match (c, depth) {
+            ('[', 0) => lengths.push(String::new()),
+            (']', 0) => outside.push(' '),
+            (_, 0) => outside.push(c),
+            _ => {
+                if let Some(length) = lengths.last_mut() {
+                    length.push(c);
+                }
+            }
+        }
+        if c == '[' {
+            depth += 1;
+        }
     }
-    (plain, brackets)
+    (outside, lengths)
 }

@@ -1,3 +1,5 @@
+//! One field of a format, and how its value is read from a payload.
+
 use std::sync::Arc;
 
 use super::value::{Array, CpuMask, TextArray, Value, located};
@@ -6,7 +8,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::until_nul;
 
 /// One field of an event format. A reference to it is a handle: look it up once with
-/// [`Format::field`](crate::Format::field), then pass it to [`Event::int`](crate::Event::int) and its kin.
+/// [`Format::field`](crate::Format::field), then pass it to [`Event::int`](crate::Event::int) and
+/// the other accessors.
 #[derive(Clone, Debug)]
 pub struct Field {
     pub(super) name: String,
@@ -54,8 +57,9 @@ pub(crate) enum Storage {
     /// An ancient `__data_loc`: an offset with no length.
     OffsetOnly,
     /// Declared `__optional`: an event has the field only if this bit is set in the word at
-    /// [`Field::PRESENCE_OFFSET`]. A number lies at the offset, and text has a `__data_loc` descriptor
-    /// there. No kernel declares this; inputs do whose events of one kind differ in their fields.
+    /// [`Field::PRESENCE_OFFSET`]. A number lies at the offset, and text has a `__data_loc`
+    /// descriptor there. No kernel declares this; inputs do whose events of one kind differ in
+    /// their fields.
     Optional {
         bit: u8,
     },
@@ -115,9 +119,10 @@ impl Field {
     /// One element of an array of strings, as a field.
     pub(crate) fn string_at(&self, index: u64) -> Option<Field> {
         let is_inside = self.kind == FieldKind::TextArray && index < self.size as u64 / 4;
-        let offset = self
-            .offset
-            .checked_add(4 * is_inside.then_some(index as usize)?)?;
+        if !is_inside {
+            return None;
+        }
+        let offset = self.offset.checked_add(4 * index as usize)?;
         Some(Field {
             offset,
             size: 4,
@@ -128,7 +133,8 @@ impl Field {
         })
     }
 
-    /// Reads the field from an event's payload. This serves payloads that come from elsewhere, such as perf.data.
+    /// Reads the field from an event's payload. This serves payloads that come from elsewhere, such
+    /// as perf.data.
     pub fn value<'a>(&self, payload: &'a [u8]) -> Result<Value<'a>> {
         self.try_value(payload).ok_or_else(|| self.missing(payload))
     }
@@ -202,7 +208,8 @@ impl Field {
 
     #[cold]
     pub(crate) fn missing(&self, payload: &[u8]) -> Error {
-        let (name, event) = (&self.name, &self.event_name);
+        let name = &self.name;
+        let event = &self.event_name;
         match self.storage {
             Storage::Optional { .. } => Error::new(
                 ErrorKind::NotFound,

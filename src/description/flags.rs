@@ -4,7 +4,8 @@ bitflags::bitflags! {
     pub struct EventFlags: u8 {
         /// Interrupts were off.
         const IRQS_OFF = 0x01;
-        /// A lazy reschedule was pending. Before Linux 6.13 this meant that the interrupt state is not recorded.
+        /// A lazy reschedule was pending. Before Linux 6.13 this meant that the interrupt state is
+        /// not recorded.
         const NEED_RESCHED_LAZY = 0x02;
         /// The task was marked for a reschedule.
         const NEED_RESCHED = 0x04;
@@ -22,8 +23,8 @@ bitflags::bitflags! {
 }
 
 impl EventFlags {
-    /// The three columns of the kernel's text. Each has a letter for every set of its flags, the first of which is
-    /// the lowest bit of the letter's position.
+    /// The three columns of the kernel's text. Each has a letter for every set of its flags, the
+    /// first of which is the lowest bit of the letter's position.
     pub(crate) const KERNEL_COLUMNS: [([EventFlags; 3], &[u8; 8]); 3] = [
         ([Self::IRQS_OFF, Self::BH_OFF, Self::empty()], b".dbD.dbD"),
         (

@@ -51,7 +51,7 @@ impl Description {
     /// Reads only the name and the id.
     pub(crate) fn new(system: Arc<str>, text: SharedBytes, abi: Abi) -> Result<Description> {
         let header = |key: &[u8]| {
-            let mut first_lines = filled_lines(&text).take(2);
+            let mut first_lines = non_blank_lines(&text).take(2);
             first_lines
                 .find_map(|line| line.strip_prefix(key))
                 .map(<[u8]>::trim_ascii)
@@ -197,7 +197,7 @@ impl Description {
 
     fn parse_body(&self) -> Body {
         let mut body = Body::default();
-        let field_lines = filled_lines(&self.text)
+        let field_lines = non_blank_lines(&self.text)
             .take_while(|line| !line.starts_with(b"print fmt:"))
             .skip(2)
             .filter(|line| *line != b"format:");
@@ -240,7 +240,7 @@ impl Description {
     }
 }
 
-fn filled_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn non_blank_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     lines(text)
         .map(<[u8]>::trim_ascii)
         .filter(|line| !line.is_empty())

@@ -1,3 +1,5 @@
+//! The values that fields yield.
+
 use std::fmt;
 
 use crate::base::abi::{Abi, extend};
@@ -173,9 +175,10 @@ impl<'a> CpuMask<'a> {
 impl fmt::Display for CpuMask<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_joined(f, self.ranges(u32::MAX), |f, (first, last)| {
-            match first == last {
-                true => write!(f, "{first}"),
-                false => write!(f, "{first}-{last}"),
+            if first == last {
+                write!(f, "{first}")
+            } else {
+                write!(f, "{first}-{last}")
             }
         })
     }
@@ -186,13 +189,17 @@ fn write_joined<T>(
     items: impl Iterator<Item = T>,
     write: impl Fn(&mut fmt::Formatter<'_>, T) -> fmt::Result,
 ) -> fmt::Result {
-    items.enumerate().try_for_each(|(index, item)| {
-        f.write_str(if index > 0 { "," } else { "" })
-            .and(write(f, item))
-    })
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            f.write_str(",")?;
+        }
+        write(f, item)?;
+    }
+    Ok(())
 }
 
-/// Numbers in decimal, arrays as `{1,2}`, opaque bytes in hex, and text with U+FFFD for what is not UTF-8.
+/// Numbers in decimal, arrays as `{1,2}`, opaque bytes in hex, and text with U+FFFD for what is not
+/// UTF-8.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fn braced<'a>(
@@ -210,7 +217,12 @@ impl fmt::Display for Value<'_> {
             Value::Array(array) => braced(f, array.values()),
             Value::TextArray(texts) => braced(f, texts.iter().map(Value::Text)),
             Value::CpuMask(mask) => mask.fmt(f),
-            Value::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Value::Bytes(bytes) => {
+                for byte in *bytes {
+                    write!(f, "{byte:02x}")?;
+                }
+                Ok(())
+            }
         }
     }
 }
