@@ -1,4 +1,5 @@
-//! What rendering needs from the kernel's type information: enum values, type sizes and parameter names.
+//! What rendering needs from the kernel's type information: enum values, type sizes and parameter
+//! names.
 
 use std::collections::HashMap;
 
@@ -52,7 +53,8 @@ struct Record {
 }
 
 fn record_at(bytes: &[u8], abi: Abi, at: usize) -> Option<Record> {
-    let (info, size_or_type) = (abi.read(bytes, at + 4, 4)?, abi.read(bytes, at + 8, 4)?);
+    let info = abi.read(bytes, at + 4, 4)?;
+    let size_or_type = abi.read(bytes, at + 8, 4)?;
     Some(Record {
         kind: info >> 24 & 0x1f,
         count: info as u16 as usize,
@@ -70,69 +72,70 @@ fn name_at(bytes: &[u8], abi: Abi, strings_at: usize, at: usize) -> Option<&[u8]
 
 impl TypeIndex {
     pub(super) fn build(bytes: &[u8], abi: Abi) -> Option<TypeIndex> {
+        const MAGIC: u64 = 0xeb9f;
         const MOST_NAMES: usize = 1 << 20;
+        if abi.read(bytes, 0, 2)? != MAGIC {
+            return None;
+        }
         let word = |at| abi.read(bytes, at, 4).map(|word| word as usize);
-        (abi.read(bytes, 0, 2)? == 0xeb9f).then_some(())?;
-        let (mut at, strings_at) = (
-            word(4)?.checked_add(word(8)?)?,
-            word(4)?.checked_add(word(16)?)?,
-        );
-        let end = at.checked_add(word(12)?)?.min(bytes.len());
+        // The sections' offsets count from the end of the header.
+        let header_size = word(4)?;
+        let types_at = header_size.checked_add(word(8)?)?;
+        let types_end = types_at.checked_add(word(12)?)?.min(bytes.len());
+        let strings_at = header_size.checked_add(word(16)?)?;
+
         let mut index = TypeIndex {
             strings_at,
             ..TypeIndex::default()
         };
-        while at < end && index.offsets.len() + index.enumerators.len() < MOST_NAMES {
-            let Record {
-                kind,
-                count,
-                is_signed,
-                body,
-                ..
-            } = record_at(bytes, abi, at)?;
+        let mut at = types_at;
+        while at < types_end && index.offsets.len() + index.enumerators.len() < MOST_NAMES {
+            let record = record_at(bytes, abi, at)?;
             index.offsets.push(at);
-            if let STRUCT | UNION | TYPEDEF | FUNCTION = kind {
+            if let STRUCT | UNION | TYPEDEF | FUNCTION = record.kind {
                 let name = name_at(bytes, abi, strings_at, at)?;
-                index
-                    .named
-                    .entry(kind)
-                    .or_default()
-                    .entry(name.into())
-                    .or_insert(index.offsets.len() as u64);
+                let id = index.offsets.len() as u64;
+                let of_kind = index.named.entry(record.kind).or_default();
+                of_kind.entry(name.into()).or_insert(id);
             }
-            let (item_size, items) = match kind {
+            let (item_size, items) = match record.kind {
                 INT | VARIABLE | DECLARATION_TAG => (4, 1),
                 ARRAY => (12, 1),
-                STRUCT | UNION | DATA_SECTION | ENUM64 => (12, count),
-                ENUM | PROTOTYPE => (8, count),
+                STRUCT | UNION | DATA_SECTION | ENUM64 => (12, record.count),
+                ENUM | PROTOTYPE => (8, record.count),
                 // The size of a newer kind is unknown, and with it where the next type starts.
                 ENUM64.. => break,
                 _ => (0, 0),
             };
-            for item in (0..items)
-                .map(|n| body + n * item_size)
-                .filter(|_| matches!(kind, ENUM | ENUM64))
-            {
-                let low = word(item + 4)? as u64;
-                let bits = if kind == ENUM {
-                    extend(low, 4, is_signed)
-                } else {
-                    (word(item + 8)? as u64) << 32 | low
-                };
-                let value = Some(if is_signed {
-                    i128::from(bits as i64)
-                } else {
-                    bits.into()
-                });
-                let known = index
-                    .enumerators
-                    .entry(name_at(bytes, abi, strings_at, item)?.into())
-                    .or_insert(value);
-                *known = value.filter(|_| *known == value);
+            if let ENUM | ENUM64 = record.kind {
+                for item in 0..items {
+                    index.add_enumerator(bytes, abi, &record, record.body + item * item_size)?;
+                }
             }
-            at = body + item_size * items;
+            at = record.body + item_size * items;
         }
         Some(index)
+    }
+
+    /// Adds the member of the enum `record` that is stored at `at`.
+    fn add_enumerator(&mut self, bytes: &[u8], abi: Abi, record: &Record, at: usize) -> Option<()> {
+        let low = abi.read(bytes, at + 4, 4)?;
+        let bits = if record.kind == ENUM {
+            extend(low, 4, record.is_signed)
+        } else {
+            abi.read(bytes, at + 8, 4)? << 32 | low
+        };
+        let value = if record.is_signed {
+            i128::from(bits as i64)
+        } else {
+            i128::from(bits)
+        };
+        let name = name_at(bytes, abi, self.strings_at, at)?;
+        let known = self.enumerators.entry(name.into()).or_insert(Some(value));
+        if *known != Some(value) {
+            *known = None;
+        }
+        Some(())
     }
 }
 
@@ -148,11 +151,8 @@ impl<'t> Types<'t> {
     /// The type that `id` is in the end, under its typedefs and qualifiers.
     fn resolve(self, mut id: u64) -> Option<Record> {
         for _ in 0..32 {
-            let record = record_at(
-                self.bytes,
-                self.abi,
-                *self.index.offsets.get((id as usize).checked_sub(1)?)?,
-            )?;
+            let at = *self.index.offsets.get((id as usize).checked_sub(1)?)?;
+            let record = record_at(self.bytes, self.abi, at)?;
             match record.kind {
                 TYPEDEF | VOLATILE..=RESTRICT | TYPE_TAG | FUNCTION => id = record.size_or_type,
                 _ => return Some(record),

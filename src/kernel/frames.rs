@@ -171,13 +171,12 @@ impl<'a> Frame<'a> {
         let (address, rest) = split_once(line, b"\t")?;
         let (symbol, rest) = split_once(rest, b"\t")?;
         let (offset, module) = split_once(rest, b"\t")?;
-        let [symbol, module] =
-            [symbol, module].map(|text| Some(text).filter(|text| !text.is_empty()));
+        let unless_empty = |text: &'a [u8]| (!text.is_empty()).then_some(text);
         Some(Frame {
             address: parse_digits(address, 16),
             offset: parse_digits(offset, 16),
-            symbol,
-            module,
+            symbol: unless_empty(symbol),
+            module: unless_empty(module),
             is_user,
         })
     }

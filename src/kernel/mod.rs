@@ -1,4 +1,5 @@
-//! What a trace knows of the traced kernel beside its events: symbols, strings, task names and types.
+//! What a trace knows of the traced kernel beside its events: symbols, strings, task names and
+//! types.
 
 mod btf;
 mod frames;

@@ -17,25 +17,30 @@ pub struct Mapping {
     path: String,
 }
 
+/// Every line of a map holds two hex numbers and then a name.
+fn split_line(line: &str) -> Option<(u64, u64, &str)> {
+    let mut parts = line.splitn(3, ' ');
+    let first = u64::from_str_radix(parts.next()?, 16).ok()?;
+    let second = u64::from_str_radix(parts.next()?, 16).ok()?;
+    Some((first, second, parts.next().unwrap_or("")))
+}
+
 impl ProcessMap {
     pub(crate) fn parse(text: &str) -> Option<ProcessMap> {
-        let mut rows = text.lines().map(|line| {
-            let mut parts = line.splitn(3, ' ');
-            let mut hex = || u64::from_str_radix(parts.next()?, 16).ok();
-            Some((hex()?, hex()?, parts.next().unwrap_or("").to_owned()))
-        });
-        let (pid, _, name) = rows.next()??;
-        let mappings = rows.map(|row| {
-            row.map(|(start, end, path)| Mapping {
+        let mut lines = text.lines();
+        let (pid, _, name) = split_line(lines.next()?)?;
+        let mut mappings = Vec::new();
+        for line in lines {
+            let (start, end, path) = split_line(line)?;
+            mappings.push(Mapping {
                 addresses: start..end,
-                path,
-            })
-        });
-        let mut mappings: Vec<_> = mappings.collect::<Option<_>>()?;
+                path: path.to_owned(),
+            });
+        }
         mappings.sort_by_key(|mapping| mapping.addresses.start);
         Some(ProcessMap {
             pid: pid.try_into().ok()?,
-            name,
+            name: name.to_owned(),
             mappings,
         })
     }

@@ -9,7 +9,8 @@ use crate::base::strings::lines;
 /// No function or variable is this large; such a gap lies between the kernel and its modules.
 const LARGEST_SYMBOL: u64 = 32 << 20;
 
-/// The traced kernel's symbols. The table is empty if the recorder was not allowed to see addresses.
+/// The traced kernel's symbols. The table is empty if the recorder was not allowed to see
+/// addresses.
 #[derive(Default)]
 pub struct Symbols {
     text: Vec<u8>,
@@ -70,17 +71,19 @@ fn parse_address(digits: &[u8]) -> Option<u64> {
 impl Symbols {
     /// Also returns the number of the first malformed line.
     pub(super) fn parse(text: Vec<u8>) -> (Symbols, Option<usize>) {
-        let (mut entries, mut malformed, mut start) = (Vec::new(), None, 0);
+        let mut entries = Vec::new();
+        let mut malformed = None;
+        let mut start = 0;
         for (index, line) in lines(&text[..text.len().min(u32::MAX as usize)]).enumerate() {
             let digits = memchr::memchr(b' ', line).unwrap_or(line.len());
             match (parse_address(&line[..digits]), &line[digits..]) {
+                // Hidden addresses, absolute symbols and ARM's mapping symbols name no code.
                 (Some(0), _)
                 | (Some(_), [b' ', b'A' | b'a', b' ', ..] | [b' ', _, b' ', b'$', ..]) => {}
                 (Some(address), [b' ', _, b' ', _, ..]) if line.len() < 1024 => {
-                    entries.push((
-                        address,
-                        (start + digits + 3) as u32..(start + line.len()) as u32,
-                    ));
+                    let name_start = start + digits + " T ".len();
+                    let line_end = start + line.len();
+                    entries.push((address, name_start as u32..line_end as u32));
                 }
                 // Old kernels print a null address like this.
                 _ if line.is_empty() || line.trim_ascii_start().starts_with(b"(null)") => {}
@@ -137,6 +140,7 @@ impl Symbols {
         self.entries.is_empty()
     }
 
+    /// `after` is the first entry with a higher address, which gives the size.
     fn symbol(&self, index: usize, after: usize) -> Symbol<'_> {
         let (address, range) = &self.entries[index];
         let text = &self.text[range.start as usize..range.end as usize];

@@ -127,15 +127,17 @@ impl Tables {
 
 /// A name may hold a newline, so a line without a pid is no damage: it continues the name before.
 fn parse_tasks(text: Vec<u8>) -> (TaskTable, Option<usize>) {
-    let (mut table, mut last, mut malformed) = (TaskTable::default(), None, None);
+    let mut table = TaskTable::default();
+    let mut last_pid = None;
+    let mut malformed = None;
     for (index, line) in lines(text.strip_suffix(b"\n").unwrap_or(&text)).enumerate() {
         let entry = split_once(line, b" ")
             .and_then(|(pid, name)| Some((parse_digits(pid, 10)?.try_into().ok()?, name)));
-        match (entry, last.and_then(|pid| table.get_mut(&pid))) {
-            (Some((_, b"<...>")), _) => last = None,
+        match (entry, last_pid.and_then(|pid| table.get_mut(&pid))) {
+            (Some((_, b"<...>")), _) => last_pid = None,
             (Some((pid, name)), _) if name.len() <= LONGEST_TASK_NAME => {
                 table.entry(pid).or_insert_with(|| name.into());
-                last = Some(pid);
+                last_pid = Some(pid);
             }
             (None, Some(name)) if name.len() + line.len() < 15 => {
                 *name = [name, &b"\n"[..], line].concat().into()
@@ -148,23 +150,25 @@ fn parse_tasks(text: Vec<u8>) -> (TaskTable, Option<usize>) {
 }
 
 fn parse_printk(text: Vec<u8>) -> (PrintkTable, Option<usize>) {
-    let (mut table, mut malformed) = (PrintkTable::default(), None);
-    for (index, line) in lines(&text)
-        .enumerate()
-        .filter(|(_, line)| !line.is_empty())
-    {
-        let entry = split_once(line, b" : \"").and_then(|(address, quoted)| {
-            Some((
-                parse_digits(address.strip_prefix(b"0x")?, 16)?,
-                quoted.strip_suffix(b"\"")?,
-            ))
-        });
-        match entry {
+    let mut table = PrintkTable::default();
+    let mut malformed = None;
+    for (index, line) in lines(&text).enumerate() {
+        if line.is_empty() {
+            continue;
+        }
+        match parse_printk_line(line) {
             Some((address, quoted)) => _ = table.insert(address, unescape(quoted)),
             None => malformed = malformed.or(Some(index + 1)),
         }
     }
     (table, malformed)
+}
+
+/// Splits `0xADDRESS : "TEXT"` into the address and the text, which is still escaped.
+fn parse_printk_line(line: &[u8]) -> Option<(u64, &[u8])> {
+    let (address, quoted) = split_once(line, b" : \"")?;
+    let address = parse_digits(address.strip_prefix(b"0x")?, 16)?;
+    Some((address, quoted.strip_suffix(b"\"")?))
 }
 
 /// The kernel escapes these three, and does not double a backslash.
