@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::Write;
 
 use super::line::Lines;
+use crate::base::abi::extend;
 use crate::base::error::Result;
 use crate::encode::Piece;
 use crate::event::Event;
@@ -16,13 +17,25 @@ use foldhash::HashMap;
 const LOOKAHEAD: usize = 1024;
 const DEEPEST: u64 = 128;
 
-/// A buffer's address, a pid, and for the idle tasks a CPU.
-type Task = (usize, i32, u32);
+/// Whose calls nest in each other.
+#[derive(PartialEq, Eq, Hash)]
+struct Task {
+    buffer_address: usize,
+    pid: i32,
+    /// Tells the idle tasks apart, which all have pid 0. It is 0 for other tasks.
+    idle_cpu: u32,
+}
+
+/// A line that has not been written yet.
+struct WaitingLine<'t> {
+    event: Event<'t>,
+    /// If the event enters a function that calls no other, the exit, which shares its line.
+    leaf_exit: Option<Event<'t>>,
+}
 
 #[derive(Default)]
 struct Graph<'t> {
-    /// Events in order; a leaf call has its exit with it.
-    waiting: VecDeque<(Event<'t>, Option<Event<'t>>)>,
+    waiting: VecDeque<WaitingLine<'t>>,
     written: u64,
     /// For each task whose last event is an entry, that line's number.
     open: HashMap<Task, u64>,
@@ -69,28 +82,29 @@ impl<'t> Graph<'t> {
         if !event.losses().is_empty() || !event.losses_begun().is_empty() {
             self.open.clear();
         }
-        let task = (
-            std::ptr::from_ref(event.buffer()).addr(),
-            event.pid(),
-            if event.pid() == 0 { event.cpu() } else { 0 },
-        );
+        let task = Task {
+            buffer_address: std::ptr::from_ref(event.buffer()).addr(),
+            pid: event.pid(),
+            idle_cpu: if event.pid() == 0 { event.cpu() } else { 0 },
+        };
         let position = self
             .open
             .remove(&task)
             .and_then(|line| line.checked_sub(self.written));
-        match position.and_then(|position| self.waiting.get_mut(position as usize)) {
-            Some((entry, exit))
-                if is_exit(event) && number(entry, "func") == number(event, "func") =>
-            {
-                *exit = Some(event.clone())
+        if let Some(entry) = position.and_then(|position| self.waiting.get_mut(position as usize))
+            && is_exit(event)
+            && number(&entry.event, "func") == number(event, "func")
+        {
+            entry.leaf_exit = Some(event.clone());
+        } else {
+            if is_entry(event) {
+                let line = self.written + self.waiting.len() as u64;
+                self.open.insert(task, line);
             }
-            _ => {
-                if is_entry(event) {
-                    self.open
-                        .insert(task, self.written + self.waiting.len() as u64);
-                }
-                self.waiting.push_back((event.clone(), None));
-            }
+            self.waiting.push_back(WaitingLine {
+                event: event.clone(),
+                leaf_exit: None,
+            });
         }
         if self.waiting.len() > LOOKAHEAD {
             self.write_oldest(lines, out);
@@ -104,15 +118,17 @@ impl<'t> Graph<'t> {
     }
 
     fn write_oldest(&mut self, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
-        let Some((event, exit)) = self.waiting.pop_front() else {
+        let Some(WaitingLine { event, leaf_exit }) = self.waiting.pop_front() else {
             return;
         };
         self.written += 1;
         match number(&event, "func").filter(|_| is_entry(&event) || is_exit(&event)) {
             Some(function) => {
-                let exit = exit
-                    .as_ref()
-                    .or(Some(&event).filter(|event| is_exit(event)));
+                let exit = if is_exit(&event) {
+                    Some(&event)
+                } else {
+                    leaf_exit.as_ref()
+                };
                 let renderer = event.format().renderer();
                 lines.write_with(
                     &event,
@@ -126,22 +142,32 @@ impl<'t> Graph<'t> {
     }
 }
 
+fn duration(exit: &Event<'_>) -> Option<u64> {
+    number(exit, "rettime")?.checked_sub(number(exit, "calltime")?)
+}
+
+/// Appends a duration in microseconds, after a mark that makes slow calls stand out.
+fn write_duration(nanoseconds: u64, out: &mut Vec<u8>) {
+    let mark = match nanoseconds {
+        0..=10_000 => ' ',
+        10_001..=100_000 => '+',
+        100_001..=1_000_000 => '!',
+        1_000_001..=1_000_000_000 => '#',
+        _ => '$',
+    };
+    _ = write!(
+        out,
+        "{mark} {}.{:03} us",
+        nanoseconds / 1000,
+        nanoseconds % 1000
+    );
+}
+
 fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &mut Vec<u8>) {
-    let (start, kernel) = (out.len(), event.kernel());
-    if let Some(duration) =
-        exit.and_then(|exit| number(exit, "rettime")?.checked_sub(number(exit, "calltime")?))
-    {
-        let marks = [
-            (1_000_000_000, '$'),
-            (1_000_000, '#'),
-            (100_000, '!'),
-            (10_000, '+'),
-        ];
-        let mark = marks
-            .iter()
-            .find(|(least, _)| duration > *least)
-            .map_or(' ', |(_, mark)| *mark);
-        _ = write!(out, "{mark} {}.{:03} us", duration / 1000, duration % 1000);
+    let start = out.len();
+    let kernel = event.kernel();
+    if let Some(duration) = exit.and_then(duration) {
+        write_duration(duration, out);
     }
     push_spaces(out, 15usize.saturating_sub(out.len() - start));
     out.push(b'|');
@@ -161,16 +187,14 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
         );
         out.extend_from_slice(if exit.is_some() { b";" } else { b" {" });
     }
-    match exit.and_then(|exit| number(exit, "retval")) {
-        Some(result)
-            if (-4095..0).contains(
-                &(crate::base::abi::extend(result, kernel.abi.long_size(), true) as i64),
-            ) =>
-        {
+    if let Some(result) = exit.and_then(|exit| number(exit, "retval")) {
+        let signed = extend(result, kernel.abi.long_size(), true) as i64;
+        let is_error_number = (-4095..0).contains(&signed);
+        if is_error_number {
             _ = write!(out, " (ret={})", result as i32);
+        } else {
+            _ = write!(out, " (ret={result:#x})");
         }
-        Some(result) => _ = write!(out, " (ret={result:#x})"),
-        None => {}
     }
     if let Some(caller) = number(event, "retaddr") {
         out.extend_from_slice(b" /* <-");

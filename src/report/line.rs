@@ -5,6 +5,7 @@ use crate::base::strings::{escape, is_unsafe_on_terminal};
 use crate::description::EventFlags;
 use crate::encode::{Encoder, Place};
 use crate::event::Event;
+use crate::kernel::Kernel;
 use crate::loss::Loss;
 use crate::render::Renderer;
 use crate::render::digits::{Snippet, push_decimal, push_signed, push_spaces};
@@ -58,7 +59,9 @@ impl Prefixes {
     }
 }
 
+/// Escapes what has been written from `start` on. `keeps_lines` spares newlines and tabs.
 pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
+    // Unlike `any`, a fold has no early exit, so the compiler can vectorize it.
     if out[start..]
         .iter()
         .fold(false, |found, byte| found | !(b' '..=b'~').contains(byte))
@@ -70,15 +73,24 @@ pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
     }
 }
 
+/// The task column as it was last written for a pid.
+#[derive(Clone, Default)]
+struct CachedTask {
+    trace_address: usize,
+    pid: i32,
+    column: Snippet,
+}
+
 #[derive(Clone)]
 pub(super) struct Lines<'r> {
     layout: Layout,
     prefixes: &'r Prefixes,
     previous_time: Option<u64>,
-    /// By the low bits of a pid: its trace's address, the pid, and its column.
-    tasks: Box<[(usize, i32, Snippet)]>,
-    /// A number of seconds, and its column.
-    seconds: (u64, Snippet),
+    /// Indexed by the low bits of a pid.
+    tasks: Box<[CachedTask]>,
+    /// The whole seconds of the last time written, and their text.
+    seconds: u64,
+    seconds_text: Snippet,
     /// By an event's flags, their three letters.
     flag_letters: Box<[[u8; 3]; 256]>,
 }
@@ -93,16 +105,13 @@ impl<'r> Lines<'r> {
         let flag_letters = Box::new(std::array::from_fn(|bits| {
             letters(EventFlags::from_bits_retain(bits as u8))
         }));
-        let (tasks, seconds) = (
-            vec![Default::default(); TASK_CACHE_SIZE].into(),
-            (u64::MAX, Snippet::default()),
-        );
         Lines {
             layout,
             prefixes,
             previous_time: None,
-            tasks,
-            seconds,
+            tasks: vec![CachedTask::default(); TASK_CACHE_SIZE].into(),
+            seconds: u64::MAX,
+            seconds_text: Snippet::default(),
             flag_letters,
         }
     }
@@ -148,12 +157,14 @@ impl<'r> Lines<'r> {
         self.write_task(event, out);
         self.write_cpu_and_flags(event, out);
         self.write_time(event, out);
-        match self.layout.kernel_layout {
-            false => renderer.column.push_to(out),
-            true if renderer.is_nameless => out.push(b' '),
-            true => [" ", event.name(), ": "]
-                .iter()
-                .for_each(|part| out.extend_from_slice(part.as_bytes())),
+        if !self.layout.kernel_layout {
+            renderer.column.push_to(out);
+        } else {
+            out.push(b' ');
+            if !renderer.is_nameless {
+                out.extend_from_slice(event.name().as_bytes());
+                out.extend_from_slice(b": ");
+            }
         }
         if self.layout.escapes {
             escape_from(start, false, out);
@@ -171,36 +182,37 @@ impl<'r> Lines<'r> {
         if loss.is_damage() {
             return;
         }
-        let (start, cpu, count) = (
-            out.len(),
-            loss.cpu(),
-            loss.count()
-                .map(|count| format!("{count} "))
-                .unwrap_or_default(),
-        );
+        let start = out.len();
+        let cpu = loss.cpu();
+        let count = match loss.count() {
+            Some(count) => format!("{count} "),
+            None => String::new(),
+        };
         self.prefixes.write(loss.trace(), loss.buffer().name(), out);
         if self.layout.escapes {
             escape_from(start, false, out);
         }
-        out.extend(match self.layout.kernel_layout {
-            true => format!("CPU:{cpu} [LOST {count}EVENTS]\n").into_bytes(),
-            false => format!("CPU:{cpu} [{count}EVENTS DROPPED]\n").into_bytes(),
-        });
+        let line = if self.layout.kernel_layout {
+            format!("CPU:{cpu} [LOST {count}EVENTS]\n")
+        } else {
+            format!("CPU:{cpu} [{count}EVENTS DROPPED]\n")
+        };
+        out.extend_from_slice(line.as_bytes());
     }
 
     #[inline]
     fn write_task(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
-        let (pid, trace) = (event.pid(), std::ptr::from_ref(event.trace()).addr());
+        let pid = event.pid();
+        let trace_address = std::ptr::from_ref(event.trace()).addr();
         let cached = &mut self.tasks[pid as usize % TASK_CACHE_SIZE];
-        if (cached.0, cached.1) == (trace, pid) && event.own_task_name().is_empty() {
-            return cached.2.push_to(out);
+        if cached.trace_address == trace_address
+            && cached.pid == pid
+            && event.own_task_name().is_empty()
+        {
+            return cached.column.push_to(out);
         }
-        let (start, name) = (
-            out.len(),
-            event
-                .task_name_bytes()
-                .unwrap_or(crate::kernel::Kernel::UNKNOWN_TASK),
-        );
+        let start = out.len();
+        let name = event.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK);
         let (name, width) = if self.layout.latency_layout {
             (&name[..name.len().min(8)], 8)
         } else {
@@ -211,14 +223,14 @@ impl<'r> Lines<'r> {
         out.push(b'-');
         let pid_start = out.len();
         push_signed(out, pid.into());
-        push_spaces(
-            out,
-            (if self.layout.kernel_layout { 7usize } else { 5 })
-                .saturating_sub(out.len() - pid_start)
-                + 1,
-        );
+        let pid_width: usize = if self.layout.kernel_layout { 7 } else { 5 };
+        push_spaces(out, pid_width.saturating_sub(out.len() - pid_start) + 1);
         if event.own_task_name().is_empty() {
-            *cached = (trace, pid, Snippet::new(&out[start..]));
+            *cached = CachedTask {
+                trace_address,
+                pid,
+                column: Snippet::new(&out[start..]),
+            };
         }
     }
 
@@ -260,10 +272,12 @@ impl<'r> Lines<'r> {
             } else {
                 (time / 1_000_000_000, time % 1_000_000_000)
             };
-            if self.seconds.0 != seconds {
-                self.seconds = (seconds, Snippet::new(format!(" {seconds:5}.").as_bytes()));
+            if self.seconds != seconds {
+                self.seconds = seconds;
+                self.seconds_text = Snippet::new(format!(" {seconds:5}.").as_bytes());
             }
-            self.seconds.1.push_to(out);
+            self.seconds_text.push_to(out);
+            // `push_decimal` is fastest for up to eight digits, so a ninth is written apart.
             if !rounds {
                 out.push(b'0' + (fraction / 100_000_000) as u8);
             }

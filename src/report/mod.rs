@@ -70,8 +70,8 @@ impl Report {
         self
     }
 
-    /// Writes the report, rendering with the scan's [threads](Scan::threads). It stops at the first error, after
-    /// writing all that came before; see [`Scan::skip_damage`] for going on.
+    /// Writes the report, rendering with the scan's [threads](Scan::threads). It stops at the first
+    /// error, after writing all that came before; see [`Scan::skip_damage`] for going on.
     pub fn write_to<'t>(&self, source: impl Into<Scan<'t>>, mut out: impl Write) -> Result<()> {
         let scan = &source.into();
         let prefixes = Prefixes::new(scan.traces());
