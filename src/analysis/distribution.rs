@@ -6,16 +6,19 @@ use crate::base::error::{Error, Result};
 use crate::description::{Field, Value};
 use crate::scan::Scan;
 
+/// Up to this many values are kept as they are. Beyond it, they are counted in buckets.
 const MOST_EXACT: usize = 1024;
 /// Each power of two is cut into this many buckets.
 const STEPS: u64 = 64;
 
-/// Statistics of a series of values. Percentiles are exact up to 1,024 values and within 1% beyond; all else is
-/// always exact.
+/// Statistics of a series of values. Percentiles are exact up to 1,024 values and within 1% beyond;
+/// all else is always exact.
 ///
 /// ```
 /// let mut latencies = tracedat::Distribution::new();
-/// [30, 10, 20].into_iter().for_each(|value| latencies.add(value));
+/// for value in [30, 10, 20] {
+///     latencies.add(value);
+/// }
 /// assert_eq!((latencies.percentile(50.0), latencies.mean()), (Some(20), Some(20.0)));
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -43,8 +46,25 @@ fn middle_of(bucket: usize) -> i128 {
     (i128::from(bucket as u64 - shift * STEPS) << shift) + (1 << shift) / 2
 }
 
+/// The number of bits in a value's magnitude, with its sign. This decides its row in a histogram.
+fn signed_bit_length(value: i64) -> i64 {
+    value.signum() * i64::from(u64::BITS - value.unsigned_abs().leading_zeros())
+}
+
+/// The values whose [`signed_bit_length`] is `length`.
+fn values_of_bit_length(length: i64) -> RangeInclusive<i64> {
+    let power = 1i128 << length.abs();
+    let low = power / 2;
+    let high = power - 1;
+    if length < 0 {
+        (-high).max(i64::MIN.into()) as i64..=-low as i64
+    } else {
+        low as i64..=high as i64
+    }
+}
+
 impl Distribution {
-    /// No values yet.
+    /// Creates a distribution without values.
     pub fn new() -> Distribution {
         Distribution::default()
     }
@@ -55,14 +75,11 @@ impl Distribution {
         if !field.is_integer() {
             return Err(field.wrong_type("an integer"));
         }
-        let mut events = scan
-            .clone()
-            .formats(
-                scan.known_formats()
-                    .into_iter()
-                    .filter(|format| format.key() == field.owner),
-            )
-            .events();
+        let owners = scan
+            .known_formats()
+            .into_iter()
+            .filter(|format| format.key() == field.owner);
+        let mut events = scan.clone().formats(owners).events();
         let mut values = Distribution::new();
         while let Some(event) = events.next_ref()? {
             if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
@@ -80,23 +97,25 @@ impl Distribution {
     #[inline(always)]
     pub fn add(&mut self, value: i64) {
         if self.count == 0 {
-            (self.min, self.max, self.origin) = (value, value, value);
+            self.min = value;
+            self.max = value;
+            self.origin = value;
         }
         if value > self.max {
-            (self.max, self.max_at) = (value, None);
+            self.max = value;
+            self.max_at = None;
         }
-        (self.count, self.min, self.sum) = (
-            self.count + 1,
-            self.min.min(value),
-            self.sum + i128::from(value),
-        );
+        self.count += 1;
+        self.min = self.min.min(value);
+        self.sum += i128::from(value);
         let distance = value.abs_diff(self.origin) as f64;
         self.squares += distance * distance;
         if self.count <= MOST_EXACT as u64 {
-            return self.exact.push(value);
+            self.exact.push(value);
+            return;
         }
         if !self.exact.is_empty() {
-            self.give_up_exact();
+            self.move_exact_to_buckets();
         }
         self.count_in_bucket(value);
     }
@@ -113,39 +132,40 @@ impl Distribution {
 
     /// Adds all the values of `other`, such as those of another part of a split scan.
     pub fn merge(&mut self, other: &Distribution) {
-        if self.count == 0 || other.count == 0 {
-            if self.count == 0 {
-                self.clone_from(other);
-            }
+        if self.count == 0 {
+            self.clone_from(other);
+            return;
+        }
+        if other.count == 0 {
             return;
         }
         if other.max > self.max {
-            (self.max, self.max_at) = (other.max, other.max_at);
+            self.max = other.max;
+            self.max_at = other.max_at;
         }
+        // Move the other's squares to this origin: Σ(d + shift)² = Σd² + shift·(2Σd + n·shift).
         let shift = (i128::from(other.origin) - i128::from(self.origin)) as f64;
         self.squares +=
             other.squares + shift * (2.0 * other.offsets() + shift * other.count as f64);
-        (self.count, self.min, self.sum) = (
-            self.count + other.count,
-            self.min.min(other.min),
-            self.sum + other.sum,
-        );
+        self.count += other.count;
+        self.min = self.min.min(other.min);
+        self.sum += other.sum;
         for (own, theirs) in self.buckets.iter_mut().zip(&other.buckets) {
             own.resize(own.len().max(theirs.len()), 0);
-            own.iter_mut()
-                .zip(theirs)
-                .for_each(|(own, theirs)| *own += theirs);
+            for (own, theirs) in own.iter_mut().zip(theirs) {
+                *own += theirs;
+            }
         }
         self.exact.extend(&other.exact);
         if self.count > MOST_EXACT as u64 {
-            self.give_up_exact();
+            self.move_exact_to_buckets();
         }
     }
 
-    fn give_up_exact(&mut self) {
-        std::mem::take(&mut self.exact)
-            .into_iter()
-            .for_each(|value| self.count_in_bucket(value));
+    fn move_exact_to_buckets(&mut self) {
+        for value in std::mem::take(&mut self.exact) {
+            self.count_in_bucket(value);
+        }
     }
 
     /// The sum of the values' distances from the origin.
@@ -155,10 +175,8 @@ impl Distribution {
 
     #[inline]
     fn count_in_bucket(&mut self, value: i64) {
-        let (buckets, index) = (
-            &mut self.buckets[usize::from(value < 0)],
-            bucket(value.unsigned_abs()),
-        );
+        let buckets = &mut self.buckets[usize::from(value < 0)];
+        let index = bucket(value.unsigned_abs());
         if index >= buckets.len() {
             buckets.resize(index + 1, 0);
         }
@@ -215,52 +233,48 @@ impl Distribution {
 
     /// The sample standard deviation, which takes two values.
     pub fn standard_deviation(&self) -> Option<f64> {
-        let (count, offsets) = (self.count as f64, self.offsets());
-        (self.count > 1)
-            .then(|| ((self.squares - offsets * offsets / count).max(0.0) / (count - 1.0)).sqrt())
+        if self.count < 2 {
+            return None;
+        }
+        let count = self.count as f64;
+        let offsets = self.offsets();
+        let squares_about_mean = (self.squares - offsets * offsets / count).max(0.0);
+        Some((squares_about_mean / (count - 1.0)).sqrt())
     }
 
-    /// The least value that `percent` of the values do not exceed, or `None` unless that is from 0 to 100.
+    /// The least value that `percent` of the values do not exceed, or `None` unless that is from 0
+    /// to 100.
     pub fn percentile(&self, percent: f64) -> Option<i64> {
         if !(0.0..=100.0).contains(&percent) {
             return None;
         }
-        let (rank, mut seen) = ((percent * self.count as f64 / 100.0).ceil() as u64, 0);
-        let reaches_rank = |&(_, count): &(i64, u64)| {
-            seen += count;
-            seen >= rank
-        };
+        let rank = (percent * self.count as f64 / 100.0).ceil() as u64;
         if rank >= self.count {
-            self.max()
-        } else {
-            self.sorted()
-                .into_iter()
-                .find(reaches_rank)
-                .map(|(value, _)| value)
+            return self.max();
         }
+        let mut seen = 0;
+        for (value, count) in self.sorted() {
+            seen += count;
+            if seen >= rank {
+                return Some(value);
+            }
+        }
+        None
     }
 
     /// The counts between successive powers of two, from the least value to the greatest.
     pub fn histogram(&self) -> Vec<(RangeInclusive<i64>, u64)> {
-        let class = |value: i64| {
-            value.signum() * i64::from(u64::BITS - value.unsigned_abs().leading_zeros())
-        };
-        let range = |class: i64| {
-            let (low, high) = ((1i128 << class.abs()) / 2, (1i128 << class.abs()) - 1);
-            if class < 0 {
-                (-high).max(i64::MIN.into()) as i64..=-low as i64
-            } else {
-                low as i64..=high as i64
-            }
-        };
-        let (first, last) = (class(self.min), class(self.max));
+        if self.count == 0 {
+            return Vec::new();
+        }
+        let first = signed_bit_length(self.min);
+        let last = signed_bit_length(self.max);
         let mut rows: Vec<_> = (first..=last)
-            .filter(|_| self.count > 0)
-            .map(|class| (range(class), 0))
+            .map(|length| (values_of_bit_length(length), 0))
             .collect();
-        self.sorted()
-            .into_iter()
-            .for_each(|(value, count)| rows[(class(value) - first) as usize].1 += count);
+        for (value, count) in self.sorted() {
+            rows[(signed_bit_length(value) - first) as usize].1 += count;
+        }
         rows
     }
 }
@@ -268,7 +282,9 @@ impl Distribution {
 impl FromIterator<i64> for Distribution {
     fn from_iter<I: IntoIterator<Item = i64>>(values: I) -> Distribution {
         let mut distribution = Distribution::new();
-        values.into_iter().for_each(|value| distribution.add(value));
+        for value in values {
+            distribution.add(value);
+        }
         distribution
     }
 }

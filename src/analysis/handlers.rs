@@ -28,11 +28,12 @@ impl From<()> for Flow {
 type Handler<'h, State, Subject, E> = Box<dyn FnMut(&mut State, &Subject) -> Result<Flow, E> + 'h>;
 type Hook<'h, State, E> = Box<dyn FnMut(&mut State) -> Result<(), E> + 'h>;
 
-/// Runs closures on events by their names, as `perf script` does. All get the same `State`, and may fail with your
-/// own error `E`.
+/// Runs closures on events by their names, as `perf script` does. All get the same `State`, and may
+/// fail with your own error `E`.
 ///
-/// Events come with their [call chains](Event::frames) and [learnt task names](Scan::learn_task_names). Stack records
-/// are events of their own only if a pattern names them.
+/// Events come with their [call chains](Event::frames) and [learnt task
+/// names](Scan::learn_task_names). Stack records are events of their own only if a pattern names
+/// them.
 ///
 /// ```
 /// use std::collections::BTreeMap;
@@ -67,24 +68,24 @@ fn boxed<'h, State, Subject, E, R: Into<Flow>>(
     Box::new(move |state, subject| handler(state, subject).map(Into::into))
 }
 
-/// Returns whether to go on.
+/// Calls every handler on every subject, until one asks to stop.
 fn call_all<State, Subject, E>(
     handlers: &mut [Handler<'_, State, Subject, E>],
     state: &mut State,
     subjects: &[Subject],
-) -> Result<bool, E> {
+) -> Result<Flow, E> {
     for subject in subjects {
         for handler in &mut *handlers {
             if handler(state, subject)? == Flow::Stop {
-                return Ok(false);
+                return Ok(Flow::Stop);
             }
         }
     }
-    Ok(true)
+    Ok(Flow::Continue)
 }
 
 impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
-    /// No handlers yet.
+    /// Creates an empty set of handlers.
     pub fn new() -> Self {
         Handlers {
             by_pattern: Vec::new(),
@@ -96,8 +97,8 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         }
     }
 
-    /// Handles the events that pass `pattern`, a [`Filter`]: `sched/sched_switch`, `irq/*`, `sys_exit: ret < 0`.
-    /// Several handlers for one event run in the order they were added.
+    /// Handles the events that pass `pattern`, a [`Filter`]: `sched/sched_switch`, `irq/*`,
+    /// `sys_exit: ret < 0`. Several handlers for one event run in the order they were added.
     pub fn on<R: Into<Flow>>(
         mut self,
         pattern: &str,
@@ -107,7 +108,8 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         self
     }
 
-    /// Handles the events that pass no pattern. Without this, those never reach the merge.
+    /// Handles the events that pass no pattern. Without such a handler, formats that no pattern
+    /// names are skipped, which is faster.
     pub fn on_unhandled<R: Into<Flow>>(
         mut self,
         handler: impl FnMut(&mut State, &Event<'t>) -> Result<R, E> + 'h,
@@ -150,18 +152,18 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
     /// Runs over a trace or a scan. A pattern that names no event of it is an error.
     pub fn run(mut self, source: impl Into<Scan<'t>>, state: &mut State) -> Result<(), E> {
         let mut scan = source.into().learn_task_names();
-        let (formats, mut by_format) = (scan.known_formats(), HashMap::<_, Vec<usize>>::default());
-        let compile = |(text, _): &(String, _)| Filter::for_formats(formats.iter().copied(), text);
-        let filters = self
-            .by_pattern
-            .iter()
-            .map(compile)
-            .collect::<Result<Vec<_>, Error>>()?;
-        for (index, filter) in filters.iter().enumerate() {
-            formats
-                .iter()
-                .filter(|format| filter.concerns(format))
-                .for_each(|format| by_format.entry(format.key()).or_default().push(index));
+        let formats = scan.known_formats();
+        let mut filters = Vec::new();
+        // By format key, the positions of the filters that its events may pass.
+        let mut by_format = HashMap::<u64, Vec<usize>>::default();
+        for (index, (pattern, _)) in self.by_pattern.iter().enumerate() {
+            let filter = Filter::for_formats(formats.iter().copied(), pattern)?;
+            for format in &formats {
+                if filter.concerns(format) {
+                    by_format.entry(format.key()).or_default().push(index);
+                }
+            }
+            filters.push(filter);
         }
         if !filters.iter().any(Filter::names_stacks) {
             scan = scan.call_chains();
@@ -173,31 +175,56 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
                     .filter(|format| by_format.contains_key(&format.key())),
             );
         }
-        self.starts.iter_mut().try_for_each(|hook| hook(state))?;
+
+        for hook in &mut self.starts {
+            hook(state)?;
+        }
         let mut events = scan.events();
-        'events: loop {
+        loop {
             let Some(event) = events.next_ref()? else {
                 call_all(&mut self.losses, state, events.trailing_losses())?;
                 break;
             };
-            let indices = by_format.get(&event.format().key()).into_iter().flatten();
-            let mut matching = indices
-                .filter(|&&index| filters[index].matches(event))
-                .peekable();
-            if !call_all(&mut self.losses_begun, state, event.losses_begun())?
-                || !call_all(&mut self.losses, state, event.losses())?
-                || matching.peek().is_none()
-                    && !call_all(&mut self.unhandled, state, std::slice::from_ref(event))?
-            {
+            let candidates = by_format.get(&event.format().key()).into_iter().flatten();
+            let matching = candidates
+                .copied()
+                .filter(|&index| filters[index].matches(event));
+            if self.dispatch(event, matching, state)? == Flow::Stop {
                 break;
             }
-            for &index in matching {
-                if self.by_pattern[index].1(state, event)? == Flow::Stop {
-                    break 'events;
-                }
+        }
+        for hook in &mut self.ends {
+            hook(state)?;
+        }
+        Ok(())
+    }
+
+    /// Calls the handlers for the losses before `event`, and then those for the event itself.
+    /// `matching` gives the positions of the patterns that it passes.
+    #[inline]
+    fn dispatch(
+        &mut self,
+        event: &Event<'t>,
+        matching: impl Iterator<Item = usize>,
+        state: &mut State,
+    ) -> Result<Flow, E> {
+        if call_all(&mut self.losses_begun, state, event.losses_begun())? == Flow::Stop
+            || call_all(&mut self.losses, state, event.losses())? == Flow::Stop
+        {
+            return Ok(Flow::Stop);
+        }
+        let mut is_handled = false;
+        for index in matching {
+            is_handled = true;
+            let (_, handler) = &mut self.by_pattern[index];
+            if handler(state, event)? == Flow::Stop {
+                return Ok(Flow::Stop);
             }
         }
-        self.ends.iter_mut().try_for_each(|hook| hook(state))
+        if is_handled {
+            return Ok(Flow::Continue);
+        }
+        call_all(&mut self.unhandled, state, std::slice::from_ref(event))
     }
 }
 

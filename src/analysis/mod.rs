@@ -1,9 +1,10 @@
-//! Jobs that people would otherwise script: handlers, the scheduler's timeline, and interrupt times.
+//! Analyses of a trace: handlers by event, the scheduler's timeline, and interrupt times.
 
 mod distribution;
 mod handlers;
 mod interrupts;
 mod roles;
+mod sched_event;
 mod span;
 mod summary;
 mod timeline;

@@ -52,18 +52,18 @@ impl TaskState {
 
     /// Its name in lower case, as exports have it.
     pub fn name(self) -> &'static str {
-        [
-            "running",
-            "woken",
-            "preempted",
-            "sleeping",
-            "uninterruptible",
-            "idle",
-            "stopped",
-            "traced",
-            "parked",
-            "unknown",
-        ][self as usize]
+        match self {
+            TaskState::Running => "running",
+            TaskState::Woken => "woken",
+            TaskState::Preempted => "preempted",
+            TaskState::Sleeping => "sleeping",
+            TaskState::Uninterruptible => "uninterruptible",
+            TaskState::Idle => "idle",
+            TaskState::Stopped => "stopped",
+            TaskState::Traced => "traced",
+            TaskState::Parked => "parked",
+            TaskState::Unknown => "unknown",
+        }
     }
 
     /// Whether the task waits for nothing but a CPU.
@@ -78,7 +78,8 @@ impl fmt::Display for TaskState {
     }
 }
 
-/// A thread, with the name that it had at the time. It displays as `NAME-PID`, and compares by its id.
+/// A thread, with the name that it had at the time. It displays as `NAME-PID`, and compares by its
+/// id.
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     pub(super) id: u32,
@@ -88,7 +89,8 @@ pub struct Task {
 }
 
 impl Task {
-    /// A number from 0 that tells tasks apart: a rename keeps it, and a pid that is reused gets a new one.
+    /// A number from 0 that tells tasks apart: a rename keeps it, and a pid that is reused gets a
+    /// new one.
     pub fn id(&self) -> usize {
         self.id as usize
     }
@@ -179,8 +181,9 @@ impl<'t> TaskSpan<'t> {
         self.end - self.start
     }
 
-    /// Whether its true start or end is unknown: it is cut by an end of the trace or of the selection, or by a gap.
-    /// A span off a CPU is also open if any CPU was not traced meanwhile, since the task may have run there.
+    /// Whether its true start or end is unknown: it is cut by an end of the trace or of the
+    /// selection, or by a gap. A span off a CPU is also open if any CPU was not traced meanwhile,
+    /// since the task may have run there.
     pub fn is_open(&self) -> bool {
         self.open_start || self.open_end
     }
@@ -190,20 +193,21 @@ impl<'t> TaskSpan<'t> {
         self.waker
     }
 
-    /// For a woken span, the task's last vruntime less that of the task that was running on the wakeup's target CPU.
-    /// Kernels since 6.8 do not record vruntime.
+    /// For a woken span, the task's last vruntime less that of the task that was running on the
+    /// wakeup's target CPU. Kernels since 6.8 do not record vruntime.
     pub fn vruntime_difference(&self) -> Option<i64> {
         self.vruntime_difference
     }
 
-    /// Where the task was when it went off a CPU. For a running span that is the switch that ends it; for any other,
-    /// the last switch before it. Record stacks with `trace-cmd record -e sched_switch -T`.
+    /// Where the task was when it went off a CPU. For a running span that is the switch that ends
+    /// it; for any other, the last switch before it. Record stacks with
+    /// `trace-cmd record -e sched_switch -T`.
     pub fn off_stack(&self) -> Option<&CallChain<'t>> {
         self.off_stack.as_deref()
     }
 
-    /// The stack of the switch that put it on a CPU, which is that of the task before it: at the start of a running
-    /// span, and at the end of a wait.
+    /// The stack of the switch that put it on a CPU, which is that of the task before it: at the
+    /// start of a running span, and at the end of a wait.
     pub fn on_stack(&self) -> Option<&CallChain<'t>> {
         self.on_stack.as_deref()
     }

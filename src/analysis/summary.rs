@@ -1,3 +1,5 @@
+//! Each task's totals over a timeline.
+
 use super::distribution::Distribution;
 use super::span::{Task, TaskSpan, TaskState};
 use super::timeline::Timeline;
@@ -28,7 +30,8 @@ impl TaskSummary {
         self.switches
     }
 
-    /// The durations of its woken and preempted spans that are not open. The worst is noted with its start.
+    /// The durations of its woken and preempted spans that are not open. The worst is noted with
+    /// its start.
     pub fn waits(&self) -> &Distribution {
         &self.waits
     }
@@ -52,7 +55,8 @@ impl Timeline<'_> {
     /// The totals of each task, the one that ran longest first.
     pub fn summarize(&self) -> Result<Vec<TaskSummary>> {
         let mut by_id: Vec<Option<Box<TaskSummary>>> = Vec::new();
-        let (limit, mut is_too_many) = (self.scan.limits().tasks, false);
+        let limit = self.scan.limits().tasks;
+        let mut is_too_many = false;
         self.for_each_span(|span| {
             if span.task.id() >= limit {
                 is_too_many = true;

@@ -1,9 +1,12 @@
+//! The scheduler's timeline: a scan's events, run through the tracker and narrowed to a selection.
+
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::roles::{Roles, nothing_recorded};
+use super::sched_event::Role;
 use super::span::{Task, TaskSpan, TimelineItem};
-use super::tracker::{Observer, Role, Tracker};
+use super::tracker::{Observer, Tracker};
 use crate::base::error::{Error, Result};
 use crate::loss::Loss;
 use crate::scan::{Events, Scan};
@@ -11,8 +14,8 @@ use crate::trace::Trace;
 
 /// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.
 ///
-/// A task's state depends on all events before, on all CPUs. So give it a whole trace, and narrow the result with the
-/// methods here. Its memory follows the number of tasks.
+/// A task's state depends on all events before, on all CPUs. So give it a whole trace, and narrow
+/// the result with the methods here. Its memory follows the number of tasks.
 ///
 /// ```
 /// use tracedat::{TaskState, Timeline, Trace};
@@ -35,6 +38,7 @@ pub struct Timeline<'t> {
     times: RangeInclusive<u64>,
 }
 
+/// One pass over a timeline's events.
 struct Run<'t> {
     timeline: Timeline<'t>,
     events: Events<'t>,
@@ -56,7 +60,7 @@ impl<'t> Timeline<'t> {
         }
     }
 
-    /// Only these tasks.
+    /// Keeps only the spans and instants of the tasks with these pids.
     pub fn pids(self, pids: impl IntoIterator<Item = i32>) -> Timeline<'t> {
         Timeline {
             pids: Some(pids.into_iter().collect()),
@@ -64,7 +68,7 @@ impl<'t> Timeline<'t> {
         }
     }
 
-    /// Only the spans of these CPUs.
+    /// Keeps only the spans on these CPUs.
     pub fn cpus(self, cpus: impl IntoIterator<Item = u32>) -> Timeline<'t> {
         Timeline {
             cpus: Some(cpus.into_iter().collect()),
@@ -72,7 +76,7 @@ impl<'t> Timeline<'t> {
         }
     }
 
-    /// Only these times. A span that reaches beyond them is cut, and marked open.
+    /// Keeps only this range of time. A span that reaches beyond it is cut, and marked open.
     pub fn time_range(self, range: impl std::ops::RangeBounds<u64>) -> Timeline<'t> {
         Timeline {
             times: crate::scan::inclusive(range),
@@ -89,12 +93,13 @@ impl<'t> Timeline<'t> {
     pub fn spans(&self) -> impl Iterator<Item = Result<TaskSpan<'t>>> + use<'t> {
         self.items().filter_map(|item| match item {
             Ok(TimelineItem::Span(span)) => Some(Ok(span)),
-            other => other.err().map(Err),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
         })
     }
 
-    /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace has no
-    /// `sched_switch`, the last item is an error that says what to record.
+    /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace
+    /// has no `sched_switch`, the last item is an error that says what to record.
     pub fn items(&self) -> impl Iterator<Item = Result<TimelineItem<'t>>> + use<'t> {
         let mut run = self.start();
         let mut error = run.as_ref().err().cloned();
@@ -110,11 +115,10 @@ impl<'t> Timeline<'t> {
             {
                 error = run.step(&mut queue).err();
             }
-            queue
-                .items
-                .pop_front()
-                .map(Ok)
-                .or_else(|| error.take().map(Err))
+            match queue.items.pop_front() {
+                Some(item) => Some(Ok(item)),
+                None => error.take().map(Err),
+            }
         })
     }
 
@@ -153,7 +157,7 @@ impl<'t> Timeline<'t> {
             .iter()
             .any(|trace| may_lack_whole_cpus(trace))
         {
-            tracker.distrust_all();
+            tracker.assume_untraced_cpus();
         }
         Ok(Run {
             timeline: self.clone(),
@@ -166,13 +170,13 @@ impl<'t> Timeline<'t> {
     }
 
     #[inline]
-    fn has(&self, task: &Task) -> bool {
+    fn selects_task(&self, task: &Task) -> bool {
         self.pids
             .as_ref()
             .is_none_or(|pids| pids.contains(&task.pid))
     }
 
-    /// Returns whether anything of `span` is wanted.
+    /// Cuts `span` to the selected times, and returns whether any of it is selected.
     #[inline]
     fn trim(&self, span: &mut TaskSpan<'t>) -> bool {
         let from = *self.times.start();
@@ -180,9 +184,10 @@ impl<'t> Timeline<'t> {
             if span.end <= from {
                 return false;
             }
-            (span.open_start, span.start) = (true, from);
+            span.open_start = true;
+            span.start = from;
         }
-        self.has(&span.task)
+        self.selects_task(&span.task)
             && self
                 .cpus
                 .as_ref()
@@ -220,7 +225,7 @@ impl<'t> Observer<'t> for Queue<'t> {
             task, timestamp, ..
         } = &item
             && self.timeline.times.contains(timestamp)
-            && self.timeline.has(task)
+            && self.timeline.selects_task(task)
         {
             self.items.push_back(item);
         }
@@ -240,9 +245,9 @@ impl<'t> Run<'t> {
                     self.last_gaps.insert(stream_of(loss), *loss);
                 }
             }
-            self.roles
-                .of(event)
-                .and_then(|role| tracker.observe(event, role, emit));
+            if let Some(role) = self.roles.of(event) {
+                tracker.observe(event, role, emit);
+            }
             return Ok(());
         }
         self.is_done = true;
@@ -252,18 +257,18 @@ impl<'t> Run<'t> {
             }
         }
         if !tracker.has_switches && *timeline.times.end() == u64::MAX {
-            return nothing_recorded(
+            return Err(nothing_recorded(
                 &timeline.scan,
                 "sched_switch",
                 "-e sched_switch -e sched_waking -e sched_wakeup_new",
-            );
+            ));
         }
         tracker.finish(timeline.span().map_or(0, |span| *span.end()), emit);
         Ok(())
     }
 }
 
-/// A buffer's address and a CPU.
+/// Identifies the stream of a loss by its buffer's address and its CPU.
 fn stream_of(loss: &Loss<'_>) -> (usize, u32) {
     (std::ptr::from_ref(loss.buffer()).addr(), loss.cpu())
 }

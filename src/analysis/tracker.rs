@@ -1,124 +1,28 @@
 //! The state machine that turns scheduling events into spans.
+//!
+//! Each live thread has a slot, which is its index in `Tracker::threads` and holds its current
+//! span. An event ends that span, which hands it to an [`Observer`], and begins the next. The idle
+//! task has no slot, so `None` stands for it wherever a slot is optional.
 
 use std::sync::Arc;
 
 use super::roles::grown_to;
+use super::sched_event::{Role, state_after_switch};
 use super::span::{Stack, Task, TaskSpan, TaskState, TimelineItem};
-use crate::description::{Field, FieldKind};
+use crate::description::Field;
 use crate::event::Event;
-use crate::format::Format;
+use crate::kernel::Kernel;
 use crate::loss::Loss;
 use crate::render::NameTable;
-use crate::trace::Trace;
 use foldhash::HashMap;
 
-/// The fields that give a task's pid and name.
-#[derive(Clone, Copy)]
-pub(super) struct Naming<'t>(&'t Field, &'t Field);
-
-pub(super) enum Role<'t> {
-    Switch {
-        prev: Naming<'t>,
-        next: Naming<'t>,
-        state: Option<&'t Field>,
-        states: Option<&'t NameTable>,
-    },
-    Wakeup {
-        task: Naming<'t>,
-        target: Option<&'t Field>,
-        is_new: bool,
-    },
-    Runtime {
-        task: Naming<'t>,
-        vruntime: &'t Field,
-    },
-}
-
-impl<'t> Role<'t> {
-    pub(super) fn of(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
-        let number = |name| format.find(name).filter(|field| field.is_integer());
-        let naming = |pid, name| {
-            Some(Naming(
-                number(pid)?,
-                format
-                    .find(name)
-                    .filter(|field| field.kind() == FieldKind::Text)?,
-            ))
-        };
-        Some(match format.name() {
-            _ if format.system() != "sched" => return None,
-            "sched_switch" => {
-                let (prev, next, state) = (
-                    naming("prev_pid", "prev_comm")?,
-                    naming("next_pid", "next_comm")?,
-                    number("prev_state"),
-                );
-                Role::Switch {
-                    prev,
-                    next,
-                    state,
-                    states: state.and_then(|field| trace.name_table(field)),
-                }
-            }
-            name @ ("sched_waking" | "sched_wakeup" | "sched_wakeup_new") => Role::Wakeup {
-                task: naming("pid", "comm")?,
-                target: number("target_cpu"),
-                is_new: name == "sched_wakeup_new",
-            },
-            "sched_stat_runtime" => Role::Runtime {
-                task: naming("pid", "comm")?,
-                vruntime: number("vruntime")?,
-            },
-            _ => return None,
-        })
-    }
-}
-
-/// `None` for a task that has exited. Only the letters are stable across kernels, and the two lowest bits.
-fn state_after_switch(value: u64, table: Option<&NameTable>) -> Option<TaskState> {
-    let Some(letters) = table.map(|table| table.names(value)) else {
-        return Some(
-            *[
-                TaskState::Preempted,
-                TaskState::Sleeping,
-                TaskState::Uninterruptible,
-            ]
-            .get(value as usize)
-            .unwrap_or(&TaskState::Unknown),
-        );
-    };
-    let has = |letter| letters.contains(&letter);
-    if has("X") || has("Z") || has("x") {
-        return None;
-    }
-    let known = [
-        ("I", TaskState::Idle),
-        ("N", TaskState::Idle),
-        ("P", TaskState::Parked),
-        ("t", TaskState::Traced),
-        ("T", TaskState::Stopped),
-        ("D", TaskState::Uninterruptible),
-        ("S", TaskState::Sleeping),
-    ];
-    let otherwise = if letters.is_empty() {
-        TaskState::Preempted
-    } else {
-        TaskState::Unknown
-    };
-    Some(
-        known
-            .into_iter()
-            .find(|(letter, _)| has(letter))
-            .map_or(otherwise, |(_, state)| state),
-    )
-}
-
 struct Thread<'t> {
-    /// Its task is always current; the rest only while `is_known`.
+    /// The current span. Its task is always up to date, but the rest only while `is_known`.
     span: TaskSpan<'t>,
     is_known: bool,
     /// Whether the span began without a known state before it.
     is_first: bool,
+    /// Whether the slot is in `Tracker::watched`.
     is_watched: bool,
     vruntime: Option<u64>,
 }
@@ -140,6 +44,7 @@ pub(super) struct Tracker<'t> {
     /// Includes every thread that is known and off a CPU, so that a loss need not visit the others.
     watched: Vec<usize>,
     cpus: Vec<Cpu>,
+    /// Caches [`state_after_switch`] by format key and value of `prev_state`.
     states: HashMap<(u64, u64), Option<TaskState>>,
     task_count: u32,
     untraced_cpus: usize,
@@ -149,7 +54,8 @@ pub(super) struct Tracker<'t> {
     pub(super) has_switches: bool,
 }
 
-/// Takes what a tracker finds. Spans are lent, because moving them would cost more than finding them.
+/// Takes what a tracker finds. Spans are lent, because moving them would cost more than finding
+/// them.
 pub(super) trait Observer<'t> {
     fn span(&mut self, span: &mut TaskSpan<'t>);
 
@@ -165,6 +71,8 @@ impl<'t, F: FnMut(&mut TaskSpan<'t>)> Observer<'t> for F {
 }
 
 impl<'t> Tracker<'t> {
+    /// Takes the next event. Returns `None` if it was ignored, because its payload is too short or
+    /// it is about the idle task.
     #[inline]
     pub(super) fn observe(
         &mut self,
@@ -172,11 +80,12 @@ impl<'t> Tracker<'t> {
         role: &Role<'t>,
         emit: &mut impl Observer<'t>,
     ) -> Option<()> {
-        let (payload, cpu) = (event.payload(), event.cpu());
+        let payload = event.payload();
+        let cpu = event.cpu();
         self.now = self.now.max(event.timestamp());
         if std::mem::take(&mut grown_to(&mut self.cpus, cpu).is_untraced) {
-            (self.untraced_cpus, self.traced_since) =
-                (self.untraced_cpus - 1, self.traced_since.max(self.now));
+            self.untraced_cpus -= 1;
+            self.traced_since = self.traced_since.max(self.now);
         }
         if !self.cpus[cpu as usize].is_known
             && event.pid() >= 0
@@ -190,17 +99,11 @@ impl<'t> Tracker<'t> {
                 prev,
                 next,
                 state,
-                states,
+                state_letters,
             } => {
-                let state = match state.and_then(|field| Some((field.owner, field.bits(payload)?)))
-                {
-                    Some(key) => *self
-                        .states
-                        .entry(key)
-                        .or_insert_with(|| state_after_switch(key.1, *states)),
-                    None => Some(TaskState::Unknown),
-                };
-                let (prev, next) = (self.named(*prev, payload)?, self.named(*next, payload)?);
+                let state = self.prev_state(*state, *state_letters, payload);
+                let prev = self.slot(prev.pid.bits(payload)? as i32, prev.name.bytes(payload)?);
+                let next = self.slot(next.pid.bits(payload)? as i32, next.name.bytes(payload)?);
                 self.switch(cpu, prev, state, next, stack(), emit);
             }
             Role::Wakeup {
@@ -208,24 +111,19 @@ impl<'t> Tracker<'t> {
                 target,
                 is_new,
             } => {
-                // The exit of the pid's last owner may not have been recorded.
-                let earlier = is_new
-                    .then(|| self.by_pid.get(&(task.0.bits(payload)? as i32)).copied())
-                    .flatten();
-                if let Some(slot) = earlier.filter(|&slot| {
-                    !self.is_in(slot, TaskState::Running) && !self.is_in(slot, TaskState::Woken)
-                }) {
-                    self.end(slot, self.now, true, emit);
-                    self.retire(slot);
+                let pid = task.pid.bits(payload)? as i32;
+                if *is_new {
+                    self.retire_last_owner(pid, emit);
                 }
-                let slot = self.named(*task, payload)??;
+                let slot = self.slot(pid, task.name.bytes(payload)?)?;
                 let target = target
                     .and_then(|field| field.bits(payload))
                     .map_or(cpu, |target| target as u32);
                 self.wake(slot, event.pid(), target, *is_new, stack, emit);
             }
             Role::Runtime { task, vruntime } => {
-                let (vruntime, slot) = (vruntime.bits(payload)?, self.named(*task, payload)??);
+                let vruntime = vruntime.bits(payload)?;
+                let slot = self.slot(task.pid.bits(payload)? as i32, task.name.bytes(payload)?)?;
                 self.threads[slot].vruntime = Some(vruntime);
                 emit.instant(TimelineItem::Vruntime {
                     task: self.threads[slot].span.task,
@@ -237,31 +135,54 @@ impl<'t> Tracker<'t> {
         Some(())
     }
 
-    /// The outer `None` is a payload that is too short, and the inner the idle task.
+    /// The state in which a switch leaves the previous task, or `None` if it has exited.
     #[inline(always)]
-    fn named(&mut self, Naming(pid, name): Naming<'t>, payload: &[u8]) -> Option<Option<usize>> {
-        Some(self.slot(pid.bits(payload)? as i32, name.bytes(payload)?))
+    fn prev_state(
+        &mut self,
+        field: Option<&Field>,
+        letters: Option<&NameTable>,
+        payload: &[u8],
+    ) -> Option<TaskState> {
+        if let Some(field) = field
+            && let Some(value) = field.bits(payload)
+        {
+            let cached = self.states.entry((field.owner, value));
+            *cached.or_insert_with(|| state_after_switch(value, letters))
+        } else {
+            Some(TaskState::Unknown)
+        }
     }
 
+    /// A new task has got `pid`. The exit of the pid's last owner may not have been recorded.
+    fn retire_last_owner(&mut self, pid: i32, emit: &mut impl Observer<'t>) {
+        if let Some(&slot) = self.by_pid.get(&pid)
+            && !self.is_in(slot, TaskState::Running)
+            && !self.is_in(slot, TaskState::Woken)
+        {
+            self.end(slot, self.now, true, emit);
+            self.retire(slot);
+        }
+    }
+
+    /// Finds or makes the slot of `pid`, and updates its name. The idle task has none.
     #[inline(always)]
     fn slot(&mut self, pid: i32, name: &[u8]) -> Option<usize> {
         if pid <= 0 {
             return None;
         }
-        let slot = self
-            .by_pid
-            .get(&pid)
-            .copied()
-            .unwrap_or_else(|| self.admit(pid));
-        self.threads[slot].span.task.name = name
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)));
+        let slot = match self.by_pid.get(&pid) {
+            Some(&slot) => slot,
+            None => self.add_thread(pid),
+        };
+        self.threads[slot].span.task.name = match name.first_chunk() {
+            Some(whole) => *whole,
+            None => std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)),
+        };
         Some(slot)
     }
 
     #[cold]
-    fn admit(&mut self, pid: i32) -> usize {
+    fn add_thread(&mut self, pid: i32) -> usize {
         let task = Task {
             id: self.task_count,
             pid,
@@ -303,25 +224,32 @@ impl<'t> Tracker<'t> {
     #[inline(always)]
     fn end(&mut self, slot: usize, time: u64, is_open: bool, emit: &mut impl Observer<'t>) {
         let thread = &mut self.threads[slot];
-        thread.is_first = !std::mem::take(&mut thread.is_known);
-        if thread.is_first {
+        let was_known = std::mem::take(&mut thread.is_known);
+        thread.is_first = !was_known;
+        if !was_known {
             return;
         }
         let span = &mut thread.span;
-        (span.end, span.open_end) = (time.max(span.start), is_open);
+        span.end = time.max(span.start);
+        span.open_end = is_open;
         if span.state == TaskState::Running {
             self.cpus[span.cpu as usize].running = None;
         } else {
+            // The task may have run on a CPU that was not traced meanwhile.
             span.open_end |= self.untraced_cpus > 0 || span.start < self.traced_since;
         }
         if span.end > span.start || !span.is_open() {
             emit.span(span);
         }
-        (span.open_start, span.waker, span.vruntime_difference) = (false, None, None);
-        (span.off_stack, span.on_stack, span.wakeup_stack) = (None, None, None);
+        span.open_start = false;
+        span.waker = None;
+        span.vruntime_difference = None;
+        span.off_stack = None;
+        span.on_stack = None;
+        span.wakeup_stack = None;
     }
 
-    /// The thread has no span at this point.
+    /// Begins a span now. The thread's last span must have ended.
     #[inline(always)]
     fn begin(
         &mut self,
@@ -331,15 +259,14 @@ impl<'t> Tracker<'t> {
         emit: &mut impl Observer<'t>,
     ) -> &mut TaskSpan<'t> {
         let thread = &mut self.threads[slot];
-        (
-            thread.is_known,
-            thread.span.state,
-            thread.span.cpu,
-            thread.span.start,
-        ) = (true, state, cpu, self.now);
+        thread.is_known = true;
+        thread.span.state = state;
+        thread.span.cpu = cpu;
+        thread.span.start = self.now;
         if state == TaskState::Running {
             self.cpus[cpu as usize].running = Some(slot);
-        } else if !std::mem::replace(&mut thread.is_watched, true) {
+        } else if !thread.is_watched {
+            thread.is_watched = true;
             self.watched.push(slot);
         }
         if state.is_waiting() {
@@ -356,12 +283,8 @@ impl<'t> Tracker<'t> {
     fn notice_running(&mut self, event: &Event<'t>, emit: &mut impl Observer<'t>) {
         let known = self.by_pid.get(&event.pid()).copied();
         let slot = known.or_else(|| {
-            self.slot(
-                event.pid(),
-                event
-                    .task_name_bytes()
-                    .unwrap_or(crate::kernel::Kernel::UNKNOWN_TASK),
-            )
+            let name = event.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK);
+            self.slot(event.pid(), name)
         });
         self.assume_running(slot, event.cpu(), emit);
     }
@@ -375,7 +298,8 @@ impl<'t> Tracker<'t> {
         }
         let was_unknown = !std::mem::replace(&mut self.cpus[cpu as usize].is_known, true);
         let Some(slot) = slot else { return };
-        // A task whose first sign was a wakeup may have been running all along; then it never waited.
+        // A task whose first sign was a wakeup may have been running all along; then it never
+        // waited.
         if was_unknown && self.is_in(slot, TaskState::Woken) && self.threads[slot].is_first {
             self.end(slot, 0, true, emit);
         }
@@ -410,16 +334,12 @@ impl<'t> Tracker<'t> {
             }
         }
         if let Some(next) = next {
-            let (runs_elsewhere, span) = (
-                self.is_in(next, TaskState::Running),
-                &mut self.threads[next].span,
-            );
+            let runs_elsewhere = self.is_in(next, TaskState::Running);
             if !runs_elsewhere {
-                span.cpu = if span.state.is_waiting() {
-                    cpu
-                } else {
-                    span.cpu
-                };
+                let span = &mut self.threads[next].span;
+                if span.state.is_waiting() {
+                    span.cpu = cpu;
+                }
                 span.on_stack.clone_from(&stack);
             }
             self.end(next, self.now, runs_elsewhere, emit);
@@ -443,43 +363,41 @@ impl<'t> Tracker<'t> {
         {
             return;
         }
-        let rival = self
+        let running_vruntime = self
             .cpus
             .get(target as usize)
             .and_then(|cpu| self.threads[cpu.running?].vruntime);
         let difference = thread
             .vruntime
-            .zip(rival)
-            .map(|(own, rival)| own.wrapping_sub(rival) as i64);
+            .zip(running_vruntime)
+            .map(|(own, running)| own.wrapping_sub(running) as i64);
         let off_stack = thread.span.off_stack.clone();
         self.end(slot, self.now, false, emit);
         self.threads[slot].is_first &= !is_new;
         let span = self.begin(slot, TaskState::Woken, target, emit);
-        (
-            span.waker,
-            span.vruntime_difference,
-            span.off_stack,
-            span.wakeup_stack,
-        ) = (Some(waker), difference, off_stack, stack());
+        span.waker = Some(waker);
+        span.vruntime_difference = difference;
+        span.off_stack = off_stack;
+        span.wakeup_stack = stack();
     }
 
-    /// For a file that lacks the data of whole CPUs.
-    pub(super) fn distrust_all(&mut self) {
+    /// Marks every span off a CPU as open, for a file that lacks the data of whole CPUs.
+    pub(super) fn assume_untraced_cpus(&mut self) {
         self.traced_since = u64::MAX;
     }
 
     /// A gap begins. Anything may happen in it, except to the tasks that run elsewhere.
     pub(super) fn lose(&mut self, loss: &Loss<'_>, emit: &mut impl Observer<'t>) {
-        let (cpu, last_time) = (loss.cpu(), loss.start().unwrap_or(0));
-        let Cpu {
-            running,
-            is_untraced,
-            ..
-        } = grown_to(&mut self.cpus, cpu);
-        let running = *running;
+        let last_time = loss.start().unwrap_or(0);
+        let cpu = grown_to(&mut self.cpus, loss.cpu());
+        let running = cpu.running;
         match loss.end() {
             Some(end) => self.traced_since = self.traced_since.max(end),
-            None => self.untraced_cpus += usize::from(!std::mem::replace(is_untraced, true)),
+            None if cpu.is_untraced => {}
+            None => {
+                cpu.is_untraced = true;
+                self.untraced_cpus += 1;
+            }
         }
         for slot in std::mem::take(&mut self.watched).into_iter().chain(running) {
             self.threads[slot].is_watched = false;
@@ -487,11 +405,13 @@ impl<'t> Tracker<'t> {
                 self.end(slot, last_time, true, emit);
             }
         }
-        self.cpus[cpu as usize].is_known = false;
+        self.cpus[loss.cpu() as usize].is_known = false;
     }
 
     pub(super) fn finish(&mut self, time: u64, emit: &mut impl Observer<'t>) {
-        (0..self.threads.len()).for_each(|slot| self.end(slot, time.max(self.now), true, emit));
+        for slot in 0..self.threads.len() {
+            self.end(slot, time.max(self.now), true, emit);
+        }
     }
 }
 
