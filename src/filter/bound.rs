@@ -1,7 +1,5 @@
 //! A condition, bound to the fields of one format.
 
-use std::cmp::Ordering;
-
 use super::condition::{Comparison, Condition, Literal};
 use super::pattern::{Regex, glob_matches};
 use crate::base::abi::extend;
@@ -47,7 +45,8 @@ pub(crate) enum Matcher {
 }
 
 impl Test {
-    /// One test for each format. A comparison is false for a format that it does not fit, and must fit some.
+    /// One test for each format. A comparison is false for a format that it does not fit, and must
+    /// fit some.
     pub(crate) fn compile(
         condition: &Condition,
         formats: &[&Format],
@@ -56,10 +55,10 @@ impl Test {
         let joined = |parts: &[Condition], join: fn(Vec<Test>) -> Test| {
             let mut by_format = vec![Vec::new(); formats.len()];
             for part in parts {
-                by_format
-                    .iter_mut()
-                    .zip(Test::compile(part, formats, text)?)
-                    .for_each(|(tests, test)| tests.push(test));
+                let compiled = Test::compile(part, formats, text)?;
+                for (tests, test) in by_format.iter_mut().zip(compiled) {
+                    tests.push(test);
+                }
             }
             Ok(by_format.into_iter().map(join).collect())
         };
@@ -72,6 +71,18 @@ impl Test {
                 .map(Test::Not)
                 .collect()),
             Condition::Compare(comparison) => compile_comparison(comparison, formats, text),
+        }
+    }
+
+    /// A test that passes what either of the two passes.
+    pub(super) fn or(self, other: Test) -> Test {
+        match (self, other) {
+            (Test::Always(true), _) | (_, Test::Always(true)) => Test::Always(true),
+            (Test::Any(mut tests), other) => {
+                tests.push(other);
+                Test::Any(tests)
+            }
+            (first, other) => Test::Any(vec![first, other]),
         }
     }
 
@@ -101,7 +112,8 @@ impl Test {
     }
 }
 
-/// `op` is an operator's first character.
+/// Applies the operator whose first character is `op`. Returns `None` if there is no result, as for
+/// a division by zero.
 fn calculate(left: i128, op: u8, right: i128) -> Option<i128> {
     let shift = || u32::try_from(right).ok().filter(|&shift| shift < 64);
     Some(match op {
@@ -119,16 +131,40 @@ fn calculate(left: i128, op: u8, right: i128) -> Option<i128> {
 }
 
 impl Subject {
+    /// A field of the format hides the built-in subject of the same name.
     fn named(name: &str, format: &Format) -> Option<Subject> {
-        format
-            .find(name)
-            .cloned()
-            .map(Subject::Field)
-            .or(match name {
-                "CPU" | "cpu" | "common_cpu" => Some(Subject::Cpu),
-                "COMM" | "comm" | "common_comm" => Some(Subject::Comm),
-                _ => None,
-            })
+        if let Some(field) = format.find(name) {
+            return Some(Subject::Field(field.clone()));
+        }
+        match name {
+            "CPU" | "cpu" | "common_cpu" => Some(Subject::Cpu),
+            "COMM" | "comm" | "common_comm" => Some(Subject::Comm),
+            _ => None,
+        }
+    }
+
+    fn is_number(&self) -> bool {
+        match self {
+            Subject::Field(field) => field.is_integer(),
+            Subject::Cpu => true,
+            Subject::Comm => false,
+        }
+    }
+
+    fn is_text(&self) -> bool {
+        match self {
+            Subject::Field(field) => field.kind() == FieldKind::Text,
+            Subject::Cpu => false,
+            Subject::Comm => true,
+        }
+    }
+
+    /// Whether it is an unsigned long, which may hold an address.
+    fn may_be_address(&self) -> bool {
+        let Subject::Field(field) = self else {
+            return false;
+        };
+        field.is_integer() && field.size() == field.abi.long_size() && !field.is_signed()
     }
 
     #[inline]
@@ -139,11 +175,12 @@ impl Subject {
         }
     }
 
-    /// An address stands for its symbol.
+    /// Applies `test` to the subject's text. An address stands for its string or its symbol.
     fn with_text(&self, event: &EventView<'_>, test: impl Fn(&[u8]) -> bool) -> Option<bool> {
         Some(match self {
             Subject::Field(field) if field.is_integer() => {
-                let (address, kernel) = (field.bits(event.payload)?, event.kernel);
+                let address = field.bits(event.payload)?;
+                let kernel = event.kernel;
                 let symbol = || {
                     kernel
                         .symbols()
@@ -154,7 +191,10 @@ impl Subject {
                     .printk_string(address)
                     .filter(|_| field.type_name().contains("char"))
                     .or_else(symbol);
-                text.map_or_else(|| test(format!("{address:#x}").as_bytes()), &test)
+                match text {
+                    Some(text) => test(text),
+                    None => test(format!("{address:#x}").as_bytes()),
+                }
             }
             Subject::Field(field) => test(field.text(event.payload)?),
             _ if !event.own_task_name.is_empty() => test(event.own_task_name),
@@ -196,9 +236,8 @@ fn compile_comparison(
     formats: &[&Format],
     text: &str,
 ) -> Result<Vec<Test>> {
-    let (name, at_value) = (&comparison.field.text, |error: Error| {
-        error.pointing(text, comparison.value_span.clone())
-    });
+    let name = &comparison.field.text;
+    let at_value = |error: Error| error.pointing(text, comparison.value_span.clone());
     let literal = match &comparison.value {
         Literal::Number(_) => text[comparison.value_span.clone()].to_owned(),
         Literal::Quoted(text) => text.clone(),
@@ -211,46 +250,49 @@ fn compile_comparison(
         )),
         _ => None,
     };
-    let bound: Vec<_> = formats
-        .iter()
-        .map(|format| {
-            Some(bind(
-                comparison,
-                Subject::named(name, format)?,
-                matcher.as_ref(),
-            ))
-        })
-        .collect();
-    if bound.iter().flatten().any(Result::is_ok) {
-        return Ok(bound
-            .into_iter()
-            .map(|test| test.and_then(Result::ok).unwrap_or(Test::Always(false)))
-            .collect());
+
+    let mut tests = Vec::with_capacity(formats.len());
+    let mut fits_any = false;
+    let mut first_mismatch = None;
+    for format in formats {
+        let mut test = Test::Always(false);
+        if let Some(subject) = Subject::named(name, format) {
+            match bind(comparison, subject, matcher.as_ref()) {
+                Ok(bound) => {
+                    test = bound;
+                    fits_any = true;
+                }
+                Err(mismatch) => first_mismatch = first_mismatch.or(Some(mismatch)),
+            }
+        }
+        tests.push(test);
     }
-    let error = match (bound.into_iter().flatten().find_map(Result::err), formats) {
-        (Some(cause), _) => {
-            return Err(at_value(Error::new(
-                ErrorKind::WrongType,
-                format!("`{name}` {cause}"),
-            )));
-        }
-        (None, [only]) => only.description.missing_field(name),
-        (None, _) => {
-            let hint = suggestion(
-                name,
-                formats
-                    .iter()
-                    .flat_map(|format| format.description.field_names()),
-            );
-            Error::new(
-                ErrorKind::NotFound,
-                format!("none of these events has a field `{name}`{hint}"),
-            )
-        }
-    };
-    Err(error.pointing(text, comparison.field.span.clone()))
+    if fits_any {
+        return Ok(tests);
+    }
+    if let Some(mismatch) = first_mismatch {
+        let message = format!("`{name}` {mismatch}");
+        return Err(at_value(Error::new(ErrorKind::WrongType, message)));
+    }
+    Err(missing_field(name, formats).pointing(text, comparison.field.span.clone()))
 }
 
+fn missing_field(name: &str, formats: &[&Format]) -> Error {
+    if let [only] = formats {
+        return only.description.missing_field(name);
+    }
+    let known = formats
+        .iter()
+        .flat_map(|format| format.description.field_names());
+    let hint = suggestion(name, known);
+    Error::new(
+        ErrorKind::NotFound,
+        format!("none of these events has a field `{name}`{hint}"),
+    )
+}
+
+/// Makes the test of one subject. If the types do not fit, the error is the rest of a sentence that
+/// starts with the subject's name.
 fn bind(
     comparison: &Comparison,
     subject: Subject,
@@ -259,63 +301,59 @@ fn bind(
     let Comparison {
         arithmetic,
         relation,
-        value,
         ..
-    } = comparison;
-    let (is_number, is_text, is_address) = match &subject {
-        Subject::Field(field) => (
-            field.is_integer(),
-            field.kind() == FieldKind::Text,
-            field.size() == field.abi.long_size() && !field.is_signed(),
-        ),
-        other => (
-            matches!(other, Subject::Cpu),
-            matches!(other, Subject::Comm),
-            false,
-        ),
-    };
-    match (value, matcher) {
-        (&Literal::Number(mut value), _) if is_number && !relation.contains('~') => {
-            // A literal that fits the field's width takes its sign too, so -1 and 0xffffffff are the same for an int.
-            if let (Subject::Field(field), None) = (&subject, arithmetic) {
-                let fits = (-1 << (8 * field.size().clamp(1, 8) - 1)
-                    ..1 << (8 * field.size().min(8)))
-                    .contains(&value);
-                let size = if fits { field.size().clamp(1, 8) } else { 8 };
-                value = if fits || field.is_signed() && value > 0 {
-                    widen(extend(value as u64, size, field.is_signed()), field)
-                } else {
-                    value
-                };
-            }
-            let accepts =
-                [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|order| match order {
-                    Ordering::Less => matches!(*relation, "<" | "<=" | "!="),
-                    Ordering::Equal => matches!(*relation, "==" | "<=" | ">="),
-                    Ordering::Greater => matches!(*relation, ">" | ">=" | "!="),
-                });
-            Ok(Test::Number {
-                subject,
-                arithmetic: arithmetic.map(|(op, by)| (op.as_bytes()[0], by)),
-                accepts,
-                value,
-            })
-        }
-        (_, Some(matcher))
-            if arithmetic.is_none()
-                && (is_text && !matches!(value, Literal::Number(_))
-                    || is_number && is_address && matches!(value, Literal::Quoted(_))) =>
+    } = *comparison;
+    if let Literal::Number(mut value) = comparison.value
+        && subject.is_number()
+        && !relation.contains('~')
+    {
+        if let Subject::Field(field) = &subject
+            && arithmetic.is_none()
         {
-            Ok(Test::Text {
-                subject,
-                matcher: matcher.clone(),
-                wanted: !relation.starts_with('!'),
-            })
+            value = literal_for_field(value, field);
         }
-        _ if is_text => {
-            Err("is text: compare it by `==`, `!=`, `~`, `=~` or `!~` with text in quotes")
-        }
-        _ if is_number => Err("is a number, and must be compared with one"),
-        _ => Err("is neither a number nor text, so it cannot be compared"),
+        return Ok(Test::Number {
+            subject,
+            arithmetic: arithmetic.map(|(op, by)| (op.as_bytes()[0], by)),
+            accepts: [
+                matches!(relation, "<" | "<=" | "!="),
+                matches!(relation, "==" | "<=" | ">="),
+                matches!(relation, ">" | ">=" | "!="),
+            ],
+            value,
+        });
+    }
+    if let Some(matcher) = matcher
+        && arithmetic.is_none()
+        && matches!(comparison.value, Literal::Quoted(_))
+        && (subject.is_text() || subject.may_be_address())
+    {
+        return Ok(Test::Text {
+            subject,
+            matcher: matcher.clone(),
+            wanted: !relation.starts_with('!'),
+        });
+    }
+    if subject.is_text() {
+        Err("is text: compare it by `==`, `!=`, `~`, `=~` or `!~` with text in quotes")
+    } else if subject.is_number() {
+        Err("is a number, and must be compared with one")
+    } else {
+        Err("is neither a number nor text, so it cannot be compared")
+    }
+}
+
+/// A literal that fits the field's width takes its sign too, so -1 and 0xffffffff are the same for
+/// an int. A larger one is read as 64 bits with the field's sign.
+fn literal_for_field(value: i128, field: &Field) -> i128 {
+    let size = field.size().clamp(1, 8);
+    let lowest = -1 << (8 * size - 1);
+    let limit = 1 << (8 * field.size().min(8));
+    if (lowest..limit).contains(&value) {
+        widen(extend(value as u64, size, field.is_signed()), field)
+    } else if field.is_signed() && value > 0 {
+        widen(extend(value as u64, 8, true), field)
+    } else {
+        value
     }
 }

@@ -18,7 +18,7 @@ pub(crate) enum Condition {
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {
     pub(super) field: Word,
-    /// What is done to the field first.
+    /// An operator and its right operand, which are applied to the field before it is compared.
     pub(super) arithmetic: Option<(&'static str, i128)>,
     pub(super) relation: &'static str,
     pub(super) value: Literal,
@@ -36,7 +36,8 @@ impl Condition {
     pub(crate) fn parse(text: &str, start: usize) -> Result<Condition> {
         let mut tokens = Tokens::new(text, start)?;
         let condition = Condition::read(&mut tokens)?;
-        tokens.expect_end("`&&`, `||`").map(|()| condition)
+        tokens.expect_end("`&&`, `||`")?;
+        Ok(condition)
     }
 
     pub(crate) fn read(tokens: &mut Tokens<'_>) -> Result<Condition> {
@@ -74,19 +75,20 @@ impl Condition {
                 format!("({})", parts.join(joint))
             })
         };
-        let Comparison {
-            field: Word { text: field, .. },
-            arithmetic,
-            relation,
-            value,
-            ..
-        } = match self {
-            Condition::All(parts) => return joined(parts, " && "),
-            Condition::Any(parts) => return joined(parts, " || "),
-            Condition::Not(inner) => return Ok(format!("!({})", inner.for_kernel()?)),
-            Condition::Compare(comparison) => comparison,
-        };
-        match (arithmetic, *relation, value) {
+        match self {
+            Condition::All(parts) => joined(parts, " && "),
+            Condition::Any(parts) => joined(parts, " || "),
+            Condition::Not(inner) => Ok(format!("!({})", inner.for_kernel()?)),
+            Condition::Compare(comparison) => comparison.for_kernel(),
+        }
+    }
+}
+
+impl Comparison {
+    fn for_kernel(&self) -> Result<String> {
+        let field = &self.field.text;
+        let relation = self.relation;
+        match (self.arithmetic, relation, &self.value) {
             (Some(("&", mask)), "!=", Literal::Number(0)) => Ok(format!("{field} & {mask}")),
             (Some(_), ..) | (_, "=~" | "!~", _) => Err(Error::invalid(format!(
                 "the test of `{field}` needs arithmetic or a regular expression, which kernels lack"
@@ -100,6 +102,7 @@ impl Condition {
     }
 }
 
+/// Reads one or more parts with one of `joints` between them.
 fn chain(
     tokens: &mut Tokens<'_>,
     joints: &[&str],
@@ -117,6 +120,7 @@ fn chain(
     })
 }
 
+/// Reads alternatives joined by `||`, each of which is terms joined by `&&`.
 fn any(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     let all = |tokens: &mut Tokens<'_>| {
         chain(tokens, &["&&", "and"], Condition::All, |tokens| {
@@ -126,6 +130,7 @@ fn any(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     chain(tokens, &["||", "or"], Condition::Any, all)
 }
 
+/// Reads a negation, a condition in brackets, or a comparison.
 fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     if depth > DEEPEST {
         return Err(Error::invalid(format!("this nests deeper than {DEEPEST}"))
@@ -136,13 +141,27 @@ fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     }
     if tokens.accept(&["("])? {
         let inner = any(tokens, depth + 1)?;
-        return tokens.expect(&[")"]).map(|()| inner);
+        tokens.expect(&[")"])?;
+        return Ok(inner);
     }
-    let field = tokens.word("a field")?;
-    let mark_among = |tokens: &mut Tokens<'_>, marks: &[&str]| match tokens.next {
-        Token::Mark(mark) if marks.contains(&mark) => tokens.advance().map(|_| Some(mark)),
+    Ok(Condition::Compare(comparison(tokens)?))
+}
+
+/// Consumes and returns the next token if it is one of `marks`.
+fn mark_among(tokens: &mut Tokens<'_>, marks: &[&str]) -> Result<Option<&'static str>> {
+    match tokens.next {
+        Token::Mark(mark) if marks.contains(&mark) => {
+            tokens.advance()?;
+            Ok(Some(mark))
+        }
         _ => Ok(None),
-    };
+    }
+}
+
+/// Reads `FIELD [OPERATOR NUMBER] RELATION VALUE`. After arithmetic, the relation and the value may
+/// be left out: `flags & 4` means `flags & 4 != 0`.
+fn comparison(tokens: &mut Tokens<'_>) -> Result<Comparison> {
+    let field = tokens.word("a field")?;
     let arithmetic = match mark_among(tokens, &ARITHMETIC)? {
         Some(op) => Some((op, number(tokens)?)),
         None => None,
@@ -154,7 +173,10 @@ fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
             return Err(tokens.unexpected("a comparison such as `==`, `<`, `&` or `~`"));
         }
         (None, _) => Literal::Number(0),
-        (_, Token::Quoted(text)) => tokens.advance().map(|_| Literal::Quoted(text))?,
+        (_, Token::Quoted(text)) => {
+            tokens.advance()?;
+            Literal::Quoted(text)
+        }
         _ => Literal::Number(number(tokens)?),
     };
     let relation = match relation {
@@ -162,13 +184,13 @@ fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
         Some("<>") | None => "!=",
         Some(other) => other,
     };
-    Ok(Condition::Compare(Comparison {
+    Ok(Comparison {
         field,
         arithmetic,
         relation,
         value,
         value_span,
-    }))
+    })
 }
 
 fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
@@ -176,5 +198,6 @@ fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
     let Token::Number(magnitude) = tokens.next else {
         return Err(tokens.unexpected("a number, or text in quotes"));
     };
-    tokens.advance().map(|_| sign * i128::from(magnitude))
+    tokens.advance()?;
+    Ok(sign * i128::from(magnitude))
 }

@@ -6,6 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::strings::parse_integer;
 
 const LONGEST_TEXT: usize = 64 << 10;
+/// Operators and punctuation. Longer marks come first, so that `<=` is not read as `<`.
 const MARKS: [&str; 27] = [
     "&&", "||", "==", "!=", "<>", "<=", ">=", "=~", "!~", "<<", ">>", "<", ">", "=", "~", "!", "(",
     ")", ",", "+", "-", "*", "/", "%", "&", "|", "^",
@@ -52,13 +53,12 @@ impl<'s> Tokens<'s> {
         Ok(tokens)
     }
 
-    /// Returns the token that was next.
+    /// Moves on by one token, and returns the token that was next.
     pub(crate) fn advance(&mut self) -> Result<Token> {
         let rest = self.text[self.span.end..].trim_start();
         let start = self.text.len() - rest.len();
-        let word = &rest[..rest
-            .find(|c: char| !c.is_alphanumeric() && !"_.\\".contains(c))
-            .unwrap_or(rest.len())];
+        let ends_word = |c: char| !c.is_alphanumeric() && !"_.\\".contains(c);
+        let word = &rest[..rest.find(ends_word).unwrap_or(rest.len())];
         let invalid = |message: &str, length| {
             Error::invalid(message).pointing(self.text, start..start + length)
         };
@@ -101,10 +101,9 @@ impl<'s> Tokens<'s> {
             _ => false,
         };
         if found {
-            self.advance().map(|_| true)
-        } else {
-            Ok(false)
+            self.advance()?;
         }
+        Ok(found)
     }
 
     pub(crate) fn expect(&mut self, spellings: &[&str]) -> Result<()> {
@@ -131,7 +130,8 @@ impl<'s> Tokens<'s> {
             text: name.replace('\\', ""),
             span: self.span.clone(),
         };
-        self.advance().map(|_| word)
+        self.advance()?;
+        Ok(word)
     }
 
     pub(crate) fn unexpected(&self, wanted: &str) -> Error {

@@ -21,9 +21,10 @@ use pattern::select_formats;
 
 /// A compiled filter: `EVENTS` or `EVENTS: CONDITION`.
 ///
-/// Events are separated by commas. Each is an event, a system or `system/event`, and may be a glob. A condition
-/// compares fields, `COMM` and `CPU` with `== != < <= > >=`, tests bits with `&`, matches globs with `~`, and joins
-/// these with `&& || !` as C does. Regular expressions (`=~`, `!~`) need the feature `regex`.
+/// Events are separated by commas. Each is an event, a system or `system/event`, and may be a glob.
+/// A condition compares fields, `COMM` and `CPU` with `== != < <= > >=`, tests bits with `&`,
+/// matches globs with `~`, and joins these with `&& || !` as C does. Regular expressions (`=~`,
+/// `!~`) need the feature `regex`.
 ///
 /// ```
 /// use tracedat::{Filter, Trace};
@@ -45,21 +46,24 @@ struct Compiled {
 }
 
 impl Filter {
-    /// Compiles a filter for one trace. An event or field that it lacks is an error that suggests the right name.
+    /// Compiles a filter for one trace. An event or field that it lacks is an error that suggests
+    /// the right name.
     pub fn new(trace: &Trace, text: &str) -> Result<Filter> {
         Filter::for_formats(trace.formats(), text)
     }
 
-    /// Compiles a filter for any formats, such as those of several traces or of [synthetic](crate::Synthetic) events.
+    /// Compiles a filter for any formats, such as those of several traces or of
+    /// [synthetic](crate::Synthetic) events.
     pub fn for_formats<'f>(
         formats: impl IntoIterator<Item = &'f Format>,
         text: &str,
     ) -> Result<Filter> {
         let colon = text.find(':').unwrap_or(text.len());
         let selected = select_formats(&formats.into_iter().collect::<Vec<_>>(), text, colon)?;
-        let tests = match colon < text.len() {
-            true => Test::compile(&Condition::parse(text, colon + 1)?, &selected, text)?,
-            false => selected.iter().map(|_| Test::Always(true)).collect(),
+        let tests = if colon < text.len() {
+            Test::compile(&Condition::parse(text, colon + 1)?, &selected, text)?
+        } else {
+            vec![Test::Always(true); selected.len()]
         };
         let tests = selected
             .iter()
@@ -74,19 +78,14 @@ impl Filter {
 
     /// A filter that passes what any of `filters` passes.
     pub fn any(filters: impl IntoIterator<Item = Filter>) -> Filter {
-        let (mut texts, mut tests) = (Vec::new(), HashMap::default());
+        let mut texts = Vec::new();
+        let mut tests = HashMap::<u64, Test>::default();
         for filter in filters {
             texts.push(filter.0.text.clone());
             for (&key, test) in &filter.0.tests {
-                let either = match (tests.remove(&key), test.clone()) {
-                    (None, test)
-                    | (Some(test @ Test::Always(true)), _)
-                    | (_, test @ Test::Always(true)) => test,
-                    (Some(Test::Any(mut earlier)), test) => {
-                        earlier.push(test);
-                        Test::Any(earlier)
-                    }
-                    (Some(earlier), test) => Test::Any(vec![earlier, test]),
+                let either = match tests.remove(&key) {
+                    Some(earlier) => earlier.or(test.clone()),
+                    None => test.clone(),
                 };
                 tests.insert(key, either);
             }

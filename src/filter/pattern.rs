@@ -2,16 +2,20 @@
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
+use crate::description::Description;
 use crate::format::Format;
 
 /// The kernel's globs: `*`, `?`, `[a-c]`, `[!a]`, and a backslash to escape.
 pub(super) fn glob_matches(mut glob: &[u8], mut text: &[u8]) -> bool {
+    // The glob after the last `*` and the text that it was tried on, to backtrack to.
     let mut retry = None;
     loop {
+        // The rest of the glob, if its first element matches the first byte of the text.
         let rest = match (glob, text.first()) {
             ([b'*'], _) | ([], None) => return true,
             ([b'*', rest @ ..], _) => {
-                (glob, retry) = (rest, Some((rest, text)));
+                glob = rest;
+                retry = Some((rest, text));
                 continue;
             }
             ([b'?', rest @ ..], Some(_)) => Some(rest),
@@ -23,26 +27,36 @@ pub(super) fn glob_matches(mut glob: &[u8], mut text: &[u8]) -> bool {
             }
             _ => None,
         };
-        (glob, text) = match (rest, retry) {
-            (Some(rest), _) => (rest, &text[1..]),
-            (None, Some((after_star, [_, later @ ..]))) => *retry.insert((after_star, later)),
-            (None, _) => return false,
-        };
+        if let Some(rest) = rest {
+            glob = rest;
+            text = &text[1..];
+        } else if let Some((after_star, [_, later @ ..])) = retry {
+            // Let the last `*` take one more byte.
+            glob = after_star;
+            text = later;
+            retry = Some((after_star, later));
+        } else {
+            return false;
+        }
     }
 }
 
-/// The first member may be a `]` itself.
+/// The position of the `]` that closes a class. The first member may be a `]` itself.
 fn class_end(class: &[u8]) -> Option<usize> {
     let first = usize::from(class.starts_with(b"!")) + 1;
     Some(first + class.get(first..)?.iter().position(|&byte| byte == b']')?)
 }
 
-/// Returns the glob after the class.
+/// Returns the glob after the class, if `byte` matches the class.
 fn class_matches(class: &[u8], byte: u8) -> Option<&[u8]> {
-    let (end, is_negated) = (class_end(class)?, class.starts_with(b"!"));
-    let (mut members, mut found) = (&class[usize::from(is_negated)..end], false);
+    let end = class_end(class)?;
+    let is_negated = class.starts_with(b"!");
+    let mut members = &class[usize::from(is_negated)..end];
+    let mut found = false;
+    // A single member is a range from itself to itself.
     while let [low, b'-', high, rest @ ..] | [low @ high, rest @ ..] = members {
-        (found, members) = (found || (*low..=*high).contains(&byte), rest);
+        found |= (*low..=*high).contains(&byte);
+        members = rest;
     }
     (found != is_negated).then_some(&class[end + 1..])
 }
@@ -54,8 +68,10 @@ pub(crate) struct Regex(#[cfg(feature = "regex")] regex::bytes::Regex);
 #[cfg(feature = "regex")]
 impl Regex {
     pub(super) fn new(basic: &str, is_anchored: bool) -> Result<Regex> {
+        // These are operators after a backslash in the basic syntax, and without one in the modern.
         const SWAPPED: &str = "+?|(){}";
-        let (mut modern, mut chars) = (String::new(), basic.chars());
+        let mut modern = String::new();
+        let mut chars = basic.chars();
         while let Some(c) = chars.next() {
             match c {
                 '\\' => match chars.next().unwrap_or('\\') {
@@ -108,10 +124,12 @@ impl Regex {
 /// A name, a glob or a regular expression. Case does not matter.
 fn name_matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
     let is_regex = pattern.contains(['.', '\\', '^', '$']) || pattern.contains("]*");
-    let (regex, glob) = (
-        is_regex.then(|| Regex::new(pattern, true)).transpose()?,
-        pattern.to_ascii_lowercase(),
-    );
+    let regex = if is_regex {
+        Some(Regex::new(pattern, true)?)
+    } else {
+        None
+    };
+    let glob = pattern.to_ascii_lowercase();
     Ok(move |name: &str| match &regex {
         Some(regex) => regex.matches(name.as_bytes()),
         None => glob_matches(glob.as_bytes(), name.to_ascii_lowercase().as_bytes()),
@@ -124,47 +142,14 @@ pub(super) fn select_formats<'f>(
     text: &str,
     end: usize,
 ) -> Result<Vec<&'f Format>> {
-    let (mut is_chosen, mut start) = (vec![false; formats.len()], 0);
-    for spaced in text[..end].split(',') {
-        let (pattern, at) = (
-            spaced.trim(),
-            start + spaced.len() - spaced.trim_start().len(),
-        );
-        start += spaced.len() + 1;
-        let pointing = |error: Error| error.pointing(text, at..at + pattern.len());
-        if pattern.is_empty() || pattern.contains([' ', '=', '<', '>']) {
-            return Err(pointing(Error::invalid(
-                "expected an event, as in `sched_switch: next_pid == 0`",
-            )));
-        }
-        let (system, name) = pattern.split_once('/').unwrap_or((pattern, pattern));
-        let (is_system, is_name) = (
-            name_matcher(system).map_err(pointing)?,
-            name_matcher(name).map_err(pointing)?,
-        );
-        let mut count = 0;
-        for (format, is_chosen) in formats.iter().zip(&mut is_chosen) {
-            let has_system = is_system(format.system())
-                || format.system() == crate::description::Description::UNNAMED_SYSTEM
-                    && format.name() == name;
-            if usize::from(has_system) + usize::from(is_name(format.name()))
-                > usize::from(pattern.contains('/'))
-            {
-                (*is_chosen, count) = (true, count + 1);
-            }
-        }
-        if count == 0 {
-            let hint = suggestion(
-                name,
-                formats
-                    .iter()
-                    .flat_map(|format| [format.to_string(), format.system().to_owned()]),
-            );
-            return Err(pointing(Error::new(
-                ErrorKind::NotFound,
-                format!("no event or system matches `{pattern}`{hint}"),
-            )));
-        }
+    let mut is_chosen = vec![false; formats.len()];
+    let mut start = 0;
+    for part in text[..end].split(',') {
+        let pattern = part.trim();
+        let at = start + part.len() - part.trim_start().len();
+        mark_matches(pattern, formats, &mut is_chosen)
+            .map_err(|error| error.pointing(text, at..at + pattern.len()))?;
+        start += part.len() + 1;
     }
     Ok(formats
         .iter()
@@ -172,4 +157,44 @@ pub(super) fn select_formats<'f>(
         .filter(|(_, is_chosen)| *is_chosen)
         .map(|(format, _)| *format)
         .collect())
+}
+
+/// Sets `is_chosen` for each format that `pattern` matches. `SYSTEM/EVENT` must match in both
+/// parts, and a pattern without a slash may match either the system or the event.
+fn mark_matches(pattern: &str, formats: &[&Format], is_chosen: &mut [bool]) -> Result<()> {
+    if pattern.is_empty() || pattern.contains([' ', '=', '<', '>']) {
+        return Err(Error::invalid(
+            "expected an event, as in `sched_switch: next_pid == 0`",
+        ));
+    }
+    let needs_both = pattern.contains('/');
+    let (system, name) = pattern.split_once('/').unwrap_or((pattern, pattern));
+    let is_system = name_matcher(system)?;
+    let is_name = name_matcher(name)?;
+    let mut found_any = false;
+    for (format, is_chosen) in formats.iter().zip(is_chosen) {
+        let has_system = is_system(format.system())
+            || (format.system() == Description::UNNAMED_SYSTEM && format.name() == name);
+        let has_name = is_name(format.name());
+        let is_match = if needs_both {
+            has_system && has_name
+        } else {
+            has_system || has_name
+        };
+        if is_match {
+            *is_chosen = true;
+            found_any = true;
+        }
+    }
+    if found_any {
+        return Ok(());
+    }
+    let known = formats
+        .iter()
+        .flat_map(|format| [format.to_string(), format.system().to_owned()]);
+    let hint = suggestion(name, known);
+    Err(Error::new(
+        ErrorKind::NotFound,
+        format!("no event or system matches `{pattern}`{hint}"),
+    ))
 }
