@@ -1,11 +1,11 @@
 //! The builder of a definition.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU16, Ordering};
 
-use super::{Column, END, Operand, START, Side, Source, Synthetic};
+use super::format::make_format;
+use super::{Column, END, Operand, Operator, START, Side, Source, Synthetic};
 use crate::base::error::{Error, Result};
-use crate::description::{Field, FieldKind, FormatText};
+use crate::description::{Field, FieldKind};
 use crate::filter::{Condition, Test};
 use crate::format::Format;
 use crate::trace::Trace;
@@ -19,7 +19,9 @@ const MOST_COLUMNS: usize = 64;
 /// use tracedat::{Join, Trace};
 ///
 /// let trace = Trace::open("testdata/sched.dat")?;
-/// let wakeup = Join::new(&trace, "wakeup", trace.format("sched_waking")?, trace.format("sched_switch")?)
+/// let waking = trace.format("sched_waking")?;
+/// let switch = trace.format("sched_switch")?;
+/// let wakeup = Join::new(&trace, "wakeup", waking, switch)
 ///     .on("pid", "next_pid")
 ///     .start_field("comm")
 ///     .end_field_as("prev_comm", "after")
@@ -45,11 +47,29 @@ fn check_name(name: &str) -> Result<()> {
     let is_word = name
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    match is_word && name.len() < 64 && name.starts_with(|c: char| !c.is_ascii_digit()) {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "`{name}` is not a name of letters, digits and underscores"
-        ))),
+    if is_word && name.len() < 64 && name.starts_with(|c: char| !c.is_ascii_digit()) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "`{name}` is not a name of letters, digits and underscores"
+    )))
+}
+
+/// Both operands of a calculation must be numbers, and two times must have the same unit.
+fn check_calculation(first: Source<'_>, second: Source<'_>) -> Result<()> {
+    for source in [first, second] {
+        if let Source::Field(field) = source
+            && !field.is_integer()
+        {
+            return Err(field.wrong_type("a number"));
+        }
+    }
+    match (first, second) {
+        (Source::Nanoseconds, Source::Microseconds)
+        | (Source::Microseconds, Source::Nanoseconds) => Err(Error::invalid(
+            "this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides",
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -88,6 +108,8 @@ impl<'t> Join<'t> {
         }
     }
 
+    /// Runs a step of the builder unless an earlier one has failed, and keeps its error for
+    /// `build`.
     fn attempt(mut self, step: impl FnOnce(&mut Join<'t>) -> Result<()>) -> Join<'t> {
         if self.error.is_none() {
             self.error = step(&mut self).err();
@@ -127,32 +149,48 @@ impl<'t> Join<'t> {
 
     /// Adds the time from start to end, in the clock's unit.
     pub fn elapsed(self, name: &str) -> Join<'t> {
-        self.calculate(name, (END, "TIMESTAMP"), false, (START, "TIMESTAMP"))
+        self.calculate(
+            name,
+            (END, "TIMESTAMP"),
+            Operator::Subtract,
+            (START, "TIMESTAMP"),
+        )
     }
 
-    /// Adds the time from start to end in microseconds. As in the kernel, both times are rounded first.
+    /// Adds the time from start to end in microseconds. As in the kernel, both times are rounded
+    /// first.
     pub fn elapsed_microseconds(self, name: &str) -> Join<'t> {
         self.calculate(
             name,
             (END, "TIMESTAMP_USECS"),
-            false,
+            Operator::Subtract,
             (START, "TIMESTAMP_USECS"),
         )
     }
 
     /// Adds a field of the start less one of the end.
     pub fn start_minus_end(self, start_field: &str, end_field: &str, name: &str) -> Join<'t> {
-        self.calculate(name, (START, start_field), false, (END, end_field))
+        self.calculate(
+            name,
+            (START, start_field),
+            Operator::Subtract,
+            (END, end_field),
+        )
     }
 
     /// Adds a field of the end less one of the start.
     pub fn end_minus_start(self, end_field: &str, start_field: &str, name: &str) -> Join<'t> {
-        self.calculate(name, (END, end_field), false, (START, start_field))
+        self.calculate(
+            name,
+            (END, end_field),
+            Operator::Subtract,
+            (START, start_field),
+        )
     }
 
     /// Adds the sum of a field of the start and one of the end.
     pub fn sum(self, start_field: &str, end_field: &str, name: &str) -> Join<'t> {
-        self.calculate(name, (START, start_field), true, (END, end_field))
+        self.calculate(name, (START, start_field), Operator::Add, (END, end_field))
     }
 
     /// Ignores start events that fail a condition, written as in a [`Filter`](crate::Filter).
@@ -180,24 +218,24 @@ impl<'t> Join<'t> {
         self.attempt(|join| join.add_column(name, join.operand(side, field)?, None))
     }
 
+    /// Adds a calculated field. Each operand is given by its side and its name.
     fn calculate(
         self,
         name: &str,
-        first: (usize, &str),
-        adds: bool,
-        second: (usize, &str),
+        (first_side, first_name): (usize, &str),
+        operator: Operator,
+        (second_side, second_name): (usize, &str),
     ) -> Join<'t> {
         self.attempt(|join| {
-            join.add_column(
-                Some(name),
-                join.operand(first.0, first.1)?,
-                Some((adds, join.operand(second.0, second.1)?)),
-            )
+            let first = join.operand(first_side, first_name)?;
+            let second = join.operand(second_side, second_name)?;
+            join.add_column(Some(name), first, Some((operator, second)))
         })
     }
 
     pub(super) fn operand(&self, side: usize, name: &str) -> Result<Operand<'t>> {
-        let (format, clock) = (self.sides[side].format, self.trace.clock());
+        let format = self.sides[side].format;
+        let clock = self.trace.clock();
         let source = match (format.field(name), &name.to_ascii_uppercase()[..]) {
             (Ok(field), _) => Source::Field(field),
             (_, "TIMESTAMP" | "COMMON_TIMESTAMP") => Source::Nanoseconds,
@@ -210,20 +248,18 @@ impl<'t> Join<'t> {
             (_, "COMMON_CPU") => Source::Cpu,
             (Err(error), _) => return Err(error),
         };
-        Ok((side, source))
+        Ok(Operand { side, source })
     }
 
     pub(super) fn add_key(&mut self, [start, end]: [&'t Field; 2]) -> Result<()> {
-        match start.kind() {
-            FieldKind::Text if end.kind() != FieldKind::Text => {
+        if start.kind() == FieldKind::Text {
+            if end.kind() != FieldKind::Text {
                 return Err(end.wrong_type("text like the other key"));
             }
-            FieldKind::Text => {}
-            _ if !start.is_integer() => {
-                return Err(start.wrong_type("a number or text, as a key must be"));
-            }
-            _ if !end.is_integer() => return Err(end.wrong_type("a number like the other key")),
-            _ => {}
+        } else if !start.is_integer() {
+            return Err(start.wrong_type("a number or text, as a key must be"));
+        } else if !end.is_integer() {
+            return Err(end.wrong_type("a number like the other key"));
         }
         self.sides[START].keys.push(start);
         self.sides[END].keys.push(end);
@@ -248,31 +284,16 @@ impl<'t> Join<'t> {
         &mut self,
         name: Option<&str>,
         first: Operand<'t>,
-        second: Option<(bool, Operand<'t>)>,
+        second: Option<(Operator, Operand<'t>)>,
     ) -> Result<()> {
-        for source in [Some(first), second.map(|(_, operand)| operand)]
-            .into_iter()
-            .flatten()
+        if let Some((_, second)) = second {
+            check_calculation(first.source, second.source)?;
+        } else if let Source::Field(field) = first.source
+            && field.kind() == FieldKind::TextArray
         {
-            match source.1 {
-                Source::Field(field) if second.is_some() && !field.is_integer() => {
-                    return Err(field.wrong_type("a number"));
-                }
-                Source::Field(field) if field.kind() == FieldKind::TextArray => {
-                    return Err(field.wrong_type("one that can be carried"));
-                }
-                _ => {}
-            }
+            return Err(field.wrong_type("one that can be carried"));
         }
-        if let (Source::Nanoseconds, Some(Source::Microseconds))
-        | (Source::Microseconds, Some(Source::Nanoseconds)) =
-            (first.1, second.map(|(_, (_, source))| source))
-        {
-            return Err(Error::invalid(
-                "this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides",
-            ));
-        }
-        let name = match (name, first.1, second) {
+        let name = match (name, first.source, second) {
             (Some(name), ..) => name,
             (None, _, Some(_)) => {
                 return Err(Error::invalid(
@@ -305,26 +326,25 @@ impl<'t> Join<'t> {
 
     /// Takes more conditions on the result, which were parsed from `text`.
     pub(super) fn build_with(
-        mut self,
+        self,
         conditions: Vec<Condition>,
         text: &str,
     ) -> Result<Synthetic<'t>> {
-        self.error.take().map_or(Ok(()), Err)?;
+        if let Some(error) = self.error {
+            return Err(error);
+        }
         if self.sides[START].keys.is_empty() {
             return Err(Error::invalid("a join needs a pair of fields to match on"));
         }
-        let (format, mut result_filter) = (self.describe()?, None);
-        conditions
-            .into_iter()
-            .try_for_each(|condition| narrow(&mut result_filter, &format, condition, text))?;
-        self.result_filters.iter().try_for_each(|text| {
-            narrow(
-                &mut result_filter,
-                &format,
-                Condition::parse(text, 0)?,
-                text,
-            )
-        })?;
+        let format = make_format(&self.name, &self.columns, self.trace)?;
+        let mut result_filter = None;
+        for condition in conditions {
+            narrow(&mut result_filter, &format, condition, text)?;
+        }
+        for text in &self.result_filters {
+            let condition = Condition::parse(text, 0)?;
+            narrow(&mut result_filter, &format, condition, text)?;
+        }
         Ok(Synthetic {
             format,
             sides: self.sides,
@@ -332,106 +352,6 @@ impl<'t> Join<'t> {
             result_filter,
             counts: Default::default(),
         })
-    }
-
-    /// Each column has eight bytes after the common fields.
-    fn describe(&self) -> Result<Format> {
-        // Kernels hand out ids from the bottom.
-        static DEFINED: AtomicU16 = AtomicU16::new(0);
-        let mut text = FormatText::new(
-            &self.name,
-            u16::MAX - DEFINED.fetch_add(1, Ordering::Relaxed) % 4096,
-        );
-        let (mut conversions, mut arguments) = (Vec::new(), String::new());
-        for (index, column) in self.columns.iter().enumerate() {
-            let name = &column.name;
-            let (declaration, size, signed, conversion, argument) = match (
-                column.integer(),
-                column.first.1,
-            ) {
-                (None, Source::Field(field)) => {
-                    let (size, sign) = (
-                        field.element_size(),
-                        if field.is_signed() { 's' } else { 'u' },
-                    );
-                    let (declared, argument) = match field.kind() {
-                        FieldKind::Text => ("char[]".to_owned(), format!("__get_str({name})")),
-                        FieldKind::CpuMask => {
-                            ("cpumask_t".to_owned(), format!("__get_cpumask({name})"))
-                        }
-                        FieldKind::Array => (
-                            format!("{sign}{}[]", 8 * size),
-                            format!("__print_dynamic_array({name}, {size})"),
-                        ),
-                        _ => (
-                            "struct bytes".to_owned(),
-                            format!("__print_dynamic_array({name}, 1)"),
-                        ),
-                    };
-                    (
-                        format!("__data_loc {declared}"),
-                        4,
-                        field.is_signed(),
-                        "%s",
-                        argument,
-                    )
-                }
-                (integer, source) => {
-                    let (size, signed) = integer.unwrap_or((8, false));
-                    let is_pointer = matches!(source, Source::Field(field) if field.is_pointer())
-                        && column.second.is_none();
-                    let (declaration, conversion) = match signed {
-                        _ if is_pointer => ("void *".to_owned(), "0x%llx"),
-                        true => (format!("s{}", 8 * size), "%lld"),
-                        false => (format!("u{}", 8 * size), "%llu"),
-                    };
-                    (
-                        declaration,
-                        size,
-                        signed,
-                        conversion,
-                        format!("REC->{name}"),
-                    )
-                }
-            };
-            text.field(
-                &format!("{declaration} {name}"),
-                8 + 8 * index,
-                size,
-                signed,
-            );
-            conversions.push(format!("{name}={conversion}"));
-            arguments += &format!(", {argument}");
-        }
-        Format::parse(
-            "synthetic",
-            text.finish(&format!("\"{}\"{arguments}", conversions.join(" "))),
-            self.trace.abi(),
-        )
-    }
-}
-
-impl Source<'_> {
-    /// The size and sign of a number.
-    pub(super) fn integer(self) -> Option<(usize, bool)> {
-        match self {
-            Source::Field(field) => field
-                .is_integer()
-                .then_some((field.size(), field.is_signed())),
-            Source::Cpu => Some((4, true)),
-            Source::Nanoseconds | Source::Microseconds => Some((8, false)),
-        }
-    }
-}
-
-impl Column<'_> {
-    /// A calculation is signed and cannot overflow its operands' type, but a duration is unsigned as in the kernel.
-    fn integer(&self) -> Option<(usize, bool)> {
-        match (self.second, self.first) {
-            (None, (_, source))
-            | (_, (END, source @ (Source::Nanoseconds | Source::Microseconds))) => source.integer(),
-            _ => Some((8, true)),
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Column, END, Operand, START, Source, Synthetic};
+use super::{Column, END, Operand, Operator, START, Side, Source, Synthetic};
 use crate::base::error::{Error, Result};
 use crate::description::{FieldKind, Storage};
 
@@ -12,8 +12,8 @@ use crate::description::{FieldKind, Storage};
 pub struct KernelSetup(Vec<(String, String)>);
 
 impl KernelSetup {
-    /// Each path below tracefs with its line, in order: the line for `synthetic_events`, the start's `hist` trigger,
-    /// the end's, and a filter on the result if there is one.
+    /// Each path below tracefs with its line, in order: the line for `synthetic_events`, the
+    /// start's `hist` trigger, the end's, and a filter on the result if there is one.
     pub fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(path, line)| (&path[..], &line[..]))
     }
@@ -21,38 +21,35 @@ impl KernelSetup {
 
 impl fmt::Display for KernelSetup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.lines().try_for_each(|(path, line)| {
+        for (path, line) in self.lines() {
             // Some shells' `echo` would take a backslash for an escape.
             let command = if line.contains('\\') {
                 r"printf '%s\n'"
             } else {
                 "echo"
             };
-            writeln!(
-                f,
-                "{command} '{}' >> /sys/kernel/tracing/{path}",
-                line.replace('\'', r"'\''")
-            )
-        })
+            let quoted = line.replace('\'', r"'\''");
+            writeln!(f, "{command} '{quoted}' >> /sys/kernel/tracing/{path}")?;
+        }
+        Ok(())
     }
 }
 
-/// Names come from a trace, and end up in a shell.
-fn plain(name: &str) -> Result<&str> {
-    match name
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-    {
-        true => Ok(name),
-        false => Err(Error::invalid(format!(
-            "`{name}` is not a name that a kernel has"
-        ))),
+/// Refuses a name with special characters, because names come from a trace and end up in a shell.
+fn shell_safe(name: &str) -> Result<&str> {
+    let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    if name.bytes().all(is_safe) {
+        return Ok(name);
     }
+    Err(Error::invalid(format!(
+        "`{name}` is not a name that a kernel has"
+    )))
 }
 
-fn spelling(source: Source<'_>) -> Result<&str> {
+/// What a `hist` trigger calls `source`.
+fn kernel_name(source: Source<'_>) -> Result<&str> {
     match source {
-        Source::Field(field) => plain(field.name()),
+        Source::Field(field) => shell_safe(field.name()),
         Source::Nanoseconds => Ok("common_timestamp"),
         Source::Microseconds => Ok("common_timestamp.usecs"),
         Source::Cpu => Ok("common_cpu"),
@@ -61,103 +58,126 @@ fn spelling(source: Source<'_>) -> Result<&str> {
 
 /// A kernel insists that a field has the size and sign of what it is made of.
 fn declaration(source: Source<'_>, name: &str) -> Result<String> {
-    match (source.integer(), source) {
-        (Some((size, signed)), _) => Ok(format!(
-            "{}{} {name}",
-            if signed { 's' } else { 'u' },
-            8 * size
-        )),
-        (_, Source::Field(field))
-            if field.kind() == FieldKind::Text && field.storage == Storage::Fixed =>
-        {
-            Ok(format!("char {name}[{}]", field.size()))
+    if let Some(integer) = source.integer_type() {
+        return Ok(format!("{} {name}", integer.name()));
+    }
+    if let Source::Field(field) = source
+        && field.kind() == FieldKind::Text
+    {
+        if field.storage == Storage::Fixed {
+            return Ok(format!("char {name}[{}]", field.size()));
         }
-        (_, Source::Field(field)) if field.kind() == FieldKind::Text => {
-            Ok(format!("char {name}[]"))
+        return Ok(format!("char {name}[]"));
+    }
+    Err(Error::invalid(format!(
+        "a kernel cannot carry `{name}`, which is neither a number nor text"
+    )))
+}
+
+/// The variables that the two `hist` triggers define.
+struct Variables<'a> {
+    /// Variables share one namespace in the kernel, so each has the event's name in it.
+    event_name: &'a str,
+    /// For each side, `NAME=VALUE` for each of its variables.
+    definitions: [Vec<String>; 2],
+}
+
+impl Variables<'_> {
+    /// Adds a variable to one side, and returns a reference to it.
+    fn define(&mut self, side: usize, value: &str) -> String {
+        let letter = if side == START { 's' } else { 'e' };
+        let definitions = &mut self.definitions[side];
+        let variable = format!("{}_{letter}{}", self.event_name, definitions.len());
+        definitions.push(format!("{variable}={value}"));
+        format!("${variable}")
+    }
+
+    /// How the end's trigger refers to `operand`. A value of the start must be saved in a variable.
+    fn refer_to(&mut self, operand: Operand<'_>) -> Result<String> {
+        let name = kernel_name(operand.source)?;
+        if operand.side == START {
+            Ok(self.define(START, name))
+        } else {
+            Ok(name.to_owned())
         }
-        _ => Err(Error::invalid(format!(
-            "a kernel cannot carry `{name}`, which is neither a number nor text"
-        ))),
+    }
+
+    /// Adds a variable with the value of `column` to the end, and returns a reference to it.
+    fn define_column(&mut self, column: &Column<'_>) -> Result<String> {
+        let mut value = self.refer_to(column.first)?;
+        if let Some((operator, second)) = column.second {
+            value.push(match operator {
+                Operator::Add => '+',
+                Operator::Subtract => '-',
+            });
+            value += &self.refer_to(second)?;
+        }
+        Ok(self.define(END, &value))
     }
 }
 
+/// A kernel consumes a start only when one of its variables takes part in a calculation.
+fn consumes_start(column: &Column<'_>) -> bool {
+    column
+        .second
+        .is_some_and(|(_, second)| column.first.side == START || second.side == START)
+}
+
+/// The path of one side's `trigger` file, and the line for it.
+fn trigger(side: &Side<'_>, definitions: &[String], action: &str) -> Result<(String, String)> {
+    let mut keys = Vec::new();
+    for key in &side.keys {
+        keys.push(shell_safe(key.name())?);
+    }
+    let mut line = format!(
+        "hist:keys={}:{}{action}",
+        keys.join(","),
+        definitions.join(",")
+    );
+    if let Some((condition, _)) = &side.filter {
+        line += &format!(" if {}", condition.for_kernel()?);
+    }
+    let system = shell_safe(side.format.system())?;
+    let event = shell_safe(side.format.name())?;
+    Ok((format!("events/{system}/{event}/trigger"), line))
+}
+
 impl Synthetic<'_> {
-    /// The lines that make a live kernel record the same event. It fails for what a kernel cannot do: arrays, regular
-    /// expressions, and arithmetic in a condition.
+    /// The lines that make a live kernel record the same event. It fails for what a kernel cannot
+    /// do: arrays, regular expressions, and arithmetic in a condition.
     pub fn kernel_setup(&self) -> Result<KernelSetup> {
         let name = self.format.name();
-        // Variables share one namespace in the kernel, so each has the event's name in it.
-        let mut variables = [Vec::new(), Vec::new()];
-        let mut define = |side: usize, value: String| {
-            let variable = format!("{name}_{}{}", ["s", "e"][side], variables[side].len());
-            variables[side].push(format!("{variable}={value}"));
-            format!("${variable}")
+
+        let mut variables = Variables {
+            event_name: name,
+            definitions: Default::default(),
         };
-        let (mut declarations, mut results) = (Vec::new(), Vec::new());
+        let mut declarations = Vec::new();
+        let mut results = Vec::new();
         for column in &self.columns {
-            let mut refer = |(side, source): Operand<'_>| {
-                spelling(source).map(|text| {
-                    if side == START {
-                        define(START, text.to_owned())
-                    } else {
-                        text.to_owned()
-                    }
-                })
-            };
-            let mut value = refer(column.first)?;
-            if let Some((adds, second)) = column.second {
-                value = format!("{value}{}{}", if adds { '+' } else { '-' }, refer(second)?);
-            }
-            results.push(define(END, value));
-            declarations.push(declaration(column.first.1, &column.name)?);
+            results.push(variables.define_column(column)?);
+            declarations.push(declaration(column.first.source, &column.name)?);
         }
-        // A kernel consumes a start only when one of its variables takes part in a calculation.
-        let consumes = |column: &Column<'_>| {
-            column
-                .second
-                .is_some_and(|(_, (side, _))| side == START || column.first.0 == START)
-        };
-        if !self.columns.iter().any(consumes) {
-            let marker = define(START, "common_pid".to_owned());
-            define(END, format!("common_pid-{marker}"));
+        if !self.columns.iter().any(consumes_start) {
+            let marker = variables.define(START, "common_pid");
+            variables.define(END, &format!("common_pid-{marker}"));
         }
 
         let start = self.sides[START].format;
         let action = format!(
             ":onmatch({}.{}).trace({name},{})",
-            plain(start.system())?,
-            plain(start.name())?,
+            shell_safe(start.system())?,
+            shell_safe(start.name())?,
             results.join(",")
         );
-        let mut lines = vec![(
-            "synthetic_events".to_owned(),
-            format!("{name} {}", declarations.join("; ")),
-        )];
-        for ((side, variables), action) in self.sides.iter().zip(variables).zip(["", &action]) {
-            let keys = side
-                .keys
-                .iter()
-                .map(|key| plain(key.name()))
-                .collect::<Result<Vec<_>>>()?
-                .join(",");
-            let filter = side
-                .filter
-                .as_ref()
-                .map(|(condition, _)| condition.for_kernel())
-                .transpose()?;
-            let filter = filter
-                .map(|filter| format!(" if {filter}"))
-                .unwrap_or_default();
-            let path = format!(
-                "events/{}/{}/trigger",
-                plain(side.format.system())?,
-                plain(side.format.name())?
-            );
-            lines.push((
-                path,
-                format!("hist:keys={keys}:{}{action}{filter}", variables.join(",")),
-            ));
-        }
+        let mut lines = vec![
+            (
+                "synthetic_events".to_owned(),
+                format!("{name} {}", declarations.join("; ")),
+            ),
+            trigger(&self.sides[START], &variables.definitions[START], "")?,
+            trigger(&self.sides[END], &variables.definitions[END], &action)?,
+        ];
         if let Some((condition, _)) = &self.result_filter {
             lines.push((
                 format!("events/synthetic/{name}/filter"),

@@ -1,5 +1,7 @@
-//! Synthetic events: a start and an end joined on a key, by the rules of the kernel's histogram triggers.
+//! Synthetic events: a start and an end joined on a key, by the rules of the kernel's histogram
+//! triggers.
 
+mod format;
 mod join;
 mod kernel;
 mod run;
@@ -17,8 +19,9 @@ pub use kernel::KernelSetup;
 
 /// The definition of a synthetic event. Make one with [`Join`] or [`Synthetic::from_sql`].
 ///
-/// A start event is remembered by its key, replacing an earlier one. An end event with that key consumes it, and gives
-/// a new event with the end's time, CPU and task. Nothing is paired across a gap on any CPU, or within one.
+/// A start event is remembered by its key, replacing an earlier one. An end event with that key
+/// consumes it, and gives a new event with the end's time, CPU and task. Nothing is paired across a
+/// gap on any CPU, or within one.
 pub struct Synthetic<'t> {
     format: Format,
     sides: [Side<'t>; 2],
@@ -27,16 +30,18 @@ pub struct Synthetic<'t> {
     counts: Mutex<JoinCounts>,
 }
 
+// The positions of the two sides in `sides`, and in other arrays with an element for each.
 const START: usize = 0;
 const END: usize = 1;
 
+/// The start event or the end event of a join.
 struct Side<'t> {
     format: &'t Format,
     keys: Vec<&'t Field>,
     filter: Option<(Condition, Test)>,
 }
 
-/// Something that one side's event has.
+/// A value that can be read from an event: a field, its time or its CPU.
 #[derive(Clone, Copy)]
 enum Source<'t> {
     Field(&'t Field),
@@ -45,14 +50,25 @@ enum Source<'t> {
     Cpu,
 }
 
-/// A side, and something of it.
-type Operand<'t> = (usize, Source<'t>);
+/// A value of the start event or of the end event.
+#[derive(Clone, Copy)]
+struct Operand<'t> {
+    side: usize,
+    source: Source<'t>,
+}
 
+#[derive(Clone, Copy)]
+enum Operator {
+    Add,
+    Subtract,
+}
+
+/// A field of the new event.
 struct Column<'t> {
     name: String,
     first: Operand<'t>,
-    /// With whether it is added, not subtracted.
-    second: Option<(bool, Operand<'t>)>,
+    /// What is added to `first` or subtracted from it, if the field is calculated.
+    second: Option<(Operator, Operand<'t>)>,
 }
 
 /// What became of the events that a [`Synthetic`] has seen.
@@ -86,7 +102,8 @@ impl Synthetic<'_> {
         &self.format
     }
 
-    /// The new events that the events of `source` give. Selecting from the result leaves the source as it is.
+    /// The new events that the events of `source` give. Selecting from the result leaves the source
+    /// as it is.
     pub fn scan<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
         source
             .into()
@@ -94,7 +111,8 @@ impl Synthetic<'_> {
             .derive(self, false)
     }
 
-    /// All events of `source`, with each new event after its end. This is also the source for a second join.
+    /// All events of `source`, with each new event after its end. This is also the source for a
+    /// second join.
     pub fn merged_with<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
         source.into().derive(self, true)
     }

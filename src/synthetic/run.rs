@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::PoisonError;
 
-use super::{END, JoinCounts, START, Side, Source, Synthetic};
+use super::{END, JoinCounts, Operand, Operator, START, Side, Source, Synthetic};
 use crate::batch::EventView;
 use crate::description::Field;
 use crate::event::Event;
@@ -20,7 +20,8 @@ struct Start {
     payload: Vec<u8>,
 }
 
-/// One number is by far the most usual key, and gets a run of its own.
+/// The value that pairs a start with an end. One number is by far the most usual key, so it has an
+/// implementation of its own that does not allocate.
 trait Key: Eq + Hash + Send + Sized {
     fn read(fields: &[&Field], payload: &[u8]) -> Option<Self>;
 }
@@ -36,9 +37,10 @@ impl Key for Vec<u8> {
     fn read(fields: &[&Field], payload: &[u8]) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
         for field in fields {
-            match field.is_integer() {
-                true => bytes.extend(field.bits(payload)?.to_le_bytes()),
-                false => bytes.extend(field.text(payload)?.iter().chain(&[0])),
+            if field.is_integer() {
+                bytes.extend(field.bits(payload)?.to_le_bytes());
+            } else {
+                bytes.extend(field.text(payload)?.iter().chain(&[0]));
             }
         }
         Some(bytes)
@@ -53,7 +55,7 @@ struct Run<'t, K> {
     /// The positions of consumed starts.
     free: Vec<usize>,
     counts: JoinCounts,
-    /// That of the last new event.
+    /// The payload of the last new event.
     payload: Vec<u8>,
 }
 
@@ -148,16 +150,14 @@ impl<'t, K: Key> Run<'t, K> {
             return false;
         }
         self.counts.matched += 1;
-        self.definition
-            .result_filter
-            .as_ref()
-            .is_none_or(|(_, test)| {
-                test.passes(&EventView {
-                    format: &self.definition.format,
-                    payload: &self.payload,
-                    ..event.view()
-                })
-            })
+        let Some((_, test)) = &self.definition.result_filter else {
+            return true;
+        };
+        test.passes(&EventView {
+            format: &self.definition.format,
+            payload: &self.payload,
+            ..event.view()
+        })
     }
 
     /// `None` if either event lacks a field that is wanted.
@@ -167,7 +167,7 @@ impl<'t, K: Key> Run<'t, K> {
         let times = [start.timestamp, end.timestamp()];
         let cpus = [start.cpu, end.cpu()];
         let payloads = [&start.payload[..], end.payload()];
-        let number = |(side, source): (usize, Source<'_>)| match source {
+        let number = |Operand { side, source }: Operand<'_>| match source {
             Source::Field(field) => field.bits(payloads[side]),
             Source::Nanoseconds => Some(times[side]),
             Source::Microseconds => Some(times[side].wrapping_add(500) / 1000),
@@ -179,13 +179,16 @@ impl<'t, K: Key> Run<'t, K> {
         payload[..8].copy_from_slice(end.payload().first_chunk::<8>()?);
         end.common_layout().set_type_id(payload, format.id());
         for (column, field) in self.definition.columns.iter().zip(format.fields()) {
-            let value = match (column.first, column.second) {
-                ((side, Source::Field(source)), None) if !source.is_integer() => {
-                    append(source, payloads[side], payload)?
-                }
-                (first, None) => number(first)?,
-                (first, Some((true, second))) => number(first)?.wrapping_add(number(second)?),
-                (first, Some((false, second))) => number(first)?.wrapping_sub(number(second)?),
+            let first = column.first;
+            let value = match column.second {
+                None => match first.source {
+                    Source::Field(source) if !source.is_integer() => {
+                        append(source, payloads[first.side], payload)?
+                    }
+                    _ => number(first)?,
+                },
+                Some((Operator::Add, second)) => number(first)?.wrapping_add(number(second)?),
+                Some((Operator::Subtract, second)) => number(first)?.wrapping_sub(number(second)?),
             };
             payload[field.offset()..][..8].copy_from_slice(&abi.padded(value, field.size()));
         }
@@ -193,17 +196,15 @@ impl<'t, K: Key> Run<'t, K> {
     }
 }
 
-/// Appends a field's bytes, and returns their descriptor.
+/// Appends a field's bytes, and returns their `__data_loc` descriptor.
 fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
     let bytes = if field.kind() == crate::description::FieldKind::Text {
         field.text(from)?
     } else {
         field.bytes(from)?
     };
-    let (offset, length) = (
-        u16::try_from(payload.len()).ok()?,
-        u16::try_from(bytes.len()).ok()?,
-    );
+    let offset = u16::try_from(payload.len()).ok()?;
+    let length = u16::try_from(bytes.len()).ok()?;
     payload.extend_from_slice(bytes);
     Some(u64::from(length) << 16 | u64::from(offset))
 }

@@ -1,17 +1,24 @@
 //! The SQL of `trace-cmd sqlhist`.
 
-use super::{END, Join, Operand, START, Source, Synthetic};
+use super::{END, Join, Operand, Operator, START, Source, Synthetic};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
 use crate::filter::{Condition, Token, Tokens, Word};
 use crate::format::Format;
 use crate::trace::Trace;
 
+/// One item of the `SELECT` list.
 struct Selected {
     first: Word,
-    /// With whether it is added.
-    second: Option<(bool, Word)>,
+    second: Option<(Operator, Word)>,
     name: Option<Word>,
+}
+
+/// The event that a field in the `WHERE` clause belongs to.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Side(usize),
+    NewEvent,
 }
 
 struct Query<'s, 't> {
@@ -57,19 +64,21 @@ impl<'t> Synthetic<'t> {
         while tokens.accept(&["&&", "AND"])? {
             query.read_key(tokens)?;
         }
-        selected
-            .iter()
-            .try_for_each(|selected| query.select(selected))?;
+        for item in &selected {
+            query.select(item)?;
+        }
         let conditions = if tokens.accept(&["WHERE"])? {
             Condition::read(tokens)?.conjuncts()
         } else {
             Vec::new()
         };
         tokens.expect_end("`WHERE`, `&&`")?;
-        let on_result = conditions
-            .into_iter()
-            .filter_map(|condition| query.restrict(condition).transpose());
-        let on_result = on_result.collect::<Result<_>>()?;
+        let mut on_result = Vec::new();
+        for condition in conditions {
+            if let Some(condition) = query.restrict(condition)? {
+                on_result.push(condition);
+            }
+        }
         query.join.build_with(on_result, sql)
     }
 }
@@ -80,20 +89,21 @@ fn selection(tokens: &mut Tokens<'_>) -> Result<Selected> {
         return Err(tokens.unexpected("a field"));
     }
     let mut first = tokens.word("a field")?;
-    let adds = tokens.next == Token::Mark("+");
+    let operator = if tokens.next == Token::Mark("+") {
+        Operator::Add
+    } else {
+        Operator::Subtract
+    };
     let mut second = if tokens.accept(&["+", "-"])? {
-        Some((adds, tokens.word("a field")?))
+        Some((operator, tokens.word("a field")?))
     } else {
         None
     };
     if is_bracketed {
         tokens.expect(&[")"])?;
     }
-    let mut name = if tokens.accept(&["AS"])? {
-        Some(tokens.word("a name")?)
-    } else {
-        None
-    };
+    let mut name = alias(tokens)?;
+    // `TIMESTAMP_DELTA` is short for the end's time less the start's.
     if let Some(unit @ ("" | "_USECS")) = first
         .text
         .to_ascii_uppercase()
@@ -107,7 +117,8 @@ fn selection(tokens: &mut Tokens<'_>) -> Result<Selected> {
             text: "delta".into(),
             span: first.span.clone(),
         }));
-        (first, second) = (time(END), Some((false, time(START))));
+        second = Some((Operator::Subtract, time(START)));
+        first = time(END);
     }
     Ok(Selected {
         first,
@@ -121,18 +132,21 @@ fn event<'t>(tokens: &mut Tokens<'_>, trace: &'t Trace) -> Result<(&'t Format, O
     let format = trace
         .format(&name.text.replacen('.', "/", 1))
         .map_err(|error| error.pointing(tokens.text, name.span))?;
-    Ok((
-        format,
-        if tokens.accept(&["AS"])? {
-            Some(tokens.word("a name")?)
-        } else {
-            None
-        },
-    ))
+    Ok((format, alias(tokens)?))
+}
+
+/// Reads `AS name`, if that comes next.
+fn alias(tokens: &mut Tokens<'_>) -> Result<Option<Word>> {
+    if tokens.accept(&["AS"])? {
+        Ok(Some(tokens.word("a name")?))
+    } else {
+        Ok(None)
+    }
 }
 
 impl<'t> Query<'_, 't> {
-    /// The side that a field belongs to, and its bare name. No name starts with a digit, so one can stand for a side.
+    /// The side that a field belongs to, and its bare name. No name starts with a digit, so one can
+    /// stand for a side.
     fn locate<'w>(&self, word: &'w Word) -> Result<(usize, &'w str)> {
         let formats = [START, END].map(|side| self.join.sides[side].format);
         let (qualifier, name) = word.text.rsplit_once('.').unwrap_or(("", &word.text));
@@ -149,42 +163,43 @@ impl<'t> Query<'_, 't> {
                     || qualifier.replacen('.', "/", 1) == formats[side].to_string()
             }
         };
-        let error = match ([START, END].map(by_alias), [START, END].map(by_event)) {
-            ([true, false], _) | ([false, false], [true, false]) => return Ok((START, name)),
-            ([false, true], _) | ([false, false], [false, true]) => return Ok((END, name)),
-            ([true, true], _) | (_, [true, true]) => Error::new(
+        // An alias hides an event of the same name.
+        let mut fits = [START, END].map(by_alias);
+        if fits == [false, false] {
+            fits = [START, END].map(by_event);
+        }
+        let error = match fits {
+            [true, false] => return Ok((START, name)),
+            [false, true] => return Ok((END, name)),
+            [true, true] => Error::new(
                 ErrorKind::Ambiguous,
                 "this could mean either event; name them with `AS`, and say which",
             ),
-            _ if qualifier.is_empty() => {
-                let hint = suggestion(
-                    name,
-                    formats
-                        .iter()
-                        .flat_map(|format| format.description.field_names()),
-                );
-                Error::new(
-                    ErrorKind::NotFound,
-                    format!("neither event has a field `{name}`{hint}"),
-                )
-            }
-            _ => {
-                let names = self
-                    .aliases
-                    .iter()
-                    .flatten()
-                    .map(|alias| alias.text.clone())
-                    .chain(formats.map(|format| format.name().into()));
-                Error::new(
-                    ErrorKind::NotFound,
-                    format!(
-                        "neither event is called `{qualifier}`{}",
-                        suggestion(qualifier, names)
-                    ),
-                )
-            }
+            [false, false] => self.not_found(qualifier, name),
         };
         Err(self.pointing(word)(error))
+    }
+
+    /// The error for a field that belongs to neither side.
+    fn not_found(&self, qualifier: &str, name: &str) -> Error {
+        let formats = [START, END].map(|side| self.join.sides[side].format);
+        let message = if qualifier.is_empty() {
+            let fields = formats
+                .iter()
+                .flat_map(|format| format.description.field_names());
+            let hint = suggestion(name, fields);
+            format!("neither event has a field `{name}`{hint}")
+        } else {
+            let aliases = self
+                .aliases
+                .iter()
+                .flatten()
+                .map(|alias| alias.text.clone());
+            let events = formats.map(|format| format.name().to_owned());
+            let hint = suggestion(qualifier, aliases.chain(events));
+            format!("neither event is called `{qualifier}`{hint}")
+        };
+        Error::new(ErrorKind::NotFound, message)
     }
 
     fn pointing(&self, word: &Word) -> impl Fn(Error) -> Error {
@@ -200,9 +215,10 @@ impl<'t> Query<'_, 't> {
         let left = tokens.word("a field")?;
         tokens.expect(&["=", "=="])?;
         let right = tokens.word("a field")?;
-        let added = match (self.operand(&left)?, self.operand(&right)?) {
-            ((START, Source::Field(start)), (END, Source::Field(end)))
-            | ((END, Source::Field(end)), (START, Source::Field(start))) => {
+        let mut operands = [self.operand(&left)?, self.operand(&right)?];
+        operands.sort_by_key(|operand| operand.side);
+        let added = match operands.map(|operand| (operand.side, operand.source)) {
+            [(START, Source::Field(start)), (END, Source::Field(end))] => {
                 self.join.add_key([start, end])
             }
             _ => Err(Error::invalid(
@@ -212,48 +228,39 @@ impl<'t> Query<'_, 't> {
         added.map_err(|error| error.pointing(self.sql, left.span.start..right.span.end))
     }
 
-    fn select(
-        &mut self,
-        Selected {
-            first,
-            second,
-            name,
-        }: &Selected,
-    ) -> Result<()> {
-        let second = second
-            .as_ref()
-            .map(|(adds, word)| self.operand(word).map(|operand| (*adds, operand)))
-            .transpose()?;
-        let added = self.join.add_column(
-            name.as_ref().map(|name| &name.text[..]),
-            self.operand(first)?,
-            second,
-        );
-        added.map_err(self.pointing(name.as_ref().unwrap_or(first)))
+    fn select(&mut self, selected: &Selected) -> Result<()> {
+        let second = match &selected.second {
+            Some((operator, word)) => Some((*operator, self.operand(word)?)),
+            None => None,
+        };
+        let first = self.operand(&selected.first)?;
+        let name = selected.name.as_ref();
+        let added = self
+            .join
+            .add_column(name.map(|name| name.text.as_str()), first, second);
+        added.map_err(self.pointing(name.unwrap_or(&selected.first)))
     }
 
     /// Gives a condition to the side that it is about, or returns it if it is about the new fields.
     fn restrict(&mut self, mut condition: Condition) -> Result<Option<Condition>> {
-        let mut owner = None;
+        let mut first_owner = None;
         for word in condition.fields_mut() {
-            let (side, name) = match self.locate(word) {
-                Ok((side, name)) => (Some(side), name.to_owned()),
-                Err(_) if self.join.has_column(&word.text) => (None, word.text.clone()),
+            let (owner, name) = match self.locate(word) {
+                Ok((side, name)) => (Owner::Side(side), name.to_owned()),
+                Err(_) if self.join.has_column(&word.text) => (Owner::NewEvent, word.text.clone()),
                 Err(error) => return Err(error),
             };
-            if *owner.get_or_insert(side) != side {
+            if *first_owner.get_or_insert(owner) != owner {
                 return Err(self.pointing(word)(Error::invalid(
                     "conditions on different events can only be joined by the outermost `&&`",
                 )));
             }
             word.text = name;
         }
-        match owner.flatten() {
-            Some(side) => self
-                .join
-                .add_filter(side, condition, self.sql)
-                .map(|()| None),
-            None => Ok(Some(condition)),
-        }
+        let Some(Owner::Side(side)) = first_owner else {
+            return Ok(Some(condition));
+        };
+        self.join.add_filter(side, condition, self.sql)?;
+        Ok(None)
     }
 }
