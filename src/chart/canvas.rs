@@ -31,7 +31,8 @@ impl Canvas {
         times: RangeInclusive<u64>,
         plot_height: usize,
     ) -> Canvas {
-        let (width, height) = (PLOT_LEFT + PLOT_WIDTH + 40, PLOT_TOP + plot_height + 52);
+        let width = PLOT_LEFT + PLOT_WIDTH + 40;
+        let height = PLOT_TOP + plot_height + 52;
         let svg = format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
              font-family=\"sans-serif\" font-size=\"12\" fill=\"#24292f\">\n<rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n"
@@ -101,18 +102,18 @@ impl Canvas {
 
     /// Long times are shown from a round origin, which the caption gives.
     fn time_axis(&mut self, clock: &Clock) {
-        let (first, last, bottom) = (
-            *self.times.start(),
-            *self.times.end(),
-            PLOT_TOP + self.plot_height,
-        );
+        let first = *self.times.start();
+        let last = *self.times.end();
+        let bottom = PLOT_TOP + self.plot_height;
+        // The step is the least of 1, 2, 5, 10, 20 and so on that gives about ten ticks at most.
         let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|factor| factor * 10u64.pow(power)));
         let step = steps
             .find(|step| (last - first) / step <= 9)
             .unwrap_or(u64::MAX);
-        let (unit, caption) = match clock.is_nanoseconds() {
-            true => (1_000_000_000, "time in seconds".to_owned()),
-            false => (1, format!("count of the clock {clock}")),
+        let (unit, caption) = if clock.is_nanoseconds() {
+            (1_000_000_000, "time in seconds".to_owned())
+        } else {
+            (1, format!("count of the clock {clock}"))
         };
         let roundness = step
             .saturating_mul(10)

@@ -1,5 +1,5 @@
-//! Pictures of the analyses, as SVG. They are drawn from a grid of pixels, so their size does not follow the number
-//! of events.
+//! Pictures of the analyses, as SVG. They are drawn from a grid of pixels, so their size does not
+//! follow the number of events.
 
 mod canvas;
 mod scatter;
