@@ -7,6 +7,11 @@ use std::collections::BTreeMap;
 
 use tracedat::{Result, TaskState, Timeline, Trace, printable};
 
+/// Semicolons separate the frames of a folded stack, so a name must not have any.
+fn escape(name: &str) -> String {
+    printable(name.as_bytes()).replace(';', ":")
+}
+
 fn fold(trace: &Trace) -> Result<BTreeMap<String, u64>> {
     let mut folded = BTreeMap::new();
     for span in Timeline::new(trace).spans() {
@@ -15,12 +20,10 @@ fn fold(trace: &Trace) -> Result<BTreeMap<String, u64>> {
             && span.state() != TaskState::Running
             && !span.is_open()
         {
-            let names = [span.task().name().into_owned()]
-                .into_iter()
-                .chain(stack.frames().rev().map(|frame| frame.to_string()));
-            let names: Vec<_> = names
-                .map(|name| printable(name.as_bytes()).replace(';', ":"))
-                .collect();
+            let mut names = vec![escape(&span.task().name())];
+            for frame in stack.frames().rev() {
+                names.push(escape(&frame.to_string()));
+            }
             *folded.entry(names.join(";")).or_default() += span.duration();
         }
     }
@@ -32,9 +35,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if !trace.clock().is_nanoseconds() {
         return Err("the clock does not count nanoseconds".into());
     }
-    fold(&trace)?
-        .iter()
-        .for_each(|(stack, nanoseconds)| println!("{stack} {}", nanoseconds / 1000));
+    for (stack, nanoseconds) in fold(&trace)? {
+        println!("{stack} {}", nanoseconds / 1000);
+    }
     Ok(())
 }
 

@@ -25,9 +25,9 @@ fn main() -> Result<()> {
     let trace = Trace::open(std::env::args_os().nth(1).unwrap_or("trace.dat".into()))?;
     for (chain, count) in most_frequent(&trace)?.iter().take(5) {
         println!("{count} switches");
-        chain
-            .frames()
-            .for_each(|frame| println!("    {}", printable(frame.to_string().as_bytes())));
+        for frame in chain.frames() {
+            println!("    {}", printable(frame.to_string().as_bytes()));
+        }
     }
     Ok(())
 }

@@ -18,11 +18,13 @@ fn count(trace: &Trace) -> Result<Counts<'_>> {
     {
         let event = event?;
         let task = printable(event.task_name().as_bytes()).into_owned();
-        let (calls, errors) = counts
-            .entry((event.pid(), task, &event.name()["sys_exit_".len()..]))
-            .or_default();
+        let call = &event.name()["sys_exit_".len()..];
+        let (calls, errors) = counts.entry((event.pid(), task, call)).or_default();
         *calls += 1;
-        *errors += u64::from((-4095..0).contains(&event.int("ret")?));
+        // A system call that fails returns a negated errno, and those end at 4095.
+        if (-4095..0).contains(&event.int("ret")?) {
+            *errors += 1;
+        }
     }
     Ok(counts)
 }

@@ -7,17 +7,14 @@ use std::collections::BTreeMap;
 use tracedat::{Distribution, Join, Result, Trace, printable};
 
 fn latencies(trace: &Trace) -> Result<BTreeMap<i64, (String, Distribution)>> {
-    let wakeup = Join::new(
-        trace,
-        "wakeup",
-        trace.format("sched_waking")?,
-        trace.format("sched_switch")?,
-    )
-    .on("pid", "next_pid")
-    .start_field("pid")
-    .start_field("comm")
-    .elapsed_microseconds("latency")
-    .build()?;
+    let waking = trace.format("sched_waking")?;
+    let switch = trace.format("sched_switch")?;
+    let wakeup = Join::new(trace, "wakeup", waking, switch)
+        .on("pid", "next_pid")
+        .start_field("pid")
+        .start_field("comm")
+        .elapsed_microseconds("latency")
+        .build()?;
     let mut by_pid = BTreeMap::<_, (String, Distribution)>::new();
     for event in wakeup.scan(trace) {
         let event = event?;
@@ -35,7 +32,8 @@ fn main() -> Result<()> {
         "task", "pid", "count", "mean µs", "max µs"
     );
     for (pid, (name, values)) in latencies(&trace)? {
-        let (mean, max) = (values.mean().unwrap_or(0.0), values.max().unwrap_or(0));
+        let mean = values.mean().unwrap_or(0.0);
+        let max = values.max().unwrap_or(0);
         println!(
             "{name:<16} {pid:>7} {:>7} {mean:>9.1} {max:>9}",
             values.count()
