@@ -5,10 +5,11 @@ mod storage;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
 use crate::base::lent::Lent;
-use crate::batch::{Batch, EventView, Stream};
+use crate::batch::{Batch, EventView, Span, Stream};
 use crate::description::{Array, CommonLayout, CpuMask, EventFlags, Field, FieldKind, Value};
 use crate::format::{FieldKey, Format};
 use crate::input::Buffer;
@@ -17,7 +18,7 @@ use crate::loss::Loss;
 use crate::render;
 use crate::trace::Trace;
 pub use chain::CallChain;
-use storage::{Extras, Payload};
+use storage::{Extras, Storage};
 
 /// One event of a trace.
 ///
@@ -25,12 +26,15 @@ use storage::{Extras, Payload};
 /// the file where that is mapped and uncompressed, and otherwise has a copy of just its own bytes.
 pub struct Event<'t> {
     timestamp: u64,
-    raw_timestamp: u64,
     format_id: u32,
     pid: i32,
+    /// Where the payload is in a batch, or in the event's own bytes.
+    payload: Span,
     origin: Origin<'t>,
-    payload: Payload<'t>,
-    extras: Extras<'t>,
+    storage: Storage<'t>,
+    /// In an `Arc`, whose destructor is a call. That leaves the event's own small enough to be
+    /// inlined, and so to cost nothing for a lent event.
+    extras: Option<Arc<Extras<'t>>>,
     pub(crate) follows_gap: bool,
 }
 
@@ -39,6 +43,13 @@ pub struct Event<'t> {
 pub(crate) struct Origin<'t> {
     pub(crate) trace: &'t Trace,
     pub(crate) stream: &'t Stream,
+}
+
+/// Where an event's task name, frames and line are.
+enum Details<'e, 't> {
+    None,
+    InBatch(&'e Batch<'t>, usize),
+    Own(&'e Extras<'t>),
 }
 
 impl<'t> Event<'t> {
@@ -52,7 +63,10 @@ impl<'t> Event<'t> {
     /// The time as the kernel stamped it.
     #[inline]
     pub fn raw_timestamp(&self) -> u64 {
-        self.raw_timestamp
+        match &self.storage {
+            Storage::Lent { batch, row } => batch.raw_time(*row as usize),
+            Storage::Kept { raw_timestamp, .. } => *raw_timestamp,
+        }
     }
 
     /// The CPU that it happened on.
@@ -77,7 +91,7 @@ impl<'t> Event<'t> {
     /// [known](Format::is_known).
     #[inline]
     pub fn format(&self) -> &'t Format {
-        match self.extras.owned().and_then(|owned| owned.format) {
+        match self.extras.as_ref().and_then(|extras| extras.format) {
             Some(made) => made,
             None => self.trace().recording().catalog.by_id(self.format_id),
         }
@@ -140,12 +154,12 @@ impl<'t> Event<'t> {
     /// anything.
     #[inline(always)]
     pub fn payload(&self) -> &[u8] {
-        self.payload.bytes()
+        self.storage.payload(self.payload)
     }
 
     /// For an event of a text trace, the number of its line, from 1.
     pub fn line_number(&self) -> Option<u64> {
-        self.extras.line().map(|(number, _)| number.into())
+        self.line().map(|(number, _)| number.into())
     }
 }
 
@@ -262,7 +276,9 @@ impl<'t> Event<'t> {
     /// again in [`losses`](Self::losses).
     #[inline]
     pub fn losses_begun(&self) -> &[Loss<'t>] {
-        self.extras.owned().map_or(&[], |owned| &owned.losses_begun)
+        self.extras
+            .as_ref()
+            .map_or(&[], |extras| &extras.losses_begun)
     }
 
     /// The gaps that the scan has [passed](Loss::timestamp) since its previous event, on any of its
@@ -272,7 +288,7 @@ impl<'t> Event<'t> {
     /// [`Events::trailing_losses`](crate::Events::trailing_losses).
     #[inline]
     pub fn losses(&self) -> &[Loss<'t>] {
-        self.extras.owned().map_or(&[], |owned| &owned.losses)
+        self.extras.as_ref().map_or(&[], |extras| &extras.losses)
     }
 }
 
@@ -301,12 +317,16 @@ impl<'t> Event<'t> {
     /// [`Scan::call_chains_and_records`](crate::Scan::call_chains_and_records).
     #[inline]
     pub fn is_attached_stack(&self) -> bool {
-        self.extras.is_attached()
+        match self.details() {
+            Details::Own(extras) => extras.is_attached,
+            Details::InBatch(batch, row) => batch.is_attached(row),
+            Details::None => false,
+        }
     }
 
     #[inline]
     fn callers(&self) -> Callers<'_> {
-        let given = self.extras.callers();
+        let given = self.given_callers();
         let description = &self.format().description;
         if !given.is_empty() || description.stack_kind().is_none() {
             return given;
@@ -334,11 +354,11 @@ impl Event<'_> {
     #[inline]
     pub fn write_message(&self, out: &mut Vec<u8>) {
         let format = self.format();
-        if let Some((_, message)) = self.extras.line() {
+        if let Some((_, message)) = self.line() {
             render::write_given(
                 &format.description,
                 message,
-                self.extras.callers(),
+                self.given_callers(),
                 self.kernel(),
                 out,
             );
@@ -372,62 +392,62 @@ impl<'t> Event<'t> {
     /// The event must not be used after the batch has been changed, moved or dropped. Its clones may.
     #[inline(always)]
     pub(crate) unsafe fn lent(origin: Origin<'t>, batch: &Batch<'t>, row: usize) -> Event<'t> {
-        let payload = batch.payload(&batch.rows.records[row]);
+        let record = &batch.rows.records[row];
         // SAFETY: the caller has made the same promise.
-        let (payload, lent_batch) = unsafe { (Lent::new(payload), Lent::new(batch)) };
-        Event::of_row(
+        let batch = unsafe { Lent::new(batch) };
+        Event {
+            timestamp: record.time,
+            format_id: record.format_id,
+            pid: record.pid,
+            payload: record.payload(),
             origin,
-            batch,
-            row,
-            Payload::Lent(payload),
-            Extras::Lent(lent_batch, row as u32),
-        )
+            storage: Storage::Lent {
+                batch,
+                row: row as u32,
+            },
+            extras: None,
+            follows_gap: false,
+        }
     }
 
     /// A row of a batch that is independent of it.
     #[inline(always)]
     pub(crate) fn kept(origin: Origin<'t>, batch: &Batch<'t>, row: usize) -> Event<'t> {
-        let extras = if batch.rows.details.is_empty() {
-            Extras::None
-        } else {
-            Extras::kept(batch, row)
-        };
-        Event::of_row(origin, batch, row, Payload::kept(batch, row), extras)
-    }
-
-    #[inline(always)]
-    fn of_row(
-        origin: Origin<'t>,
-        batch: &Batch<'t>,
-        row: usize,
-        payload: Payload<'t>,
-        extras: Extras<'t>,
-    ) -> Event<'t> {
         let record = &batch.rows.records[row];
+        let extras = if batch.has_details(row) {
+            Some(Event::extras_of(batch, row))
+        } else {
+            None
+        };
         Event {
             timestamp: record.time,
-            raw_timestamp: batch
-                .rows
-                .raw_times
-                .get(row)
-                .copied()
-                .unwrap_or(record.time),
             format_id: record.format_id,
             pid: record.pid,
+            payload: record.payload(),
             origin,
-            payload,
+            storage: Storage::kept(batch, row),
             extras,
             follows_gap: false,
         }
     }
 
+    #[inline(never)]
+    fn extras_of(batch: &Batch<'t>, row: usize) -> Arc<Extras<'t>> {
+        let mut extras = Extras::default();
+        extras.copy_row(batch, row);
+        Arc::new(extras)
+    }
+
     /// Becomes an event of `format` that has the time, CPU, task and call chain of `source`.
     pub(crate) fn derive_from(&mut self, source: &Event<'t>, format: &'t Format, payload: &[u8]) {
-        self.copy_columns(source);
+        self.timestamp = source.timestamp;
         self.format_id = format.id();
+        self.pid = source.pid;
+        self.payload.length = payload.len() as u32;
+        self.origin = source.origin;
         self.follows_gap = false;
-        self.payload.copy_from(payload);
-        let extras = self.extras.make_owned();
+        self.storage.keep_copy(source.raw_timestamp(), payload);
+        let extras = Arc::make_mut(self.extras.get_or_insert_default());
         extras.clear();
         extras.format = Some(format);
         extras.task_name.extend_from_slice(source.own_task_name());
@@ -440,19 +460,45 @@ impl<'t> Event<'t> {
         losses: &mut Vec<Loss<'t>>,
         losses_begun: &mut Vec<Loss<'t>>,
     ) {
-        let extras = self.extras.make_owned();
+        if let Details::InBatch(batch, row) = self.details() {
+            self.extras = Some(Event::extras_of(batch, row));
+        }
+        let extras = Arc::make_mut(self.extras.get_or_insert_default());
         std::mem::swap(&mut extras.losses, losses);
         std::mem::swap(&mut extras.losses_begun, losses_begun);
     }
 
     #[inline(always)]
-    fn copy_columns(&mut self, source: &Event<'t>) {
-        self.timestamp = source.timestamp;
-        self.raw_timestamp = source.raw_timestamp;
-        self.format_id = source.format_id;
-        self.pid = source.pid;
-        self.origin = source.origin;
-        self.follows_gap = source.follows_gap;
+    fn details(&self) -> Details<'_, 't> {
+        match (&self.extras, &self.storage) {
+            (Some(extras), _) => Details::Own(extras),
+            (None, Storage::Lent { batch, row }) => Details::InBatch(batch, *row as usize),
+            (None, Storage::Kept { .. }) => Details::None,
+        }
+    }
+
+    /// The frames that a scan or the input gave it.
+    #[inline]
+    fn given_callers(&self) -> Callers<'_> {
+        match self.details() {
+            Details::Own(extras) => extras.frames.callers(),
+            Details::InBatch(batch, row) => batch.given_callers(row),
+            Details::None => Callers::default(),
+        }
+    }
+
+    /// For an event from a line of text, the line's number and its message.
+    #[inline]
+    fn line(&self) -> Option<(u32, &[u8])> {
+        let (number, message) = match self.details() {
+            Details::Own(extras) => (extras.line_number, &extras.message[..]),
+            Details::InBatch(batch, row) => {
+                let details = batch.rows.details.get(row)?;
+                (details.line_number, batch.slice(details.message))
+            }
+            Details::None => return None,
+        };
+        (number > 0).then_some((number, message))
     }
 
     #[inline]
@@ -481,7 +527,11 @@ impl<'t> Event<'t> {
     /// Empty unless its task has a name at this event that is not from the file's table.
     #[inline]
     pub(crate) fn own_task_name(&self) -> &[u8] {
-        self.extras.task_name()
+        match self.details() {
+            Details::Own(extras) => &extras.task_name,
+            Details::InBatch(batch, row) => batch.task_name(row),
+            Details::None => &[],
+        }
     }
 
     #[inline]
@@ -500,30 +550,57 @@ impl<'t> Event<'t> {
 }
 
 impl<'t> Clone for Event<'t> {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Event<'t> {
-        let mut clone = Event {
-            payload: Payload::Borrowed(&[]),
-            extras: Extras::None,
-            ..*self
+        let storage = match &self.storage {
+            Storage::Lent { batch, row } => Storage::kept(batch, *row as usize),
+            Storage::Kept {
+                raw_timestamp,
+                payload,
+            } => Storage::Kept {
+                raw_timestamp: *raw_timestamp,
+                payload: payload.clone(),
+            },
         };
-        clone.clone_from(self);
-        clone
+        let extras = match self.details() {
+            Details::InBatch(batch, row) if batch.has_details(row) => {
+                Some(Event::extras_of(batch, row))
+            }
+            _ => self.extras.clone(),
+        };
+        Event {
+            storage,
+            extras,
+            ..*self
+        }
     }
 
     /// Reuses this event's buffers.
     #[inline]
     fn clone_from(&mut self, source: &Event<'t>) {
-        self.copy_columns(source);
-        self.extras.copy_from(&source.extras);
-        let borrowed = match (&source.payload, &source.extras) {
-            (Payload::Borrowed(bytes), _) => Some(Payload::Borrowed(bytes)),
-            (Payload::Lent(_), Extras::Lent(batch, row)) => Payload::borrowed(batch, *row as usize),
-            _ => None,
-        };
-        match borrowed {
-            Some(borrowed) => self.payload = borrowed,
-            None => self.payload.copy_from(source.payload()),
+        self.timestamp = source.timestamp;
+        self.format_id = source.format_id;
+        self.pid = source.pid;
+        self.payload = source.payload;
+        self.origin = source.origin;
+        self.follows_gap = source.follows_gap;
+        match &source.storage {
+            Storage::Lent { batch, row } => self.storage.keep_row(batch, *row as usize),
+            Storage::Kept {
+                raw_timestamp,
+                payload,
+            } => {
+                self.storage = Storage::Kept {
+                    raw_timestamp: *raw_timestamp,
+                    payload: payload.clone(),
+                }
+            }
+        }
+        match source.details() {
+            Details::InBatch(batch, row) if batch.has_details(row) => {
+                Arc::make_mut(self.extras.get_or_insert_default()).copy_row(batch, row)
+            }
+            _ => self.extras.clone_from(&source.extras),
         }
     }
 }

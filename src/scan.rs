@@ -405,7 +405,7 @@ impl<'t> Scan<'t> {
         let Some(derivation) = &self.derivation else {
             let stretches = self.stretches();
             let at_once = stretches.len();
-            return Events::new(self.run(stretches, at_once, self.threads));
+            return Events::new(self.run(stretches, at_once, self.threads), None);
         };
         let mut source = (*derivation.source).clone();
         source.threads = self.threads;
@@ -427,7 +427,10 @@ impl<'t> Scan<'t> {
             self.criteria.clone(),
             streams,
         );
-        Events::derived(derived, self.run(Vec::new(), 0, 1).without_closing_errors())
+        Events::new(
+            self.run(Vec::new(), 0, 1).without_closing_errors(),
+            Some(derived),
+        )
     }
 
     /// Runs the scan without order between CPUs, which is faster: for counting, histograms and

@@ -28,6 +28,8 @@ pub(crate) struct Rows {
     /// order of events whose times are equal.
     pub(crate) sort_keys: Vec<u64>,
     pub(crate) details: Vec<Details>,
+    /// Set if time is known never to step back within these rows.
+    pub(crate) is_ordered: bool,
 }
 
 /// What every event has, or a [`Mark`].
@@ -105,11 +107,21 @@ impl Details {
     }
 }
 
-impl Record {
+impl Span {
     #[inline(always)]
-    pub(crate) fn payload_range(&self) -> std::ops::Range<usize> {
+    pub(crate) fn range(self) -> std::ops::Range<usize> {
         let start = self.offset as usize;
         start..start + self.length as usize
+    }
+}
+
+impl Record {
+    #[inline(always)]
+    pub(crate) fn payload(&self) -> Span {
+        Span {
+            offset: self.offset,
+            length: self.length,
+        }
     }
 
     #[inline(always)]
@@ -124,7 +136,7 @@ impl Record {
 
     #[inline(always)]
     pub(crate) fn is_event(&self) -> bool {
-        self.mark().is_none()
+        !(Mark::GapBegins as u32..=Mark::GapEnds as u32).contains(&self.format_id)
     }
 }
 
@@ -179,7 +191,24 @@ impl<'t> Batch<'t> {
 
     #[inline(always)]
     pub(crate) fn payload(&self, record: &Record) -> &[u8] {
-        &self.bytes[record.payload_range()]
+        &self.bytes[record.payload().range()]
+    }
+
+    /// The time of a row before its correction.
+    #[inline(always)]
+    pub(crate) fn raw_time(&self, row: usize) -> u64 {
+        match self.rows.raw_times.get(row) {
+            Some(&raw) => raw,
+            None => self.rows.records[row].time,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_details(&self, row: usize) -> bool {
+        self.rows
+            .details
+            .get(row)
+            .is_some_and(|details| !details.is_empty())
     }
 
     #[inline]
@@ -303,6 +332,7 @@ impl<'t> Batch<'t> {
 
     /// Removes all rows, and keeps the memory.
     pub(super) fn clear(&mut self) {
+        self.rows.is_ordered = false;
         self.rows.records.clear();
         self.rows.raw_times.clear();
         self.rows.sort_keys.clear();

@@ -58,6 +58,7 @@ impl Correction {
         if self.is_identity() {
             return;
         }
+        rows.is_ordered = false;
         rows.raw_times
             .extend(rows.records.iter().map(|record| record.time));
         for record in &mut rows.records {

@@ -1,190 +1,146 @@
-//! Where an event's bytes are: in the file, in a scan's batch, or in the event itself.
+//! Where an event's bytes are: in a scan's batch, in the file, or in the event itself.
 
 use std::borrow::Cow;
 
 use crate::base::lent::Lent;
-use crate::batch::Batch;
+use crate::batch::{Batch, Span};
 use crate::format::Format;
-use crate::kernel::{Callers, StoredFrames};
+use crate::kernel::StoredFrames;
 use crate::loss::Loss;
 
+/// Most payloads fit, which spares a kept event an allocation.
+const INLINE_SIZE: usize = 64;
+/// A larger buffer is not kept for another payload.
+const LARGEST_REUSED: usize = 256;
+
+pub(super) enum Storage<'t> {
+    /// All that is not in the event's record is looked up when it is asked for.
+    Lent { batch: Lent<Batch<'t>>, row: u32 },
+    Kept {
+        raw_timestamp: u64,
+        payload: Payload<'t>,
+    },
+}
+
+/// The payload of an event that depends on no batch.
+#[derive(Clone)]
 pub(super) enum Payload<'t> {
     /// In the trace's memory.
     Borrowed(&'t [u8]),
-    /// In a batch. A clone borrows the trace's memory instead, or else takes a copy.
-    Lent(Lent<[u8]>),
+    /// The event has the length.
+    Inline(InlineBytes),
     Owned(Vec<u8>),
 }
 
-/// What only some events have.
-pub(super) enum Extras<'t> {
-    None,
-    /// In the side columns of this row of a batch.
-    Lent(Lent<Batch<'t>>, u32),
-    Owned(Box<OwnedExtras<'t>>),
-}
+/// Aligned, so that it is moved in whole words.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+pub(super) struct InlineBytes([u8; INLINE_SIZE]);
 
-#[derive(Default)]
-pub(super) struct OwnedExtras<'t> {
+/// What only some events have. A lent event without these finds them in its batch.
+#[derive(Clone, Default)]
+pub(super) struct Extras<'t> {
     pub(super) losses: Vec<Loss<'t>>,
     pub(super) losses_begun: Vec<Loss<'t>>,
     pub(super) task_name: Vec<u8>,
     pub(super) frames: StoredFrames,
     /// For an event that the library made, whose format the trace does not list.
     pub(super) format: Option<&'t Format>,
-    message: Vec<u8>,
-    line_number: u32,
-    is_attached: bool,
+    pub(super) message: Vec<u8>,
+    pub(super) line_number: u32,
+    pub(super) is_attached: bool,
 }
 
-impl<'t> Payload<'t> {
+impl<'t> Storage<'t> {
     #[inline(always)]
-    pub(super) fn bytes(&self) -> &[u8] {
-        match self {
-            Payload::Borrowed(bytes) => bytes,
-            Payload::Lent(bytes) => bytes,
-            Payload::Owned(bytes) => bytes,
-        }
-    }
-
-    /// A row's payload that does not depend on the batch.
-    #[inline(always)]
-    pub(super) fn kept(batch: &Batch<'t>, row: usize) -> Payload<'t> {
-        Payload::borrowed(batch, row)
-            .unwrap_or_else(|| Payload::Owned(batch.payload(&batch.rows.records[row]).to_vec()))
-    }
-
-    /// `None` unless the batch borrows the trace's memory.
-    #[inline(always)]
-    pub(super) fn borrowed(batch: &Batch<'t>, row: usize) -> Option<Payload<'t>> {
-        let Cow::Borrowed(bytes) = batch.bytes else {
-            return None;
+    pub(super) fn kept(batch: &Batch<'t>, row: usize) -> Storage<'t> {
+        let record = &batch.rows.records[row];
+        let payload = match &batch.bytes {
+            Cow::Borrowed(bytes) => Payload::Borrowed(&bytes[record.payload().range()]),
+            Cow::Owned(bytes) => {
+                Payload::copy(&bytes[record.offset as usize..], record.length as usize)
+            }
         };
-        Some(Payload::Borrowed(
-            &bytes[batch.rows.records[row].payload_range()],
-        ))
+        Storage::Kept {
+            raw_timestamp: batch.raw_time(row),
+            payload,
+        }
     }
 
-    /// Takes a copy of `bytes`, in its own buffer if that is not much too large.
+    /// Becomes [`kept`](Self::kept), in the buffer that it has if that will do.
     #[inline]
-    pub(super) fn copy_from(&mut self, bytes: &[u8]) {
-        match self {
-            Payload::Owned(buffer) if buffer.capacity() <= 256 => bytes.clone_into(buffer),
-            _ => *self = Payload::Owned(bytes.to_vec()),
+    pub(super) fn keep_row(&mut self, batch: &Batch<'t>, row: usize) {
+        let record = &batch.rows.records[row];
+        if record.length as usize > INLINE_SIZE && matches!(batch.bytes, Cow::Owned(_)) {
+            self.keep_copy(batch.raw_time(row), batch.payload(record));
+        } else {
+            *self = Storage::kept(batch, row);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn payload(&self, span: Span) -> &[u8] {
+        match self {
+            Storage::Lent { batch, .. } => &batch.bytes[span.range()],
+            Storage::Kept { payload, .. } => match payload {
+                Payload::Borrowed(bytes) => bytes,
+                Payload::Inline(bytes) => &bytes.0[..span.length as usize],
+                Payload::Owned(bytes) => bytes,
+            },
+        }
+    }
+
+    /// Takes a copy of `bytes`, in the buffer that it has if that will do.
+    #[inline]
+    pub(super) fn keep_copy(&mut self, raw_timestamp: u64, bytes: &[u8]) {
+        if let Storage::Kept {
+            raw_timestamp: kept_time,
+            payload: Payload::Owned(buffer),
+        } = self
+            && buffer.capacity() <= LARGEST_REUSED
+        {
+            *kept_time = raw_timestamp;
+            bytes.clone_into(buffer);
+            return;
+        }
+        let payload = Payload::copy(bytes, bytes.len());
+        *self = Storage::Kept {
+            raw_timestamp,
+            payload,
+        };
+    }
+}
+
+impl Payload<'_> {
+    /// A copy of the first `length` bytes. Copying a fixed number is fastest, if there are as many.
+    #[inline(always)]
+    fn copy(bytes: &[u8], length: usize) -> Payload<'static> {
+        if length > INLINE_SIZE {
+            return Payload::Owned(bytes[..length].to_vec());
+        }
+        if let Some(&start) = bytes.first_chunk() {
+            return Payload::Inline(InlineBytes(start));
+        }
+        let mut padded = [0; INLINE_SIZE];
+        padded[..length].copy_from_slice(&bytes[..length]);
+        Payload::Inline(InlineBytes(padded))
     }
 }
 
 impl<'t> Extras<'t> {
-    /// A row's side columns that do not depend on the batch.
-    pub(super) fn kept(batch: &Batch<'t>, row: usize) -> Extras<'t> {
-        let mut kept = Extras::None;
-        // SAFETY: the lent value ends with this statement, and the batch is borrowed for longer.
-        kept.copy_from(&Extras::Lent(unsafe { Lent::new(batch) }, row as u32));
-        kept
-    }
-
-    /// Empty unless the task's name at this event is known.
-    #[inline]
-    pub(super) fn task_name(&self) -> &[u8] {
-        match self {
-            Extras::None => &[],
-            Extras::Lent(batch, row) => batch.task_name(*row as usize),
-            Extras::Owned(owned) => &owned.task_name,
-        }
-    }
-
-    #[inline]
-    pub(super) fn callers(&self) -> Callers<'_> {
-        match self {
-            Extras::None => Callers::default(),
-            Extras::Lent(batch, row) => batch.given_callers(*row as usize),
-            Extras::Owned(owned) => owned.frames.callers(),
-        }
-    }
-
-    /// For an event from a line of text, the line's number and its message.
-    #[inline]
-    pub(super) fn line(&self) -> Option<(u32, &[u8])> {
-        let (number, message) = match self {
-            Extras::None => return None,
-            Extras::Lent(batch, row) => {
-                let details = batch.rows.details.get(*row as usize)?;
-                (details.line_number, batch.slice(details.message))
-            }
-            Extras::Owned(owned) => (owned.line_number, &owned.message[..]),
-        };
-        (number > 0).then_some((number, message))
-    }
-
-    #[inline]
-    pub(super) fn is_attached(&self) -> bool {
-        match self {
-            Extras::None => false,
-            Extras::Lent(batch, row) => batch.is_attached(*row as usize),
-            Extras::Owned(owned) => owned.is_attached,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn owned(&self) -> Option<&OwnedExtras<'t>> {
-        match self {
-            Extras::Owned(owned) => Some(owned),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    fn is_empty(&self) -> bool {
-        match self {
-            Extras::None => true,
-            Extras::Lent(batch, row) => batch
-                .rows
-                .details
-                .get(*row as usize)
-                .is_none_or(|details| details.is_empty()),
-            Extras::Owned(_) => false,
-        }
-    }
-
-    /// Becomes a copy of `source` that depends on no batch.
-    #[inline(always)]
-    pub(super) fn copy_from(&mut self, source: &Extras<'t>) {
-        if source.is_empty() {
-            *self = Extras::None;
-        } else {
-            self.make_owned().copy_from(source);
-        }
-    }
-
-    pub(super) fn make_owned(&mut self) -> &mut OwnedExtras<'t> {
-        if self.owned().is_none() {
-            let mut owned = Box::<OwnedExtras<'t>>::default();
-            owned.copy_from(self);
-            *self = Extras::Owned(owned);
-        }
-        match self {
-            Extras::Owned(owned) => owned,
-            _ => unreachable!("they were made owned just above"),
-        }
-    }
-}
-
-impl<'t> OwnedExtras<'t> {
-    /// Keeps its buffers.
-    fn copy_from(&mut self, source: &Extras<'t>) {
+    /// Replaces everything with the side columns of a row, and keeps its buffers.
+    pub(super) fn copy_row(&mut self, batch: &Batch<'t>, row: usize) {
         self.clear();
-        self.task_name.extend_from_slice(source.task_name());
-        self.frames.add(source.callers());
-        self.is_attached = source.is_attached();
-        if let Some((number, message)) = source.line() {
-            self.line_number = number;
-            self.message.extend_from_slice(message);
-        }
-        if let Some(source) = source.owned() {
-            self.losses.extend_from_slice(&source.losses);
-            self.losses_begun.extend_from_slice(&source.losses_begun);
-            self.format = source.format;
+        let Some(details) = batch.rows.details.get(row) else {
+            return;
+        };
+        self.task_name
+            .extend_from_slice(batch.slice(details.task_name));
+        self.frames.add(batch.given_callers(row));
+        self.is_attached = details.is_attached;
+        self.line_number = details.line_number;
+        if details.line_number > 0 {
+            self.message.extend_from_slice(batch.slice(details.message));
         }
     }
 

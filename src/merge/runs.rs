@@ -40,10 +40,10 @@ impl Runs {
         }
     }
 
-    /// The result of [`merge`](Self::merge).
+    /// A word of the result of [`merge`](Self::merge).
     #[inline(always)]
-    pub(super) fn words(&self) -> &[u64] {
-        self.words.get(PADDING..).unwrap_or_default()
+    pub(super) fn get(&self, position: usize) -> Option<u64> {
+        self.words.get(position + PADDING).copied()
     }
 
     pub(super) fn merge(&mut self) {
@@ -110,7 +110,8 @@ mod tests {
                     runs.end_run();
                 }
                 runs.merge_with(merge_two);
-                prop_assert_eq!(runs.words(), Vec::from_iter(0..owners.len() as u64));
+                let merged: Vec<_> = (0..).map_while(|position| runs.get(position)).collect();
+                prop_assert_eq!(merged, Vec::from_iter(0..owners.len() as u64));
             }
         }
     }

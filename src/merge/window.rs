@@ -20,7 +20,7 @@ use std::ops::Range;
 
 use super::runs::Runs;
 use crate::base::error::Result;
-use crate::batch::{Batch, Rows};
+use crate::batch::{Batch, Record, Rows};
 
 /// A window costs some work for every stream. Reading one batch for this many streams before each
 /// window keeps that small beside the work for the events.
@@ -75,7 +75,7 @@ impl<'t, Label> Merge<'t, Label> {
     /// The row at a position in the window, or `None` beyond its end.
     #[inline(always)]
     pub(crate) fn get(&self, position: usize) -> Option<(&Part<'t, Label>, usize)> {
-        let word = *self.order.words().get(position)?;
+        let word = self.order.get(position)?;
         let part = &self.parts[(word >> self.row_bits & self.part_mask) as usize];
         Some((part, (word & ((1 << self.row_bits) - 1)) as usize))
     }
@@ -127,7 +127,7 @@ impl<'t, Label> Merge<'t, Label> {
             let start = part.rows.end;
             let is_inside = |key: u64| (key, part.stream) <= border;
             let count = if rows.sort_keys.is_empty() {
-                rows.records[start..].partition_point(|record| is_inside(record.time))
+                count_while(&rows.records[start..], |record| is_inside(record.time))
             } else {
                 rows.sort_keys[start..].partition_point(|&key| is_inside(key))
             };
@@ -199,10 +199,30 @@ impl<'t, Label> Merge<'t, Label> {
     }
 }
 
+/// Like `partition_point`. The rows are seldom in the cache, where long steps in one direction
+/// beat a binary search, because the processor can load them all at once.
+fn count_while(records: &[Record], is_inside: impl Fn(&Record) -> bool) -> usize {
+    const STEP: usize = 16;
+    if records.last().is_none_or(&is_inside) {
+        return records.len();
+    }
+    let mut count = 0;
+    while records.get(count + STEP).is_some_and(&is_inside) {
+        count += STEP;
+    }
+    count
+        + records[count..]
+            .iter()
+            .take(STEP)
+            .filter(|record| is_inside(record))
+            .count()
+}
+
 /// Where time steps back, gives each row the greatest key so far.
 fn make_keys_rise(rows: &mut Rows, mut greatest: u64) {
     if rows.sort_keys.is_empty() {
-        if rows.records[0].time >= greatest && rows.records.is_sorted_by_key(|record| record.time) {
+        let is_ordered = rows.is_ordered || rows.records.is_sorted_by_key(|record| record.time);
+        if is_ordered && rows.records[0].time >= greatest {
             return;
         }
         rows.sort_keys
@@ -220,7 +240,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::batch::Record;
 
     /// Each stream's times, which it gives in batches of a fixed length.
     struct Times<'a>(Vec<std::slice::Chunks<'a, u64>>);

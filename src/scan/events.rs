@@ -1,6 +1,7 @@
 use std::fmt;
+use std::mem::MaybeUninit;
 
-use super::derived::Derived;
+use super::derived::{Derived, Lender};
 use super::pending::PendingGaps;
 use super::run::Run;
 use crate::base::error::Result;
@@ -10,7 +11,7 @@ use crate::loss::Loss;
 use crate::merge::{Merge, Part};
 
 /// A position in no window, which sends the next call down the slow path.
-const NOWHERE: usize = usize::MAX;
+const NOWHERE: usize = usize::MAX / 2;
 
 /// The events of a scan in time order: an [`Iterator`], or lent one at a time by
 /// [`next_ref`](Self::next_ref).
@@ -22,41 +23,48 @@ const NOWHERE: usize = usize::MAX;
 /// the errors saves all that is intact. An error that [is not damage](crate::Error::is_damage) is the
 /// last item.
 pub struct Events<'t> {
-    /// The event that is lent. It points into a batch of `merge`, so it is cleared before the merge
-    /// moves on, and leaves this module only as a borrow of `self` or as a clone.
-    current: Option<Event<'t>>,
-    merge: Merge<'t, Origin<'t>>,
+    /// The event that is lent. It owns nothing, and leaves this module only as a borrow of `self`.
+    lent: MaybeUninit<Event<'t>>,
     /// The next row of the window, or [`NOWHERE`] while the fast path must not be taken.
     position: usize,
-    /// The next row while `position` is `NOWHERE`.
-    paused_position: usize,
+    /// The slow path sees only this. So a caller's loop can keep the other fields in registers.
+    state: Box<State<'t>>,
+}
+
+struct State<'t> {
+    /// The event that the slow path has found. It may point into a batch of `merge`, so it is
+    /// cleared before the merge moves on.
+    current: Option<Event<'t>>,
+    merge: Merge<'t, Origin<'t>>,
+    /// The next row of the window, as far as the slow path knows.
+    position: usize,
+    /// Whether the fast path has to leave the next row alone.
+    is_paused: bool,
     /// How many gaps have begun and not ended.
     open_gaps: usize,
     gaps: PendingGaps<'t>,
     run: Run<'t>,
     /// Set if the events come from another scan, not from the merge.
-    derived: Option<Box<Derived<'t, Events<'t>>>>,
+    derived: Option<Derived<'t, Events<'t>>>,
 }
 
 impl<'t> Events<'t> {
-    pub(super) fn new(run: Run<'t>) -> Events<'t> {
-        Events {
+    /// If the events are `derived`, the run has no streams.
+    pub(super) fn new(run: Run<'t>, derived: Option<Derived<'t, Events<'t>>>) -> Events<'t> {
+        let state = State {
             current: None,
             merge: Merge::new(run.stretch_count()),
-            position: NOWHERE,
-            paused_position: 0,
+            position: 0,
+            is_paused: true,
             open_gaps: 0,
             gaps: PendingGaps::default(),
             run,
-            derived: None,
-        }
-    }
-
-    /// `empty_run` has no streams.
-    pub(super) fn derived(derived: Derived<'t, Events<'t>>, empty_run: Run<'t>) -> Events<'t> {
+            derived,
+        };
         Events {
-            derived: Some(Box::new(derived)),
-            ..Events::new(empty_run)
+            lent: MaybeUninit::uninit(),
+            position: NOWHERE,
+            state: Box::new(state),
         }
     }
 
@@ -75,55 +83,91 @@ impl<'t> Events<'t> {
     /// ```
     #[inline(always)]
     pub fn next_ref(&mut self) -> Result<Option<&Event<'t>>> {
-        let Some((part, row)) = next_event_row(&self.merge, &mut self.position) else {
-            self.advance()?;
-            return Ok(self.current.as_ref());
+        // SAFETY: the event is reached only through the result, which borrows `self`.
+        let event = match unsafe { self.lend_row() } {
+            Some(event) => event,
+            None => match self.advance()? {
+                // SAFETY: the copy is never dropped or changed, and the original stays as it is
+                // for as long as the result borrows `self`.
+                Some(current) => unsafe { std::ptr::read(current) },
+                None => return Ok(None),
+            },
         };
-        // SAFETY: see the field `current`.
-        let mut event = unsafe { Event::lent(part.label, &part.batch, row) };
-        event.follows_gap = self.open_gaps > 0;
-        // An event that owns something pauses this path, so there is nothing to drop.
-        std::mem::forget(self.current.replace(event));
-        Ok(self.current.as_ref())
+        Ok(Some(self.lent.write(event)))
     }
 
     /// The gaps that no event has followed, such as one that reaches beyond a time range. It is
     /// complete once the scan has ended.
     pub fn trailing_losses(&self) -> &[Loss<'t>] {
-        &self.gaps.losses
+        &self.state.gaps.losses
     }
 
+    /// The fast path: the next row of the window, if there is one and it is an event.
+    #[inline(always)]
+    fn next_row(&mut self) -> Option<(&Part<'t, Origin<'t>>, usize)> {
+        let (part, row) = self.state.merge.get(self.position)?;
+        if !part.batch.rows.records[row].is_event() {
+            return None;
+        }
+        self.position += 1;
+        Some((part, row))
+    }
+
+    /// # Safety
+    ///
+    /// The event must not be used after the scan has moved on or been dropped.
+    #[inline(always)]
+    unsafe fn lend_row(&mut self) -> Option<Event<'t>> {
+        let follows_gap = self.state.open_gaps > 0;
+        let (part, row) = self.next_row()?;
+        // SAFETY: the caller has made the same promise.
+        let mut event = unsafe { Event::lent(part.label, &part.batch, row) };
+        event.follows_gap = follows_gap;
+        Some(event)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Result<Option<&Event<'t>>> {
+        let result = self.state.advance(self.position);
+        self.position = if self.state.is_paused {
+            NOWHERE
+        } else {
+            self.state.position
+        };
+        result?;
+        Ok(self.state.current.as_ref())
+    }
+}
+
+impl State<'_> {
     /// The slow path, which sees to marks, the end of a window, and derived events. It leaves the
-    /// next event in `current`, or none at the end.
+    /// next event in `current`, or none at the end. The fast path has got to `position`.
     #[inline(never)]
-    fn advance(&mut self) -> Result<()> {
+    fn advance(&mut self, position: usize) -> Result<()> {
         if let Some(derived) = &mut self.derived {
             return derived.advance(&mut self.current, &mut self.gaps);
         }
         self.current = None;
-        if self.position != NOWHERE {
-            self.paused_position = std::mem::replace(&mut self.position, NOWHERE);
+        if !self.is_paused {
+            self.position = position;
+            self.is_paused = true;
         }
         while !self.run.has_failed {
-            let Some((part, row)) = self.merge.get(self.paused_position) else {
-                self.paused_position = 0;
+            let Some((part, row)) = self.merge.get(self.position) else {
+                self.position = 0;
                 if self.merge.next_window(&mut self.run)? {
                     continue;
                 }
                 return self.run.finish();
             };
-            self.paused_position += 1;
+            self.position += 1;
             let record = &part.batch.rows.records[row];
             let Some(mark) = record.mark() else {
                 // SAFETY: see the field `current`.
-                let event = self
-                    .current
-                    .insert(unsafe { Event::lent(part.label, &part.batch, row) });
+                let event = unsafe { Event::lent(part.label, &part.batch, row) };
                 self.gaps.had_gap |= self.open_gaps > 0;
-                if self.gaps.losses.is_empty() && self.gaps.losses_begun.is_empty() {
-                    self.position = self.paused_position;
-                }
-                self.gaps.give_to(event);
+                self.gaps.give_to(self.current.insert(event));
+                self.is_paused = false;
                 break;
             };
             let gap = part.batch.gap(record);
@@ -145,29 +189,19 @@ impl<'t> Events<'t> {
     }
 }
 
-/// The fast path: the next row of the window, if there is one and it is an event.
-#[inline(always)]
-fn next_event_row<'m, 't>(
-    merge: &'m Merge<'t, Origin<'t>>,
-    position: &mut usize,
-) -> Option<(&'m Part<'t, Origin<'t>>, usize)> {
-    let (part, row) = merge.get(*position)?;
-    if !part.batch.rows.records[row].is_event() {
-        return None;
-    }
-    *position += 1;
-    Some((part, row))
-}
-
-impl<'t> super::derived::Lender<'t> for Events<'t> {
+impl<'t> Lender<'t> for Events<'t> {
     #[inline]
     unsafe fn take_next(&mut self) -> Result<Option<Event<'t>>> {
-        self.next_ref()?;
-        Ok(self.current.take())
+        // SAFETY: the caller has made the same promise.
+        if let Some(event) = unsafe { self.lend_row() } {
+            return Ok(Some(event));
+        }
+        self.advance()?;
+        Ok(self.state.current.take())
     }
 
     fn take_trailing_losses(&mut self) -> Vec<Loss<'t>> {
-        std::mem::take(&mut self.gaps.losses)
+        std::mem::take(&mut self.state.gaps.losses)
     }
 }
 
@@ -176,22 +210,16 @@ impl<'t> Iterator for Events<'t> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Result<Event<'t>>> {
-        let Some((part, row)) = next_event_row(&self.merge, &mut self.position) else {
-            return self.next_slowly();
+        let follows_gap = self.state.open_gaps > 0;
+        let Some((part, row)) = self.next_row() else {
+            return match self.advance() {
+                Ok(current) => Some(Ok(current?.clone())),
+                Err(error) => Some(Err(error)),
+            };
         };
         let mut event = Event::kept(part.label, &part.batch, row);
-        event.follows_gap = self.open_gaps > 0;
+        event.follows_gap = follows_gap;
         Some(Ok(event))
-    }
-}
-
-impl<'t> Events<'t> {
-    #[inline(never)]
-    fn next_slowly(&mut self) -> Option<Result<Event<'t>>> {
-        match self.advance() {
-            Ok(()) => self.current.clone().map(Ok),
-            Err(error) => Some(Err(error)),
-        }
     }
 }
 
@@ -200,7 +228,7 @@ impl std::iter::FusedIterator for Events<'_> {}
 impl fmt::Debug for Events<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Events")
-            .field("streams", &self.run.stretch_count())
+            .field("streams", &self.state.run.stretch_count())
             .finish_non_exhaustive()
     }
 }

@@ -1,5 +1,7 @@
 //! Decodes ring-buffer pages.
 
+use byteorder::{BigEndian, ByteOrder, LittleEndian};
+
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::prefetch::prefetch;
@@ -94,6 +96,8 @@ pub(super) fn decode_pages(
             batch.push_gap(Cause::Unreadable(error));
         }
     };
+    let mut last_time = 0;
+    let mut steps_back = false;
     for start in (0..bytes.len()).step_by(layout.size) {
         let header = match PageHeader::read(&bytes[start..], layout.abi, layout.size) {
             Ok(header) => header,
@@ -112,6 +116,7 @@ pub(super) fn decode_pages(
             at,
             end,
             time: header.time,
+            steps_back: header.time < last_time,
             layout,
         };
         if entries.decode(&mut batch.rows.records).is_none() {
@@ -122,7 +127,10 @@ pub(super) fn decode_pages(
             };
             report(batch, error, entries.at);
         }
+        steps_back |= entries.steps_back;
+        last_time = entries.time;
     }
+    batch.rows.is_ordered = !steps_back;
     batch.bytes = bytes;
 }
 
@@ -134,6 +142,8 @@ struct Entries<'b> {
     end: usize,
     /// That of the last entry.
     time: u64,
+    /// Whether any entry's time is before that of the one before it.
+    steps_back: bool,
     layout: PageLayout,
 }
 
@@ -143,15 +153,19 @@ impl Entries<'_> {
     fn decode(&mut self, records: &mut Vec<Record>) -> Option<()> {
         let is_modern = !self.layout.ancient && self.layout.common.type_size() == 2;
         loop {
+            let time_before = self.time;
             if is_modern && self.layout.abi.is_big_endian() {
                 self.decode_short_events::<true>(records);
             } else if is_modern {
                 self.decode_short_events::<false>(records);
             }
+            self.steps_back |= self.time < time_before;
             if self.at >= self.end {
                 return Some(());
             }
+            let time_before = self.time;
             self.decode_any_entry(records)?;
+            self.steps_back |= self.time < time_before;
         }
     }
 
@@ -159,24 +173,28 @@ impl Entries<'_> {
     /// and this loop sets the speed of a scan.
     #[inline(never)]
     fn decode_short_events<const BIG_ENDIAN: bool>(&mut self, records: &mut Vec<Record>) {
-        // With local copies the compiler keeps all of these in registers.
+        const SHORTEST_ENTRY: usize = 12;
+        // With local copies, and no call to grow the vector, the compiler keeps all in registers.
         let (bytes, mut at, mut time) = (self.bytes, self.at, self.time);
-        let mut decoded = std::mem::take(records);
-        // An entry's first word, and the common fields of its payload.
-        while let Some(&[h0, h1, h2, h3, t0, t1, _, _, p0, p1, p2, p3]) = bytes.get(at..at + 12) {
-            prefetch(bytes.as_ptr().wrapping_add(at + PREFETCH_DISTANCE));
-            let (header, format_id, pid) = ([h0, h1, h2, h3], [t0, t1], [p0, p1, p2, p3]);
+        records.reserve(bytes.len().saturating_sub(at) / SHORTEST_ENTRY);
+        let mut count = records.len();
+        for slot in records.spare_capacity_mut() {
+            // An entry's first word, and the common fields of its payload.
+            let Some(start) = bytes.get(at..at + SHORTEST_ENTRY) else {
+                break;
+            };
+            prefetch(start.as_ptr().wrapping_add(PREFETCH_DISTANCE));
             let (header, format_id, pid) = if BIG_ENDIAN {
                 (
-                    u32::from_be_bytes(header),
-                    u16::from_be_bytes(format_id),
-                    i32::from_be_bytes(pid),
+                    BigEndian::read_u32(start),
+                    BigEndian::read_u16(&start[4..]),
+                    BigEndian::read_i32(&start[8..]),
                 )
             } else {
                 (
-                    u32::from_le_bytes(header),
-                    u16::from_le_bytes(format_id),
-                    i32::from_le_bytes(pid),
+                    LittleEndian::read_u32(start),
+                    LittleEndian::read_u16(&start[4..]),
+                    LittleEndian::read_i32(&start[8..]),
                 )
             };
             let (words, delta) = split_header(header, BIG_ENDIAN);
@@ -185,16 +203,18 @@ impl Entries<'_> {
                 break;
             }
             time = time.wrapping_add(delta);
-            decoded.push(Record {
+            slot.write(Record {
                 time,
                 offset: at as u32 + 4,
                 length: 4 * words,
                 format_id: format_id.into(),
                 pid,
             });
+            count += 1;
             at = next;
         }
-        *records = decoded;
+        // SAFETY: `count` has grown by one for each slot that was written, from the first on.
+        unsafe { records.set_len(count) };
         self.at = at;
         self.time = time;
     }
