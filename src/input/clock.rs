@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::base::error::{Error, Result};
-use crate::base::strings::parse_digits;
+use crate::base::strings::{parse_digits, split_once};
 
 /// The clock that stamped a buffer's events.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +36,8 @@ impl Clock {
         &self.name
     }
 
-    /// Whether timestamps are nanoseconds, after correction. Otherwise they are cycles, ticks or a plain count.
+    /// Whether timestamps are nanoseconds, after correction. Otherwise they are cycles, ticks or a
+    /// simple count.
     #[inline]
     pub fn is_nanoseconds(&self) -> bool {
         self.nanoseconds
@@ -44,24 +45,22 @@ impl Clock {
 
     /// A timestamp as a report prints it: seconds with nine decimals, or the bare count.
     pub fn format_time(&self, timestamp: u64) -> String {
-        match self.nanoseconds {
-            true => format!(
-                "{}.{:09}",
-                timestamp / 1_000_000_000,
-                timestamp % 1_000_000_000
-            ),
-            false => timestamp.to_string(),
+        if !self.nanoseconds {
+            return timestamp.to_string();
         }
+        let seconds = timestamp / 1_000_000_000;
+        let fraction = timestamp % 1_000_000_000;
+        format!("{seconds}.{fraction:09}")
     }
 
-    /// Parses a time in the unit that a report prints, exactly: `70.001` is 70,001,000,000 on a nanosecond clock.
+    /// Parses a time in the unit that a report prints, exactly: `70.001` is 70,001,000,000 on a
+    /// nanosecond clock.
     pub fn parse_time(&self, text: &str) -> Result<u64> {
-        let (time, unit) = match self.nanoseconds {
-            true => (
-                parse_seconds(text.as_bytes()),
-                "seconds, with up to nine decimals",
-            ),
-            false => (parse_digits(text.as_bytes(), 10), "a whole number"),
+        let bytes = text.as_bytes();
+        let (time, unit) = if self.nanoseconds {
+            (parse_seconds(bytes), "seconds, with up to nine decimals")
+        } else {
+            (parse_digits(bytes, 10), "a whole number")
         };
         time.ok_or_else(|| {
             Error::invalid(format!(
@@ -78,10 +77,12 @@ impl fmt::Display for Clock {
     }
 }
 
+/// Converts seconds with up to nine decimals to nanoseconds.
 #[inline]
 pub(crate) fn parse_seconds(text: &[u8]) -> Option<u64> {
-    let (whole, fraction) = crate::base::strings::split_once(text, b".").unwrap_or((text, b"0"));
-    let scale = 10u64.pow(9u32.checked_sub(fraction.len().try_into().ok()?)?);
+    let (whole, fraction) = split_once(text, b".").unwrap_or((text, b"0"));
+    let missing_digits = 9usize.checked_sub(fraction.len())?;
+    let scale = 10u64.pow(missing_digits as u32);
     parse_digits(whole, 10)?
         .checked_mul(1_000_000_000)?
         .checked_add(parse_digits(fraction, 10)? * scale)

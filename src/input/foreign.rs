@@ -19,7 +19,7 @@ pub(super) fn directory(path: &Path) -> Error {
 /// Fails unless `start`, the first bytes of a file, could be those of a text trace.
 pub(super) fn refuse(start: &[u8]) -> Result<()> {
     let is_binary = start.iter().filter(|&&byte| byte < 9).count() * 20 > start.len();
-    Err(Error::unsupported(match start {
+    let message = match start {
         [] => "the file is empty; record a trace with `trace-cmd record`",
         _ if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => {
             "this is a perf.data file; turn it into text with `perf script --ns > trace.txt` and open that"
@@ -47,7 +47,8 @@ pub(super) fn refuse(start: &[u8]) -> Result<()> {
             "this is neither a trace.dat, which starts with 17 08 44 \"tracing\", nor a text trace"
         }
         _ => return Ok(()),
-    }))
+    };
+    Err(Error::unsupported(message))
 }
 
 /// A Perfetto trace is a run of protobuf packets, each a byte 0x0a and a length.
@@ -55,17 +56,13 @@ fn is_perfetto(start: &[u8]) -> bool {
     let [0x0a, rest @ ..] = start else {
         return false;
     };
-    let digits = rest
-        .iter()
-        .take(4)
-        .take_while(|&&byte| byte & 0x80 != 0)
-        .count()
-        + 1;
-    let length = rest
-        .iter()
-        .take(digits)
-        .rev()
-        .fold(0, |length, &byte| length << 7 | usize::from(byte & 0x7f));
+    // The length is a varint: seven bits a byte, lowest first, with the top bit set if more follow.
+    let continued = rest.iter().take(4).take_while(|&&byte| byte & 0x80 != 0);
+    let digits = continued.count() + 1;
+    let mut length = 0;
+    for &byte in rest.iter().take(digits).rev() {
+        length = length << 7 | usize::from(byte & 0x7f);
+    }
     let has_controls = rest.iter().any(|&byte| byte < 9);
     has_controls && length > 0 && rest.get(digits + length).is_none_or(|&next| next == 0x0a)
 }

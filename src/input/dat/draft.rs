@@ -1,4 +1,5 @@
-//! What versions 6 and 7 share while a file's header is read: limits, formats and the list of buffers.
+//! What versions 6 and 7 share while a file's header is read: limits, formats and the list of
+//! buffers.
 
 use std::sync::Arc;
 
@@ -37,7 +38,7 @@ pub(super) struct Draft<'a> {
     pub(super) compression: Option<Compression>,
     pub(super) cpu_count: u32,
     pub(super) metadata: Metadata,
-    /// For what options hold and point at, which stays in memory.
+    /// Limits the memory taken by the options and by the latency text that they point to.
     pub(super) option_budget: Budget,
     pub(super) formats: Vec<Description>,
     pub(super) tables: Tables,
@@ -81,12 +82,13 @@ impl<'a> Draft<'a> {
                 "max_page_size",
             ));
         }
-        match size >= 64 && size.is_multiple_of(4) {
-            true => Ok(()),
-            false => Err(Error::damaged(format!("{size} is not a page size"))),
+        if size < 64 || !size.is_multiple_of(4) {
+            return Err(Error::damaged(format!("{size} is not a page size")));
         }
+        Ok(())
     }
 
+    /// Fails if another buffer with `more` CPUs would exceed the limits.
     pub(super) fn check_stream_count(&self, more: u32) -> Result<()> {
         let listed: usize = self
             .listings
@@ -102,14 +104,14 @@ impl<'a> Draft<'a> {
         }
         // Sums over the buffers, like the one above, must stay cheap.
         let most_buffers = (self.limits.streams / 16).max(16);
-        match self.listings.len() < most_buffers {
-            true => Ok(()),
-            false => Err(Error::limit(
+        if self.listings.len() >= most_buffers {
+            return Err(Error::limit(
                 "the number of buffers",
                 most_buffers,
                 "max_streams",
-            )),
+            ));
         }
+        Ok(())
     }
 
     pub(super) fn add_option(&mut self, id: u16, reader: &mut Reader<'_>) -> Result<()> {
@@ -130,9 +132,12 @@ impl<'a> Draft<'a> {
         let at = reader.at;
         let text = reader.blob(8, self.limits.section_size, "the page header's description")?;
         self.ancient = text.is_empty();
-        let commit =
-            lines(&text).find_map(|line| split_once(split_once(line, b"commit;")?.1, b"size:"));
-        match commit.map(|(_, size)| size) {
+        let commit_size = lines(&text).find_map(|line| {
+            let (_, attributes) = split_once(line, b"commit;")?;
+            let (_, size) = split_once(attributes, b"size:")?;
+            Some(size)
+        });
+        match commit_size {
             Some([size @ (b'4' | b'8'), b';', ..]) => {
                 self.abi = Abi::new(self.abi.is_big_endian(), *size == b'8')
             }
@@ -145,13 +150,12 @@ impl<'a> Draft<'a> {
             ),
         }
         reader.expect(b"header_event\0")?;
-        reader
-            .blob(
-                8,
-                self.limits.section_size,
-                "the entry header's description",
-            )
-            .map(drop)
+        reader.blob(
+            8,
+            self.limits.section_size,
+            "the entry header's description",
+        )?;
+        Ok(())
     }
 
     pub(super) fn read_system(&mut self, system: &str, reader: &mut Reader<'_>) -> Result<()> {
@@ -183,6 +187,10 @@ impl<'a> Draft<'a> {
                     .at(reader.at),
             );
         }
-        (0..count).try_for_each(|_| self.read_system(&reader.name("a system's name")?, reader))
+        for _ in 0..count {
+            let system = reader.name("a system's name")?;
+            self.read_system(&system, reader)?;
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,12 @@
-//! The options of a file, typed.
-
-use crate::kernel::ProcessMap;
+//! The options in the header of a file, and what they mean.
 
 use super::reader::Reader;
 use crate::base::abi::Abi;
+use crate::base::error::Result;
 use crate::base::strings::{lossy, parse_integer, until_nul};
 use crate::batch::{Correction, Sample};
 use crate::input::source::Source;
+use crate::kernel::ProcessMap;
 
 pub(super) mod id {
     pub(crate) const DONE: u16 = 0;
@@ -130,7 +130,8 @@ impl Metadata {
         &self.hooks
     }
 
-    /// For a persistent buffer, the load addresses of the boot that filled it, as the kernel's text.
+    /// For a persistent buffer, the load addresses of the boot that filled it, as the kernel's
+    /// text.
     pub fn last_boot_info(&self, buffer: &str) -> Option<&str> {
         self.last_boot_info
             .iter()
@@ -163,6 +164,7 @@ impl Metadata {
         self.process_maps.sort_by_key(ProcessMap::pid);
     }
 
+    /// Returns `None` if the option is unknown or malformed.
     fn interpret(&mut self, id: u16, bytes: &[u8], abi: Abi) -> Option<()> {
         let text = lossy(until_nul(bytes));
         let source = Source::from_bytes(bytes.to_vec());
@@ -171,28 +173,12 @@ impl Metadata {
             id::DATE | id::OFFSET => {
                 let number =
                     parse_integer(text.trim().trim_start_matches('+').as_bytes(), 8)? as i64;
-                let nanoseconds = number.wrapping_mul(if id == id::DATE { 1000 } else { 1 });
+                // DATE is in microseconds.
+                let scale = if id == id::DATE { 1000 } else { 1 };
+                let nanoseconds = number.wrapping_mul(scale);
                 self.correction.offset = self.correction.offset.wrapping_add(nanoseconds);
             }
-            id::CPUSTAT => match text.trim().strip_prefix("Buffer: ") {
-                Some(name) => {
-                    self.stats_buffer = Some(name).filter(|name| name.len() < 512)?.to_owned()
-                }
-                None => {
-                    let cpu = text
-                        .lines()
-                        .next()?
-                        .strip_prefix("CPU:")?
-                        .trim()
-                        .parse()
-                        .ok()?;
-                    self.cpu_stats.push(CpuStats {
-                        buffer: self.stats_buffer.clone(),
-                        cpu,
-                        text,
-                    });
-                }
-            },
+            id::CPUSTAT => self.add_cpu_stats(text)?,
             id::TRACECLOCK => self.clock = selected_clock(&text).or(self.clock.take()),
             id::UNAME => {
                 let (system, rest) = text.split_once(' ')?;
@@ -208,7 +194,8 @@ impl Metadata {
             id::TIME_SHIFT => self.read_time_shift(&mut reader).ok()?,
             id::GUEST => self.guests.push(Guest::read(&mut reader).ok()?),
             id::TSC2NSEC if bytes.len() >= 16 => {
-                let (multiplier, shift) = (reader.u32("").ok()?, reader.u32("").ok()?);
+                let multiplier = reader.u32("").ok()?;
+                let shift = reader.u32("").ok()?;
                 self.correction.cycles_to_nanoseconds =
                     (multiplier != 0).then_some((multiplier, shift));
             }
@@ -222,25 +209,35 @@ impl Metadata {
         Some(())
     }
 
-    fn read_time_shift(&mut self, reader: &mut Reader<'_>) -> crate::base::error::Result<()> {
-        let (host, flags, cpu_count) = (reader.u64("")?, reader.u32("")?, reader.u32("")?);
+    /// The option holds either one CPU's statistics, or the name of the buffer that the following
+    /// ones belong to.
+    fn add_cpu_stats(&mut self, text: String) -> Option<()> {
+        if let Some(name) = text.trim().strip_prefix("Buffer: ") {
+            if name.len() >= 512 {
+                return None;
+            }
+            self.stats_buffer = name.to_owned();
+            return Some(());
+        }
+        let first_line = text.lines().next()?;
+        let cpu = first_line.strip_prefix("CPU:")?.trim().parse().ok()?;
+        self.cpu_stats.push(CpuStats {
+            buffer: self.stats_buffer.clone(),
+            cpu,
+            text,
+        });
+        Some(())
+    }
+
+    fn read_time_shift(&mut self, reader: &mut Reader<'_>) -> Result<()> {
+        let host_trace_id = reader.u64("")?;
+        let flags = reader.u32("")?;
+        let cpu_count = reader.u32("")?;
         let mut cpus = Vec::new();
         for _ in 0..cpu_count {
-            let count = reader.u32("")?;
-            let mut column = || {
-                (0..count)
-                    .map(|_| reader.u64(""))
-                    .collect::<Result<Vec<_>, _>>()
-            };
-            let (times, offsets, scalings) = (column()?, column()?, column()?);
-            let sample = |n: usize| Sample {
-                time: times[n],
-                offset: offsets[n] as i64,
-                scaling: scalings[n],
-                fraction_bits: 0,
-            };
-            cpus.push((0..times.len()).map(sample).collect::<Vec<_>>());
+            cpus.push(read_samples(reader)?);
         }
+        // The fraction bits are optional, and follow the samples of all CPUs.
         if reader.remaining() > 0 {
             for sample in cpus.iter_mut().flatten() {
                 sample.fraction_bits = reader.u64("")?;
@@ -250,18 +247,34 @@ impl Metadata {
             samples.sort_by_key(|sample| sample.time);
             samples.dedup_by_key(|sample| sample.time);
         }
-        (
-            self.host_trace_id,
-            self.correction.interpolate,
-            self.time_shifts,
-        ) = (Some(host), flags & 1 != 0, cpus);
+        self.host_trace_id = Some(host_trace_id);
+        self.correction.interpolate = flags & 1 != 0;
+        self.time_shifts = cpus;
         Ok(())
     }
 }
 
+/// Reads one CPU's clock samples: a count, then all times, all offsets and all scalings.
+fn read_samples(reader: &mut Reader<'_>) -> Result<Vec<Sample>> {
+    let count = reader.u32("")?;
+    let mut column = || -> Result<Vec<u64>> { (0..count).map(|_| reader.u64("")).collect() };
+    let times = column()?;
+    let offsets = column()?;
+    let scalings = column()?;
+    let sample = |index: usize| Sample {
+        time: times[index],
+        offset: offsets[index] as i64,
+        scaling: scalings[index],
+        fraction_bits: 0,
+    };
+    Ok((0..times.len()).map(sample).collect())
+}
+
 /// The word in brackets, as in `[local] global counter`.
 pub(super) fn selected_clock(text: &str) -> Option<String> {
-    Some(text.split_once('[')?.1.split_once(']')?.0.to_owned()).filter(|name| name.len() < 64)
+    let (_, rest) = text.split_once('[')?;
+    let (name, _) = rest.split_once(']')?;
+    (name.len() < 64).then(|| name.to_owned())
 }
 
 impl FileOption {
@@ -323,7 +336,8 @@ impl CpuStats {
         self.cpu
     }
 
-    /// A counter by its label: `entries`, `overrun`, `commit overrun`, `bytes`, `dropped events` or `read events`.
+    /// A counter by its label: `entries`, `overrun`, `commit overrun`, `bytes`, `dropped events` or
+    /// `read events`.
     pub fn counter(&self, label: &str) -> Option<u64> {
         self.text.lines().find_map(|line| {
             line.strip_prefix(label)?
@@ -341,13 +355,20 @@ impl CpuStats {
 }
 
 impl Guest {
-    fn read(reader: &mut Reader<'_>) -> crate::base::error::Result<Guest> {
-        let (name, trace_id, count) = (reader.name("")?, reader.u64("")?, reader.u32("")?);
-        let pairs = (0..count).map(|_| Ok((reader.u32("")?, reader.u32("")? as i32)));
+    fn read(reader: &mut Reader<'_>) -> Result<Guest> {
+        let name = reader.name("")?;
+        let trace_id = reader.u64("")?;
+        let cpu_count = reader.u32("")?;
+        let mut cpu_pids = Vec::new();
+        for _ in 0..cpu_count {
+            let cpu = reader.u32("")?;
+            let pid = reader.u32("")? as i32;
+            cpu_pids.push((cpu, pid));
+        }
         Ok(Guest {
             name,
             trace_id,
-            cpu_pids: pairs.collect::<crate::base::error::Result<_>>()?,
+            cpu_pids,
         })
     }
 

@@ -43,6 +43,7 @@ impl<'a> Reader<'a> {
             .saturating_sub(self.at)
     }
 
+    /// Here and below, `what` names the item in the error if there are too few bytes.
     pub(super) fn skip(&mut self, size: u64, what: &str) -> Result<()> {
         if size > self.remaining() {
             let error = match self.end {
@@ -103,6 +104,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Reads a string that ends in a NUL.
     pub(super) fn name(&mut self, what: &str) -> Result<String> {
         let bytes = self
             .clone()
@@ -124,18 +126,18 @@ impl<'a> Reader<'a> {
             .clone()
             .bytes(tag.len() as u64, "")
             .is_ok_and(|bytes| *bytes == *tag);
-        self.at += if found { tag.len() as u64 } else { 0 };
+        if found {
+            self.at += tag.len() as u64;
+        }
         found
     }
 
     pub(super) fn expect(&mut self, tag: &[u8]) -> Result<()> {
-        let (at, what) = (
-            self.at,
-            format!("the tag `{}`", lossy(tag).trim_end_matches(['\0', ' '])),
-        );
-        match *self.bytes(tag.len() as u64, &what)? == *tag {
-            true => Ok(()),
-            false => Err(Error::damaged(format!("{what} is missing")).at(at)),
+        let at = self.at;
+        let what = format!("the tag `{}`", lossy(tag).trim_end_matches(['\0', ' ']));
+        if *self.bytes(tag.len() as u64, &what)? != *tag {
+            return Err(Error::damaged(format!("{what} is missing")).at(at));
         }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! A stretch of the file that holds metadata, compressed or not.
+//! Reads a section of metadata, compressed or not.
 
 use std::sync::Arc;
 
@@ -10,7 +10,16 @@ use crate::base::limits::Limits;
 use crate::input::source::Source;
 use crate::kernel::Table;
 
-/// A stretch of the file that holds metadata.
+/// The length in bytes that a table starts with.
+#[derive(Clone, Copy)]
+pub(super) enum LengthPrefix {
+    /// The table fills its section.
+    Absent,
+    U32,
+    U64,
+}
+
+/// A part of the file that holds metadata.
 #[derive(Clone)]
 pub(super) struct Section {
     pub(super) source: Arc<Source>,
@@ -21,22 +30,22 @@ pub(super) struct Section {
 }
 
 impl Section {
-    /// Makes this the section that `table` is read from when it is first used. It starts with a count
-    /// of its bytes that is `count_size` wide, or with none if that is 0.
-    pub(super) fn supply<T: Default>(
+    /// Arranges for `table` to be read from this section when it is first used.
+    pub(super) fn load_lazily<T: Default>(
         self,
         table: &mut Table<T>,
-        count_size: usize,
+        prefix: LengthPrefix,
         limits: Limits,
     ) {
         let read_bytes = move |reader: &mut Reader<'_>| {
             let limit = limits.section_size;
-            let bytes = match count_size {
-                0 if reader.remaining() > limit as u64 => {
+            let bytes = match prefix {
+                LengthPrefix::Absent if reader.remaining() > limit as u64 => {
                     return Err(Error::limit("its size", limit, "max_section_size"));
                 }
-                0 => reader.bytes(reader.remaining(), "the table")?,
-                _ => reader.blob(count_size, limit, "the table")?,
+                LengthPrefix::Absent => reader.bytes(reader.remaining(), "the table")?,
+                LengthPrefix::U32 => reader.blob(4, limit, "the table")?,
+                LengthPrefix::U64 => reader.blob(8, limit, "the table")?,
             };
             Ok(reader.keep(bytes))
         };
@@ -52,24 +61,19 @@ impl Section {
         limits: &Limits,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut reader = Reader::new(&self.source, self.abi, self.offset).limited(self.size);
+        let mut reader = Reader::new(&self.source, self.abi, self.offset);
         let Some(codec) = self.compression else {
-            return read(&mut reader);
+            return read(&mut reader.limited(self.size));
         };
         // The section's own size is not to be trusted: some recorders got it wrong.
-        let mut reader = Reader::new(&self.source, self.abi, self.offset);
-        let (stored, size) = (
-            reader.u32("a block's header")?,
-            reader.u32("a block's header")? as usize,
-        );
+        let compressed_size = reader.u32("a block's header")?;
+        let size = reader.u32("a block's header")? as usize;
         if size > limits.section_size {
             let what = format!("a section of {size} bytes");
             return Err(Error::limit(what, limits.section_size, "max_section_size").at(self.offset));
         }
-        let (compressed, mut contents) = (
-            reader.bytes(stored.into(), "a compressed section")?,
-            Vec::new(),
-        );
+        let compressed = reader.bytes(compressed_size.into(), "a compressed section")?;
+        let mut contents = Vec::new();
         if size > 0 {
             Decompressor::default()
                 .decompress(codec, &compressed, size, &mut contents)

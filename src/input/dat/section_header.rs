@@ -15,11 +15,15 @@ pub(super) struct Header {
 }
 
 impl Header {
+    pub(super) const SIZE: u64 = 16;
+
     pub(super) fn read(draft: &Draft<'_>, offset: u64) -> Result<Header> {
         let mut reader = Reader::new(draft.source, draft.abi, offset);
         let mut number = |size| reader.number(size, "a section's header");
-        let (id, flags, description, size) =
-            (number(2)? as u16, number(2)?, number(4)? as u32, number(8)?);
+        let id = number(2)? as u16;
+        let flags = number(2)?;
+        let description = number(4)? as u32;
+        let size = number(8)?;
         let is_compressed = flags & 1 != 0;
         if is_compressed && draft.compression.is_none() {
             return Err(
@@ -37,18 +41,15 @@ impl Header {
 
     pub(super) fn expect(draft: &Draft<'_>, offset: u64, id: u16) -> Result<Header> {
         let header = Header::read(draft, offset)?;
-        match header.id == id {
-            true => Ok(header),
-            false => Err(Error::damaged(format!(
-                "section {id} should be here, but this is {}",
-                header.id
-            ))
-            .at(offset)),
+        if header.id != id {
+            let message = format!("section {id} should be here, but this is {}", header.id);
+            return Err(Error::damaged(message).at(offset));
         }
+        Ok(header)
     }
 
     pub(super) fn body(self) -> u64 {
-        self.offset + 16
+        self.offset + Header::SIZE
     }
 
     pub(super) fn end(self) -> u64 {
@@ -71,7 +72,7 @@ impl Header {
         let mut headers = Vec::new();
         while headers.len() < draft.limits.options
             && let Ok(header) = Header::read(draft, offset)
-            // Zeros are the padding before CPU data, and would pass for an empty section of options.
+            // The zeros that pad CPU data would pass for an empty section of options.
             && (header.id != 0 || header.size != 0)
             && header.id < 256
         {

@@ -1,9 +1,9 @@
-//! Version 6: one item after another.
+//! The header of a version 6 file, whose parts follow each other in a fixed order.
 
 use super::draft::{BufferListing, Draft};
 use super::metadata::{id, selected_clock};
 use super::reader::Reader;
-use super::section::Section;
+use super::section::{LengthPrefix, Section};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::lossy;
 use crate::input::source::Source;
@@ -21,16 +21,10 @@ fn starts_with_tag(bytes: &[u8]) -> bool {
 pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>) -> Result<()> {
     let start = reader.at;
     if let Err(error) = read_metadata(draft, &mut reader) {
-        // One wrong length hides all that follows it, but the CPU count is followed by a tag that can be found.
-        let end = start
-            .saturating_add(4 * draft.limits.section_size as u64)
-            .min(draft.source.len());
-        let tag = draft
-            .source
-            .search(start + 4..end, OPTIONS.len(), |_, bytes| {
-                starts_with_tag(bytes)
-            });
-        reader.at = tag.ok_or_else(|| error.clone())? - 4;
+        let Some(offset) = find_cpu_count(draft, start) else {
+            return Err(error);
+        };
+        reader.at = offset;
         let cause = if error.kind() == ErrorKind::Truncated {
             "a length in the header is wrong"
         } else {
@@ -50,15 +44,33 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>) -> Result<()> 
         .map_err(|error| error.at(reader.at))?;
 
     if reader.accept(LATENCY) {
-        let latency_text = Some(reader.bytes(reader.remaining(), "the text")?.into_owned());
+        let text = reader.bytes(reader.remaining(), "the text")?;
         draft.listings.push(BufferListing {
             page_size: draft.page_size,
-            latency_text,
+            latency_text: Some(text.into_owned()),
             ..BufferListing::default()
         });
         return Ok(());
     }
     read_buffer(draft, String::new(), &mut reader)?;
+    read_instances(draft)
+}
+
+/// Searches for the CPU count in a damaged header. One wrong length hides all that follows it,
+/// but the four bytes of the count are followed by a tag that can be found.
+fn find_cpu_count(draft: &Draft<'_>, start: u64) -> Option<u64> {
+    let longest_header = 4 * draft.limits.section_size as u64;
+    let end = start.saturating_add(longest_header).min(draft.source.len());
+    let tag = draft
+        .source
+        .search(start + 4..end, OPTIONS.len(), |_, bytes| {
+            starts_with_tag(bytes)
+        })?;
+    Some(tag - 4)
+}
+
+/// Reads the buffers that `BUFFER` options point to.
+fn read_instances(draft: &mut Draft<'_>) -> Result<()> {
     for index in 0..draft.metadata.options.len() {
         let option = &mut draft.metadata.options[index];
         if option.id != id::BUFFER {
@@ -67,22 +79,18 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>) -> Result<()> 
         let payload = Source::from_bytes(option.bytes.clone());
         let mut payload = Reader::new(&payload, draft.abi, 0);
         let (Ok(offset), Ok(name)) = (payload.u64(""), payload.name("")) else {
-            draft
-                .missing_data
-                .push(Error::damaged("an instance's option is malformed").at(option.offset));
+            let error = Error::damaged("an instance's option is malformed").at(option.offset);
+            draft.missing_data.push(error);
             continue;
         };
         option.understood = true;
-        match read_buffer(
-            draft,
-            name.clone(),
-            &mut Reader::new(draft.source, draft.abi, offset),
-        ) {
-            Err(error) if error.kind() == ErrorKind::Limit => return Err(error),
-            Err(error) => draft
-                .missing_data
-                .push(error.context(format_args!("the instance `{name}` is lost"))),
-            Ok(()) => {}
+        let mut reader = Reader::new(draft.source, draft.abi, offset);
+        if let Err(error) = read_buffer(draft, name.clone(), &mut reader) {
+            if error.kind() == ErrorKind::Limit {
+                return Err(error);
+            }
+            let error = error.context(format_args!("the instance `{name}` is lost"));
+            draft.missing_data.push(error);
         }
     }
     Ok(())
@@ -92,35 +100,42 @@ fn read_metadata(draft: &mut Draft<'_>, reader: &mut Reader<'_>) -> Result<()> {
     draft.read_header_info(reader)?;
     draft.read_system("ftrace", reader)?;
     draft.read_systems(reader)?;
-    let (source, abi) = (draft.source, draft.abi);
+
     let limits = *draft.limits;
-    let mut next_section = |count_size, what| {
-        let offset = reader.at;
-        let size = reader.number(count_size, what)?;
-        reader.skip(size, what)?;
-        Ok::<_, Error>(Section {
-            source: source.clone(),
-            abi,
-            offset,
-            size: reader.at - offset,
-            compression: None,
-        })
-    };
-    let tables = &mut draft.tables;
-    next_section(4, "the symbol table")?.supply(&mut tables.symbols, 4, limits);
-    next_section(4, "the table of printk strings")?.supply(&mut tables.printk, 4, limits);
-    next_section(8, "the table of task names")?.supply(&mut tables.tasks, 8, limits);
-    match starts_with_tag(
-        &reader
-            .clone()
-            .bytes(4 + OPTIONS.len() as u64, "the CPU count")?[4..],
-    ) {
-        true => Ok(()),
-        false => Err(Error::damaged(
-            "no `options`, `flyrecord` or `latency` follows the CPU count",
-        )
-        .at(reader.at)),
+    let symbols = skip_table(draft, reader, 4, "the symbol table")?;
+    symbols.load_lazily(&mut draft.tables.symbols, LengthPrefix::U32, limits);
+    let printk = skip_table(draft, reader, 4, "the table of printk strings")?;
+    printk.load_lazily(&mut draft.tables.printk, LengthPrefix::U32, limits);
+    let tasks = skip_table(draft, reader, 8, "the table of task names")?;
+    tasks.load_lazily(&mut draft.tables.tasks, LengthPrefix::U64, limits);
+
+    let count_and_tag = reader
+        .clone()
+        .bytes(4 + OPTIONS.len() as u64, "the CPU count")?;
+    if !starts_with_tag(&count_and_tag[4..]) {
+        let message = "no `options`, `flyrecord` or `latency` follows the CPU count";
+        return Err(Error::damaged(message).at(reader.at));
     }
+    Ok(())
+}
+
+/// Steps over a table that starts with a length of `prefix_size` bytes, and returns its place.
+fn skip_table(
+    draft: &Draft<'_>,
+    reader: &mut Reader<'_>,
+    prefix_size: usize,
+    what: &str,
+) -> Result<Section> {
+    let offset = reader.at;
+    let size = reader.number(prefix_size, what)?;
+    reader.skip(size, what)?;
+    Ok(Section {
+        source: draft.source.clone(),
+        abi: draft.abi,
+        offset,
+        size: reader.at - offset,
+        compression: None,
+    })
 }
 
 fn read_buffer(draft: &mut Draft<'_>, name: String, reader: &mut Reader<'_>) -> Result<()> {
@@ -128,22 +143,19 @@ fn read_buffer(draft: &mut Draft<'_>, name: String, reader: &mut Reader<'_>) -> 
     draft
         .check_stream_count(draft.cpu_count)
         .map_err(|error| error.at(reader.at))?;
-    let ranges = (0..draft.cpu_count).map(|cpu| {
-        Ok((
-            cpu,
-            reader.u64("the CPU table")?,
-            reader.u64("the CPU table")?,
-        ))
-    });
-    let ranges = ranges.collect::<Result<_>>()?;
-    let has_clock = draft
-        .metadata
-        .options
-        .iter()
-        .any(|option| option.id == id::TRACECLOCK);
-    let clock = has_clock
-        .then(|| selected_clock(&lossy(&reader.blob(8, 4096, "").ok()?)))
-        .flatten();
+    let mut ranges = Vec::new();
+    for cpu in 0..draft.cpu_count {
+        let offset = reader.u64("the CPU table")?;
+        let size = reader.u64("the CPU table")?;
+        ranges.push((cpu, offset, size));
+    }
+    let options = &draft.metadata.options;
+    let has_clock = options.iter().any(|option| option.id == id::TRACECLOCK);
+    let clock = if has_clock && let Ok(text) = reader.blob(8, 4096, "") {
+        selected_clock(&lossy(&text))
+    } else {
+        None
+    };
     draft.listings.push(BufferListing {
         name,
         clock,

@@ -1,4 +1,7 @@
-//! Version 7: sections, tied together by a chain of options.
+//! The header of a version 7 file: sections, tied together by a chain of options.
+//!
+//! Sections are found in two ways: through the offsets in the options, and by walking from one
+//! section header to the next. The walk finds what a broken chain of options does not reach.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,6 +9,7 @@ use super::draft::{BufferListing, Draft};
 use super::metadata::id;
 use super::reader::Reader;
 use super::salvage;
+use super::section::LengthPrefix;
 use super::section_header::Header;
 use crate::base::compression::{Compression, Decompressor};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -18,99 +22,88 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>, salvage: bool)
     let walked = Header::walk(draft, reader.at);
 
     let mut followed = HashSet::new();
-    let mut fault = match follow_options(draft, first_options, &mut followed) {
+    let chain_fault = match follow_options(draft, first_options, &mut followed) {
         Err(error) if error.kind() == ErrorKind::Limit => return Err(error),
         result => result.err(),
     };
-    if fault.is_some() || followed.is_empty() {
+    if chain_fault.is_some() || followed.is_empty() {
         // Options that the broken chain does not reach still count.
         for header in walked.iter().filter(|header| header.id == id::DONE) {
-            _ = follow_options_quietly(draft, header.offset, &mut followed);
+            _ = read_option_sections(draft, header.offset, &mut followed);
         }
     }
-    let pointers = take_pointers(draft, &walked);
-    read_metadata(draft, &pointers);
+    let offsets = locate_metadata(draft, &walked);
+    read_metadata(draft, &offsets);
     draft.cpu_count = draft.metadata.cpu_count.unwrap_or(0);
     draft.check_stream_count(draft.cpu_count)?;
 
-    let mut claimed = HashSet::new();
-    for index in 0..draft.metadata.options.len() {
-        let option = &draft.metadata.options[index];
-        if matches!(option.id, id::BUFFER | id::BUFFER_TEXT) {
-            let (kind, at, payload) = (
-                option.id,
-                option.offset,
-                Source::from_bytes(option.bytes.clone()),
-            );
-            let mut payload = Reader::new(&payload, draft.abi, 0).limited(payload.len());
-            match read_buffer(draft, kind, &mut payload, &mut claimed) {
-                Ok(()) => draft.metadata.options[index].understood = true,
-                Err(error) if error.kind() == ErrorKind::Limit => return Err(error.moved_to(at)),
-                Err(error) => {
-                    fault = fault.or(Some(error.moved_to(at).context("a buffer's option")))
-                }
-            }
-        }
-    }
+    let buffers = read_buffers(draft)?;
+    let fault = chain_fault.or(buffers.first_fault);
 
     let length = draft.source.len();
-    let cut = || {
-        Error::new(
-            ErrorKind::Truncated,
-            "the file is cut short, or its recorder was killed",
-        )
-        .at(length)
-    };
-    let is_data = |header: &&Header| header.id == id::BUFFER;
-    let unclaimed: Vec<_> = walked
+    let unlisted: Vec<Header> = walked
         .iter()
-        .filter(is_data)
-        .filter(|data| !claimed.contains(&data.offset))
+        .filter(|header| header.id == id::BUFFER && !buffers.sections.contains(&header.offset))
+        .copied()
         .collect();
-    let has_unclaimed_data = unclaimed
-        .iter()
-        .any(|data| data.size > 0 || walked.last().is_some_and(|last| last.offset == data.offset));
-    if has_unclaimed_data
-        || (draft.listings.is_empty()
-            && (fault.is_some() || unclaimed.is_empty() && !is_whole(&walked, length)))
-    {
-        let fault = fault
-            .filter(|fault| fault.kind() != ErrorKind::Truncated)
-            .unwrap_or_else(cut);
-        if unclaimed.is_empty() {
+    // A killed recorder leaves the size of its last section at 0.
+    let is_last = |data: &Header| walked.last().is_some_and(|last| last.offset == data.offset);
+    let has_unlisted_data = unlisted.iter().any(|data| data.size > 0 || is_last(data));
+    let is_unfinished = unlisted.is_empty() && !is_whole(&walked, length);
+    let lost_all_buffers = draft.listings.is_empty() && (fault.is_some() || is_unfinished);
+    if has_unlisted_data || lost_all_buffers {
+        let fault = match fault {
+            Some(fault) if fault.kind() != ErrorKind::Truncated => fault,
+            _ => cut_short(length),
+        };
+        if unlisted.is_empty() {
             return Err(fault.advise("no events are left in it"));
         }
         if !salvage {
-            return Err(
-                fault.advise("its table of CPU data is missing, but `OpenOptions::salvage(true)` finds the events")
-            );
+            return Err(fault.advise(
+                "its table of CPU data is missing, but `OpenOptions::salvage(true)` finds the events",
+            ));
         }
-        draft
-            .missing_data
-            .push(fault.advise("its table of CPU data is missing"));
-        let last_walked = walked.last().map_or(0, |last| last.offset);
-        return unclaimed
-            .into_iter()
-            .try_for_each(|data| salvage::find_buffer(draft, *data, data.offset == last_walked));
+        let fault = fault.advise("its table of CPU data is missing");
+        draft.missing_data.push(fault);
+        for data in &unlisted {
+            salvage::find_buffer(draft, *data, is_last(data))?;
+        }
+        return Ok(());
     }
-    // What follows the last options is not needed, but a cut there may have taken whole instances along.
+
     let last_options = followed.iter().max().copied().unwrap_or(reader.at);
+    if let Some(fault) = fault {
+        draft.missing_data.push(fault);
+    } else if is_tail_cut(draft, &walked, last_options) {
+        draft.missing_data.push(cut_short(length));
+    }
+    Ok(())
+}
+
+fn cut_short(file_length: u64) -> Error {
+    let message = "the file is cut short, or its recorder was killed";
+    Error::new(ErrorKind::Truncated, message).at(file_length)
+}
+
+/// Whether the file is cut after its last options. What follows them is not needed, but a cut
+/// there may have taken whole instances along.
+fn is_tail_cut(draft: &Draft<'_>, walked: &[Header], last_options: u64) -> bool {
+    let length = draft.source.len();
     let tail = Header::walk(draft, last_options);
+    let Some(last) = tail.last() else {
+        return false;
+    };
+    if last.end() != length {
+        // The file ends inside this section, or inside the header of the next.
+        return last.end().saturating_add(Header::SIZE) > length;
+    }
+    // A description refers to the section of strings, which is written last.
     let has_strings = walked
         .iter()
         .chain(&tail)
         .any(|header| header.id == id::STRINGS);
-    let lacks_strings = !has_strings
-        && tail
-            .last()
-            .is_some_and(|last| last.has_description && last.end() == length);
-    let ends_inside = tail
-        .last()
-        .is_some_and(|last| last.end() != length && last.end().saturating_add(16) > length);
-    draft
-        .missing_data
-        .extend(fault.or_else(|| (lacks_strings || ends_inside).then(cut)));
-    Ok(())
+    last.has_description && !has_strings
 }
 
 /// Whether a file without buffers ends as a finished one does.
@@ -120,15 +113,17 @@ fn is_whole(walked: &[Header], length: u64) -> bool {
     })
 }
 
+/// Reads the chain of options that starts at `first`, and adds its offsets to `followed`.
 fn follow_options(draft: &mut Draft<'_>, first: u64, followed: &mut HashSet<u64>) -> Result<()> {
-    match follow_options_quietly(draft, first, followed)? {
-        0 => Ok(()),
-        repeated => Err(Error::damaged("the chain of options runs in a circle").at(repeated)),
+    let end = read_option_sections(draft, first, followed)?;
+    if end != 0 {
+        return Err(Error::damaged("the chain of options runs in a circle").at(end));
     }
+    Ok(())
 }
 
 /// Returns the offset at which the chain ended: 0, or a section that was read before.
-fn follow_options_quietly(
+fn read_option_sections(
     draft: &mut Draft<'_>,
     mut next: u64,
     followed: &mut HashSet<u64>,
@@ -143,16 +138,17 @@ fn follow_options_quietly(
             );
         }
         next = header.section(draft).read(limits, |reader| {
-            // Sections may overlap or be compressed, so their sum is not bounded by the file's size.
+            // Sections may overlap or be compressed, so their sum is not bounded by the file's
+            // size.
             draft
                 .option_budget
                 .spend(reader.remaining(), "the size of the options")?;
             loop {
                 match reader.number(2, "the options")? as u16 {
                     id::DONE => {
-                        return reader
-                            .skip(4, "the options")
-                            .and_then(|()| reader.u64("the options"));
+                        // This option holds its own size and the offset of the next section.
+                        reader.skip(4, "the options")?;
+                        return reader.u64("the options");
                     }
                     id => draft.add_option(id, reader)?,
                 }
@@ -162,92 +158,120 @@ fn follow_options_quietly(
     Ok(next)
 }
 
+fn is_metadata(id: u16) -> bool {
+    matches!(
+        id,
+        id::HEADER_INFO..=id::CMDLINES | id::BTF_FILE | id::MODULES_FILE
+    )
+}
+
 /// The offset of each metadata section: where an option points, or else where the walk met it.
-fn take_pointers(draft: &mut Draft<'_>, walked: &[Header]) -> BTreeMap<u16, u64> {
-    let is_metadata = |id| {
-        matches!(
-            id,
-            id::HEADER_INFO..=id::CMDLINES | id::BTF_FILE | id::MODULES_FILE
-        )
-    };
-    let mut pointers: BTreeMap<_, _> = walked
-        .iter()
-        .map(|header| (header.id, header.offset))
-        .collect();
-    pointers.retain(|&id, _| is_metadata(id));
+fn locate_metadata(draft: &mut Draft<'_>, walked: &[Header]) -> BTreeMap<u16, u64> {
+    let mut offsets = BTreeMap::new();
+    for header in walked.iter().filter(|header| is_metadata(header.id)) {
+        offsets.insert(header.id, header.offset);
+    }
     for index in 0..draft.metadata.options.len() {
         let option = &draft.metadata.options[index];
-        let (id, at) = (option.id, option.offset);
-        let Some(offset) = draft
-            .abi
-            .read(&option.bytes, 0, 8)
-            .filter(|_| is_metadata(id))
-        else {
+        let id = option.id;
+        if !is_metadata(id) {
+            continue;
+        }
+        let Some(offset) = draft.abi.read(&option.bytes, 0, 8) else {
             continue;
         };
         match Header::expect(draft, offset, id) {
             Ok(_) => {
-                pointers.insert(id, offset);
+                offsets.insert(id, offset);
                 draft.metadata.options[index].understood = true;
             }
             // `trace-cmd convert` copies these two with stale offsets.
             Err(_) if matches!(id, id::BTF_FILE | id::MODULES_FILE) => {}
-            Err(error) => draft
-                .damage
-                .push(error.context(format_args!("the option at {at} points astray"))),
+            Err(error) => {
+                let at = option.offset;
+                let error = error.context(format_args!("the option at {at} points astray"));
+                draft.damage.push(error);
+            }
         }
     }
-    pointers
+    offsets
 }
 
-fn read_metadata(draft: &mut Draft<'_>, pointers: &BTreeMap<u16, u64>) {
-    let limits = draft.limits;
-    for (&id, &offset) in pointers {
-        let Ok(section) = Header::read(draft, offset).map(|header| header.section(draft)) else {
-            continue;
-        };
-        let (title, result) = match id {
-            id::HEADER_INFO => (
-                "the page header",
-                section.read(limits, |reader| draft.read_header_info(reader)),
-            ),
-            id::FTRACE_EVENTS => (
-                "the ftrace formats",
-                section.read(limits, |reader| draft.read_system("ftrace", reader)),
-            ),
-            id::EVENT_FORMATS => (
-                "the event formats",
-                section.read(limits, |reader| draft.read_systems(reader)),
-            ),
-            _ => {
-                let tables = &mut draft.tables;
-                match id {
-                    id::KALLSYMS => section.supply(&mut tables.symbols, 4, *limits),
-                    id::PRINTK => section.supply(&mut tables.printk, 4, *limits),
-                    id::CMDLINES => section.supply(&mut tables.tasks, 8, *limits),
-                    id::BTF_FILE => section.supply(&mut tables.btf, 0, *limits),
-                    _ => section.supply(&mut tables.modules, 0, *limits),
-                }
-                continue;
-            }
-        };
-        draft
-            .damage
-            .extend(result.err().map(|error| error.context(title)));
+fn read_metadata(draft: &mut Draft<'_>, offsets: &BTreeMap<u16, u64>) {
+    for &offset in offsets.values() {
+        if let Ok(header) = Header::read(draft, offset)
+            && let Err(error) = read_metadata_section(draft, header)
+        {
+            draft.damage.push(error);
+        }
     }
 }
 
-fn read_buffer(
-    draft: &mut Draft<'_>,
-    kind: u16,
-    option: &mut Reader<'_>,
-    claimed: &mut HashSet<u64>,
-) -> Result<()> {
-    let (offset, name, clock) = (
-        option.u64("the offset")?,
-        option.name("the name")?,
-        option.name("the clock")?,
-    );
+/// Formats are read at once, and the other tables when they are first used.
+fn read_metadata_section(draft: &mut Draft<'_>, header: Header) -> Result<()> {
+    use LengthPrefix::{Absent, U32, U64};
+    let limits = *draft.limits;
+    let section = header.section(draft);
+    match header.id {
+        id::HEADER_INFO => section
+            .read(&limits, |reader| draft.read_header_info(reader))
+            .map_err(|error| error.context("the page header"))?,
+        id::FTRACE_EVENTS => section
+            .read(&limits, |reader| draft.read_system("ftrace", reader))
+            .map_err(|error| error.context("the ftrace formats"))?,
+        id::EVENT_FORMATS => section
+            .read(&limits, |reader| draft.read_systems(reader))
+            .map_err(|error| error.context("the event formats"))?,
+        id::KALLSYMS => section.load_lazily(&mut draft.tables.symbols, U32, limits),
+        id::PRINTK => section.load_lazily(&mut draft.tables.printk, U32, limits),
+        id::CMDLINES => section.load_lazily(&mut draft.tables.tasks, U64, limits),
+        id::BTF_FILE => section.load_lazily(&mut draft.tables.btf, Absent, limits),
+        id::MODULES_FILE => section.load_lazily(&mut draft.tables.modules, Absent, limits),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The outcome of reading the options that list buffers.
+#[derive(Default)]
+struct ListedBuffers {
+    /// The offsets of the data sections that a valid option points to.
+    sections: HashSet<u64>,
+    first_fault: Option<Error>,
+}
+
+/// Fails only if a limit is exceeded. A damaged option does not hide the other buffers.
+fn read_buffers(draft: &mut Draft<'_>) -> Result<ListedBuffers> {
+    let mut buffers = ListedBuffers::default();
+    for index in 0..draft.metadata.options.len() {
+        let option = &draft.metadata.options[index];
+        let kind = option.id;
+        if !matches!(kind, id::BUFFER | id::BUFFER_TEXT) {
+            continue;
+        }
+        let at = option.offset;
+        let payload = Source::from_bytes(option.bytes.clone());
+        let mut payload = Reader::new(&payload, draft.abi, 0).limited(payload.len());
+        match read_buffer(draft, kind, &mut payload) {
+            Ok(section) => {
+                buffers.sections.insert(section);
+                draft.metadata.options[index].understood = true;
+            }
+            Err(error) if error.kind() == ErrorKind::Limit => return Err(error.moved_to(at)),
+            Err(error) => {
+                let error = error.moved_to(at).context("a buffer's option");
+                buffers.first_fault.get_or_insert(error);
+            }
+        }
+    }
+    Ok(buffers)
+}
+
+/// Lists the buffer that `option` describes, and returns the offset of its data section.
+fn read_buffer(draft: &mut Draft<'_>, kind: u16, option: &mut Reader<'_>) -> Result<u64> {
+    let offset = option.u64("the offset")?;
+    let name = option.name("the name")?;
+    let clock = option.name("the clock")?;
     let header = Header::expect(draft, offset, kind)?;
     let mut listing = BufferListing {
         name,
@@ -262,22 +286,22 @@ fn read_buffer(
     } else {
         listing.page_size = option.u32("the page size")?;
         let count = option.u32("the CPU count")?;
-        option
-            .clone()
-            .skip(20 * u64::from(count), "the CPU table")?;
+        // Check that the whole table is there before anything is allocated for it.
+        let table_size = 20 * u64::from(count);
+        option.clone().skip(table_size, "the CPU table")?;
         draft.check_stream_count(count)?;
         if count > 0 {
             draft.check_page_size(listing.page_size)?;
         }
         for _ in 0..count {
-            listing
-                .ranges
-                .push((option.u32("")?, option.u64("")?, option.u64("")?));
+            let cpu = option.u32("")?;
+            let start = option.u64("")?;
+            let size = option.u64("")?;
+            listing.ranges.push((cpu, start, size));
         }
     }
-    claimed.insert(offset);
     draft.listings.push(listing);
-    Ok(())
+    Ok(offset)
 }
 
 fn read_text(draft: &mut Draft<'_>, header: Header) -> Result<Vec<u8>> {
@@ -288,18 +312,16 @@ fn read_text(draft: &mut Draft<'_>, header: Header) -> Result<Vec<u8>> {
             .spend(header.size.min(reader.remaining()), "the latency text")?;
         return Ok(reader.bytes(header.size, "the text")?.into_owned());
     };
-    let (mut text, mut chunk, mut decompressor) = (Vec::new(), Vec::new(), Decompressor::default());
+    let mut text = Vec::new();
+    let mut chunk = Vec::new();
+    let mut decompressor = Decompressor::default();
     for _ in 0..reader.u32("the count of chunks")? {
-        let (stored, size) = (reader.u32("a chunk")?, reader.u32("a chunk")?);
-        draft
-            .option_budget
-            .spend(u64::from(size) + u64::from(stored), "the latency text")?;
-        decompressor.decompress(
-            codec,
-            &reader.bytes(stored.into(), "a chunk")?,
-            size as usize,
-            &mut chunk,
-        )?;
+        let compressed_size = u64::from(reader.u32("a chunk")?);
+        let size = reader.u32("a chunk")?;
+        let cost = compressed_size + u64::from(size);
+        draft.option_budget.spend(cost, "the latency text")?;
+        let compressed = reader.bytes(compressed_size, "a chunk")?;
+        decompressor.decompress(codec, &compressed, size as usize, &mut chunk)?;
         text.extend_from_slice(&chunk);
     }
     Ok(text)
