@@ -1,3 +1,5 @@
+//! The byte order and word size of a traced kernel.
+
 use byteorder::{BigEndian, ByteOrder as _, LittleEndian};
 
 /// The byte order and word size of a traced kernel.
@@ -65,9 +67,10 @@ impl Abi {
     /// The low `size` bytes of `value`, and then zeros.
     #[inline(always)]
     pub(crate) fn padded(self, value: u64, size: usize) -> [u8; 8] {
-        match self.big_endian {
-            true => (value << ((64 - 8 * size) & 63)).to_be_bytes(),
-            false => extend(value, size, false).to_le_bytes(),
+        if self.big_endian {
+            (value << ((64 - 8 * size) & 63)).to_be_bytes()
+        } else {
+            extend(value, size, false).to_le_bytes()
         }
     }
 }

@@ -1,3 +1,5 @@
+//! The one error type of this crate.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -43,12 +45,19 @@ struct Details {
     path: Option<PathBuf>,
     offset: Option<u64>,
     stream: Option<(String, u32)>,
-    /// A line of the caller's own text, and a line of carets that points into it.
-    excerpt: Option<(String, String)>,
+    excerpt: Option<Excerpt>,
     io: Option<Arc<io::Error>>,
 }
 
-// An `io::Error` is not, but this one is never changed. It makes a `Trace` fit for `catch_unwind`.
+/// A line of the caller's own text, and a line of carets that points into it.
+#[derive(Clone, Debug)]
+struct Excerpt {
+    line: String,
+    carets: String,
+}
+
+// An `io::Error` is not `RefUnwindSafe`, but this one is never changed. With this impl, a `Trace`
+// can be used inside `catch_unwind`.
 impl std::panic::RefUnwindSafe for Details {}
 
 impl Error {
@@ -124,19 +133,15 @@ impl Error {
     /// Points at `span` of the caller's `text`.
     pub(crate) fn pointing(self, text: &str, span: std::ops::Range<usize>) -> Error {
         let line_start = text[..span.start].rfind('\n').map_or(0, |at| at + 1);
-        let line = text[line_start..]
-            .lines()
-            .next()
-            .unwrap_or("")
-            .replace('\t', " ");
-        let indent = " ".repeat(text[line_start..span.start].chars().count());
-        let carets = "^".repeat(
-            text[span]
-                .lines()
-                .next()
-                .map_or(1, |part| part.chars().count().max(1)),
-        );
-        self.with(|details| details.excerpt = Some((line, indent + &carets)))
+        let line = text[line_start..].lines().next().unwrap_or("");
+        let indent = text[line_start..span.start].chars().count();
+        let marked = text[span].lines().next().unwrap_or("");
+        let width = marked.chars().count().max(1);
+        let excerpt = Excerpt {
+            line: line.replace('\t', " "),
+            carets: " ".repeat(indent) + &"^".repeat(width),
+        };
+        self.with(|details| details.excerpt = Some(excerpt))
     }
 
     /// The kind of failure.
@@ -144,7 +149,8 @@ impl Error {
         self.0.kind
     }
 
-    /// Whether it is a fault of the file that a scan survives. A limit or a failed read is not.
+    /// Whether this is damage in the file, which a scan can skip. An exceeded limit or a failed
+    /// read is not.
     pub fn is_damage(&self) -> bool {
         matches!(self.kind(), ErrorKind::Damaged | ErrorKind::Truncated)
     }
@@ -200,10 +206,10 @@ impl fmt::Display for Details {
             None => {}
         }
         f.write_str(&printable(self.message.as_bytes()))?;
-        match &self.excerpt {
-            Some((line, carets)) => write!(f, "\n    {}\n    {carets}", printable(line.as_bytes())),
-            None => Ok(()),
+        if let Some(Excerpt { line, carets }) = &self.excerpt {
+            write!(f, "\n    {}\n    {carets}", printable(line.as_bytes()))?;
         }
+        Ok(())
     }
 }
 

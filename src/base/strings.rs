@@ -44,7 +44,9 @@ pub(crate) fn split_once<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [
 /// Parses digits and nothing else.
 #[inline]
 pub(crate) fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
-    digits.first()?;
+    if digits.is_empty() {
+        return None;
+    }
     digits.iter().try_fold(0u64, |value, &digit| {
         value
             .checked_mul(radix.into())?
@@ -52,22 +54,25 @@ pub(crate) fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     })
 }
 
-/// Parses an optionally negative integer: hex after `0x`, otherwise in `zero_radix` if it starts with 0, else decimal.
+/// Parses an optionally negative integer: hex after `0x`, otherwise in `zero_radix` if it starts
+/// with 0, else decimal.
 #[inline]
 pub(crate) fn parse_integer(text: &[u8], zero_radix: u32) -> Option<i128> {
-    let (sign, digits) = text
-        .strip_prefix(b"-")
-        .map_or((1, text), |digits| (-1, digits));
+    let (sign, digits) = match text.strip_prefix(b"-") {
+        Some(digits) => (-1, digits),
+        None => (1, text),
+    };
     let magnitude = match digits {
         [b'0', b'x' | b'X', hex @ ..] => parse_digits(hex, 16),
         [b'0', ..] => parse_digits(digits, zero_radix),
         _ => parse_digits(digits, 10),
     };
-    Some(sign * i128::from(magnitude?)).filter(|&value| value >= i64::MIN.into())
+    let value = sign * i128::from(magnitude?);
+    (value >= i64::MIN.into()).then_some(value)
 }
 
-/// Makes text from a trace safe for a terminal: control characters, characters that reorder text, and bytes that are
-/// not UTF-8 become escapes.
+/// Makes text from a trace safe for a terminal: control characters, characters that reorder text,
+/// and bytes that are not UTF-8 become escapes.
 ///
 /// ```
 /// assert_eq!(tracedat::printable(b"caf\xe9\x1b[2J"), r"caf\xe9\x1b[2J");
@@ -89,9 +94,9 @@ pub(crate) fn escape(bytes: &[u8], chosen: impl Fn(char) -> bool) -> Cow<'_, str
     }
     let mut text = String::with_capacity(bytes.len() + 8);
     let push_escaped = |text: &mut String, bytes: &[u8]| {
-        bytes
-            .iter()
-            .for_each(|byte| _ = write!(text, "\\x{byte:02x}"))
+        for byte in bytes {
+            _ = write!(text, "\\x{byte:02x}");
+        }
     };
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
