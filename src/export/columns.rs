@@ -1,4 +1,5 @@
-//! The columns for an event's own fields. Kernels differ in them, and their events still share a table.
+//! The columns for an event's own fields. Kernels differ in them, and their events still share a
+//! table.
 
 use super::table::ColumnType;
 use crate::description::Field;
@@ -24,13 +25,13 @@ pub(super) fn fields_of(format: &Format) -> impl Iterator<Item = &Field> {
 pub(super) struct FieldColumn<'t> {
     pub(super) name: &'t str,
     pub(super) kind: ColumnType,
-    /// That of the format that was asked about, if it has one here.
+    /// The field that fills this column in the format that was asked about, if it has one.
     pub(super) field: Option<&'t Field>,
     may_be_negative: bool,
 }
 
 impl FieldColumn<'_> {
-    /// Widens the column to hold `field` too, if any type can.
+    /// Widens the column to hold `field` too. Returns false if no type holds both.
     fn admit(&mut self, field: &Field) -> bool {
         use ColumnType::{Int, Ints};
         let may_be_negative = self.may_be_negative || field.is_signed();
@@ -49,7 +50,8 @@ impl FieldColumn<'_> {
                     signed: other_signed,
                 },
             ) if !may_be_negative || *signed && other_signed => {
-                (*is_wide, *signed) = (*is_wide || other_is_wide, *signed && other_signed);
+                *is_wide |= other_is_wide;
+                *signed &= other_signed;
             }
             (own, other) if *own == other => {}
             _ => return false,
@@ -68,17 +70,21 @@ pub(super) fn shared_columns<'t>(formats: &[&'t Format], asked: &Format) -> Vec<
             let found = free
                 .iter()
                 .position(|&at| columns[at].name == field.name() && columns[at].admit(field));
-            let at = found.map_or(columns.len(), |found| free.remove(found));
-            if at == columns.len() {
-                let (name, kind) = (field.name(), ColumnType::of(field));
-                columns.push(FieldColumn {
-                    name,
-                    kind,
-                    field: None,
-                    may_be_negative: field.is_signed(),
-                });
+            let at = match found {
+                Some(found) => free.remove(found),
+                None => {
+                    columns.push(FieldColumn {
+                        name: field.name(),
+                        kind: ColumnType::of(field),
+                        field: None,
+                        may_be_negative: field.is_signed(),
+                    });
+                    columns.len() - 1
+                }
+            };
+            if format == asked {
+                columns[at].field.get_or_insert(field);
             }
-            columns[at].field = columns[at].field.or((format == asked).then_some(field));
         }
     }
     columns

@@ -13,8 +13,19 @@ use crate::base::error::{Error, Result};
 use crate::description::Value;
 use crate::render::write_value;
 
-/// Rows wait in memory until all tables together have this much, so that few files are opened, and one at a time.
-const MOST_WAITING: usize = 16 << 20;
+/// Rows wait in memory until all tables together have this much, so that few files are opened, and
+/// one at a time.
+const MAX_BUFFERED_BYTES: usize = 16 << 20;
+
+/// Whether a spreadsheet would run `text` as a formula, unless a quote is put before it. Text that
+/// starts with a quote counts too, so that the added quote can always be taken off again.
+fn starts_like_formula(text: &[u8]) -> bool {
+    let first = text.iter().find(|&&byte| byte != b' ');
+    matches!(
+        first,
+        Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r' | b'\n' | b'\'')
+    )
+}
 
 struct Encoder {
     style: Style,
@@ -42,10 +53,7 @@ impl Encoder {
             match cell {
                 Cell::Null => {}
                 Cell::Value(Value::Text(text)) => {
-                    // A spreadsheet would run such a cell as a formula. Quoting the quote keeps this reversible.
-                    if let Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r' | b'\n' | b'\'') =
-                        text.iter().find(|&&byte| byte != b' ')
-                    {
+                    if starts_like_formula(text) {
                         self.text.push(b'\'');
                     }
                     self.text.extend_from_slice(
@@ -94,15 +102,15 @@ impl<'w> Single<'w> {
 
 impl Sink for Single<'_> {
     fn table(&mut self, schema: Schema) -> Result<usize> {
-        if std::mem::replace(&mut self.has_table, true) {
+        if self.has_table {
             return Err(Error::invalid(format!(
                 "`{}` does not have the columns of the events before it; name a folder to write to",
                 schema.name
             )));
         }
-        self.encoder
-            .write_heading(&schema, &mut self.writer)
-            .map(|_| 0)
+        self.has_table = true;
+        self.encoder.write_heading(&schema, &mut self.writer)?;
+        Ok(0)
     }
 
     fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<usize> {
@@ -118,8 +126,14 @@ pub(super) struct Folder {
     path: PathBuf,
     names: UniqueNames,
     encoder: Encoder,
-    tables: Vec<(PathBuf, Option<Writer<Vec<u8>>>)>,
-    waiting: usize,
+    tables: Vec<TableFile>,
+    buffered_bytes: usize,
+}
+
+struct TableFile {
+    path: PathBuf,
+    /// The rows that are not in the file yet, if there are any.
+    buffered: Option<Writer<Vec<u8>>>,
 }
 
 impl Folder {
@@ -130,7 +144,7 @@ impl Folder {
             names: UniqueNames::default(),
             encoder: Encoder::new(style),
             tables: Vec::new(),
-            waiting: 0,
+            buffered_bytes: 0,
         })
     }
 }
@@ -144,31 +158,28 @@ fn in_memory() -> Writer<Vec<u8>> {
 impl Sink for Folder {
     fn table(&mut self, schema: Schema) -> Result<usize> {
         let mut writer = in_memory();
-        self.waiting += self.encoder.write_heading(&schema, &mut writer)?;
-        self.tables.push((
-            file_for(&self.path, &schema, "csv", &mut self.names)?,
-            Some(writer),
-        ));
+        self.buffered_bytes += self.encoder.write_heading(&schema, &mut writer)?;
+        self.tables.push(TableFile {
+            path: file_for(&self.path, &schema, "csv", &mut self.names)?,
+            buffered: Some(writer),
+        });
         Ok(self.tables.len() - 1)
     }
 
     fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
-        let size = self.encoder.write(
-            cells.iter().copied(),
-            self.tables[table].1.get_or_insert_with(in_memory),
-        )?;
-        self.waiting += size;
-        if self.waiting > MOST_WAITING {
-            self.finish().map(|()| size)
-        } else {
-            Ok(size)
+        let writer = self.tables[table].buffered.get_or_insert_with(in_memory);
+        let size = self.encoder.write(cells.iter().copied(), writer)?;
+        self.buffered_bytes += size;
+        if self.buffered_bytes > MAX_BUFFERED_BYTES {
+            self.finish()?;
         }
+        Ok(size)
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.waiting = 0;
-        for (path, writer) in &mut self.tables {
-            if let Some(writer) = writer.take() {
+        self.buffered_bytes = 0;
+        for TableFile { path, buffered } in &mut self.tables {
+            if let Some(writer) = buffered.take() {
                 let text = writer.into_inner().map_err(|error| error.into_error())?;
                 File::options()
                     .append(true)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::columns::shared_columns;
+use super::columns::{FieldColumn, shared_columns};
 use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames};
 use super::{Progress, Style};
 use crate::base::error::{Error, Result};
@@ -10,13 +10,14 @@ use crate::description::{Field, Value};
 use crate::event::Event;
 use crate::format::Format;
 use crate::loss::Loss;
-use crate::scan::Scan;
+use crate::scan::{DamageLog, Scan};
 use crate::trace::Trace;
 use foldhash::HashMap;
 
-/// The work of any row, in the unit of output bytes.
+/// What each row is charged against the output limit, in bytes, on top of its own size.
 pub(super) const ROW_COST: u64 = 160;
 
+/// One format for each event name. Several files may each have a format of the same name.
 fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
     let mut kinds: Vec<_> = formats.collect();
     kinds.sort_by_key(|format| (format.system(), format.name()));
@@ -37,19 +38,40 @@ pub(super) fn file_number(scan: &Scan<'_>, trace: &Trace) -> i32 {
         .unwrap_or(0) as i32
 }
 
+/// The sink's numbers for the tables that accompany the events.
+#[derive(Clone, Copy)]
+struct SideTables {
+    call_chains: usize,
+    losses: usize,
+}
+
+/// Where the events of one format go.
+struct EventTable<'t> {
+    /// The sink's number for the table.
+    number: usize,
+    /// The field for each column after the common ones. `None` if only another file has it.
+    fields: Vec<Option<&'t Field>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct TaskKey {
+    file: i32,
+    pid: i32,
+}
+
 struct Tables<'s, 't> {
     scan: &'s Scan<'t>,
     sink: &'s mut dyn Sink,
     style: Style,
-    /// Those of call chains and losses; without them these go in the event's own row.
-    side_tables: Option<[usize; 2]>,
-    by_format: HashMap<u64, (usize, Vec<Option<&'t Field>>)>,
-    /// With several files, the formats of each name.
-    namesakes: HashMap<(&'t str, &'t str), Vec<&'t Format>>,
+    /// Without side tables, call chains and losses go in the event's own row.
+    side_tables: Option<SideTables>,
+    by_format: HashMap<u64, EventTable<'t>>,
+    /// With several files, the formats of each system and event name.
+    formats_by_name: HashMap<(&'t str, &'t str), Vec<&'t Format>>,
     by_schema: HashMap<Schema, usize>,
-    tasks: HashMap<(i32, i32), Vec<u8>>,
-    /// Some that `tasks` has, by the low bits of their pid.
-    noted_tasks: [Option<(i32, i32)>; 256],
+    task_names: HashMap<TaskKey, Vec<u8>>,
+    /// A cache of keys that `task_names` has, indexed by the low byte of the pid.
+    recent_tasks: [Option<TaskKey>; 256],
 }
 
 pub(super) fn write(
@@ -59,46 +81,24 @@ pub(super) fn write(
     progress: &mut Progress<'_>,
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let scan = &if has_side_tables {
+    let scan = if has_side_tables {
         scan.clone().call_chains_and_records()
     } else {
         scan.clone().call_chains()
-    }
-    .learn_task_names();
-    let side_tables = if has_side_tables {
-        Some([sink.table(chain_schema())?, sink.table(loss_schema())?])
-    } else {
-        None
     };
-    let (by_format, by_schema, tasks) = Default::default();
-    let mut namesakes = HashMap::<_, Vec<_>>::default();
-    for format in scan
-        .known_formats()
-        .into_iter()
-        .filter(|_| scan.traces().len() > 1)
-    {
-        namesakes
-            .entry((format.system(), format.name()))
-            .or_default()
-            .push(format);
+    let scan = scan.learn_task_names();
+    let mut tables = Tables::new(&scan, sink, style);
+    if has_side_tables {
+        tables.create_side_tables()?;
+    } else if let Some(only) = sole_kind(&scan)? {
+        tables.create_event_table(only)?;
     }
-    let mut tables = Tables {
-        scan,
-        sink,
-        style,
-        side_tables,
-        by_format,
-        namesakes,
-        by_schema,
-        tasks,
-        noted_tasks: [None; 256],
-    };
-    if !has_side_tables && let Some(only) = sole_kind(scan)? {
-        tables.table_for(only)?;
-    }
-    let (mut events, mut sequence, mut message, mut spare) =
-        (scan.events(), 0, Vec::new(), Vec::new());
+
+    let mut events = scan.events();
     let mut budget = scan.output_budget();
+    let mut sequence = 0;
+    let mut message = Vec::new();
+    let mut spare_cells = Vec::new();
     while let Some(event) = events.next_ref()? {
         progress.reach(event.timestamp());
         message.clear();
@@ -107,22 +107,25 @@ pub(super) fn write(
             event.write_message(&mut message);
             budget.spend(renderer.extra_work() as u64, "the export")?;
         }
-        budget.spend(
-            tables.add(event, sequence, &message, &mut spare)? as u64 + ROW_COST,
-            "the export",
-        )?;
+        let cost = tables.add_event(event, sequence, &message, &mut spare_cells)?;
+        budget.spend(cost as u64 + ROW_COST, "the export")?;
         sequence += 1;
     }
-    match (events.trailing_losses(), has_side_tables) {
-        (losses, true) => tables
-            .add_losses(losses, sequence)
-            .and_then(|()| tables.add_tasks()),
-        ([], false) => Ok(()),
-        (losses, false) => tables.add_trailing_row(losses, sequence),
+
+    let losses = events.trailing_losses();
+    if let Some(side_tables) = tables.side_tables {
+        tables.add_losses(side_tables.losses, losses, sequence)?;
+        tables.add_tasks()?;
+    } else if !losses.is_empty() {
+        tables.add_trailing_row(losses, sequence)?;
     }
+    Ok(())
 }
 
-/// Looks at the events only if the selection leaves a choice, and then only until a second kind turns up.
+/// The one kind of event that the scan yields. It is an error if there are several.
+///
+/// This looks at the events only if the selection leaves a choice, and then only until a second
+/// kind turns up.
 fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     let selected = scan
         .selected_formats()
@@ -130,166 +133,198 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     if let [only] = kinds(selected.into_iter())[..] {
         return Ok(Some(only));
     }
-    let ignored = crate::scan::DamageLog::new();
-    let (mut events, mut first) = (scan.clone().skip_damage(&ignored).events(), None);
+    let known_format = |key| {
+        let mut formats = scan.known_formats().into_iter();
+        formats.find(|format| format.key() == key)
+    };
+    let ignored = DamageLog::new();
+    let mut events = scan.clone().skip_damage(&ignored).events();
+    let mut first_key = None;
     while let Some(event) = events.next_ref()? {
-        let (first, other) = (*first.get_or_insert(event.format().key()), event.format());
-        if first != other.key()
-            && scan
-                .known_formats()
-                .iter()
-                .any(|format| format.key() == first && format.to_string() != other.to_string())
+        let format = event.format();
+        let key = *first_key.get_or_insert(format.key());
+        if key != format.key()
+            && let Some(first) = known_format(key)
+            && first.to_string() != format.to_string()
         {
             return Err(Error::invalid(
-                "one CSV table holds one kind of event; select one with a filter, or name a folder to write to",
+                "one CSV table holds one kind of event; \
+                 select one with a filter, or name a folder to write to",
             ));
         }
     }
-    Ok(scan
-        .known_formats()
-        .into_iter()
-        .find(|format| Some(format.key()) == first))
+    Ok(first_key.and_then(known_format))
 }
 
 fn chain_schema() -> Schema {
-    use ColumnType::{Bool, Text};
-    let (i32, i64, u64) = (ColumnType::I32, ColumnType::I64, ColumnType::U64);
     Schema::plain(
         "call_chains",
         &[
-            ("sequence", i64),
-            ("depth", i32),
-            ("address", u64),
-            ("symbol", Text),
-            ("offset", u64),
-            ("module", Text),
-            ("user", Bool),
+            ("sequence", ColumnType::I64),
+            ("depth", ColumnType::I32),
+            ("address", ColumnType::U64),
+            ("symbol", ColumnType::Text),
+            ("offset", ColumnType::U64),
+            ("module", ColumnType::Text),
+            ("user", ColumnType::Bool),
         ],
     )
 }
 
 fn loss_schema() -> Schema {
-    use ColumnType::{Bool, Text};
-    let (i32, i64, u64) = (ColumnType::I32, ColumnType::I64, ColumnType::U64);
     Schema::plain(
         "losses",
         &[
-            ("before_sequence", i64),
-            ("timestamp", i64),
-            ("cpu", i32),
-            ("buffer", Text),
-            ("file", i32),
-            ("count", u64),
-            ("damage", Bool),
+            ("before_sequence", ColumnType::I64),
+            ("timestamp", ColumnType::I64),
+            ("cpu", ColumnType::I32),
+            ("buffer", ColumnType::Text),
+            ("file", ColumnType::I32),
+            ("count", ColumnType::U64),
+            ("damage", ColumnType::Bool),
         ],
     )
 }
 
 fn describe_losses(losses: &[Loss<'_>]) -> Vec<String> {
-    losses
-        .iter()
-        .map(|loss| {
-            format!(
-                "CPU {}: {}",
-                loss.cpu(),
-                loss.count()
-                    .map_or("?".to_owned(), |count| count.to_string())
-            )
-        })
-        .collect()
+    let describe = |loss: &Loss<'_>| match loss.count() {
+        Some(count) => format!("CPU {}: {count}", loss.cpu()),
+        None => format!("CPU {}: ?", loss.cpu()),
+    };
+    losses.iter().map(describe).collect()
 }
 
-impl<'t> Tables<'_, 't> {
-    fn table_for(&mut self, format: &'t Format) -> Result<()> {
-        use ColumnType::{Bytes, Text, Texts};
-        let (i32, i64) = (ColumnType::I32, ColumnType::I64);
-        let common = [
-            ("common_timestamp", i64, true),
-            ("common_sequence", i64, true),
-            ("common_cpu", i32, true),
-            ("common_buffer", Text, true),
-            ("common_pid", i32, true),
-            ("common_comm", Text, true),
-            ("common_flags", i32, true),
-            ("common_preempt_count", i32, true),
-            ("common_file", i32, self.scan.traces().len() > 1),
-            ("common_message", Text, self.style.messages),
-            ("common_stack", Texts, self.side_tables.is_none()),
-            ("common_losses", Texts, self.side_tables.is_none()),
-            ("common_payload", Bytes, !format.is_known()),
-        ];
-        let namesakes = self.namesakes.get(&(format.system(), format.name()));
-        let (own, mut names) = (
-            shared_columns(
-                namesakes
-                    .filter(|all| all.len() <= self.scan.traces().len())
-                    .map_or(&[format], |all| all),
-                format,
-            ),
-            UniqueNames::default(),
-        );
-        let columns = common
-            .into_iter()
-            .filter(|column| column.2)
-            .map(|(name, kind, _)| (name, kind));
-        let columns = columns
-            .chain(own.iter().map(|column| (column.name, column.kind)))
-            .map(|(name, kind)| (names.claim(name), kind));
-        let schema = Schema {
-            system: Some(format.system().to_owned()),
-            name: format.name().to_owned(),
-            columns: columns.collect(),
-        };
-        let table = match self.by_schema.get(&schema) {
-            Some(&table) => table,
-            None => *self
-                .by_schema
-                .entry(schema.clone())
-                .or_insert(self.sink.table(schema)?),
-        };
-        self.by_format.insert(
-            format.key(),
-            (table, own.iter().map(|column| column.field).collect()),
-        );
+fn list_or_null(list: &[String]) -> Cell<'_> {
+    if list.is_empty() {
+        Cell::Null
+    } else {
+        Cell::Texts(list)
+    }
+}
+
+impl<'s, 't> Tables<'s, 't> {
+    fn new(scan: &'s Scan<'t>, sink: &'s mut dyn Sink, style: Style) -> Self {
+        let mut formats_by_name = HashMap::<_, Vec<_>>::default();
+        if scan.traces().len() > 1 {
+            for format in scan.known_formats() {
+                let name = (format.system(), format.name());
+                formats_by_name.entry(name).or_default().push(format);
+            }
+        }
+        Tables {
+            scan,
+            sink,
+            style,
+            side_tables: None,
+            by_format: HashMap::default(),
+            formats_by_name,
+            by_schema: HashMap::default(),
+            task_names: HashMap::default(),
+            recent_tasks: [None; 256],
+        }
+    }
+
+    fn create_side_tables(&mut self) -> Result<()> {
+        self.side_tables = Some(SideTables {
+            call_chains: self.sink.table(chain_schema())?,
+            losses: self.sink.table(loss_schema())?,
+        });
         Ok(())
     }
 
-    /// Returns the cost. `spare` is an empty buffer to reuse.
+    /// Enters `format` in `by_format`. Formats with the same schema share a table.
+    fn create_event_table(&mut self, format: &'t Format) -> Result<()> {
+        let name = (format.system(), format.name());
+        let field_columns = match self.formats_by_name.get(&name) {
+            Some(all) if all.len() <= self.scan.traces().len() => shared_columns(all, format),
+            _ => shared_columns(&[format], format),
+        };
+        let schema = self.event_schema(format, &field_columns);
+        let number = match self.by_schema.get(&schema) {
+            Some(&number) => number,
+            None => {
+                let number = self.sink.table(schema.clone())?;
+                self.by_schema.insert(schema, number);
+                number
+            }
+        };
+        let fields = field_columns.iter().map(|column| column.field).collect();
+        self.by_format
+            .insert(format.key(), EventTable { number, fields });
+        Ok(())
+    }
+
+    /// The columns are in the order in which `add_event` fills them.
+    fn event_schema(&self, format: &Format, field_columns: &[FieldColumn<'_>]) -> Schema {
+        let mut columns = Vec::new();
+        let mut names = UniqueNames::default();
+        let mut add = |name: &str, kind| columns.push((names.claim(name), kind));
+        add("common_timestamp", ColumnType::I64);
+        add("common_sequence", ColumnType::I64);
+        add("common_cpu", ColumnType::I32);
+        add("common_buffer", ColumnType::Text);
+        add("common_pid", ColumnType::I32);
+        add("common_comm", ColumnType::Text);
+        add("common_flags", ColumnType::I32);
+        add("common_preempt_count", ColumnType::I32);
+        if self.scan.traces().len() > 1 {
+            add("common_file", ColumnType::I32);
+        }
+        if self.style.messages {
+            add("common_message", ColumnType::Text);
+        }
+        if self.side_tables.is_none() {
+            add("common_stack", ColumnType::Texts);
+            add("common_losses", ColumnType::Texts);
+        }
+        if !format.is_known() {
+            add("common_payload", ColumnType::Bytes);
+        }
+        for column in field_columns {
+            add(column.name, column.kind);
+        }
+        Schema {
+            system: Some(format.system().to_owned()),
+            name: format.name().to_owned(),
+            columns,
+        }
+    }
+
+    /// Returns the cost of the rows written. `spare_cells` is an empty buffer to reuse.
     #[inline]
-    fn add(
+    fn add_event(
         &mut self,
         event: &Event<'t>,
         sequence: i64,
         message: &[u8],
-        spare: &mut Vec<Cell<'static>>,
+        spare_cells: &mut Vec<Cell<'static>>,
     ) -> Result<usize> {
-        let (format, file, name) = (
-            event.format(),
-            file_number(self.scan, event.trace()),
-            event.task_name_bytes(),
-        );
-        let (table, fields) = match self.by_format.get(&format.key()) {
-            Some(known) => known,
-            None => self
-                .table_for(format)
-                .map(|()| &self.by_format[&format.key()])?,
+        let format = event.format();
+        let file = file_number(self.scan, event.trace());
+        let task_name = event.task_name_bytes();
+        let table = match self.by_format.get(&format.key()) {
+            Some(table) => table,
+            None => {
+                self.create_event_table(format)?;
+                &self.by_format[&format.key()]
+            }
         };
-        let (mut cells, inline): (_, [Vec<String>; 2]);
-        cells = std::mem::take(spare);
+
+        // These two are declared first because cells may borrow from them.
+        let stack: Vec<String>;
+        let losses: Vec<String>;
+        let mut cells: Vec<Cell<'_>> = std::mem::take(spare_cells);
         cells.resize(8, Cell::Null);
-        (cells[0], cells[1], cells[2]) = (
-            Cell::uint(event.timestamp()),
-            Cell::int(sequence),
-            Cell::int(event.cpu()),
-        );
-        (cells[3], cells[4]) = (Cell::text(event.buffer().name()), Cell::int(event.pid()));
-        (cells[6], cells[7]) = (
-            Cell::int(event.flags().bits()),
-            Cell::int(event.preempt_count()),
-        );
-        if let Some(name) = name {
+        cells[0] = Cell::uint(event.timestamp());
+        cells[1] = Cell::int(sequence);
+        cells[2] = Cell::int(event.cpu());
+        cells[3] = Cell::text(event.buffer().name());
+        cells[4] = Cell::int(event.pid());
+        if let Some(name) = task_name {
             cells[5] = Cell::text(name);
         }
+        cells[6] = Cell::int(event.flags().bits());
+        cells[7] = Cell::int(event.preempt_count());
         if self.scan.traces().len() > 1 {
             cells.push(Cell::int(file));
         }
@@ -297,104 +332,88 @@ impl<'t> Tables<'_, 't> {
             cells.push(Cell::text(message));
         }
         if self.side_tables.is_none() {
-            inline = [
-                event.frames().map(|frame| frame.to_string()).collect(),
-                describe_losses(event.losses()),
-            ];
-            cells.extend(inline.iter().map(|list| {
-                if list.is_empty() {
-                    Cell::Null
-                } else {
-                    Cell::Texts(list)
-                }
-            }));
+            stack = event.frames().map(|frame| frame.to_string()).collect();
+            losses = describe_losses(event.losses());
+            cells.extend([list_or_null(&stack), list_or_null(&losses)]);
         }
         if !format.is_known() {
             cells.push(Cell::Value(Value::Bytes(event.payload())));
         }
         let start = cells.len();
-        cells.resize(start + fields.len(), Cell::Null);
-        for (cell, field) in cells[start..].iter_mut().zip(fields) {
-            field.inspect(|field| cell.read(field, event.payload()));
-        }
-        let mut cost = self.sink.row(*table, &cells)?;
-        // Collecting in place keeps the allocation, under another lifetime.
-        *spare = cells.into_iter().map_while(|_| None).collect();
-
-        let Some([chains, _]) = self.side_tables else {
-            return Ok(cost);
-        };
-        // A name from the file's table never changes.
-        let (task, noted) = (
-            Some((file, event.pid())),
-            &mut self.noted_tasks[usize::from(event.pid() as u8)],
-        );
-        if let Some(name) = name.filter(|_| !event.own_task_name().is_empty() || *noted != task) {
-            *noted = task;
-            let known = self.tasks.entry((file, event.pid())).or_default();
-            if known != name {
-                name.clone_into(known);
+        cells.resize(start + table.fields.len(), Cell::Null);
+        for (cell, field) in cells[start..].iter_mut().zip(&table.fields) {
+            if let Some(field) = field {
+                cell.read(field, event.payload());
             }
         }
+        let mut cost = self.sink.row(table.number, &cells)?;
+        // Collecting in place keeps the allocation, under another lifetime.
+        *spare_cells = cells.into_iter().map_while(|_| None).collect();
+
+        let Some(side_tables) = self.side_tables else {
+            return Ok(cost);
+        };
+        if let Some(name) = task_name {
+            self.remember_task(event, file, name);
+        }
         if event.follows_gap() || event.has_frames() {
-            self.add_losses(event.losses(), sequence)?;
+            self.add_losses(side_tables.losses, event.losses(), sequence)?;
             // A stack that belongs to the event before it has been written with that one.
-            for (depth, frame) in event
-                .frames()
-                .enumerate()
-                .take_while(|_| !event.is_attached_stack())
-            {
-                let (symbol, module) = (
-                    Cell::maybe(frame.symbol, Cell::text),
-                    Cell::maybe(frame.module, Cell::text),
-                );
-                let (address, offset) = (
-                    Cell::maybe(frame.address(), Cell::uint),
-                    Cell::maybe(frame.offset(), Cell::uint),
-                );
-                let row = [
-                    Cell::int(sequence),
-                    Cell::int(depth as i64),
-                    address,
-                    symbol,
-                    offset,
-                    module,
-                    Cell::Bool(frame.is_user()),
-                ];
-                cost += self.sink.row(chains, &row)?;
+            if !event.is_attached_stack() {
+                cost += self.add_call_chain(side_tables.call_chains, event, sequence)?;
             }
         }
         Ok(cost)
     }
 
-    fn add_losses(&mut self, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
-        let Some([_, table]) = self.side_tables else {
-            return Ok(());
-        };
-        losses.iter().try_for_each(|loss| {
-            let (file, count) = (
+    #[inline]
+    fn remember_task(&mut self, event: &Event<'t>, file: i32, name: &[u8]) {
+        let pid = event.pid();
+        let task = TaskKey { file, pid };
+        let recent = &mut self.recent_tasks[usize::from(pid as u8)];
+        // A name from the file's table never changes.
+        if event.own_task_name().is_empty() && *recent == Some(task) {
+            return;
+        }
+        *recent = Some(task);
+        let known = self.task_names.entry(task).or_default();
+        if known != name {
+            name.clone_into(known);
+        }
+    }
+
+    /// Returns the cost of the rows written.
+    fn add_call_chain(&mut self, table: usize, event: &Event<'t>, sequence: i64) -> Result<usize> {
+        let mut cost = 0;
+        for (depth, frame) in event.frames().enumerate() {
+            let row = [
+                Cell::int(sequence),
+                Cell::int(depth as i64),
+                Cell::maybe(frame.address(), Cell::uint),
+                Cell::maybe(frame.symbol, Cell::text),
+                Cell::maybe(frame.offset(), Cell::uint),
+                Cell::maybe(frame.module, Cell::text),
+                Cell::Bool(frame.is_user()),
+            ];
+            cost += self.sink.row(table, &row)?;
+        }
+        Ok(cost)
+    }
+
+    fn add_losses(&mut self, table: usize, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
+        for loss in losses {
+            let row = [
+                Cell::int(sequence),
+                Cell::uint(loss.timestamp()),
+                Cell::int(loss.cpu()),
+                Cell::text(loss.buffer().name()),
                 Cell::int(file_number(self.scan, loss.trace())),
                 Cell::maybe(loss.count(), Cell::uint),
-            );
-            let (time, buffer) = (
-                Cell::uint(loss.timestamp()),
-                Cell::text(loss.buffer().name()),
-            );
-            self.sink
-                .row(
-                    table,
-                    &[
-                        Cell::int(sequence),
-                        time,
-                        Cell::int(loss.cpu()),
-                        buffer,
-                        file,
-                        count,
-                        Cell::Bool(loss.is_damage()),
-                    ],
-                )
-                .map(drop)
-        })
+                Cell::Bool(loss.is_damage()),
+            ];
+            self.sink.row(table, &row)?;
+        }
+        Ok(())
     }
 
     /// In a single table, losses after the last event get a row that is otherwise empty.
@@ -403,30 +422,28 @@ impl<'t> Tables<'_, 't> {
             return Ok(());
         };
         let losses = describe_losses(losses);
-        let cell = |(name, _): &(String, _)| match &name[..] {
+        let cell = |(name, _): &(String, _)| match name.as_str() {
             "common_sequence" => Cell::int(sequence),
             "common_losses" => Cell::Texts(&losses),
             _ => Cell::Null,
         };
-        self.sink
-            .row(table, &schema.columns.iter().map(cell).collect::<Vec<_>>())
-            .map(drop)
+        let row: Vec<_> = schema.columns.iter().map(cell).collect();
+        self.sink.row(table, &row)?;
+        Ok(())
     }
 
     fn add_tasks(&mut self) -> Result<()> {
-        let table = self.sink.table(Schema::plain(
-            "tasks",
-            &[
-                ("file", ColumnType::I32),
-                ("pid", ColumnType::I32),
-                ("comm", ColumnType::Text),
-            ],
-        ))?;
-        let sorted: BTreeMap<_, _> = self.tasks.iter().collect();
-        sorted.into_iter().try_for_each(|(&(file, pid), name)| {
-            self.sink
-                .row(table, &[Cell::int(file), Cell::int(pid), Cell::text(name)])
-                .map(drop)
-        })
+        let columns = [
+            ("file", ColumnType::I32),
+            ("pid", ColumnType::I32),
+            ("comm", ColumnType::Text),
+        ];
+        let table = self.sink.table(Schema::plain("tasks", &columns))?;
+        let sorted: BTreeMap<_, _> = self.task_names.iter().collect();
+        for (task, name) in sorted {
+            let row = [Cell::int(task.file), Cell::int(task.pid), Cell::text(name)];
+            self.sink.row(table, &row)?;
+        }
+        Ok(())
     }
 }

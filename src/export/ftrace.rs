@@ -36,18 +36,13 @@ pub(super) fn write(
 /// The kernel's count of entries is left out, since one pass cannot know it.
 fn write_header(scan: &Scan<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# tracer: nop\n#")?;
-    for (key, value) in scan
-        .traces()
-        .iter()
-        .flat_map(|trace| describe(trace))
-        .filter(|(key, _)| key != "cpus")
-    {
-        writeln!(
-            out,
-            "# {}: {}",
-            printable(key.as_bytes()),
-            printable(&value)
-        )?;
+    for trace in scan.traces() {
+        for (key, value) in describe(trace) {
+            if key != "cpus" {
+                let key = printable(key.as_bytes());
+                writeln!(out, "# {key}: {}", printable(&value))?;
+            }
+        }
     }
     write!(out, "# #P:{}\n{LEGEND}", scan.cpu_count())
 }

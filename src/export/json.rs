@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::description::{Field, Value};
 use crate::event::Event;
 use crate::format::Format;
+use crate::kernel::Kernel;
 use crate::loss::Loss;
 use crate::render::digits::Snippet;
 use crate::render::write_value;
@@ -39,7 +40,7 @@ pub(super) fn write_cell(cell: Cell<'_>, style: Style, out: &mut Vec<u8>) {
     }
 }
 
-/// Items end in a comma, and the last one's gives way to the bracket.
+/// Ends a list or an object. Every item is written with a comma after it, so drop the last one.
 #[inline]
 fn close(bracket: u8, out: &mut Vec<u8>) {
     out.pop_if(|last| *last == b',');
@@ -49,14 +50,15 @@ fn close(bracket: u8, out: &mut Vec<u8>) {
 #[inline]
 fn write_members(members: &[(&str, Cell<'_>)], style: Style, out: &mut Vec<u8>) {
     for &(key, cell) in members {
-        [b"\"", key.as_bytes(), b"\":"]
-            .iter()
-            .for_each(|part| out.extend_from_slice(part));
+        out.push(b'"');
+        out.extend_from_slice(key.as_bytes());
+        out.extend_from_slice(b"\":");
         write_cell(cell, style, out);
         out.push(b',');
     }
 }
 
+/// Writes a member whose value is a list of objects, or nothing if there are no `items`.
 fn write_list<T>(
     key: &str,
     items: impl IntoIterator<Item = T>,
@@ -84,50 +86,50 @@ fn key(name: &str, style: Style) -> Snippet {
     Snippet::new(&[&text[..], b":"].concat())
 }
 
-/// The text between the task and the first field, and the fields' keys.
-fn prepare(format: &Format, style: Style) -> (Snippet, Vec<(Snippet, &Field)>) {
-    let (mut start, mut names) = (Vec::new(), UniqueNames::default());
-    write_members(
-        &[
+/// The JSON text that is the same for all events of one format.
+struct Template<'f> {
+    /// The text between the task and the first field.
+    start: Snippet,
+    /// Each field, with its key.
+    fields: Vec<(Snippet, &'f Field)>,
+}
+
+impl<'f> Template<'f> {
+    fn new(format: &'f Format, style: Style) -> Template<'f> {
+        let mut start = Vec::new();
+        let members = [
             ("system", Cell::text(format.system())),
             ("event", Cell::text(format.name())),
-        ],
-        style,
-        &mut start,
-    );
-    start.extend_from_slice(b"\"fields\":{");
-    (
-        Snippet::new(&start),
-        fields_of(format)
-            .map(|field| (key(&names.claim(field.name()), style), field))
-            .collect(),
-    )
+        ];
+        write_members(&members, style, &mut start);
+        start.extend_from_slice(b"\"fields\":{");
+        let mut names = UniqueNames::default();
+        let mut fields = Vec::new();
+        for field in fields_of(format) {
+            fields.push((key(&names.claim(field.name()), style), field));
+        }
+        Template {
+            start: Snippet::new(&start),
+            fields,
+        }
+    }
 }
 
 fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Vec<u8>) {
     write_list("losses", losses, out, |loss, out| {
-        let place = [
+        let members = [
             ("ts", Cell::uint(loss.timestamp())),
             ("cpu", Cell::int(loss.cpu())),
             ("buffer", Cell::text(loss.buffer().name())),
+            ("file", Cell::int(file_number(scan, loss.trace()))),
+            ("count", Cell::maybe(loss.count(), Cell::uint)),
+            ("damage", Cell::Bool(loss.is_damage())),
         ];
-        let file = ("file", Cell::int(file_number(scan, loss.trace())));
-        write_members(
-            &[
-                &place[..],
-                &[
-                    file,
-                    ("count", Cell::maybe(loss.count(), Cell::uint)),
-                    ("damage", Cell::Bool(loss.is_damage())),
-                ],
-            ]
-            .concat(),
-            style,
-            out,
-        );
+        write_members(&members, style, out);
     });
 }
 
+/// Writes the members that the brief style leaves out.
 fn write_details(
     event: &Event<'_>,
     sequence: u64,
@@ -135,72 +137,41 @@ fn write_details(
     style: Style,
     out: &mut Vec<u8>,
 ) {
-    write_members(
-        &[
-            ("seq", Cell::uint(sequence)),
-            ("buffer", Cell::text(event.buffer().name())),
-        ],
-        style,
-        out,
-    );
-    write_members(
-        &[
-            ("flags", Cell::int(event.flags().bits())),
-            ("preempt_count", Cell::int(event.preempt_count())),
-        ],
-        style,
-        out,
-    );
+    let members = [
+        ("seq", Cell::uint(sequence)),
+        ("buffer", Cell::text(event.buffer().name())),
+        ("flags", Cell::int(event.flags().bits())),
+        ("preempt_count", Cell::int(event.preempt_count())),
+    ];
+    write_members(&members, style, out);
     if scan.traces().len() > 1 {
-        write_members(
-            &[("file", Cell::int(file_number(scan, event.trace())))],
-            style,
-            out,
-        );
+        let file = Cell::int(file_number(scan, event.trace()));
+        write_members(&[("file", file)], style, out);
     }
     if !event.format().is_known() {
-        write_members(
-            &[("payload", Cell::Value(Value::Bytes(event.payload())))],
-            style,
-            out,
-        );
+        let payload = Cell::Value(Value::Bytes(event.payload()));
+        write_members(&[("payload", payload)], style, out);
     }
     write_list("stack", event.frames(), out, |frame, out| {
-        let names = [
+        let members = [
+            ("address", Cell::maybe(frame.address(), Cell::uint)),
             ("symbol", Cell::maybe(frame.symbol, Cell::text)),
+            ("offset", Cell::maybe(frame.offset(), Cell::uint)),
             ("module", Cell::maybe(frame.module, Cell::text)),
+            ("user", Cell::Bool(frame.is_user())),
         ];
-        write_members(
-            &[
-                ("address", Cell::maybe(frame.address(), Cell::uint)),
-                names[0],
-            ],
-            style,
-            out,
-        );
-        write_members(
-            &[
-                ("offset", Cell::maybe(frame.offset(), Cell::uint)),
-                names[1],
-                ("user", Cell::Bool(frame.is_user())),
-            ],
-            style,
-            out,
-        );
+        write_members(&members, style, out);
     });
     write_losses(event.losses(), scan, style, out);
-    write_list(
-        "metadata",
-        scan.traces().iter().take_while(|_| sequence == 0),
-        out,
-        |trace, out| {
+    if sequence == 0 {
+        write_list("metadata", scan.traces().iter(), out, |trace, out| {
             for (name, value) in describe(trace) {
                 key(&name, style).push_to(out);
                 write_cell(Cell::text(&value), style, out);
                 out.push(b',');
             }
-        },
-    );
+        });
+    }
 }
 
 pub(super) fn write_events(
@@ -214,44 +185,38 @@ pub(super) fn write_events(
         .call_chains_and_records()
         .learn_task_names()
         .events();
-    let (mut prepared, mut budget) = (HashMap::default(), scan.output_budget());
-    let (mut line, mut message, mut sequence) = (Vec::new(), Vec::new(), 0);
+    let mut templates = HashMap::default();
+    let mut budget = scan.output_budget();
+    let mut line = Vec::new();
+    let mut message = Vec::new();
+    let mut sequence = 0;
     while let Some(event) = events.next_ref()? {
         progress.reach(event.timestamp());
-        let (start, fields) = &*prepared
+        let template = templates
             .entry(event.format().key())
-            .or_insert_with(|| prepare(event.format(), style));
-        let comm = Cell::text(
-            event
-                .task_name_bytes()
-                .unwrap_or(crate::kernel::Kernel::UNKNOWN_TASK),
-        );
+            .or_insert_with(|| Template::new(event.format(), style));
+        let comm = event.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK);
+        let members = [
+            ("ts", Cell::uint(event.timestamp())),
+            ("cpu", Cell::int(event.cpu())),
+            ("pid", Cell::int(event.pid())),
+            ("comm", Cell::text(comm)),
+        ];
         line.push(b'{');
-        write_members(
-            &[
-                ("ts", Cell::uint(event.timestamp())),
-                ("cpu", Cell::int(event.cpu())),
-                ("pid", Cell::int(event.pid())),
-                ("comm", comm),
-            ],
-            style,
-            &mut line,
-        );
-        start.push_to(&mut line);
-        for (key, field) in fields {
+        write_members(&members, style, &mut line);
+        template.start.push_to(&mut line);
+        for (key, field) in &template.fields {
             let before = line.len();
             key.push_to(&mut line);
-            write_cell(
-                Cell::maybe(field.try_value(event.payload()), Cell::Value),
-                style,
-                &mut line,
-            );
+            let value = Cell::maybe(field.try_value(event.payload()), Cell::Value);
+            write_cell(value, style, &mut line);
             line.push(b',');
             budget.spend((line.len() - before) as u64, "the export")?;
         }
         close(b'}', &mut line);
         line.push(b',');
-        let (before, mut work) = (line.len(), 0);
+        let before = line.len();
+        let mut work = 0;
         if style.messages {
             let renderer = event.format().renderer();
             message.clear();
@@ -324,7 +289,8 @@ impl Sink for Rows<'_> {
             self.line.push(b',');
         }
         let size = self.line.len();
-        end_line(&mut self.line, self.out).map(|()| size)
+        end_line(&mut self.line, self.out)?;
+        Ok(size)
     }
 
     fn finish(&mut self) -> Result<()> {

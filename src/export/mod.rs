@@ -94,7 +94,8 @@ impl<'t> Export<'t> {
         Export::new(format, Subject::Spans(timeline))
     }
 
-    /// The softirq statistics that were taken from `source`: a row for each vector, and one for all.
+    /// The softirq statistics that were taken from `source`: a row for each vector, and one for
+    /// all.
     pub fn softirqs(
         format: ExportFormat,
         times: &'t InterruptTimes,
@@ -137,7 +138,8 @@ impl<'t> Export<'t> {
     /// Writes JSON lines, ftrace text, or a single CSV table.
     pub fn write_to(&self, out: impl Write) -> Result<()> {
         let mut out = BufWriter::with_capacity(128 << 10, out);
-        let (progress, style) = (&mut self.progress(), self.style);
+        let progress = &mut self.progress();
+        let style = self.style;
         match (self.format, &self.subject) {
             (ExportFormat::JsonLines, Subject::Events(scan)) => {
                 json::write_events(scan, style, progress, &mut out)?
@@ -159,47 +161,50 @@ impl<'t> Export<'t> {
 
     /// Writes a file or a folder, which appears whole or not at all.
     ///
-    /// CSV makes a single file if `path` ends in `.csv` or the selection names one kind of event, and else a folder.
+    /// CSV makes a single file if `path` ends in `.csv` or the selection names one kind of event,
+    /// and else a folder.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let write = || {
-            let destination = Destination::prepare(path, self.overwrites, self.scan().traces())?;
-            let is_single = || match &self.subject {
-                Subject::Events(scan) => {
-                    path.extension()
-                        .is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
-                        || events::selects_one_kind(scan)
-                }
-                _ => true,
-            };
-            match self.format {
-                ExportFormat::Csv if !is_single() => self.fill(
-                    &mut csv::Folder::new(destination.staging()?, self.style)?,
-                    true,
-                )?,
-                #[cfg(feature = "parquet")]
-                ExportFormat::Parquet => self.fill(
-                    &mut parquet::Folder::new(destination.staging()?, self.scan())?,
-                    true,
-                )?,
-                #[cfg(feature = "sqlite")]
-                ExportFormat::Sqlite => {
-                    self.fill(&mut sqlite::Database::new(destination.staging()?)?, true)?
-                }
-                ExportFormat::Csv | ExportFormat::JsonLines | ExportFormat::Ftrace => {
-                    self.write_to(destination.file()?)?
-                }
-                #[cfg(not(all(feature = "parquet", feature = "sqlite")))]
-                other => {
-                    return Err(Error::unsupported(format!(
-                        "this needs tracedat's feature `{}`",
-                        format!("{other:?}").to_lowercase()
-                    )));
-                }
+        self.stage_and_commit(path)
+            .map_err(|error| error.in_file(Some(path)))
+    }
+
+    fn stage_and_commit(&self, path: &Path) -> Result<()> {
+        let destination = Destination::prepare(path, self.overwrites, self.scan().traces())?;
+        match self.format {
+            ExportFormat::Csv if !self.is_single_csv_file(path) => {
+                let mut folder = csv::Folder::new(destination.staging()?, self.style)?;
+                self.fill(&mut folder, true)?
             }
-            destination.commit()
+            #[cfg(feature = "parquet")]
+            ExportFormat::Parquet => {
+                let mut folder = parquet::Folder::new(destination.staging()?, self.scan())?;
+                self.fill(&mut folder, true)?
+            }
+            #[cfg(feature = "sqlite")]
+            ExportFormat::Sqlite => {
+                self.fill(&mut sqlite::Database::new(destination.staging()?)?, true)?
+            }
+            ExportFormat::Csv | ExportFormat::JsonLines | ExportFormat::Ftrace => {
+                self.write_to(destination.file()?)?
+            }
+            #[cfg(not(all(feature = "parquet", feature = "sqlite")))]
+            other => {
+                return Err(Error::unsupported(format!(
+                    "this needs tracedat's feature `{}`",
+                    format!("{other:?}").to_lowercase()
+                )));
+            }
+        }
+        destination.commit()
+    }
+
+    fn is_single_csv_file(&self, path: &Path) -> bool {
+        let Subject::Events(scan) = &self.subject else {
+            return true;
         };
-        write().map_err(|error| error.in_file(Some(path)))
+        let extension = path.extension().unwrap_or_default();
+        extension.eq_ignore_ascii_case("csv") || events::selects_one_kind(scan)
     }
 
     fn scan(&self) -> &Scan<'t> {
@@ -210,11 +215,10 @@ impl<'t> Export<'t> {
     }
 
     fn progress(&self) -> Progress<'_> {
-        let span = self
-            .progress
-            .as_ref()
-            .and_then(|_| self.scan().span())
-            .unwrap_or(0..=0);
+        let span = match self.progress {
+            Some(_) => self.scan().span().unwrap_or(0..=0),
+            None => 0..=0,
+        };
         Progress {
             report: self.progress.as_deref(),
             span,
@@ -258,6 +262,7 @@ struct Progress<'a> {
 }
 
 impl Progress<'_> {
+    /// Counts a row, and reports its time once in many rows.
     #[inline]
     fn reach(&mut self, time: u64) {
         self.count += 1;
@@ -267,12 +272,11 @@ impl Progress<'_> {
     }
 
     fn show(&self, time: u64) {
-        let (done, length) = (
-            time.saturating_sub(*self.span.start()),
-            self.span.end() - self.span.start(),
-        );
-        self.report
-            .into_iter()
-            .for_each(|report| report((done as f64 / length.max(1) as f64).min(1.0)));
+        let Some(report) = self.report else {
+            return;
+        };
+        let done = time.saturating_sub(*self.span.start());
+        let length = self.span.end() - self.span.start();
+        report((done as f64 / length.max(1) as f64).min(1.0));
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn write_spans(
         ("wakeup_stack", Texts),
     ];
     let table = sink.table(Schema::plain("spans", &columns))?;
-    timeline.spans().try_for_each(|span| {
+    for span in timeline.spans() {
         let span = span?;
         progress.reach(span.end());
         let names = |chain: &CallChain<'_>| {
@@ -63,8 +63,9 @@ pub(super) fn write_spans(
             on,
             wakeup,
         ];
-        sink.row(table, &row).map(drop)
-    })
+        sink.row(table, &row)?;
+    }
+    Ok(())
 }
 
 pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Sink) -> Result<()> {
@@ -90,84 +91,63 @@ pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Sink) -> Res
             .extend(statistics.map(|(name, kind)| (format!("{prefix}{name}"), kind)));
     }
     let table = sink.table(schema)?;
-    times
-        .softirqs()
-        .iter()
-        .chain([times.all_softirqs()])
-        .try_for_each(|times| {
-            let mut row = vec![
-                Cell::text(times.name()),
-                Cell::maybe(times.vector(), Cell::int),
-                Cell::uint(times.unmatched()),
-            ];
-            for values in [
-                times.raise_to_exit(),
-                times.raise_to_entry(),
-                times.entry_to_exit(),
-            ] {
-                row.extend([
-                    Cell::uint(values.count()),
-                    Cell::maybe(values.min(), Cell::int),
-                    Cell::maybe(values.max(), Cell::int),
-                ]);
-                row.extend([
-                    Cell::maybe(values.max_at(), |at| Cell::uint(at.0)),
-                    Cell::maybe(values.max_at(), |at| Cell::int(at.1)),
-                ]);
-                row.extend(
-                    [values.mean(), values.standard_deviation()]
-                        .map(|value| Cell::maybe(value, Cell::Real)),
-                );
-                row.extend(
-                    [50.0, 90.0, 99.0]
-                        .map(|percent| Cell::maybe(values.percentile(percent), Cell::int)),
-                );
-            }
-            sink.row(table, &row).map(drop)
-        })
+    for vector in times.softirqs().iter().chain([times.all_softirqs()]) {
+        let mut row = vec![
+            Cell::text(vector.name()),
+            Cell::maybe(vector.vector(), Cell::int),
+            Cell::uint(vector.unmatched()),
+        ];
+        for values in [
+            vector.raise_to_exit(),
+            vector.raise_to_entry(),
+            vector.entry_to_exit(),
+        ] {
+            row.extend([
+                Cell::uint(values.count()),
+                Cell::maybe(values.min(), Cell::int),
+                Cell::maybe(values.max(), Cell::int),
+                Cell::maybe(values.max_at(), |(time, _)| Cell::uint(time)),
+                Cell::maybe(values.max_at(), |(_, cpu)| Cell::int(cpu)),
+                Cell::maybe(values.mean(), Cell::Real),
+                Cell::maybe(values.standard_deviation(), Cell::Real),
+                Cell::maybe(values.percentile(50.0), Cell::int),
+                Cell::maybe(values.percentile(90.0), Cell::int),
+                Cell::maybe(values.percentile(99.0), Cell::int),
+            ]);
+        }
+        sink.row(table, &row)?;
+    }
+    Ok(())
 }
 
 /// Keys and values that say where a trace comes from and what its times mean.
 pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
-    let (uname, unit) = (trace.metadata().uname(), |is_nanoseconds| {
-        if is_nanoseconds { "ns" } else { "count" }
-    });
-    let facts = [
-        ("schema", Some("1".to_owned())),
-        ("clock", Some(trace.clock().to_string())),
-        (
-            "time_unit",
-            Some(unit(trace.clock().is_nanoseconds()).to_owned()),
-        ),
-        ("kernel", uname.map(|uname| uname.release().to_owned())),
-        ("machine", uname.map(|uname| uname.machine().to_owned())),
-        ("host", uname.map(|uname| uname.host().to_owned())),
-        ("cpus", Some(trace.cpu_count().to_string())),
-    ];
-    let instances = trace.buffers().iter().filter(|buffer| !buffer.is_top());
-    let source = trace.path().map(|path| {
-        (
-            "source".to_owned(),
-            path.as_os_str().as_encoded_bytes().to_vec(),
-        )
-    });
-    let facts = facts
-        .into_iter()
-        .filter_map(|(key, value)| Some((key.to_owned(), value?)));
-    let clocks = instances.map(|buffer| {
-        (
-            format!("clock.{}", buffer.name()),
-            buffer.clock().to_string(),
-        )
-    });
-    source
-        .into_iter()
-        .chain(
-            facts
-                .chain(clocks)
-                .map(|(key, value)| (key, value.into_bytes())),
-        )
-        .collect()
+    let mut facts = Vec::new();
+    if let Some(path) = trace.path() {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        facts.push(("source".to_owned(), bytes.to_vec()));
+    }
+    let mut add = |key: &str, value: &str| facts.push((key.to_owned(), value.into()));
+    let clock = trace.clock();
+    let time_unit = if clock.is_nanoseconds() {
+        "ns"
+    } else {
+        "count"
+    };
+    add("schema", "1");
+    add("clock", clock.name());
+    add("time_unit", time_unit);
+    if let Some(uname) = trace.metadata().uname() {
+        add("kernel", uname.release());
+        add("machine", uname.machine());
+        add("host", uname.host());
+    }
+    add("cpus", &trace.cpu_count().to_string());
+    for instance in trace.buffers().iter().filter(|buffer| !buffer.is_top()) {
+        let key = format!("clock.{}", instance.name());
+        add(&key, instance.clock().name());
+    }
+    facts
 }
 
 pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Sink) -> Result<()> {
@@ -176,13 +156,10 @@ pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Sink) -> Result<()>
         &[("file", I32), ("key", Text), ("value", Text)],
     ))?;
     for (file, trace) in (0..).zip(scan.traces()) {
-        describe(trace).iter().try_for_each(|(key, value)| {
-            sink.row(
-                table,
-                &[Cell::int(file), Cell::text(key), Cell::text(value)],
-            )
-            .map(drop)
-        })?;
+        for (key, value) in describe(trace) {
+            let row = [Cell::int(file), Cell::text(&key), Cell::text(&value)];
+            sink.row(table, &row)?;
+        }
     }
     Ok(())
 }

@@ -10,10 +10,11 @@ use rusqlite::types::{Assign, Null, ToSql};
 use super::Style;
 use super::json::write_cell;
 use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames, recoverable};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::description::Value;
 
-/// Changing a schema takes time in proportion to its size. A whole kernel has fewer kinds of event than this.
+/// Changing a schema takes time in proportion to its size. A whole kernel has fewer kinds of event
+/// than this.
 const MOST_TABLES: usize = 4096;
 
 /// An insert takes as long as writing this many bytes of another format.
@@ -27,22 +28,17 @@ pub(super) struct Database {
 
 struct Table {
     schema: Schema,
-    /// Quoted.
+    /// The name in SQL, with its quotes.
     name: String,
     insert: String,
 }
 
-fn failed(error: rusqlite::Error) -> Error {
-    let is_full = error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull);
-    io::Error::new(
-        if is_full {
-            io::ErrorKind::StorageFull
-        } else {
-            io::ErrorKind::Other
-        },
-        format!("SQLite: {error}"),
-    )
-    .into()
+fn to_error(error: rusqlite::Error) -> Error {
+    let kind = match error.sqlite_error_code() {
+        Some(rusqlite::ErrorCode::DiskFull) => io::ErrorKind::StorageFull,
+        _ => io::ErrorKind::Other,
+    };
+    io::Error::new(kind, format!("SQLite: {error}")).into()
 }
 
 fn quoted(name: &str) -> String {
@@ -52,11 +48,11 @@ fn quoted(name: &str) -> String {
 impl Database {
     pub(super) fn new(path: PathBuf) -> Result<Database> {
         // An absolute path cannot be taken for a URI.
-        let connection = Connection::open(std::path::absolute(path)?).map_err(failed)?;
+        let connection = Connection::open(std::path::absolute(path)?).map_err(to_error)?;
         // The file is renamed into place when it is complete, so it needs no journal.
         connection
             .execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA page_size = 8192; BEGIN")
-            .map_err(failed)?;
+            .map_err(to_error)?;
         connection.set_prepared_statement_cache_capacity(MOST_TABLES);
         Ok(Database {
             connection,
@@ -66,7 +62,8 @@ impl Database {
     }
 }
 
-fn size(cells: &[Cell<'_>]) -> usize {
+/// About how many bytes a row takes in the database.
+fn row_size(cells: &[Cell<'_>]) -> usize {
     let size = |cell: &Cell<'_>| match cell {
         Cell::Value(Value::Text(bytes) | Value::Bytes(bytes)) => 8 + bytes.len(),
         Cell::Value(Value::Array(_) | Value::CpuMask(_) | Value::TextArray(_)) => {
@@ -112,7 +109,7 @@ impl Sink for Database {
         let number = self.tables.len();
         if number == MOST_TABLES {
             return Err(Error::new(
-                crate::base::error::ErrorKind::Limit,
+                ErrorKind::Limit,
                 format!("a database takes at most {MOST_TABLES} kinds of event"),
             ));
         }
@@ -126,11 +123,11 @@ impl Sink for Database {
             };
             format!("{} {declared}", quoted(name))
         };
-        let name = quoted(&self.names.claim(&first_choice(&schema)));
+        let name = quoted(&self.names.claim(&preferred_name(&schema)));
         let columns: Vec<_> = schema.columns.iter().map(declare).collect();
         self.connection
             .execute(&format!("CREATE TABLE {name} ({})", columns.join(", ")), [])
-            .map_err(failed)?;
+            .map_err(to_error)?;
         let insert = format!(
             "INSERT INTO {name} VALUES ({})",
             vec!["?"; columns.len()].join(",")
@@ -147,63 +144,51 @@ impl Sink for Database {
         let mut statement = self
             .connection
             .prepare_cached(&self.tables[table].insert)
-            .map_err(failed)?;
-        statement
-            .execute(rusqlite::params_from_iter(
-                cells.iter().copied().map(Parameter),
-            ))
-            .map(|_| INSERT_COST + size(cells))
-            .map_err(failed)
+            .map_err(to_error)?;
+        let parameters = rusqlite::params_from_iter(cells.iter().copied().map(Parameter));
+        statement.execute(parameters).map_err(to_error)?;
+        Ok(INSERT_COST + row_size(cells))
     }
 
+    /// Where several systems have an event of the same name, puts the system before each name.
     fn finish(&mut self) -> Result<()> {
-        let mut systems = HashMap::<_, Vec<_>>::new();
-        self.tables.iter().for_each(|table| {
-            systems
-                .entry(first_choice(&table.schema).to_lowercase())
-                .or_default()
-                .push(&table.schema.system)
-        });
+        let mut systems_by_name = HashMap::<_, Vec<_>>::new();
+        for Table { schema, .. } in &self.tables {
+            let key = preferred_name(schema).to_lowercase();
+            systems_by_name.entry(key).or_default().push(&schema.system);
+        }
         for Table { schema, name, .. } in &self.tables {
-            if let Some(system) = &schema.system
-                && systems[&first_choice(schema).to_lowercase()]
-                    .iter()
-                    .any(|other| **other != schema.system)
-            {
-                let prefixed = quoted(
-                    &self
-                        .names
-                        .claim(&allowed(format!("{system}_{}", schema.name))),
-                );
-                self.connection
-                    .execute(&format!("ALTER TABLE {name} RENAME TO {prefixed}"), [])
-                    .map_err(failed)?;
+            let Some(system) = &schema.system else {
+                continue;
+            };
+            let systems = &systems_by_name[&preferred_name(schema).to_lowercase()];
+            if systems.iter().any(|other| **other != schema.system) {
+                let prefixed = unreserved(format!("{system}_{}", schema.name));
+                let new_name = quoted(&self.names.claim(&prefixed));
+                let rename = format!("ALTER TABLE {name} RENAME TO {new_name}");
+                self.connection.execute(&rename, []).map_err(to_error)?;
             }
         }
-        self.connection.execute_batch("COMMIT").map_err(failed)
+        self.connection.execute_batch("COMMIT").map_err(to_error)
     }
 }
 
-fn first_choice(schema: &Schema) -> String {
-    let is_about_trace =
-        |name: &str| ["tasks", "call_chains", "losses", "metadata"].contains(&name);
+/// The name of a table, unless it clashes. Side tables start with `trace_`, and an event that
+/// has the name of one gets its system as a prefix.
+fn preferred_name(schema: &Schema) -> String {
+    let is_side_table = |name: &str| ["tasks", "call_chains", "losses", "metadata"].contains(&name);
+    let name = &schema.name;
+    let lowercase = name.to_lowercase();
+    let is_taken = lowercase.strip_prefix("trace_").is_some_and(is_side_table);
     match &schema.system {
-        None if is_about_trace(&schema.name) => format!("trace_{}", schema.name),
-        Some(system)
-            if schema
-                .name
-                .to_lowercase()
-                .strip_prefix("trace_")
-                .is_some_and(is_about_trace) =>
-        {
-            allowed(format!("{system}_{}", schema.name))
-        }
-        _ => allowed(schema.name.clone()),
+        None if is_side_table(name) => format!("trace_{name}"),
+        Some(system) if is_taken => unreserved(format!("{system}_{name}")),
+        _ => unreserved(name.clone()),
     }
 }
 
 /// SQLite keeps some names for itself.
-fn allowed(name: String) -> String {
+fn unreserved(name: String) -> String {
     if name.to_lowercase().starts_with("sqlite_") {
         format!("_{name}")
     } else {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
 use crate::base::strings::{escape, is_unsafe_on_terminal};
-use crate::description::{Field, FieldKind, Value};
+use crate::description::{Field, FieldKind, Storage, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum ColumnType {
@@ -35,23 +35,18 @@ impl ColumnType {
 
     /// Only 64-bit values stay unsigned, so that arithmetic on the others cannot wrap.
     pub(super) fn of(field: &Field) -> ColumnType {
-        let shape = |size: usize| {
-            (
-                size > 4 || size == 4 && !field.is_signed(),
-                size < 8 || field.is_signed(),
-            )
-        };
-        let ((is_wide, signed), element) = (shape(field.size()), shape(field.element_size()));
+        let is_wide = |size: usize| size > 4 || (size == 4 && !field.is_signed());
+        let is_signed = |size: usize| size < 8 || field.is_signed();
         match field.kind() {
             // Nothing bounds a number that was read from text.
             FieldKind::Signed | FieldKind::Unsigned => ColumnType::Int {
-                is_wide: is_wide || field.storage != crate::description::Storage::Fixed,
-                signed,
+                is_wide: is_wide(field.size()) || field.storage != Storage::Fixed,
+                signed: is_signed(field.size()),
             },
             FieldKind::Text => ColumnType::Text,
             FieldKind::Array => ColumnType::Ints {
-                is_wide: element.0,
-                signed: element.1,
+                is_wide: is_wide(field.element_size()),
+                signed: is_signed(field.element_size()),
             },
             FieldKind::CpuMask => ColumnType::Ints {
                 is_wide: false,
@@ -89,19 +84,32 @@ impl<'a> Cell<'a> {
         value.map_or(Cell::Null, cell)
     }
 
-    /// Takes a field's value, if the payload has it. The usual kinds are written in place, which is much faster.
+    /// Takes a field's value, if the payload has it. The usual kinds are written in place, which is
+    /// much faster.
     #[inline(always)]
     pub(super) fn read(&mut self, field: &Field, payload: &'a [u8]) {
         match field.kind() {
-            FieldKind::Signed => field
-                .bits(payload)
-                .map(|bits| *self = Cell::int(bits as i64)),
-            FieldKind::Unsigned => field.bits(payload).map(|bits| *self = Cell::uint(bits)),
-            FieldKind::Text => field.text(payload).map(|text| *self = Cell::text(text)),
-            _ => field
-                .try_value(payload)
-                .map(|value| *self = Cell::Value(value)),
-        };
+            FieldKind::Signed => {
+                if let Some(bits) = field.bits(payload) {
+                    *self = Cell::int(bits as i64);
+                }
+            }
+            FieldKind::Unsigned => {
+                if let Some(bits) = field.bits(payload) {
+                    *self = Cell::uint(bits);
+                }
+            }
+            FieldKind::Text => {
+                if let Some(text) = field.text(payload) {
+                    *self = Cell::text(text);
+                }
+            }
+            _ => {
+                if let Some(value) = field.try_value(payload) {
+                    *self = Cell::Value(value);
+                }
+            }
+        }
     }
 
     /// The elements of a list.
@@ -143,6 +151,7 @@ impl Schema {
     }
 }
 
+/// An output format that takes tables row by row.
 pub(super) trait Sink {
     /// Returns the number to give to `row`.
     fn table(&mut self, schema: Schema) -> Result<usize>;
@@ -159,55 +168,54 @@ pub(super) struct UniqueNames(HashSet<String>);
 
 impl UniqueNames {
     pub(super) fn claim(&mut self, wanted: &str) -> String {
-        // The first numbers read best; after them, the count of names is free at once.
-        let numbered = (2..10)
-            .chain(self.0.len()..)
-            .map(|number| format!("{wanted}_{number}"));
-        let name = std::iter::once(wanted.to_owned())
-            .chain(numbered)
-            .find(|name| !self.0.contains(&name.to_lowercase()));
-        let name = name.unwrap_or_default();
-        self.0.insert(name.to_lowercase());
+        // Small numbers read best. After 9, jump to the count of names, so that many equal names
+        // do not take quadratic time.
+        let mut name = wanted.to_owned();
+        for number in (2..10).chain(self.0.len()..) {
+            if self.0.insert(name.to_lowercase()) {
+                break;
+            }
+            name = format!("{wanted}_{number}");
+        }
         name
     }
 }
 
-/// Makes `FOLDER/SYSTEM/`, and returns the path for a table's file. No name can lead out of the folder.
+/// Makes `FOLDER/SYSTEM/`, and returns the path for a table's file. No name can lead out of the
+/// folder.
 pub(super) fn file_for(
     folder: &Path,
     schema: &Schema,
     extension: &str,
     names: &mut UniqueNames,
 ) -> Result<PathBuf> {
-    let safe = |name: &str| -> String {
-        let encode = |byte: u8| {
-            if byte.is_ascii_alphanumeric() || b"_-".contains(&byte) {
-                char::from(byte).to_string()
-            } else {
-                format!("%{byte:02X}")
-            }
-        };
-        let encoded: String = name.bytes().take(72).map(encode).collect();
-        if encoded.is_empty() {
-            "%".to_owned()
-        } else {
-            encoded
-        }
+    let system = match &schema.system {
+        Some(system) => safe_file_name(system) + "/",
+        None => String::new(),
     };
-    let system = schema
-        .system
-        .as_deref()
-        .map(|system| safe(system) + "/")
-        .unwrap_or_default();
     std::fs::create_dir_all(folder.join(&system))?;
-    Ok(folder.join(format!(
-        "{}.{extension}",
-        names.claim(&(system + &safe(&schema.name)))
-    )))
+    let stem = names.claim(&(system + &safe_file_name(&schema.name)));
+    Ok(folder.join(format!("{stem}.{extension}")))
 }
 
-/// UTF-8 from which the bytes can be recovered: replace each `\xNN` by that byte. A backslash is itself escaped only
-/// where it would be read as such an escape, so nearly all text is unchanged.
+/// Percent-encodes all but letters, digits, `_` and `-`. The result is short and never empty.
+fn safe_file_name(name: &str) -> String {
+    if name.is_empty() {
+        return "%".to_owned();
+    }
+    let mut encoded = String::new();
+    for byte in name.bytes().take(72) {
+        if byte.is_ascii_alphanumeric() || b"_-".contains(&byte) {
+            encoded.push(char::from(byte));
+        } else {
+            encoded.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    encoded
+}
+
+/// UTF-8 from which the bytes can be recovered: replace each `\xNN` by that byte. A backslash is
+/// itself escaped only where it would be read as such an escape, so nearly all text is unchanged.
 #[inline]
 pub(super) fn recoverable(bytes: &[u8], escapes_controls: bool) -> Cow<'_, str> {
     if !escapes_controls
