@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tracedat::{DamageLog, Filter, Limits, OpenOptions, Scan, Trace, printable};
+use tracedat::{Buffer, DamageLog, Filter, Limits, OpenOptions, Scan, Trace, printable};
 
 use crate::{Failure, Outcome, note};
 
@@ -15,10 +15,10 @@ pub(crate) struct Reading {
     /// Use at most N threads [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
-    /// Read the file instead of mapping it, in case it shrinks meanwhile
+    /// Read the file without mmap, in case it shrinks while it is being read
     #[arg(long)]
     no_map: bool,
-    /// Let a compressed file unpack to N times its size [default: 40]
+    /// Allow a compressed file to decompress to N times its size [default: 40]
     #[arg(long, value_name = "N")]
     max_expansion: Option<u64>,
     /// Let an analysis keep statistics of N tasks [default: 500000]
@@ -28,12 +28,13 @@ pub(crate) struct Reading {
 
 impl Reading {
     fn open(&self, path: &Path) -> Outcome<Trace> {
-        let limits = self.max_expansion.map_or(Limits::default(), |factor| {
-            Limits::default().max_expansion(factor)
-        });
-        let limits = self
-            .max_tasks
-            .map_or(limits, |count| limits.max_tasks(count));
+        let mut limits = Limits::default();
+        if let Some(factor) = self.max_expansion {
+            limits = limits.max_expansion(factor);
+        }
+        if let Some(count) = self.max_tasks {
+            limits = limits.max_tasks(count);
+        }
         let options = OpenOptions::new()
             .salvage(true)
             .map(!self.no_map)
@@ -45,9 +46,9 @@ impl Reading {
         };
         let trace = opened.map_err(Failure::Other)?;
         let name = printable(path.as_os_str().as_encoded_bytes());
-        trace.inferences().iter().for_each(|inference| {
-            note(format_args!("{name}: {}", printable(inference.as_bytes())))
-        });
+        for inference in trace.inferences() {
+            note(format_args!("{name}: {}", printable(inference.as_bytes())));
+        }
         if let Some((count, first)) = trace.skipped_lines() {
             note(format_args!(
                 "{name}: {count} line(s) not understood, the first at line {first}"
@@ -82,10 +83,9 @@ impl Reading {
             .or_else(|| std::thread::available_parallelism().ok())
             .map_or(1, NonZero::get);
         let outcome = job(Scan::across(&traces).threads(threads).skip_damage(damage));
-        traces
-            .iter()
-            .flat_map(Trace::metadata_damage)
-            .for_each(|error| damage.add(error));
+        for error in traces.iter().flat_map(Trace::metadata_damage) {
+            damage.add(error);
+        }
         outcome
     }
 }
@@ -97,16 +97,17 @@ pub(crate) struct Window {
     /// Only these CPUs, such as 0,2-3
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
     cpu: Vec<RangeInclusive<u32>>,
-    /// Only this instance; '' or 'top' is the top buffer. Repeatable
+    /// Only this buffer instance; '' or 'top' is the top buffer. Can be repeated
     #[arg(long, value_name = "NAME")]
     buffer: Vec<String>,
-    /// From this time on, in the unit that the report prints
+    /// Start at this timestamp, in the unit that the report prints
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
-    /// Up to and including this time
+    /// End at this timestamp, inclusive
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
-    /// Read the whole file for --from and --to, in case its clock steps back between the samples of a search
+    /// Read the whole file for --from and --to instead of searching it, in case its clock steps
+    /// backwards
     #[arg(long)]
     no_search: bool,
 }
@@ -119,6 +120,28 @@ fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
     }
 }
 
+/// The buffer called `name` in each trace that has one. It is an error if none has.
+fn find_buffers<'t>(traces: &[&'t Trace], name: &str) -> Outcome<Vec<&'t Buffer>> {
+    let mut buffers = Vec::new();
+    let mut first_error = None;
+    for trace in traces {
+        let found = match trace.buffer(name) {
+            Err(_) if name == "top" => trace.buffer(""),
+            found => found,
+        };
+        match found {
+            Ok(buffer) => buffers.push(buffer),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    if buffers.is_empty()
+        && let Some(error) = first_error
+    {
+        return Err(error.into());
+    }
+    Ok(buffers)
+}
+
 impl Window {
     pub(crate) fn cpus(&self, scan: &Scan<'_>) -> Outcome<Option<Vec<u32>>> {
         let count = scan.cpu_count();
@@ -128,14 +151,14 @@ impl Window {
                 absent.start()
             )));
         }
-        Ok((!self.cpu.is_empty()).then(|| {
-            (0..count)
-                .filter(|cpu| self.cpu.iter().any(|range| range.contains(cpu)))
-                .collect()
-        }))
+        if self.cpu.is_empty() {
+            return Ok(None);
+        }
+        let is_selected = |cpu: &u32| self.cpu.iter().any(|range| range.contains(cpu));
+        Ok(Some((0..count).filter(is_selected).collect()))
     }
 
-    /// Applies all that does not select among a buffer's events.
+    /// Applies `--buffer` and `--no-search`, but not the options that select CPUs or times.
     pub(crate) fn buffers<'t>(&self, mut scan: Scan<'t>) -> Outcome<Scan<'t>> {
         if self.no_search {
             scan = scan.without_search();
@@ -143,38 +166,25 @@ impl Window {
         let traces = scan.traces();
         let mut buffers = Vec::new();
         for name in &self.buffer {
-            let find = |trace: &&'t Trace| {
-                trace.buffer(name).or_else(|error| {
-                    if name == "top" {
-                        trace.buffer("")
-                    } else {
-                        Err(error)
-                    }
-                })
-            };
-            let found: Vec<_> = traces.iter().map(find).collect();
-            buffers.extend(found.iter().flatten().copied());
-            if found.iter().all(Result::is_err) {
-                found.into_iter().try_for_each(|found| found.map(drop))?;
-            }
+            buffers.extend(find_buffers(traces, name)?);
         }
-        Ok(if buffers.is_empty() {
-            scan
-        } else {
-            scan.buffers(buffers)
-        })
+        if !buffers.is_empty() {
+            scan = scan.buffers(buffers);
+        }
+        Ok(scan)
     }
 
     pub(crate) fn times(&self, scan: &Scan<'_>) -> Outcome<RangeInclusive<u64>> {
-        let parse = |text: &Option<String>| {
-            text.as_ref()
-                .map(|text| scan.clock().parse_time(text))
-                .transpose()
+        let parse_or = |text: &Option<String>, default| match text {
+            Some(text) => scan.clock().parse_time(text),
+            None => Ok(default),
         };
-        match parse(&self.from)?.unwrap_or(0)..=parse(&self.to)?.unwrap_or(u64::MAX) {
-            times if times.is_empty() => Err(Failure::Usage("--from is later than --to".into())),
-            times => Ok(times),
+        let from = parse_or(&self.from, 0)?;
+        let to = parse_or(&self.to, u64::MAX)?;
+        if from > to {
+            return Err(Failure::Usage("--from is later than --to".into()));
         }
+        Ok(from..=to)
     }
 
     pub(crate) fn apply<'t>(&self, scan: Scan<'t>) -> Outcome<Scan<'t>> {
@@ -190,13 +200,15 @@ impl Window {
 #[derive(Args)]
 #[command(next_help_heading = "Selection")]
 pub(crate) struct Selection {
-    /// Only events that pass, as in 'sched_switch: next_pid == 0'. Repeatable: any one is enough
+    /// Only events that match this filter, such as 'sched_switch: next_pid == 0'. If repeated, an
+    /// event must match at least one
     #[arg(short = 'F', long, value_name = "FILTER")]
     filter: Vec<String>,
-    /// Leave out what the -F after it match, or all the -F if none follows
+    /// Exclude the events that match the -F filters after this option, or any -F filter if none
+    /// follows it
     #[arg(short = 'v', long)]
     invert: bool,
-    /// Leave out the events that pass this filter. Repeatable
+    /// Exclude the events that match this filter. Can be repeated
     #[arg(short = 'x', long, value_name = "FILTER")]
     exclude: Vec<String>,
     /// How many of the filters come before -v.
@@ -231,10 +243,13 @@ impl Selection {
                 "-v needs a filter, as in `-v -F sched_switch`".into(),
             ));
         }
-        let included = match self.invert {
-            true if self.before_invert == self.filter.len() => 0,
-            true => self.before_invert,
-            false => self.filter.len(),
+        // The first `included` filters select events, and all others exclude them.
+        let included = if !self.invert {
+            self.filter.len()
+        } else if self.before_invert == self.filter.len() {
+            0
+        } else {
+            self.before_invert
         };
         let compile = |text: &String| Filter::for_formats(scan.known_formats(), text);
         let mut filters = self
@@ -243,14 +258,15 @@ impl Selection {
             .chain(&self.exclude)
             .map(compile)
             .collect::<Result<Vec<_>, _>>()?;
-        scan = filters.split_off(included).iter().fold(scan, Scan::exclude);
+        for filter in filters.split_off(included) {
+            scan = scan.exclude(&filter);
+        }
         if included > 0 {
             scan = scan.filter(&Filter::any(filters));
         }
-        Ok(if self.pid.is_empty() {
-            scan
-        } else {
-            scan.pids(self.pid.iter().copied())
-        })
+        if !self.pid.is_empty() {
+            scan = scan.pids(self.pid.iter().copied());
+        }
+        Ok(scan)
     }
 }

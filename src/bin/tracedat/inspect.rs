@@ -1,10 +1,10 @@
-//! `info` and `check`.
+//! The `info` and `check` commands.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
-use tracedat::{Buffer, CpuSurvey, DamageLog, RenderStatus, Survey, Trace};
+use tracedat::{Buffer, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace};
 
 use crate::Outcome;
 use crate::input::Reading;
@@ -52,115 +52,99 @@ fn losses(cpus: &[CpuSurvey<'_>]) -> String {
 
 impl Info {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
+        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(std::slice::from_ref(&self.file), damage, |scan| {
-                let trace = scan.traces()[0];
-                if self.formats {
-                    return print_formats(trace);
-                }
-                let survey = scan.survey()?;
-                print_overview(trace, &survey)?;
-                print_cpus(trace, &survey)?;
-                let mut table = Table::new(1, &["event", "count"]);
-                survey
-                    .formats()
-                    .iter()
-                    .for_each(|(format, count)| table.add([format.to_string(), count.to_string()]));
-                print_line("")?;
-                Ok(table.print()?)
-            })
+            .with_scan(files, damage, |scan| self.run_on(scan))
+    }
+
+    fn run_on(&self, scan: Scan<'_>) -> Outcome {
+        let trace = scan.traces()[0];
+        if self.formats {
+            return print_formats(trace);
+        }
+        let survey = scan.survey()?;
+        print_overview(trace, &survey)?;
+        print_cpus(trace, &survey)?;
+        let mut table = Table::new(1, &["event", "count"]);
+        for (format, count) in survey.formats() {
+            table.add([format.to_string(), count.to_string()]);
+        }
+        print_line("")?;
+        Ok(table.print()?)
     }
 }
 
+/// Adds the rows that only the header of a trace.dat can fill.
+fn add_header_rows(table: &mut Table, trace: &Trace) {
+    const MISSING: &str = "not recorded";
+    let metadata = trace.metadata();
+    let order = if trace.abi().is_big_endian() {
+        "big"
+    } else {
+        "little"
+    };
+    let abi = format!("{}-bit, {order}-endian", 8 * trace.abi().long_size());
+    if let Some(uname) = metadata.uname() {
+        let kernel = format!("{} {} on {}", uname.system(), uname.release(), uname.host());
+        table.add(["kernel", &kernel]);
+        table.add(["architecture", &format!("{}, {abi}", uname.machine())]);
+    } else {
+        table.add(["kernel", MISSING]);
+        table.add(["architecture", &abi]);
+    }
+    table.add(["recorder", metadata.recorder_version().unwrap_or(MISSING)]);
+    match trace.compression() {
+        Some(codec) => table.add(["compression", &codec.to_string()]),
+        None => table.add(["compression", "none"]),
+    }
+}
+
+fn describe_buffer(trace: &Trace, buffer: &Buffer) -> String {
+    let cpus = buffer.cpus().len();
+    let contents = match buffer.latency_text() {
+        Some(text) => format!("{} bytes of latency text", text.len()),
+        None if trace.file_version().is_none() => format!("{cpus} CPU(s) with data"),
+        None => format!(
+            "{cpus} CPU(s) with data, pages of {} bytes",
+            buffer.page_size()
+        ),
+    };
+    format!("{}: {contents}, clock {}", title(buffer), buffer.clock())
+}
+
 fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
-    let (metadata, abi) = (trace.metadata(), trace.abi());
     let mut table = Table::new(2, &[]);
-    let mut add = |label: &str, value: Option<String>| {
-        table.add([label, value.as_deref().unwrap_or("not recorded")])
-    };
-    match trace.file_version() {
-        Some(version) => {
-            let order = if abi.is_big_endian() { "big" } else { "little" };
-            let machine = metadata
-                .uname()
-                .map(|uname| format!("{}, ", uname.machine()))
-                .unwrap_or_default();
-            add("version", Some(version.to_string()));
-            add(
-                "kernel",
-                metadata.uname().map(|uname| {
-                    format!("{} {} on {}", uname.system(), uname.release(), uname.host())
-                }),
-            );
-            add(
-                "architecture",
-                Some(format!(
-                    "{machine}{}-bit, {order}-endian",
-                    8 * abi.long_size()
-                )),
-            );
-            add("recorder", metadata.recorder_version().map(str::to_owned));
-            add(
-                "compression",
-                Some(
-                    trace
-                        .compression()
-                        .map_or("none".to_owned(), |codec| codec.to_string()),
-                ),
-            );
-        }
-        None => add("version", Some("text trace".to_owned())),
+    if let Some(version) = trace.file_version() {
+        table.add(["version", &version.to_string()]);
+        add_header_rows(&mut table, trace);
+    } else {
+        table.add(["version", "text trace"]);
     }
-    let clock = |clock: &tracedat::Clock| {
-        format!(
-            "{clock} ({}nanoseconds)",
-            if clock.is_nanoseconds() { "" } else { "not " }
-        )
+    let clock = trace.clock();
+    let unit = if clock.is_nanoseconds() {
+        "nanoseconds"
+    } else {
+        "not nanoseconds"
     };
-    add("clock", Some(clock(trace.clock())));
-    add("CPUs", Some(trace.cpu_count().to_string()));
+    table.add(["clock", &format!("{clock} ({unit})")]);
+    table.add(["CPUs", &trace.cpu_count().to_string()]);
     for buffer in trace.buffers() {
-        let contents = match buffer.latency_text() {
-            Some(text) => format!("{} bytes of latency text", text.len()),
-            None if trace.file_version().is_none() => {
-                format!("{} CPU(s) with data", buffer.cpus().len())
-            }
-            None => format!(
-                "{} CPU(s) with data, pages of {} bytes",
-                buffer.cpus().len(),
-                buffer.page_size()
-            ),
-        };
-        add(
-            "buffer",
-            Some(format!(
-                "{}: {contents}, clock {}",
-                title(buffer),
-                buffer.clock()
-            )),
-        );
+        table.add(["buffer", &describe_buffer(trace, buffer)]);
     }
-    metadata.guests().iter().for_each(|guest| {
-        add(
-            "guest",
-            Some(format!(
-                "{} (trace id {:#x})",
-                guest.name(),
-                guest.trace_id()
-            )),
-        )
-    });
+    for guest in trace.metadata().guests() {
+        let text = format!("{} (trace id {:#x})", guest.name(), guest.trace_id());
+        table.add(["guest", &text]);
+    }
     for (label, span) in [("span", trace.span()), ("all CPUs", trace.common_span())] {
-        let time = |time| trace.clock().format_time(time);
-        add(
-            label,
-            Some(span.map_or("none".to_owned(), |span| {
-                format!("{} to {}", time(*span.start()), time(*span.end()))
-            })),
-        );
+        let time = |time| clock.format_time(time);
+        let text = match span {
+            Some(span) => format!("{} to {}", time(*span.start()), time(*span.end())),
+            None => "none".to_owned(),
+        };
+        table.add([label, &text]);
     }
-    add("events", Some(survey.events().to_string()));
-    add("losses", Some(losses(survey.cpus())));
+    table.add(["events", &survey.events().to_string()]);
+    table.add(["losses", &losses(survey.cpus())]);
     Ok(table.print()?)
 }
 
@@ -181,17 +165,15 @@ fn print_cpus(trace: &Trace, survey: &Survey<'_>) -> Outcome {
                 cpu.buffer().clock().format_time(time)
             })
         };
-        let start = [
+        table.add([
             title(cpu.buffer()).to_owned(),
             cpu.cpu().to_string(),
-            time(span.map(|s| s.first())),
-            time(span.map(|s| s.last())),
-        ];
-        table.add(
-            start.into_iter().chain(
-                [cpu.events(), cpu.gaps(), cpu.lost_events()].map(|count| count.to_string()),
-            ),
-        );
+            time(span.map(|span| span.first())),
+            time(span.map(|span| span.last())),
+            cpu.events().to_string(),
+            cpu.gaps().to_string(),
+            cpu.lost_events().to_string(),
+        ]);
     }
     print_line("")?;
     Ok(table.print()?)
@@ -199,11 +181,15 @@ fn print_cpus(trace: &Trace, survey: &Survey<'_>) -> Outcome {
 
 fn print_formats(trace: &Trace) -> Outcome {
     let mut table = Table::new(3, &["id", "event", "rendering"]);
-    let (mut exact, mut unparsed) = (0, 0);
+    let mut exact = 0;
+    let mut unparsed = 0;
     for format in trace.formats() {
         let status = trace.render_status(format);
-        exact += usize::from(*status == RenderStatus::Exact);
-        unparsed += usize::from(matches!(status, RenderStatus::Fields(_)));
+        match status {
+            RenderStatus::Exact => exact += 1,
+            RenderStatus::Fields(_) => unparsed += 1,
+            _ => {}
+        }
         table.add([
             format.id().to_string(),
             format.to_string(),
@@ -220,53 +206,44 @@ fn print_formats(trace: &Trace) -> Outcome {
 
 impl Check {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
+        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(std::slice::from_ref(&self.file), damage, |scan| {
-                let (trace, survey) = (scan.traces()[0], scan.survey()?);
-                let metadata_damage = trace.check_metadata();
-                // The others are logged after every command.
-                metadata_damage
-                    .iter()
-                    .skip(trace.metadata_damage().len())
-                    .for_each(|error| damage.add(error.clone()));
-                print_line(format!(
-                    "{} events; losses: {}",
-                    survey.events(),
-                    losses(survey.cpus())
-                ))?;
-                for cpu in survey.cpus() {
-                    let place = format!("{} buffer, CPU {}", title(cpu.buffer()), cpu.cpu());
-                    if cpu.gaps() > 0 {
-                        print_line(format!(
-                            "{place}: lost events: {}",
-                            losses(std::slice::from_ref(cpu))
-                        ))?;
-                    }
-                    if cpu.backward_steps() > 0 {
-                        print_line(format!(
-                            "{place}: time goes backwards {} time(s)",
-                            cpu.backward_steps()
-                        ))?;
-                    }
-                }
-                for format in trace.formats() {
-                    if let RenderStatus::Fields(reason) = trace.render_status(format) {
-                        print_line(format!("{format}: {reason}"))?;
-                    }
-                }
-                if let Some((count, first)) = survey.unreadable_events() {
-                    print_line(format!(
-                        "{count} event(s) have no format or are too short for it"
-                    ))?;
-                    damage.add(first.clone());
-                }
-                Ok(print_line(
-                    if damage.count() + metadata_damage.len() == 0 {
-                        "no damage"
-                    } else {
-                        "damaged"
-                    },
-                )?)
-            })
+            .with_scan(files, damage, |scan| check(&scan, damage))
     }
+}
+
+fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
+    let trace = scan.traces()[0];
+    let survey = scan.survey()?;
+    let metadata_damage = trace.check_metadata();
+    // `with_scan` logs what `Trace::metadata_damage` lists, so add only the rest.
+    for error in metadata_damage.iter().skip(trace.metadata_damage().len()) {
+        damage.add(error.clone());
+    }
+    let all_losses = losses(survey.cpus());
+    print_line(format!("{} events; losses: {all_losses}", survey.events()))?;
+    for cpu in survey.cpus() {
+        let place = format!("{} buffer, CPU {}", title(cpu.buffer()), cpu.cpu());
+        if cpu.gaps() > 0 {
+            let lost = losses(std::slice::from_ref(cpu));
+            print_line(format!("{place}: lost events: {lost}"))?;
+        }
+        let steps = cpu.backward_steps();
+        if steps > 0 {
+            print_line(format!("{place}: time goes backwards {steps} time(s)"))?;
+        }
+    }
+    for format in trace.formats() {
+        if let RenderStatus::Fields(reason) = trace.render_status(format) {
+            print_line(format!("{format}: {reason}"))?;
+        }
+    }
+    if let Some((count, first)) = survey.unreadable_events() {
+        print_line(format!(
+            "{count} event(s) have no format or are too short for it"
+        ))?;
+        damage.add(first.clone());
+    }
+    let is_intact = damage.count() == 0 && metadata_damage.is_empty();
+    Ok(print_line(if is_intact { "no damage" } else { "damaged" })?)
 }

@@ -28,7 +28,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show what a trace holds
+    /// Summarize a trace: its kernel, clock, buffers, CPUs and event counts
     #[command(after_help = "Example:\n  tracedat info trace.dat")]
     Info(inspect::Info),
     /// Print the events in time order
@@ -39,13 +39,13 @@ enum Command {
     /// Read everything, and report damage, losses and times that go backwards
     #[command(after_help = "Example:\n  tracedat check trace.dat")]
     Check(inspect::Check),
-    /// Join a start and an end event into a new one
+    /// Join start and end events into synthetic events
     #[command(
         after_help = "Example:\n  tracedat synth --hist lat 'SELECT (e.TIMESTAMP_USECS - s.TIMESTAMP_USECS) AS lat\n      \
         FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid' trace.dat\n\nThe selection applies to the new events."
     )]
     Synth(synth::Synth),
-    /// Show where each task's time went
+    /// Show how long each task ran, slept and waited for a CPU
     #[command(after_help = "Example:\n  tracedat sched --pid 42 --svg timeline.svg trace.dat")]
     Sched(times::Sched),
     /// Show how long softirqs and interrupt handlers took
@@ -54,7 +54,7 @@ enum Command {
     /// Write the events as JSON Lines, CSV, Parquet, SQLite or ftrace text
     #[command(after_help = "Example:\n  tracedat export --format parquet -o out trace.dat")]
     Export(output::Export),
-    /// Print a script that completes these commands in a shell
+    /// Print a shell completion script
     #[command(after_help = "Example:\n  source <(tracedat completions bash)")]
     Completions {
         /// The shell
@@ -110,34 +110,41 @@ fn run(command: Command, damage: &DamageLog) -> Outcome {
     }
 }
 
-fn main() -> ExitCode {
+fn report_damage(damage: &DamageLog) {
     const SHOWN: usize = 20;
+    for error in damage.errors().iter().take(SHOWN) {
+        note(error);
+    }
+    let places = match damage.count() {
+        0 => return,
+        1 => "1 damaged place".to_owned(),
+        count @ ..=SHOWN => format!("{count} damaged places"),
+        count => format!("{count} damaged places, the first {SHOWN} shown"),
+    };
+    note(format_args!("{places}; all that is intact was read"));
+}
+
+/// A reader such as `head` may stop early, which is not a failure.
+fn is_broken_pipe(error: &Error) -> bool {
+    error
+        .io_error()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn main() -> ExitCode {
     let damage = DamageLog::new();
     let outcome = run(Arguments::parse().command, &damage);
-    damage.errors().iter().take(SHOWN).for_each(note);
-    match damage.count() {
-        0 => {}
-        1 => note("1 damaged place; all that is intact was read"),
-        count @ ..=SHOWN => note(format_args!(
-            "{count} damaged places; all that is intact was read"
-        )),
-        count => note(format_args!(
-            "{count} damaged places, the first {SHOWN} shown; all that is intact was read"
-        )),
-    }
+    report_damage(&damage);
     match outcome {
         Err(Failure::Usage(message)) => {
             note(message);
             ExitCode::from(2)
         }
-        Err(Failure::Other(error))
-            if error
-                .io_error()
-                .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
-        {
+        Err(Failure::Other(error)) if !is_broken_pipe(&error) => {
             note(error);
             ExitCode::FAILURE
         }
-        _ => ExitCode::from(u8::from(damage.count() > 0)),
+        _ if damage.count() > 0 => ExitCode::FAILURE,
+        _ => ExitCode::SUCCESS,
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct Output {
     /// Write this file or folder instead of standard output
     #[arg(short, long, value_name = "OUT", requires = "format")]
     output: Option<PathBuf>,
-    /// Replace OUT, once the new one is complete
+    /// Overwrite OUT if it exists, once the new output is complete
     #[arg(long)]
     pub(crate) force: bool,
 }
@@ -56,7 +56,8 @@ impl Output {
                 .unwrap_or_else(|_| ProgressStyle::default_bar()),
         );
         if io::stderr().is_terminal() && !is_on_terminal {
-            let (bar, start) = (bar.clone(), Instant::now());
+            let bar = bar.clone();
+            let start = Instant::now();
             export = export.on_progress(move |share| {
                 if start.elapsed() > Duration::from_millis(500) {
                     bar.set_position((1000.0 * share) as u64);
@@ -81,7 +82,7 @@ impl Output {
 #[derive(Args)]
 #[command(mut_arg("format", |format| format.required(true)))]
 pub(crate) struct Export {
-    /// The traces, put on one timeline; - is standard input
+    /// The traces to read, merged in time order; - is standard input
     #[arg(value_name = "FILE", default_value = "trace.dat")]
     files: Vec<PathBuf>,
     /// Add each event's rendered message
@@ -102,10 +103,9 @@ impl Export {
             .format()
             .ok_or(Failure::Usage("say which `--format` to write".into()))?;
         self.reading.with_scan(&self.files, damage, |scan| {
-            self.output.write(
-                tracedat::Export::events(format, self.selection.apply(scan)?)
-                    .messages(self.message),
-            )
+            let scan = self.selection.apply(scan)?;
+            let export = tracedat::Export::events(format, scan).messages(self.message);
+            self.output.write(export)
         })
     }
 }

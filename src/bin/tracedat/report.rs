@@ -1,3 +1,5 @@
+//! The `report` command.
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -9,7 +11,7 @@ use crate::input::{Reading, Selection};
 
 #[derive(Args)]
 pub(crate) struct Report {
-    /// The traces, put on one timeline; - is standard input
+    /// The traces to read, merged in time order; - is standard input
     #[arg(value_name = "FILE", default_value = "trace.dat")]
     files: Vec<PathBuf>,
     /// Show function-graph events as nested calls with durations
@@ -41,11 +43,10 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn report(&self) -> tracedat::Report {
-        let report = tracedat::Report::new()
+        tracedat::Report::new()
             .nanoseconds(self.nanoseconds)
             .raw_fields(self.raw)
-            .latency_layout(self.latency);
-        report
+            .latency_layout(self.latency)
             .time_differences(self.ts_diff)
             .escape_controls(io::stdout().is_terminal())
     }
@@ -54,11 +55,9 @@ impl Layout {
 impl Report {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
         self.reading.with_scan(&self.files, damage, |scan| {
-            Ok(self
-                .layout
-                .report()
-                .graph(self.graph)
-                .write_to(&self.selection.apply(scan)?, io::stdout().lock())?)
+            let scan = self.selection.apply(scan)?;
+            let report = self.layout.report().graph(self.graph);
+            Ok(report.write_to(&scan, io::stdout().lock())?)
         })
     }
 }

@@ -1,8 +1,10 @@
+//! The `synth` command.
+
 use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
-use tracedat::{DamageLog, Distribution, Export, Synthetic};
+use tracedat::{DamageLog, Distribution, Export, Scan, Synthetic};
 
 use crate::input::{Reading, Selection};
 use crate::output::Output;
@@ -38,39 +40,38 @@ pub(crate) struct Synth {
 
 impl Synth {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
+        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(std::slice::from_ref(&self.file), damage, |scan| {
-                let synthetic = Synthetic::from_sql(scan.traces()[0], &self.name, &self.sql)?;
-                if self.kernel {
-                    return synthetic
-                        .kernel_setup()?
-                        .to_string()
-                        .lines()
-                        .try_for_each(|line| Ok(print_line(line)?));
-                }
-                let results = self.selection.apply(synthetic.scan(scan))?;
-                match (&self.hist, self.output.format()) {
-                    (Some(field), _) => print_histogram(
-                        field,
-                        &Distribution::of_field(results, synthetic.format().field(field)?)?,
-                    )?,
-                    (None, Some(format)) => self
-                        .output
-                        .write(Export::events(format, results).brief(true))?,
-                    (None, None) => self
-                        .layout
-                        .report()
-                        .write_to(results, io::stdout().lock())?,
-                }
-                let counts = synthetic.counts();
-                note(format_args!(
-                    "{} joined; {} start(s) and {} end(s) unmatched",
-                    counts.matched(),
-                    counts.unmatched_starts(),
-                    counts.unmatched_ends()
-                ));
-                Ok(())
-            })
+            .with_scan(files, damage, |scan| self.run_on(scan))
+    }
+
+    fn run_on(&self, scan: Scan<'_>) -> Outcome {
+        let synthetic = Synthetic::from_sql(scan.traces()[0], &self.name, &self.sql)?;
+        if self.kernel {
+            for line in synthetic.kernel_setup()?.to_string().lines() {
+                print_line(line)?;
+            }
+            return Ok(());
+        }
+        let results = self.selection.apply(synthetic.scan(scan))?;
+        if let Some(name) = &self.hist {
+            let field = synthetic.format().field(name)?;
+            print_histogram(name, &Distribution::of_field(results, field)?)?;
+        } else if let Some(format) = self.output.format() {
+            let export = Export::events(format, results).brief(true);
+            self.output.write(export)?;
+        } else {
+            let report = self.layout.report();
+            report.write_to(results, io::stdout().lock())?;
+        }
+        let counts = synthetic.counts();
+        note(format_args!(
+            "{} joined; {} start(s) and {} end(s) unmatched",
+            counts.matched(),
+            counts.unmatched_starts(),
+            counts.unmatched_ends()
+        ));
+        Ok(())
     }
 }
 
@@ -80,22 +81,21 @@ fn print_histogram(field: &str, values: &Distribution) -> Outcome {
         1,
         &["field", "count", "min", "mean", "p50", "p90", "p99", "max"],
     );
-    let start = [
+    let mean = values
+        .mean()
+        .map_or("-".to_owned(), |mean| format!("{mean:.1}"));
+    let mut row = vec![
         field.to_owned(),
         values.count().to_string(),
         text(values.min()),
-        values
-            .mean()
-            .map_or("-".to_owned(), |mean| format!("{mean:.1}")),
+        mean,
     ];
-    table.add(
-        start
-            .into_iter()
-            .chain([50.0, 90.0, 99.0, 100.0].map(|percent| text(values.percentile(percent)))),
-    );
+    row.extend([50.0, 90.0, 99.0, 100.0].map(|percent| text(values.percentile(percent))));
+    table.add(row);
     table.print()?;
     print_line("")?;
-    let (rows, mut table) = (values.histogram(), Table::new(0, &["from", "to", "count"]));
+    let rows = values.histogram();
+    let mut table = Table::new(0, &["from", "to", "count"]);
     let most = rows.iter().map(|(_, count)| *count).max().unwrap_or(1);
     for (range, count) in rows {
         let bar = "#".repeat((40 * count).div_ceil(most) as usize);

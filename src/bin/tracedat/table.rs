@@ -7,7 +7,8 @@ use tracedat::printable;
 const WIDEST: usize = 64;
 
 pub(crate) struct Table {
-    /// How many columns, from the left, hold text. The others hold numbers, and are aligned to the right.
+    /// How many columns, from the left, hold text. The others hold numbers, and are aligned to the
+    /// right.
     text_columns: usize,
     /// Each cell ends in a tab and each row in a newline; a cell's own are escaped.
     text: String,
@@ -38,11 +39,9 @@ impl Table {
     }
 
     pub(crate) fn print(&self) -> io::Result<()> {
-        let (mut out, mut line, spaces) = (
-            io::BufWriter::new(io::stdout().lock()),
-            String::new(),
-            " ".repeat(WIDEST),
-        );
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        let mut line = String::new();
+        let spaces = " ".repeat(WIDEST);
         for row in self.text.lines() {
             line.clear();
             for (column, (cell, width)) in row.split_terminator('\t').zip(&self.widths).enumerate()

@@ -1,4 +1,4 @@
-//! `sched` and `softirq`.
+//! The `sched` and `softirq` commands.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tracedat::{
-    Clock, DamageLog, Distribution, Export, InterruptTimes, SoftirqTimes, TaskState, Timeline,
+    Clock, DamageLog, Distribution, Export, InterruptTimes, Scan, SoftirqTimes, TaskState,
+    Timeline, printable,
 };
 
 use crate::Outcome;
@@ -23,7 +24,7 @@ pub(crate) struct Sched {
     /// List every span instead of each task's totals
     #[arg(long)]
     spans: bool,
-    /// Draw a time chart instead
+    /// Write a time chart as SVG to OUT instead of the table
     #[arg(long, value_name = "OUT", conflicts_with = "spans")]
     svg: Option<PathBuf>,
     /// Only these tasks, such as 1,42
@@ -47,7 +48,7 @@ pub(crate) struct Softirq {
     /// The trace; - is standard input
     #[arg(default_value = "trace.dat")]
     file: PathBuf,
-    /// Draw a scatter plot instead
+    /// Write a scatter plot as SVG to OUT instead of the tables
     #[arg(long, value_name = "OUT", conflicts_with = "format")]
     svg: Option<PathBuf>,
     #[command(flatten)]
@@ -58,9 +59,11 @@ pub(crate) struct Softirq {
     reading: Reading,
 }
 
-/// How durations are shown: in a fraction of a second if the clock counts nanoseconds, and else as they are.
+/// How durations are shown: in a fraction of a second if the clock counts nanoseconds, and else as
+/// they are.
 struct Unit<'c> {
     clock: &'c Clock,
+    /// The length of the unit.
     nanoseconds: f64,
     name: String,
 }
@@ -79,7 +82,7 @@ impl<'c> Unit<'c> {
         }
     }
 
-    fn real(&self, value: Option<f64>) -> String {
+    fn format(&self, value: Option<f64>) -> String {
         match value {
             Some(value) if self.clock.is_nanoseconds() => {
                 format!("{:.3}", value / self.nanoseconds)
@@ -89,32 +92,33 @@ impl<'c> Unit<'c> {
         }
     }
 
-    fn whole(&self, value: Option<i64>) -> String {
-        self.real(value.map(|value| value as f64))
+    fn format_integer(&self, value: Option<i64>) -> String {
+        self.format(value.map(|value| value as f64))
     }
 
     /// The greatest value, its time and its CPU.
     fn worst(&self, values: &Distribution) -> [String; 3] {
-        let (time, cpu) = values
-            .max_at()
-            .map_or(("-".to_owned(), "-".to_owned()), |(time, cpu)| {
-                (self.clock.format_time(time), cpu.to_string())
-            });
-        [self.whole(values.max()), time, cpu]
+        let (time, cpu) = match values.max_at() {
+            Some((time, cpu)) => (self.clock.format_time(time), cpu.to_string()),
+            None => ("-".to_owned(), "-".to_owned()),
+        };
+        [self.format_integer(values.max()), time, cpu]
     }
 
-    fn statistics(&self, values: &Distribution) -> Vec<String> {
-        let spread = [
+    /// The cells under `statistics_table`'s headings.
+    fn statistics_row(&self, name: String, values: &Distribution) -> Vec<String> {
+        let mut row = vec![
+            name,
             values.count().to_string(),
-            self.whole(values.min()),
-            self.real(values.mean()),
-            self.real(values.standard_deviation()),
+            self.format_integer(values.min()),
+            self.format(values.mean()),
+            self.format(values.standard_deviation()),
         ];
-        spread
-            .into_iter()
-            .chain([50.0, 90.0, 99.0].map(|percent| self.whole(values.percentile(percent))))
-            .chain(self.worst(values))
-            .collect()
+        for percent in [50.0, 90.0, 99.0] {
+            row.push(self.format_integer(values.percentile(percent)));
+        }
+        row.extend(self.worst(values));
+        row
     }
 }
 
@@ -146,44 +150,42 @@ fn save_picture(
 
 impl Sched {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
+        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(std::slice::from_ref(&self.file), damage, |scan| {
-                let scan = self.window.buffers(scan)?;
-                let mut timeline = Timeline::new(&scan).time_range(self.window.times(&scan)?);
-                if let Some(cpus) = self.window.cpus(&scan)? {
-                    timeline = timeline.cpus(cpus);
-                }
-                if !self.pid.is_empty() {
-                    timeline = timeline.pids(self.pid.iter().copied());
-                }
-                let unit = Unit::new(scan.clock(), 1e6, "milliseconds");
-                match (&self.svg, self.output.format()) {
-                    (Some(path), _) => save_picture(path, &self.output, || timeline.to_svg()),
-                    (None, Some(format)) => self.output.write(Export::spans(format, timeline)),
-                    (None, None) if self.spans => print_spans(&timeline, &unit),
-                    (None, None) => print_tasks(&timeline, &unit),
-                }
-            })
+            .with_scan(files, damage, |scan| self.run_on(scan))
+    }
+
+    fn run_on(&self, scan: Scan<'_>) -> Outcome {
+        let scan = self.window.buffers(scan)?;
+        let mut timeline = Timeline::new(&scan).time_range(self.window.times(&scan)?);
+        if let Some(cpus) = self.window.cpus(&scan)? {
+            timeline = timeline.cpus(cpus);
+        }
+        if !self.pid.is_empty() {
+            timeline = timeline.pids(self.pid.iter().copied());
+        }
+        let unit = Unit::new(scan.clock(), 1e6, "milliseconds");
+        if let Some(path) = &self.svg {
+            save_picture(path, &self.output, || timeline.to_svg())
+        } else if let Some(format) = self.output.format() {
+            self.output.write(Export::spans(format, timeline))
+        } else if self.spans {
+            print_spans(&timeline, &unit)
+        } else {
+            print_tasks(&timeline, &unit)
+        }
     }
 }
 
 fn print_spans(timeline: &Timeline<'_>, unit: &Unit<'_>) -> Outcome {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    writeln!(
-        out,
-        "Durations are in {}.",
-        tracedat::printable(unit.name.as_bytes())
-    )?;
+    writeln!(out, "Durations are in {}.", printable(unit.name.as_bytes()))?;
     for span in timeline.spans() {
         let span = span?;
-        let (name, pid) = (
-            tracedat::printable(span.task().name_bytes()),
-            span.task().pid(),
-        );
-        let (start, duration) = (
-            unit.clock.format_time(span.start()),
-            unit.real(Some(span.duration() as f64)),
-        );
+        let name = printable(span.task().name_bytes());
+        let pid = span.task().pid();
+        let start = unit.clock.format_time(span.start());
+        let duration = unit.format(Some(span.duration() as f64));
         let remark = if span.is_open() { "  open" } else { "" };
         writeln!(
             out,
@@ -201,42 +203,32 @@ fn print_tasks(timeline: &Timeline<'_>, unit: &Unit<'_>) -> Outcome {
         *state <= TaskState::Uninterruptible || tasks.iter().any(|task| task.time_in(*state) > 0)
     };
     let states: Vec<_> = TaskState::ALL.iter().copied().filter(is_shown).collect();
-    let waits = [
+    let mut headings = vec!["task", "pid"];
+    headings.extend(states.iter().map(|state| state.name()));
+    headings.extend([
         "switches",
         "mean wait",
         "p99 wait",
         "worst wait",
         "from",
         "CPU",
-    ];
-    let mut table = Table::new(
-        1,
-        &["task", "pid"]
-            .into_iter()
-            .chain(states.iter().map(|state| state.name()))
-            .chain(waits)
-            .collect::<Vec<_>>(),
-    );
+    ]);
+    let mut table = Table::new(1, &headings);
     for summary in &tasks {
-        let (task, waits) = (summary.task(), summary.waits());
-        let times = states
-            .iter()
-            .map(|&state| unit.real(Some(summary.time_in(state) as f64)));
-        let start = [
-            tracedat::printable(task.name_bytes()).into_owned(),
+        let task = summary.task();
+        let waits = summary.waits();
+        let mut row = vec![
+            printable(task.name_bytes()).into_owned(),
             task.pid().to_string(),
-        ]
-        .into_iter()
-        .chain(times);
-        table.add(
-            start
-                .chain([
-                    summary.switches().to_string(),
-                    unit.real(waits.mean()),
-                    unit.whole(waits.percentile(99.0)),
-                ])
-                .chain(unit.worst(waits)),
-        );
+        ];
+        for &state in &states {
+            row.push(unit.format(Some(summary.time_in(state) as f64)));
+        }
+        row.push(summary.switches().to_string());
+        row.push(unit.format(waits.mean()));
+        row.push(unit.format_integer(waits.percentile(99.0)));
+        row.extend(unit.worst(waits));
+        table.add(row);
     }
     print_line(format!(
         "Times are in {}. A wait is a woken or a preempted span.",
@@ -247,59 +239,63 @@ fn print_tasks(timeline: &Timeline<'_>, unit: &Unit<'_>) -> Outcome {
 
 impl Softirq {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
+        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(std::slice::from_ref(&self.file), damage, |scan| {
-                let scan = self.window.apply(scan)?;
-                if let Some(path) = &self.svg {
-                    return save_picture(path, &self.output, || InterruptTimes::scatter_svg(&scan));
-                }
-                let times = InterruptTimes::of(&scan)?;
-                match self.output.format() {
-                    Some(format) => self.output.write(Export::softirqs(format, &times, &scan)),
-                    None => print_interrupts(&times, &Unit::new(scan.clock(), 1e3, "microseconds")),
-                }
-            })
+            .with_scan(files, damage, |scan| self.run_on(scan))
+    }
+
+    fn run_on(&self, scan: Scan<'_>) -> Outcome {
+        let scan = self.window.apply(scan)?;
+        if let Some(path) = &self.svg {
+            return save_picture(path, &self.output, || InterruptTimes::scatter_svg(&scan));
+        }
+        let times = InterruptTimes::of(&scan)?;
+        match self.output.format() {
+            Some(format) => self.output.write(Export::softirqs(format, &times, &scan)),
+            None => print_interrupts(&times, &Unit::new(scan.clock(), 1e3, "microseconds")),
+        }
     }
 }
 
-fn print_interrupts(times: &InterruptTimes, unit: &Unit<'_>) -> Outcome {
-    let headed = |title| {
-        Table::new(
-            1,
-            &[
-                title, "count", "min", "mean", "stddev", "p50", "p90", "p99", "max", "at", "CPU",
-            ],
-        )
-    };
-    let mut tables = Vec::new();
-    let mut add_measure = |title, measure: fn(&SoftirqTimes) -> &Distribution| {
-        let mut table = headed(title);
-        for vector in times.softirqs().iter().chain([times.all_softirqs()]) {
-            table.add(
-                [vector.name().to_owned()]
-                    .into_iter()
-                    .chain(unit.statistics(measure(vector))),
-            );
-        }
-        tables.extend((measure(times.all_softirqs()).count() > 0).then_some(table));
-    };
-    add_measure("raise to exit", SoftirqTimes::raise_to_exit);
-    add_measure("raise to entry", SoftirqTimes::raise_to_entry);
-    add_measure("entry to exit", SoftirqTimes::entry_to_exit);
-    let mut handlers = headed("hard interrupt");
-    times.irqs().iter().for_each(|irq| {
-        handlers.add(
-            [format!("{} {}", irq.irq(), irq.name())]
-                .into_iter()
-                .chain(unit.statistics(irq.durations())),
-        )
-    });
-    tables.extend((!times.irqs().is_empty()).then_some(handlers));
+fn statistics_table(title: &str) -> Table {
+    let headings = [
+        title, "count", "min", "mean", "stddev", "p50", "p90", "p99", "max", "at", "CPU",
+    ];
+    Table::new(1, &headings)
+}
 
+/// Prints one `measure` of each softirq vector, unless the trace has no values for it.
+fn print_softirqs(
+    times: &InterruptTimes,
+    unit: &Unit<'_>,
+    title: &str,
+    measure: fn(&SoftirqTimes) -> &Distribution,
+) -> io::Result<()> {
+    if measure(times.all_softirqs()).count() == 0 {
+        return Ok(());
+    }
+    let mut table = statistics_table(title);
+    for vector in times.softirqs().iter().chain([times.all_softirqs()]) {
+        table.add(unit.statistics_row(vector.name().to_owned(), measure(vector)));
+    }
+    print_line("")?;
+    table.print()
+}
+
+fn print_interrupts(times: &InterruptTimes, unit: &Unit<'_>) -> Outcome {
     print_line(format!("Times are in {}.", unit.name))?;
-    tables
-        .iter()
-        .try_for_each(|table| print_line("").and_then(|()| table.print()))?;
+    print_softirqs(times, unit, "raise to exit", SoftirqTimes::raise_to_exit)?;
+    print_softirqs(times, unit, "raise to entry", SoftirqTimes::raise_to_entry)?;
+    print_softirqs(times, unit, "entry to exit", SoftirqTimes::entry_to_exit)?;
+    if !times.irqs().is_empty() {
+        let mut table = statistics_table("hard interrupt");
+        for irq in times.irqs() {
+            let name = format!("{} {}", irq.irq(), irq.name());
+            table.add(unit.statistics_row(name, irq.durations()));
+        }
+        print_line("")?;
+        table.print()?;
+    }
     let unmatched_irqs: u64 = times.irqs().iter().map(|irq| irq.unmatched()).sum();
     print_line("")?;
     print_line(format!(
