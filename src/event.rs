@@ -5,11 +5,10 @@ mod storage;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
 use crate::base::lent::Lent;
-use crate::batch::{Batch, EventView, Span, Stream};
+use crate::batch::{Batch, EventView, Record, Span, Stream};
 use crate::description::{Array, CommonLayout, CpuMask, EventFlags, Field, FieldKind, Value};
 use crate::format::{FieldKey, Format};
 use crate::input::Buffer;
@@ -18,7 +17,7 @@ use crate::loss::Loss;
 use crate::render;
 use crate::trace::Trace;
 pub use chain::CallChain;
-use storage::{Extras, Storage};
+use storage::{Extras, ExtrasBox, Storage};
 
 /// One event of a trace.
 ///
@@ -32,9 +31,7 @@ pub struct Event<'t> {
     payload: Span,
     origin: Origin<'t>,
     storage: Storage<'t>,
-    /// In an `Arc`, whose destructor is a call. That leaves the event's own small enough to be
-    /// inlined, and so to cost nothing for a lent event.
-    extras: Option<Arc<Extras<'t>>>,
+    extras: Option<ExtrasBox<'t>>,
     pub(crate) follows_gap: bool,
 }
 
@@ -63,10 +60,7 @@ impl<'t> Event<'t> {
     /// The time as the kernel stamped it.
     #[inline]
     pub fn raw_timestamp(&self) -> u64 {
-        match &self.storage {
-            Storage::Lent { batch, row } => batch.raw_time(*row as usize),
-            Storage::Kept { raw_timestamp, .. } => *raw_timestamp,
-        }
+        self.storage.raw_timestamp().unwrap_or(self.timestamp)
     }
 
     /// The CPU that it happened on.
@@ -391,8 +385,12 @@ impl<'t> Event<'t> {
     ///
     /// The event must not be used after the batch has been changed, moved or dropped. Its clones may.
     #[inline(always)]
-    pub(crate) unsafe fn lent(origin: Origin<'t>, batch: &Batch<'t>, row: usize) -> Event<'t> {
-        let record = &batch.rows.records[row];
+    pub(crate) unsafe fn lent(
+        origin: Origin<'t>,
+        batch: &Batch<'t>,
+        row: usize,
+        record: &Record,
+    ) -> Event<'t> {
         // SAFETY: the caller has made the same promise.
         let batch = unsafe { Lent::new(batch) };
         Event {
@@ -401,10 +399,7 @@ impl<'t> Event<'t> {
             pid: record.pid,
             payload: record.payload(),
             origin,
-            storage: Storage::Lent {
-                batch,
-                row: row as u32,
-            },
+            storage: Storage::lent(batch, row),
             extras: None,
             follows_gap: false,
         }
@@ -415,7 +410,7 @@ impl<'t> Event<'t> {
     pub(crate) fn kept(origin: Origin<'t>, batch: &Batch<'t>, row: usize) -> Event<'t> {
         let record = &batch.rows.records[row];
         let extras = if batch.has_details(row) {
-            Some(Event::extras_of(batch, row))
+            Some(ExtrasBox::of_row(batch, row))
         } else {
             None
         };
@@ -425,17 +420,10 @@ impl<'t> Event<'t> {
             pid: record.pid,
             payload: record.payload(),
             origin,
-            storage: Storage::kept(batch, row),
+            storage: Storage::kept(batch, row, record.payload()),
             extras,
             follows_gap: false,
         }
-    }
-
-    #[inline(never)]
-    fn extras_of(batch: &Batch<'t>, row: usize) -> Arc<Extras<'t>> {
-        let mut extras = Extras::default();
-        extras.copy_row(batch, row);
-        Arc::new(extras)
     }
 
     /// Becomes an event of `format` that has the time, CPU, task and call chain of `source`.
@@ -446,8 +434,9 @@ impl<'t> Event<'t> {
         self.payload.length = payload.len() as u32;
         self.origin = source.origin;
         self.follows_gap = false;
-        self.storage.keep_copy(source.raw_timestamp(), payload);
-        let extras = Arc::make_mut(self.extras.get_or_insert_default());
+        self.storage
+            .keep_copy(source.storage.raw_timestamp(), payload);
+        let extras = self.extras.get_or_insert_default().make_mut();
         extras.clear();
         extras.format = Some(format);
         extras.task_name.extend_from_slice(source.own_task_name());
@@ -461,19 +450,19 @@ impl<'t> Event<'t> {
         losses_begun: &mut Vec<Loss<'t>>,
     ) {
         if let Details::InBatch(batch, row) = self.details() {
-            self.extras = Some(Event::extras_of(batch, row));
+            self.extras = Some(ExtrasBox::of_row(batch, row));
         }
-        let extras = Arc::make_mut(self.extras.get_or_insert_default());
+        let extras = self.extras.get_or_insert_default().make_mut();
         std::mem::swap(&mut extras.losses, losses);
         std::mem::swap(&mut extras.losses_begun, losses_begun);
     }
 
     #[inline(always)]
     fn details(&self) -> Details<'_, 't> {
-        match (&self.extras, &self.storage) {
+        match (&self.extras, self.storage.row()) {
             (Some(extras), _) => Details::Own(extras),
-            (None, Storage::Lent { batch, row }) => Details::InBatch(batch, *row as usize),
-            (None, Storage::Kept { .. }) => Details::None,
+            (None, Some((batch, row))) => Details::InBatch(batch, row),
+            (None, None) => Details::None,
         }
     }
 
@@ -552,19 +541,10 @@ impl<'t> Event<'t> {
 impl<'t> Clone for Event<'t> {
     #[inline(always)]
     fn clone(&self) -> Event<'t> {
-        let storage = match &self.storage {
-            Storage::Lent { batch, row } => Storage::kept(batch, *row as usize),
-            Storage::Kept {
-                raw_timestamp,
-                payload,
-            } => Storage::Kept {
-                raw_timestamp: *raw_timestamp,
-                payload: payload.clone(),
-            },
-        };
+        let storage = self.storage.clone();
         let extras = match self.details() {
             Details::InBatch(batch, row) if batch.has_details(row) => {
-                Some(Event::extras_of(batch, row))
+                Some(ExtrasBox::of_row(batch, row))
             }
             _ => self.extras.clone(),
         };
@@ -584,22 +564,13 @@ impl<'t> Clone for Event<'t> {
         self.payload = source.payload;
         self.origin = source.origin;
         self.follows_gap = source.follows_gap;
-        match &source.storage {
-            Storage::Lent { batch, row } => self.storage.keep_row(batch, *row as usize),
-            Storage::Kept {
-                raw_timestamp,
-                payload,
-            } => {
-                self.storage = Storage::Kept {
-                    raw_timestamp: *raw_timestamp,
-                    payload: payload.clone(),
-                }
-            }
-        }
+        self.storage.clone_from(&source.storage);
         match source.details() {
-            Details::InBatch(batch, row) if batch.has_details(row) => {
-                Arc::make_mut(self.extras.get_or_insert_default()).copy_row(batch, row)
-            }
+            Details::InBatch(batch, row) if batch.has_details(row) => self
+                .extras
+                .get_or_insert_default()
+                .make_mut()
+                .copy_row(batch, row),
             _ => self.extras.clone_from(&source.extras),
         }
     }

@@ -194,15 +194,6 @@ impl<'t> Batch<'t> {
         &self.bytes[record.payload().range()]
     }
 
-    /// The time of a row before its correction.
-    #[inline(always)]
-    pub(crate) fn raw_time(&self, row: usize) -> u64 {
-        match self.rows.raw_times.get(row) {
-            Some(&raw) => raw,
-            None => self.rows.records[row].time,
-        }
-    }
-
     #[inline(always)]
     pub(crate) fn has_details(&self, row: usize) -> bool {
         self.rows

@@ -12,6 +12,7 @@ use crate::base::compression::Decompressor;
 use crate::base::error::Result;
 use crate::base::limits::Budget;
 use crate::base::pool::{Pool, Ticket};
+use crate::base::prefetch::prefetch;
 
 /// The most memory that all blocks which are loaded ahead take together.
 const MOST_BYTES_AHEAD: usize = 16 << 20;
@@ -74,7 +75,8 @@ impl Loader {
             decompressor: Decompressor::default(),
             budget,
             spare: Vec::new(),
-            workers: (threads > 1 && streams > 0).then(|| Workers::start(threads - 1)),
+            workers: (threads > 1 && streams > 0)
+                .then(|| Workers::start(threads - 1, WAKE_THRESHOLD.max(streams / 2))),
             depths: blocks_ahead.div_ceil(streams.max(1))..blocks_ahead,
             bytes_ahead: 0,
         }
@@ -107,6 +109,10 @@ impl Loader {
                 .collect(ticket, |job| job.run(&mut self.decompressor))
         });
         let mut batch = loaded.batch;
+        // The rows are in another core's cache, and come faster if they are asked for all at once.
+        for rows in batch.rows.records.chunks(2) {
+            prefetch(rows.as_ptr());
+        }
         if let Some(range) = loaded.borrowed {
             batch.bytes = Cow::Borrowed(&stream.blocks.memory()[range]);
         }
@@ -179,8 +185,8 @@ struct Workers {
 
 impl Workers {
     /// A thread that cannot be started is done without, since the caller takes jobs too.
-    fn start(count: usize) -> Workers {
-        let pool = Arc::new(Pool::new(WAKE_THRESHOLD));
+    fn start(count: usize, wake_threshold: usize) -> Workers {
+        let pool = Arc::new(Pool::new(wake_threshold));
         let start_one = |_| {
             let pool = pool.clone();
             let serve = move || {

@@ -17,7 +17,7 @@ use crate::base::limits::Budget;
 /// One block in this many is sampled.
 const BLOCKS_PER_SAMPLE: usize = 100;
 /// A small trace gets this many samples in all, or is looked at whole.
-const LEAST_SAMPLES: usize = 256;
+const LEAST_SAMPLES: usize = 64;
 const LEAST_SAMPLES_PER_STREAM: usize = 4;
 
 pub(crate) const WHOLE_STREAM: Range<usize> = 0..usize::MAX;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::columns::{Batch, Record};
 use super::stream::Stream;
+use crate::base::prefetch::prefetch;
 use crate::description::StackKind;
 use crate::format::{Catalog, Format};
 use crate::kernel::Kernel;
@@ -258,12 +259,14 @@ impl<'t> Selection<'t> {
         if present & class::DEPENDENT != 0 || !batch.gaps.is_empty() {
             kept.extend((0..batch.len()).map(|row| self.judge(batch, row, stream, last)));
             batch.rows.retain(|row, _| kept[row]);
+            prefetch_payloads(batch);
         } else {
             // No row depends on another, and only the last one matters to the next batch.
             self.judge(batch, last_row, stream, last);
             batch
                 .rows
                 .retain(|_, record| class_of(record) & class::CANDIDATE != 0);
+            prefetch_payloads(batch);
             if present & class::UNDECIDED != 0 {
                 kept.extend((0..batch.len()).map(|row| self.wants(batch, row, stream)));
                 batch.rows.retain(|row, _| kept[row]);
@@ -334,5 +337,15 @@ impl<'t> Selection<'t> {
             // A filter may ask for the stack records themselves.
             !self.criteria.included.is_empty() && self.wants(batch, row, stream)
         }
+    }
+}
+
+/// A caller who selects events is about to read them, and another core may have decoded them.
+fn prefetch_payloads(batch: &Batch<'_>) {
+    let bytes = batch.bytes.as_ptr();
+    for record in &batch.rows.records {
+        let range = record.payload().range();
+        prefetch(bytes.wrapping_add(range.start));
+        prefetch(bytes.wrapping_add(range.end));
     }
 }

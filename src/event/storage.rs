@@ -1,6 +1,8 @@
 //! Where an event's bytes are: in a scan's batch, in the file, or in the event itself.
 
 use std::borrow::Cow;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use crate::base::lent::Lent;
 use crate::batch::{Batch, Span};
@@ -13,29 +15,23 @@ const INLINE_SIZE: usize = 64;
 /// A larger buffer is not kept for another payload.
 const LARGEST_REUSED: usize = 256;
 
-pub(super) enum Storage<'t> {
-    /// All that is not in the event's record is looked up when it is asked for.
-    Lent { batch: Lent<Batch<'t>>, row: u32 },
-    Kept {
-        raw_timestamp: u64,
-        payload: Payload<'t>,
-    },
+pub(super) struct Storage<'t> {
+    place: Place<'t>,
+    /// Not within `place`, which is then small enough to be passed around in registers.
+    inline: [u8; INLINE_SIZE],
+    /// Set if the event is not lent, and its time may have been corrected.
+    raw_timestamp: Option<u64>,
 }
 
-/// The payload of an event that depends on no batch.
-#[derive(Clone)]
-pub(super) enum Payload<'t> {
+enum Place<'t> {
+    /// In this row of a batch, where all else is looked up too when it is asked for.
+    Lent(Lent<Batch<'t>>, u32),
     /// In the trace's memory.
     Borrowed(&'t [u8]),
     /// The event has the length.
-    Inline(InlineBytes),
+    Inline,
     Owned(Vec<u8>),
 }
-
-/// Aligned, so that it is moved in whole words.
-#[derive(Clone, Copy)]
-#[repr(align(8))]
-pub(super) struct InlineBytes([u8; INLINE_SIZE]);
 
 /// What only some events have. A lent event without these finds them in its batch.
 #[derive(Clone, Default)]
@@ -51,79 +47,141 @@ pub(super) struct Extras<'t> {
     pub(super) is_attached: bool,
 }
 
+/// This shape decides the speed of a caller's loop. The destructor of an `Arc` is a call, which
+/// leaves that of an event small enough to be inlined. And the box keeps that call from taking
+/// the event's address, so an event can live in registers.
+#[derive(Clone, Default)]
+#[allow(clippy::redundant_allocation)]
+pub(super) struct ExtrasBox<'t>(Box<Arc<Extras<'t>>>);
+
 impl<'t> Storage<'t> {
     #[inline(always)]
-    pub(super) fn kept(batch: &Batch<'t>, row: usize) -> Storage<'t> {
-        let record = &batch.rows.records[row];
-        let payload = match &batch.bytes {
-            Cow::Borrowed(bytes) => Payload::Borrowed(&bytes[record.payload().range()]),
-            Cow::Owned(bytes) => {
-                Payload::copy(&bytes[record.offset as usize..], record.length as usize)
-            }
-        };
-        Storage::Kept {
-            raw_timestamp: batch.raw_time(row),
-            payload,
+    fn new(place: Place<'t>, raw_timestamp: Option<u64>) -> Storage<'t> {
+        Storage {
+            place,
+            inline: [0; INLINE_SIZE],
+            raw_timestamp,
         }
     }
 
-    /// Becomes [`kept`](Self::kept), in the buffer that it has if that will do.
-    #[inline]
-    pub(super) fn keep_row(&mut self, batch: &Batch<'t>, row: usize) {
-        let record = &batch.rows.records[row];
-        if record.length as usize > INLINE_SIZE && matches!(batch.bytes, Cow::Owned(_)) {
-            self.keep_copy(batch.raw_time(row), batch.payload(record));
-        } else {
-            *self = Storage::kept(batch, row);
+    #[inline(always)]
+    pub(super) fn lent(batch: Lent<Batch<'t>>, row: usize) -> Storage<'t> {
+        Storage::new(Place::Lent(batch, row as u32), None)
+    }
+
+    /// A row's payload that does not depend on the batch.
+    #[inline(always)]
+    pub(super) fn kept(batch: &Batch<'t>, row: usize, span: Span) -> Storage<'t> {
+        let range = span.range();
+        let mut inline = [0; INLINE_SIZE];
+
+        let place = match &batch.bytes {
+            Cow::Borrowed(bytes) => Place::Borrowed(&bytes[range]),
+
+            Cow::Owned(bytes) => match bytes[range.start..].first_chunk() {
+                // Copying a fixed number of bytes is fastest.
+                Some(start) if range.len() <= INLINE_SIZE => {
+                    inline = *start;
+                    Place::Inline
+                }
+                _ => Place::Owned(bytes[range].to_vec()),
+            },
+        };
+        Storage {
+            place,
+            inline,
+            raw_timestamp: batch.rows.raw_times.get(row).copied(),
+        }
+    }
+
+    /// The batch and the row, if the event is lent.
+    #[inline(always)]
+    pub(super) fn row(&self) -> Option<(&Batch<'t>, usize)> {
+        match &self.place {
+            Place::Lent(batch, row) => Some((batch, *row as usize)),
+            _ => None,
         }
     }
 
     #[inline(always)]
     pub(super) fn payload(&self, span: Span) -> &[u8] {
-        match self {
-            Storage::Lent { batch, .. } => &batch.bytes[span.range()],
-            Storage::Kept { payload, .. } => match payload {
-                Payload::Borrowed(bytes) => bytes,
-                Payload::Inline(bytes) => &bytes.0[..span.length as usize],
-                Payload::Owned(bytes) => bytes,
-            },
+        match &self.place {
+            Place::Lent(batch, _) => &batch.bytes[span.range()],
+            Place::Borrowed(bytes) => bytes,
+            Place::Inline => &self.inline[..span.length as usize],
+            Place::Owned(bytes) => bytes,
+        }
+    }
+
+    /// `None` if the time has not been corrected.
+    #[inline]
+    pub(super) fn raw_timestamp(&self) -> Option<u64> {
+        match self.row() {
+            Some((batch, row)) => batch.rows.raw_times.get(row).copied(),
+            None => self.raw_timestamp,
         }
     }
 
     /// Takes a copy of `bytes`, in the buffer that it has if that will do.
     #[inline]
-    pub(super) fn keep_copy(&mut self, raw_timestamp: u64, bytes: &[u8]) {
-        if let Storage::Kept {
-            raw_timestamp: kept_time,
-            payload: Payload::Owned(buffer),
-        } = self
-            && buffer.capacity() <= LARGEST_REUSED
-        {
-            *kept_time = raw_timestamp;
-            bytes.clone_into(buffer);
-            return;
+    pub(super) fn keep_copy(&mut self, raw_timestamp: Option<u64>, bytes: &[u8]) {
+        self.raw_timestamp = raw_timestamp;
+        match &mut self.place {
+            Place::Owned(buffer) if buffer.capacity() <= LARGEST_REUSED => bytes.clone_into(buffer),
+            _ => self.place = Place::Owned(bytes.to_vec()),
         }
-        let payload = Payload::copy(bytes, bytes.len());
-        *self = Storage::Kept {
-            raw_timestamp,
-            payload,
-        };
     }
 }
 
-impl Payload<'_> {
-    /// A copy of the first `length` bytes. Copying a fixed number is fastest, if there are as many.
+/// A clone depends on no batch.
+impl<'t> Clone for Storage<'t> {
     #[inline(always)]
-    fn copy(bytes: &[u8], length: usize) -> Payload<'static> {
-        if length > INLINE_SIZE {
-            return Payload::Owned(bytes[..length].to_vec());
+    fn clone(&self) -> Storage<'t> {
+        let place = match &self.place {
+            Place::Lent(batch, row) => {
+                let row = *row as usize;
+                return Storage::kept(batch, row, batch.rows.records[row].payload());
+            }
+            Place::Borrowed(bytes) => Place::Borrowed(bytes),
+            Place::Inline => Place::Inline,
+            Place::Owned(bytes) => Place::Owned(bytes.clone()),
+        };
+        Storage { place, ..*self }
+    }
+
+    #[inline]
+    fn clone_from(&mut self, source: &Storage<'t>) {
+        match source.row() {
+            Some((batch, row)) if matches!(batch.bytes, Cow::Owned(_)) => {
+                self.keep_copy(
+                    source.raw_timestamp(),
+                    batch.payload(&batch.rows.records[row]),
+                );
+            }
+            _ => *self = source.clone(),
         }
-        if let Some(&start) = bytes.first_chunk() {
-            return Payload::Inline(InlineBytes(start));
-        }
-        let mut padded = [0; INLINE_SIZE];
-        padded[..length].copy_from_slice(&bytes[..length]);
-        Payload::Inline(InlineBytes(padded))
+    }
+}
+
+impl<'t> ExtrasBox<'t> {
+    #[inline(never)]
+    pub(super) fn of_row(batch: &Batch<'t>, row: usize) -> ExtrasBox<'t> {
+        let mut extras = ExtrasBox::default();
+        extras.make_mut().copy_row(batch, row);
+        extras
+    }
+
+    pub(super) fn make_mut(&mut self) -> &mut Extras<'t> {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl<'t> Deref for ExtrasBox<'t> {
+    type Target = Extras<'t>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Extras<'t> {
+        &self.0
     }
 }
 

@@ -1,10 +1,12 @@
-//! Merges two runs eight words at a time, with AVX-512.
+//! Merges two runs sixteen words at a time, with AVX-512.
 
 use std::arch::x86_64::*;
 
 use super::portable::{MergeTwo, PADDING};
 
 const LANES: usize = 8;
+/// Two vectors. Each step waits for the one before it, and one vector would leave the processor idle.
+const STEP: usize = 2 * LANES;
 
 /// The merge, if this processor has the instructions.
 pub(super) fn merge_if_supported() -> Option<MergeTwo> {
@@ -15,8 +17,8 @@ pub(super) fn merge_if_supported() -> Option<MergeTwo> {
     Some(|a, b, out| unsafe { merge(a, b, out) })
 }
 
-/// Hold the next eight words of one run against the next eight of the other, reversed. The lesser of
-/// each pair are then the least eight of all, and the count that came from each run says how far to
+/// Hold the next sixteen words of one run against the next sixteen of the other, reversed. The lesser of
+/// each pair are then the least sixteen of all, and the count that came from each run says how far to
 /// move on in it. Like the portable merge it works from both ends; where they meet, both write the
 /// same words.
 #[target_feature(enable = "avx512f,popcnt")]
@@ -26,26 +28,59 @@ fn merge(a: &[u64], b: &[u64], out: &mut [u64]) {
     let mut back_b = b.len() - PADDING;
     let mut back = out.len() - PADDING;
     while front < back {
-        let from_a = load(a, front_a);
-        let from_b = reverse(load(b, front_b));
-        let taken = _mm512_cmple_epu64_mask(from_a, from_b).count_ones() as usize;
-        store(out, front, sort_bitonic(_mm512_min_epu64(from_a, from_b)));
-        front_a += taken;
-        front_b += LANES - taken;
-        front += LANES;
-
-        let from_a = load(a, back_a - LANES);
-        let from_b = reverse(load(b, back_b - LANES));
-        let taken = _mm512_cmpgt_epu64_mask(from_a, from_b).count_ones() as usize;
-        store(
+        let (a0, a1) = (load(a, front_a), load(a, front_a + LANES));
+        let (b0, b1) = (reverse(load(b, front_b + LANES)), reverse(load(b, front_b)));
+        let taken = count(
+            _mm512_cmple_epu64_mask(a0, b0),
+            _mm512_cmple_epu64_mask(a1, b1),
+        );
+        store_sorted(
             out,
-            back - LANES,
-            sort_bitonic(_mm512_max_epu64(from_a, from_b)),
+            front,
+            _mm512_min_epu64(a0, b0),
+            _mm512_min_epu64(a1, b1),
+        );
+        front_a += taken;
+        front_b += STEP - taken;
+        front += STEP;
+
+        let (a0, a1) = (load(a, back_a - STEP), load(a, back_a - LANES));
+        let (b0, b1) = (
+            reverse(load(b, back_b - LANES)),
+            reverse(load(b, back_b - STEP)),
+        );
+        let taken = count(
+            _mm512_cmpgt_epu64_mask(a0, b0),
+            _mm512_cmpgt_epu64_mask(a1, b1),
+        );
+        store_sorted(
+            out,
+            back - STEP,
+            _mm512_max_epu64(a0, b0),
+            _mm512_max_epu64(a1, b1),
         );
         back_a -= taken;
-        back_b -= LANES - taken;
-        back -= LANES;
+        back_b -= STEP - taken;
+        back -= STEP;
     }
+}
+
+#[inline]
+#[target_feature(enable = "popcnt")]
+fn count(first: __mmask8, second: __mmask8) -> usize {
+    (first.count_ones() + second.count_ones()) as usize
+}
+
+/// Sorts and stores sixteen words that first rise and then fall, or the other way round.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn store_sorted(out: &mut [u64], at: usize, first: __m512i, second: __m512i) {
+    store(out, at, sort_bitonic(_mm512_min_epu64(first, second)));
+    store(
+        out,
+        at + LANES,
+        sort_bitonic(_mm512_max_epu64(first, second)),
+    );
 }
 
 /// Sorts words that first rise and then fall, or the other way round, by comparing those that are

@@ -1,7 +1,7 @@
 //! Merges two runs on any processor.
 
 /// The words around each run: as many as the widest merge takes at once.
-pub(super) const PADDING: usize = 8;
+pub(super) const PADDING: usize = 16;
 
 /// Takes two runs and room for a third, all with their padding.
 pub(super) type MergeTwo = fn(&[u64], &[u64], &mut [u64]);

@@ -24,7 +24,7 @@ use crate::batch::{Batch, Record, Rows};
 
 /// A window costs some work for every stream. Reading one batch for this many streams before each
 /// window keeps that small beside the work for the events.
-const STREAMS_PER_NEW_BATCH: usize = 8;
+const STREAMS_PER_NEW_BATCH: usize = 4;
 const LEAST_NEW_BATCHES: usize = 2;
 
 /// Where the merge gets batches from.

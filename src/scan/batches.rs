@@ -36,9 +36,10 @@ impl<'t> EventBatch<'t> {
         } else {
             self.rows.start
         };
-        let recorded = self.rows.clone().map(move |row| {
+        let records = &columns.rows.records[self.rows.clone()];
+        let recorded = (self.rows.start..).zip(records).map(move |(row, record)| {
             // SAFETY: the event has the lifetime of `&self`, during which the columns cannot change.
-            let mut event = unsafe { Event::lent(self.origin, columns, row) };
+            let mut event = unsafe { Event::lent(self.origin, columns, row, record) };
             event.follows_gap = row == after_gap;
             event
         });

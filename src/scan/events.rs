@@ -121,7 +121,8 @@ impl<'t> Events<'t> {
         let follows_gap = self.state.open_gaps > 0;
         let (part, row) = self.next_row()?;
         // SAFETY: the caller has made the same promise.
-        let mut event = unsafe { Event::lent(part.label, &part.batch, row) };
+        let mut event =
+            unsafe { Event::lent(part.label, &part.batch, row, &part.batch.rows.records[row]) };
         event.follows_gap = follows_gap;
         Some(event)
     }
@@ -164,7 +165,9 @@ impl State<'_> {
             let record = &part.batch.rows.records[row];
             let Some(mark) = record.mark() else {
                 // SAFETY: see the field `current`.
-                let event = unsafe { Event::lent(part.label, &part.batch, row) };
+                let event = unsafe {
+                    Event::lent(part.label, &part.batch, row, &part.batch.rows.records[row])
+                };
                 self.gaps.had_gap |= self.open_gaps > 0;
                 self.gaps.give_to(self.current.insert(event));
                 self.is_paused = false;

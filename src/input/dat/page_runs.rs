@@ -11,7 +11,7 @@ use crate::batch::{Batch, Blocks, Cause};
 /// An ordered scan holds a block of every stream. Together they should fit the processor's cache,
 /// but each must be large enough to be worth a call, and a job for another thread.
 const ALL_BLOCKS_SIZE: usize = 2 << 20;
-const SMALLEST_BLOCK: usize = 16 << 10;
+const SMALLEST_BLOCK: usize = 32 << 10;
 const LARGEST_BLOCK: usize = 64 << 10;
 
 pub(super) struct PageRuns {
@@ -26,6 +26,7 @@ impl PageRuns {
     pub(super) fn new(extent: Extent, streams: usize) -> PageRuns {
         let page_size = extent.layout.size;
         let wanted_size = (ALL_BLOCKS_SIZE / streams).clamp(SMALLEST_BLOCK, LARGEST_BLOCK);
+
         PageRuns {
             block_size: (wanted_size / page_size).max(1) * page_size,
             stored_size: extent.end.min(extent.bound).saturating_sub(extent.start),
