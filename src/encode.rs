@@ -1,6 +1,7 @@
 //! Turns a scan's events into text, on any number of threads, and writes it in order.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Mutex, PoisonError};
 
 use crate::base::error::Result;
 use crate::base::pool::Pool;
@@ -10,11 +11,11 @@ use crate::scan::Events;
 
 /// One thread writes its text in pieces of about this size.
 const PIECE_SIZE: usize = 64 << 10;
-const EVENTS_PER_JOB: usize = 2048;
+const EVENTS_PER_JOB: usize = 1024;
 /// A job ends early at this many bytes of payloads or of text, so that memory stays bounded.
 const BYTES_PER_JOB: usize = 1 << 20;
 const JOBS_PER_THREAD: usize = 4;
-/// The one thread that merges and writes keeps no more than these busy.
+/// One thread at a time merges, and one writes. That keeps no more than these busy.
 const MOST_THREADS: usize = 8;
 /// Another core has decoded the payloads, so they are asked for this many events ahead.
 const PREFETCH_DISTANCE: usize = 8;
@@ -89,26 +90,35 @@ pub(crate) fn encode_all<'t>(
         return encode_here(events, &mut encoder, write);
     }
     let threads = threads.min(MOST_THREADS);
+    let feed = Mutex::new(Feed {
+        events,
+        place: Place::default(),
+        jobs_taken: 0,
+        ending: None,
+    });
     let pool = Pool::new(1);
     std::thread::scope(|scope| {
         // The workers must stop before the scope can end, even after a panic.
         let _closer = pool.closer();
         for _ in 1..threads {
-            let (pool, mut encoder) = (&pool, encoder.clone());
-            let serve = move || pool.serve(|job: Job<'t>| job.encode(&mut encoder));
+            let (pool, feed) = (&pool, &feed);
+            let mut worker = Worker::new(encoder.clone());
+            let serve = move || pool.serve(|piece| worker.do_job(feed, piece));
             // A thread that cannot be started is done without, since the caller takes jobs too.
             _ = std::thread::Builder::new()
                 .name("tracedat-encode".into())
                 .spawn_scoped(scope, serve);
         }
-        encode_in_jobs(
-            events,
-            &mut encoder,
+        write_in_order(
+            &feed,
             &pool,
+            Worker::new(encoder),
             JOBS_PER_THREAD * threads,
             write,
         )
-    })
+    })?;
+    let feed = feed.into_inner().unwrap_or_else(PoisonError::into_inner);
+    feed.ending.unwrap_or(Ok(()))
 }
 
 fn encode_here<'t>(
@@ -129,76 +139,119 @@ fn encode_here<'t>(
     ending
 }
 
-fn encode_in_jobs<'t>(
-    events: &mut Events<'t>,
-    encoder: &mut impl Encoder<'t>,
-    pool: &Pool<Job<'t>, Job<'t>>,
+fn write_in_order<'t>(
+    feed: &Mutex<Feed<'_, 't>>,
+    pool: &Pool<Piece, Option<Done<'t>>>,
+    mut worker: Worker<'t, impl Encoder<'t>>,
     most_jobs: usize,
     write: &mut Write<'_>,
 ) -> Result<()> {
-    let mut tickets = VecDeque::new();
-    let mut spare = None;
-    let mut place = Place::default();
-    let mut has_more = Ok(true);
-    loop {
-        while tickets.len() < most_jobs && matches!(has_more, Ok(true)) {
-            let mut job: Job<'t> = spare.take().unwrap_or_default();
-            has_more = job.fill(events, &mut place);
-            tickets.push_back(pool.submit(job));
+    let mut tickets: VecDeque<_> = (0..most_jobs)
+        .map(|_| pool.submit(Piece::default()))
+        .collect();
+    // Jobs take their events in the order in which they reach the feed, not in that of their tickets.
+    let mut finished = BTreeMap::new();
+    let mut jobs_written = 0;
+    while let Some(ticket) = tickets.pop_front() {
+        if let Some(done) = pool.collect(ticket, |piece| worker.do_job(feed, piece)) {
+            finished.insert(done.number, done);
         }
-        let Some(oldest) = tickets.pop_front() else {
-            return has_more.map(drop);
-        };
-        let mut job = pool.collect(oldest, |job| job.encode(encoder));
-        job.piece.flush(write)?;
-        while job.encoded < job.count {
-            job = job.encode(encoder);
-            job.piece.flush(write)?;
-        }
-        spare = Some(job);
-    }
-}
-
-#[derive(Default)]
-struct Job<'t> {
-    /// Those beyond `count` are kept for their buffers.
-    events: Vec<Event<'t>>,
-    count: usize,
-    encoded: usize,
-    piece: Piece,
-}
-
-impl<'t> Job<'t> {
-    /// Returns whether more events may follow.
-    fn fill(&mut self, events: &mut Events<'t>, place: &mut Place) -> Result<bool> {
-        self.count = 0;
-        self.encoded = 0;
-        self.piece.end = *place;
-        let mut bytes = 0;
-        while self.count < EVENTS_PER_JOB && bytes < BYTES_PER_JOB {
-            let Some(event) = events.next_ref()? else {
-                return Ok(false);
-            };
-            match self.events.get_mut(self.count) {
-                Some(slot) => slot.clone_from(event),
-                None => self.events.push(event.clone()),
+        while let Some(Done {
+            mut piece,
+            left_over,
+            ..
+        }) = finished.remove(&jobs_written)
+        {
+            for event in &left_over {
+                piece.flush_if_full(write)?;
+                piece.add(event, &mut worker.encoder);
             }
-            self.count += 1;
-            bytes += event.payload().len();
-            *place = place.after(event);
+            piece.flush(write)?;
+            jobs_written += 1;
+            tickets.push_back(pool.submit(piece));
         }
-        Ok(true)
+    }
+    Ok(())
+}
+
+/// The scan, from which the threads take turns to take events.
+struct Feed<'e, 't> {
+    events: &'e mut Events<'t>,
+    place: Place,
+    jobs_taken: u64,
+    ending: Option<Result<()>>,
+}
+
+impl<'t> Feed<'_, 't> {
+    /// Copies the next events into `slots`, and returns their number.
+    fn fill(&mut self, slots: &mut Vec<Event<'t>>) -> usize {
+        let mut count = 0;
+        let mut bytes = 0;
+        while count < EVENTS_PER_JOB && bytes < BYTES_PER_JOB {
+            let event = match self.events.next_ref() {
+                Ok(Some(event)) => event,
+                ending => {
+                    self.ending = Some(ending.map(drop));
+                    break;
+                }
+            };
+            match slots.get_mut(count) {
+                Some(slot) => slot.clone_from(event),
+                None => slots.push(event.clone()),
+            }
+            count += 1;
+            bytes += event.payload().len();
+            self.place = self.place.after(event);
+        }
+        count
+    }
+}
+
+/// The result of a job.
+struct Done<'t> {
+    number: u64,
+    piece: Piece,
+    /// The events that it did not get to, because their text is very large.
+    left_over: Vec<Event<'t>>,
+}
+
+/// A thread copies its events itself, since moving them between cores costs as much as encoding them.
+struct Worker<'t, E> {
+    encoder: E,
+    slots: Vec<Event<'t>>,
+}
+
+impl<'t, E: Encoder<'t>> Worker<'t, E> {
+    fn new(encoder: E) -> Self {
+        Worker {
+            encoder,
+            slots: Vec::new(),
+        }
     }
 
-    /// Goes on until all events are encoded, or the text is too large.
-    fn encode(mut self, encoder: &mut impl Encoder<'t>) -> Job<'t> {
-        while self.encoded < self.count && self.piece.text.len() < BYTES_PER_JOB {
-            if let Some(later) = self.events.get(self.encoded + PREFETCH_DISTANCE) {
+    /// `None` if the scan has ended.
+    fn do_job(&mut self, feed: &Mutex<Feed<'_, 't>>, mut piece: Piece) -> Option<Done<'t>> {
+        let mut feed = feed.lock().ok().filter(|feed| feed.ending.is_none())?;
+        let number = feed.jobs_taken;
+        feed.jobs_taken += 1;
+        piece.end = feed.place;
+        let count = feed.fill(&mut self.slots);
+        drop(feed);
+
+        let mut events = &self.slots[..count];
+        while let [event, rest @ ..] = events
+            && piece.text.len() < BYTES_PER_JOB
+        {
+            if let Some(later) = rest.get(PREFETCH_DISTANCE) {
                 prefetch(later.payload().as_ptr());
             }
-            self.piece.add(&self.events[self.encoded], encoder);
-            self.encoded += 1;
+            piece.add(event, &mut self.encoder);
+            events = rest;
         }
-        self
+        Some(Done {
+            number,
+            piece,
+            left_over: events.to_vec(),
+        })
     }
 }

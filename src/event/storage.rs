@@ -1,6 +1,7 @@
 //! Where an event's bytes are: in a scan's batch, in the file, or in the event itself.
 
 use std::borrow::Cow;
+use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ const LARGEST_REUSED: usize = 256;
 pub(super) struct Storage<'t> {
     place: Place<'t>,
     /// Not within `place`, which is then small enough to be passed around in registers.
-    inline: [u8; INLINE_SIZE],
+    /// It is written whenever the place is `Inline`.
+    inline: MaybeUninit<[u8; INLINE_SIZE]>,
     /// Set if the event is not lent, and its time may have been corrected.
     raw_timestamp: Option<u64>,
 }
@@ -59,7 +61,7 @@ impl<'t> Storage<'t> {
     fn new(place: Place<'t>, raw_timestamp: Option<u64>) -> Storage<'t> {
         Storage {
             place,
-            inline: [0; INLINE_SIZE],
+            inline: MaybeUninit::uninit(),
             raw_timestamp,
         }
     }
@@ -73,7 +75,7 @@ impl<'t> Storage<'t> {
     #[inline(always)]
     pub(super) fn kept(batch: &Batch<'t>, row: usize, span: Span) -> Storage<'t> {
         let range = span.range();
-        let mut inline = [0; INLINE_SIZE];
+        let mut inline = MaybeUninit::uninit();
 
         let place = match &batch.bytes {
             Cow::Borrowed(bytes) => Place::Borrowed(&bytes[range]),
@@ -81,7 +83,7 @@ impl<'t> Storage<'t> {
             Cow::Owned(bytes) => match bytes[range.start..].first_chunk() {
                 // Copying a fixed number of bytes is fastest.
                 Some(start) if range.len() <= INLINE_SIZE => {
-                    inline = *start;
+                    inline.write(*start);
                     Place::Inline
                 }
                 _ => Place::Owned(bytes[range].to_vec()),
@@ -108,7 +110,11 @@ impl<'t> Storage<'t> {
         match &self.place {
             Place::Lent(batch, _) => &batch.bytes[span.range()],
             Place::Borrowed(bytes) => bytes,
-            Place::Inline => &self.inline[..span.length as usize],
+            Place::Inline => {
+                // SAFETY: `kept` has written the bytes before it chose this place, and a clone copies both.
+                let bytes = unsafe { self.inline.assume_init_ref() };
+                &bytes[..span.length as usize]
+            }
             Place::Owned(bytes) => bytes,
         }
     }
@@ -151,14 +157,17 @@ impl<'t> Clone for Storage<'t> {
 
     #[inline]
     fn clone_from(&mut self, source: &Storage<'t>) {
-        match source.row() {
-            Some((batch, row)) if matches!(batch.bytes, Cow::Owned(_)) => {
-                self.keep_copy(
-                    source.raw_timestamp(),
-                    batch.payload(&batch.rows.records[row]),
-                );
+        let Some((batch, row)) = source.row() else {
+            *self = source.clone();
+            return;
+        };
+        let range = batch.rows.records[row].payload().range();
+        match &batch.bytes {
+            Cow::Borrowed(bytes) => {
+                self.place = Place::Borrowed(&bytes[range]);
+                self.raw_timestamp = source.raw_timestamp();
             }
-            _ => *self = source.clone(),
+            Cow::Owned(bytes) => self.keep_copy(source.raw_timestamp(), &bytes[range]),
         }
     }
 }

@@ -84,15 +84,15 @@ impl<'t> Events<'t> {
     #[inline(always)]
     pub fn next_ref(&mut self) -> Result<Option<&Event<'t>>> {
         // SAFETY: the event is reached only through the result, which borrows `self`.
-        let event = match unsafe { self.lend_row() } {
-            Some(event) => event,
-            None => match self.advance()? {
-                // SAFETY: the copy is never dropped or changed, and the original stays as it is
-                // for as long as the result borrows `self`.
-                Some(current) => unsafe { std::ptr::read(current) },
-                None => return Ok(None),
-            },
+        if let Some(event) = unsafe { self.lend_row() } {
+            return Ok(Some(self.lent.write(event)));
+        }
+        let Some(current) = self.advance()? else {
+            return Ok(None);
         };
+        // SAFETY: the copy is never dropped or changed, and the original stays as it is for as long
+        // as the result borrows `self`.
+        let event = unsafe { std::ptr::read(current) };
         Ok(Some(self.lent.write(event)))
     }
 
