@@ -183,12 +183,7 @@ impl<'t> Event<'t> {
     /// A string field as the kernel's bytes, without the NUL.
     #[inline]
     pub fn text_bytes(&self, field: impl FieldKey) -> Result<&[u8]> {
-        self.read(
-            field,
-            "a string",
-            |field| field.kind() == FieldKind::Text,
-            Field::text,
-        )
+        self.read(field, "a string", Field::is_text, Field::text)
     }
 
     /// A fixed, flexible or dynamic array of integers.
@@ -302,9 +297,15 @@ impl<'t> Event<'t> {
     }
 
     /// Whether it has any [frames](Self::frames). This looks up no symbol.
-    #[inline]
+    #[inline(always)]
     pub fn has_frames(&self) -> bool {
-        !self.callers().is_empty()
+        let has_details = match self.details() {
+            Details::InBatch(batch, row) => batch.has_details(row),
+            Details::Own(_) => true,
+            Details::None => false,
+        };
+        (has_details || self.format().description.stack_kind().is_some())
+            && !self.callers().is_empty()
     }
 
     /// Whether this is a stack record that the event before it has as its call chain too. See

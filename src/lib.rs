@@ -41,6 +41,7 @@
 //! |---|---|
 //! | `zstd` (default) | Files compressed with zstd, as trace-cmd 3 writes them. It needs a C compiler |
 //! | `ruzstd` | The same in pure Rust, and slower |
+//! | `xz` | Whole files compressed with xz |
 //! | `regex` | Regular expressions in filters |
 //! | `export`, `parquet`, `sqlite` | `Export`, and those two formats |
 //! | `cli`, `full` | The command line; with all that it can do |
@@ -65,6 +66,7 @@ mod kernel;
 mod loss;
 mod merge;
 mod open;
+mod output_limit;
 mod render;
 mod report;
 mod scan;

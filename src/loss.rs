@@ -19,7 +19,7 @@ impl<'t> Loss<'t> {
     pub(crate) fn new(trace: &'t Trace, stream: &'t Stream, gap: &Gap) -> Loss<'t> {
         let (count, is_damage) = match gap.cause {
             Cause::Lost { count } => (count, false),
-            Cause::Unreadable(_) => (None, true),
+            Cause::Unreadable(_) | Cause::Blank(_) => (None, true),
         };
         Loss {
             trace,

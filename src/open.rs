@@ -1,3 +1,4 @@
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -49,6 +50,12 @@ impl OpenOptions {
         Trace::new(self.0.read_path(path), Some(path))
     }
 
+    /// Opens a file that is open already, from its current position. Errors and reports will call it
+    /// `name`. Unlike a [reader](Self::open_reader), it can be mapped, and no export will replace it.
+    pub fn open_file(&self, file: File, name: impl AsRef<Path>) -> Result<Trace> {
+        Trace::new(self.0.read_file(file), Some(name.as_ref()))
+    }
+
     /// Opens a trace that is in memory.
     pub fn open_bytes(&self, bytes: impl Into<Vec<u8>>) -> Result<Trace> {
         Trace::new(self.0.read_bytes(bytes.into()), None)
@@ -57,6 +64,6 @@ impl OpenOptions {
     /// Opens a stream such as standard input, which errors and reports will call `name`. It is first
     /// copied to a temporary file, so its size is not limited by memory.
     pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {
-        Trace::new(self.0.read_stream(reader), Some(name.as_ref()))
+        Trace::new(self.0.read_stream(reader, 0), Some(name.as_ref()))
     }
 }

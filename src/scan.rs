@@ -11,9 +11,10 @@ mod survey;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::base::error::Result;
-use crate::base::limits::{Budget, Limits};
+use crate::base::limits::Limits;
 use crate::batch::{Criteria, Plan, StackRecords, Stream, Stretch, WHOLE_STREAM};
 use crate::filter::Filter;
 use crate::format::Format;
@@ -22,7 +23,7 @@ use crate::trace::Trace;
 pub use batches::{Batches, EventBatch};
 pub use damage::DamageLog;
 use derived::Derived;
-pub(crate) use derived::{Derivation, Deriver};
+pub(crate) use derived::{Derivation, Deriver, Part};
 pub use events::Events;
 use run::Run;
 pub use survey::{CpuSurvey, Survey};
@@ -52,6 +53,8 @@ pub struct Scan<'t> {
     searches: bool,
     damage_log: Option<&'t DamageLog>,
     derivation: Option<DerivedFrom<'t>>,
+    /// Set if it comes from splitting another scan.
+    part: Option<Part>,
 }
 
 #[derive(Clone, Copy)]
@@ -126,6 +129,7 @@ impl<'t> Scan<'t> {
             searches: true,
             damage_log: None,
             derivation: None,
+            part: None,
         }
     }
 
@@ -281,12 +285,14 @@ impl<'t> Scan<'t> {
     /// Only events that pass `filter`, and as in trace-cmd the stack records that follow them. See
     /// [`Filter::any`] for alternatives.
     pub fn filter(mut self, filter: &Filter) -> Scan<'t> {
+        self.learns_names |= filter.needs_task_names();
         self.criteria.included.push(filter.predicate());
         self
     }
 
     /// Leaves out the events that pass `filter`, whatever else selects them.
     pub fn exclude(mut self, filter: &Filter) -> Scan<'t> {
+        self.learns_names |= filter.needs_task_names();
         self.criteria.excluded.push(filter.predicate());
         self
     }
@@ -346,13 +352,15 @@ impl<'t> Scan<'t> {
         if by_cpu.is_empty() {
             return vec![empty];
         }
-        by_cpu
-            .into_values()
-            .map(|streams| Scan {
-                streams,
-                ..empty.clone()
-            })
-            .collect()
+        self.as_parts(
+            by_cpu
+                .into_values()
+                .map(|streams| Scan {
+                    streams,
+                    ..empty.clone()
+                })
+                .collect(),
+        )
     }
 
     /// `count` scans of equally long times, in order. One after another they give this scan's events.
@@ -377,7 +385,21 @@ impl<'t> Scan<'t> {
             start = end;
         }
         parts.push(self.clone().time_range(start..));
-        parts
+        self.as_parts(parts)
+    }
+
+    /// Marks `scans` as the parts of this one.
+    fn as_parts(&self, mut scans: Vec<Scan<'t>>) -> Vec<Scan<'t>> {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let next_number = || NUMBERS.fetch_add(1, Ordering::Relaxed);
+        let whole = self.part.map_or_else(next_number, |part| part.whole);
+        for scan in &mut scans {
+            scan.part = Some(Part {
+                whole,
+                number: next_number(),
+            });
+        }
+        scans
     }
 
     /// The part of its traces' time that the scan covers, or `None` if there is none.
@@ -423,6 +445,7 @@ impl<'t> Scan<'t> {
         let derived = Derived::new(
             source.events(),
             derivation.recipe,
+            source.part,
             derivation.keeps_sources,
             self.criteria.clone(),
             streams,
@@ -501,7 +524,37 @@ impl<'t> Scan<'t> {
 
     /// Reads all events and counts them.
     pub fn survey(&self) -> Result<Survey<'t>> {
-        Survey::of(self.events())
+        let chosen: HashSet<_> = self
+            .streams
+            .iter()
+            .map(|chosen| (chosen.trace, chosen.buffer.name(), chosen.stream.cpu))
+            .collect();
+        let mut statistics = Vec::new();
+        for (position, trace) in self.traces.iter().enumerate() {
+            let is_whole = self
+                .streams
+                .iter()
+                .filter(|chosen| chosen.trace == position)
+                .count()
+                == trace.recording().streams.len();
+            for stats in trace
+                .metadata()
+                .cpu_stats()
+                .iter()
+                .filter(|stats| stats.lost_events() > 0)
+            {
+                // A CPU may have lost all its events, and have no stream to choose.
+                let is_chosen =
+                    is_whole || chosen.contains(&(position, stats.buffer(), stats.cpu()));
+                if is_chosen
+                    && !self.criteria.limits_time()
+                    && let Ok(buffer) = trace.buffer(stats.buffer())
+                {
+                    statistics.push((buffer, stats));
+                }
+            }
+        }
+        Survey::of(self.events(), &statistics)
     }
 
     /// The blocks of each stream that have to be read.
@@ -553,12 +606,6 @@ impl<'t> Scan<'t> {
         }
     }
 
-    /// What a report or an export of it may write.
-    pub(crate) fn output_budget(&self) -> Budget {
-        let budgets = self.traces.iter().map(|trace| trace.recording().budget);
-        budgets.fold(Budget::default(), Budget::plus).for_output()
-    }
-
     pub(crate) fn selects_pids(&self) -> bool {
         self.criteria.pids.is_some()
     }
@@ -566,7 +613,7 @@ impl<'t> Scan<'t> {
     pub(crate) fn limits(&self) -> Limits {
         self.traces
             .first()
-            .map_or_else(Limits::default, |trace| trace.recording().kernel.limits)
+            .map_or_else(Limits::default, |trace| trace.limits())
     }
 
     pub(crate) fn thread_count(&self) -> usize {

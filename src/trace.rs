@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::base::abi::Abi;
 use crate::base::compression::Compression;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::file_id::FileId;
+use crate::base::limits::Limits;
 use crate::base::strings::suggestion;
 use crate::batch::{Recording, Stream};
 use crate::description::Field;
@@ -32,7 +34,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Opens a trace.dat or a text trace, which may be compressed with gzip or zstd. The content tells which.
+    /// Opens a trace.dat or a text trace, which may be compressed with gzip or zstd, or with the feature `xz` with that. The content tells which.
     ///
     /// A trace.dat is mapped into memory, and must not be truncated or rewritten while it is open: the process could
     /// be killed by `SIGBUS`. If that may happen, use [`OpenOptions::map`].
@@ -58,6 +60,29 @@ impl Trace {
     /// The path that it was opened by.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// Whether it was read from the file at `path`, by that name or by any other.
+    pub fn is_read_from(&self, path: impl AsRef<Path>) -> bool {
+        let Some(own_id) = self.contents.file_id else {
+            let real_path = path.as_ref().canonicalize().ok();
+            return real_path.is_some()
+                && self.path().and_then(|own| own.canonicalize().ok()) == real_path;
+        };
+        path.as_ref()
+            .metadata()
+            .and_then(|metadata| FileId::of(&metadata))
+            .is_ok_and(|id| id == own_id)
+    }
+
+    /// About how many bytes it has when nothing in it is compressed. This visits every chunk's header.
+    pub fn decompressed_size(&self) -> u64 {
+        self.contents.size.max(self.recording().decompressed_size())
+    }
+
+    /// The limits that it was opened with.
+    pub fn limits(&self) -> Limits {
+        self.kernel().limits
     }
 
     /// The version of the trace.dat format, or `None` for a text trace.
@@ -178,7 +203,8 @@ impl Trace {
             .damage
             .iter()
             .chain(self.kernel().tables.damage());
-        all.map(|error| error.clone().in_file(self.path()))
+        all.filter(|error| !error.is_fatal())
+            .map(|error| error.clone().in_file(self.path()))
             .collect()
     }
 
@@ -262,6 +288,16 @@ impl Trace {
     #[inline]
     fn kernel(&self) -> &Kernel {
         &self.recording().kernel
+    }
+
+    /// A side table that could not be read for a cause other than damage.
+    pub(crate) fn failed_table(&self) -> Option<Error> {
+        let error = self
+            .kernel()
+            .tables
+            .damage()
+            .find(|error| error.is_fatal())?;
+        Some(error.clone().in_file(self.path()))
     }
 
     pub(crate) fn locate(&self, error: Error, stream: &Stream) -> Error {

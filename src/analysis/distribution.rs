@@ -69,7 +69,8 @@ impl Distribution {
         Distribution::default()
     }
 
-    /// The values of an integer field in a scan's events. Events of other formats are passed over.
+    /// The values of an integer field in a scan's events. The field stands for its namesakes in the
+    /// scan's other traces, and events of other kinds are passed over.
     pub fn of_field<'t>(source: impl Into<Scan<'t>>, field: &Field) -> Result<Distribution> {
         let scan = source.into();
         if !field.is_integer() {
@@ -79,9 +80,22 @@ impl Distribution {
             .known_formats()
             .into_iter()
             .filter(|format| format.key() == field.owner);
+        let owners: Vec<_> = owners.collect();
+        if owners.is_empty() {
+            return Err(Error::invalid(format!(
+                "the field `{}` belongs to none of the scan's traces",
+                field.name()
+            )));
+        }
         let mut events = scan.clone().formats(owners).events();
         let mut values = Distribution::new();
         while let Some(event) = events.next_ref()? {
+            let is_own = event.format().key() == field.owner;
+            let field = if is_own {
+                field
+            } else {
+                event.format().field(field.name())?
+            };
             if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
                 return Err(Error::invalid(format!(
                     "`{}` is {large}, and statistics end at 2^63",

@@ -3,6 +3,7 @@
 mod distribution;
 mod handlers;
 mod interrupts;
+mod machines;
 mod roles;
 mod sched_event;
 mod span;

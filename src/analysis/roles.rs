@@ -15,8 +15,8 @@ pub(super) struct Roles<Role> {
 
 struct Binding<Role> {
     role: Role,
-    /// The buffer that the format was first seen in.
-    buffer: Option<usize>,
+    /// By CPU, the buffer that the format was first seen in.
+    buffers: Vec<Option<usize>>,
 }
 
 impl<Role> Roles<Role> {
@@ -31,19 +31,25 @@ impl<Role> Roles<Role> {
             for format in trace.formats() {
                 if let Some(role) = role_of(format, trace) {
                     formats.push(format);
-                    by_format.insert(format.key(), Binding { role, buffer: None });
+                    by_format.insert(
+                        format.key(),
+                        Binding {
+                            role,
+                            buffers: Vec::new(),
+                        },
+                    );
                 }
             }
         }
         (Roles { by_format }, scan.clone().formats(formats))
     }
 
-    /// An event that several instances recorded counts only in the first that shows one.
+    /// An event that several instances recorded on one CPU counts only in the first that shows one.
     #[inline]
     pub(super) fn of(&mut self, event: &Event<'_>) -> Option<&Role> {
         let binding = self.by_format.get_mut(&event.format().key())?;
         let buffer = event.stream().buffer;
-        let first_buffer = *binding.buffer.get_or_insert(buffer);
+        let first_buffer = *grown_to(&mut binding.buffers, event.cpu()).get_or_insert(buffer);
         (buffer == first_buffer).then_some(&binding.role)
     }
 }

@@ -96,7 +96,7 @@ pub(super) fn state_after_switch(value: u64, table: Option<&NameTable>) -> Optio
         });
     };
     let letters = table.names(value);
-    if letters.is_empty() {
+    if matches!(letters[..], [] | ["R" | "R+"]) {
         return Some(TaskState::Preempted);
     }
     let has = |letter| letters.contains(&letter);

@@ -83,6 +83,7 @@ impl fmt::Display for TaskState {
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     pub(super) id: u32,
+    pub(super) machine: u32,
     pub(super) pid: i32,
     /// Padded with NULs.
     pub(super) name: [u8; 16],
@@ -93,6 +94,12 @@ impl Task {
     /// new one.
     pub fn id(&self) -> usize {
         self.id as usize
+    }
+
+    /// Which machine it ran on, as the position of that machine's first trace in
+    /// [`Scan::traces`](crate::Scan::traces). Each machine has pids and CPUs of its own.
+    pub fn file(&self) -> usize {
+        self.machine as usize
     }
 
     /// Its pid.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 
+use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded};
 use super::sched_event::Role;
 use super::span::{Task, TaskSpan, TimelineItem};
@@ -43,7 +44,9 @@ struct Run<'t> {
     timeline: Timeline<'t>,
     events: Events<'t>,
     roles: Roles<Role<'t>>,
-    tracker: Tracker<'t>,
+    machines: Machines<'t>,
+    /// By machine.
+    trackers: Vec<Tracker<'t>>,
     /// The last gap that has begun on each stream, so that none is counted again at the end.
     last_gaps: HashMap<(usize, u32), Loss<'t>>,
     is_done: bool,
@@ -150,20 +153,22 @@ impl<'t> Timeline<'t> {
         }
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
         let events = scan.call_chains().time_range(..=*self.times.end()).events();
-        let mut tracker = Tracker::default();
-        if self
+        let machines = Machines::of(&self.scan);
+        let mut trackers = Tracker::for_machines(self.scan.traces().len());
+        for trace in self
             .scan
             .traces()
             .iter()
-            .any(|trace| may_lack_whole_cpus(trace))
+            .filter(|trace| may_lack_whole_cpus(trace))
         {
-            tracker.assume_untraced_cpus();
+            trackers[machines.number(trace)].assume_untraced_cpus();
         }
         Ok(Run {
             timeline: self.clone(),
             events,
             roles,
-            tracker,
+            machines,
+            trackers,
             last_gaps: HashMap::new(),
             is_done: false,
         })
@@ -236,34 +241,41 @@ impl<'t> Run<'t> {
     #[inline]
     fn step(&mut self, emit: &mut impl Observer<'t>) -> Result<()> {
         let Run {
-            timeline, tracker, ..
+            timeline,
+            machines,
+            trackers,
+            ..
         } = self;
         if let Some(event) = self.events.next_ref()? {
             if event.follows_gap() {
                 for loss in event.losses_begun() {
-                    tracker.lose(loss, emit);
+                    trackers[machines.number(loss.trace())].lose(loss, emit);
                     self.last_gaps.insert(stream_of(loss), *loss);
                 }
             }
             if let Some(role) = self.roles.of(event) {
-                tracker.observe(event, role, emit);
+                trackers[machines.number(event.trace())].observe(event, role, emit);
             }
             return Ok(());
         }
         self.is_done = true;
         for loss in self.events.trailing_losses() {
             if self.last_gaps.get(&stream_of(loss)) != Some(loss) {
-                tracker.lose(loss, emit);
+                trackers[machines.number(loss.trace())].lose(loss, emit);
             }
         }
-        if !tracker.has_switches && *timeline.times.end() == u64::MAX {
+        if !trackers.iter().any(|tracker| tracker.has_switches) && *timeline.times.end() == u64::MAX
+        {
             return Err(nothing_recorded(
                 &timeline.scan,
                 "sched_switch",
                 "-e sched_switch -e sched_waking -e sched_wakeup_new",
             ));
         }
-        tracker.finish(timeline.span().map_or(0, |span| *span.end()), emit);
+        let end = timeline.span().map_or(0, |span| *span.end());
+        for (machine, tracker) in trackers.iter_mut().enumerate() {
+            tracker.finish(end.min(machines.last_time(machine).unwrap_or(0)), emit);
+        }
         Ok(())
     }
 }

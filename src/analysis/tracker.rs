@@ -5,6 +5,7 @@
 //! task has no slot, so `None` stands for it wherever a slot is optional.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::roles::grown_to;
 use super::sched_event::{Role, state_after_switch};
@@ -15,6 +16,11 @@ use crate::kernel::Kernel;
 use crate::loss::Loss;
 use crate::render::NameTable;
 use foldhash::HashMap;
+
+/// No two of 0 and the lowest 27 bits leave the same remainder by this number.
+const STATES_CACHED: usize = 29;
+
+type CachedState = ((u64, u64), Option<TaskState>);
 
 struct Thread<'t> {
     /// The current span. Its task is always up to date, but the rest only while `is_known`.
@@ -45,8 +51,10 @@ pub(super) struct Tracker<'t> {
     watched: Vec<usize>,
     cpus: Vec<Cpu>,
     /// Caches [`state_after_switch`] by format key and value of `prev_state`.
-    states: HashMap<(u64, u64), Option<TaskState>>,
-    task_count: u32,
+    states: [Option<CachedState>; STATES_CACHED],
+    machine: u32,
+    /// Shared by the trackers of all machines.
+    task_count: Arc<AtomicU32>,
     untraced_cpus: usize,
     /// The latest end of any gap.
     traced_since: u64,
@@ -71,6 +79,17 @@ impl<'t, F: FnMut(&mut TaskSpan<'t>)> Observer<'t> for F {
 }
 
 impl<'t> Tracker<'t> {
+    /// Trackers whose tasks all have different ids.
+    pub(super) fn for_machines(count: usize) -> Vec<Tracker<'t>> {
+        let task_count = Arc::<AtomicU32>::default();
+        let tracker = |machine| Tracker {
+            machine,
+            task_count: task_count.clone(),
+            ..Tracker::default()
+        };
+        (0..count as u32).map(tracker).collect()
+    }
+
     /// Takes the next event. Returns `None` if it was ignored, because its payload is too short or
     /// it is about the idle task.
     #[inline]
@@ -146,8 +165,15 @@ impl<'t> Tracker<'t> {
         if let Some(field) = field
             && let Some(value) = field.bits(payload)
         {
-            let cached = self.states.entry((field.owner, value));
-            *cached.or_insert_with(|| state_after_switch(value, letters))
+            let cached = &mut self.states[(value % STATES_CACHED as u64) as usize];
+            match *cached {
+                Some((key, state)) if key == (field.owner, value) => state,
+                _ => {
+                    cached
+                        .insert(((field.owner, value), state_after_switch(value, letters)))
+                        .1
+                }
+            }
         } else {
             Some(TaskState::Unknown)
         }
@@ -184,11 +210,12 @@ impl<'t> Tracker<'t> {
     #[cold]
     fn add_thread(&mut self, pid: i32) -> usize {
         let task = Task {
-            id: self.task_count,
+            id: self.task_count.fetch_add(1, Ordering::Relaxed),
+            machine: self.machine,
             pid,
             name: [0; 16],
         };
-        self.task_count += 1;
+
         let thread = Thread {
             span: blank_span(task),
             is_known: false,

@@ -1,7 +1,7 @@
 //! The compression algorithms.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{self, Read, Write};
 
 use super::error::{Error, Result};
 
@@ -46,14 +46,25 @@ impl Compression {
     /// Decompresses as much as can be of a block whose end is missing.
     pub(crate) fn decompress_start(self, compressed: &[u8], most: usize, out: &mut Vec<u8>) {
         out.clear();
-        let stream = match self {
-            Compression::Zlib => {
-                Ok(Box::new(flate2::read::ZlibDecoder::new(compressed)) as Box<dyn Read>)
-            }
-            Compression::Zstd => zstd_stream(compressed),
+        self.copy_start(compressed, most as u64, out);
+    }
+
+    /// Whether a block really holds more than `limit` bytes.
+    pub(crate) fn exceeds(self, compressed: &[u8], limit: usize) -> bool {
+        let most = (limit as u64).saturating_add(1);
+        self.copy_start(compressed, most, &mut io::sink()) == most
+    }
+
+    /// Returns how many bytes there were before the end, or before the first fault.
+    fn copy_start(self, compressed: &[u8], most: u64, out: &mut impl Write) -> u64 {
+        let stream: Box<dyn Read> = match self {
+            Compression::Zlib => Box::new(flate2::read::ZlibDecoder::new(compressed)),
+            Compression::Zstd => zstd_stream(compressed).unwrap_or_else(|_| Box::new(io::empty())),
         };
-        // Failing at the cut is expected, and what came before it stays in `out`.
-        _ = stream.map(|stream| stream.take(most as u64).read_to_end(out));
+        let mut stream = stream.take(most);
+        // Failing at a cut is expected, and what came before it has been written.
+        _ = io::copy(&mut stream, out);
+        most - stream.limit()
     }
 }
 
@@ -138,7 +149,10 @@ mod zstd_backend {
     }
 
     pub(crate) fn stream<'a>(compressed: impl Read + 'a) -> super::Result<Box<dyn Read + 'a>> {
-        Ok(Box::new(zstd::Decoder::new(compressed)?))
+        let mut decoder = zstd::Decoder::new(compressed)?;
+        // All that `zstd --long` can write.
+        decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;
+        Ok(Box::new(decoder))
     }
 }
 
@@ -146,7 +160,8 @@ mod zstd_backend {
 mod zstd_backend {
     use std::io::{self, BufRead, BufReader, Read};
 
-    use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
+    use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+    use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
     pub(super) type Decoder = Option<Box<FrameDecoder>>;
 
@@ -161,30 +176,59 @@ mod zstd_backend {
             .map_err(|error| error.to_string())
     }
 
-    /// ruzstd's own reader stops after one frame.
-    struct Frames<R: Read>(Option<StreamingDecoder<BufReader<R>, FrameDecoder>>);
+    /// ruzstd's own reader stops after one frame, and at a skippable one.
+    struct Frames<R> {
+        source: BufReader<R>,
+        decoder: FrameDecoder,
+        is_in_frame: bool,
+    }
+
+    impl<R: Read> Frames<R> {
+        fn start_frame(&mut self) -> io::Result<()> {
+            match self.decoder.reset(&mut self.source) {
+                Ok(()) => self.is_in_frame = true,
+                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                    length,
+                    ..
+                })) => {
+                    io::copy(
+                        &mut self.source.by_ref().take(length.into()),
+                        &mut io::sink(),
+                    )?;
+                }
+                Err(error) => return Err(io::Error::other(error)),
+            }
+            Ok(())
+        }
+    }
 
     impl<R: Read> Read for Frames<R> {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-            while let Some(mut frame) = self.0.take() {
-                let count = frame.read(buffer)?;
-                if count > 0 || buffer.is_empty() {
-                    self.0 = Some(frame);
-                    return Ok(count);
-                }
-                let mut rest = frame.into_inner();
-                if !rest.fill_buf()?.is_empty() {
-                    self.0 = Some(StreamingDecoder::new(rest).map_err(io::Error::other)?);
+            while !self.is_in_frame || self.decoder.can_collect() == 0 {
+                if self.is_in_frame && !self.decoder.is_finished() {
+                    self.decoder
+                        .decode_blocks(&mut self.source, BlockDecodingStrategy::UptoBlocks(1))
+                        .map_err(io::Error::other)?;
+                } else if self.source.fill_buf()?.is_empty() {
+                    return Ok(0);
+                } else {
+                    self.is_in_frame = false;
+                    self.start_frame()?;
                 }
             }
-            Ok(0)
+            self.decoder.read(buffer)
         }
     }
 
     pub(crate) fn stream<'a>(compressed: impl Read + 'a) -> super::Result<Box<dyn Read + 'a>> {
-        Ok(Box::new(Frames(Some(
-            StreamingDecoder::new(BufReader::new(compressed)).map_err(io::Error::other)?,
-        ))))
+        let mut decoder = FrameDecoder::new();
+        // All that `zstd --long` can write.
+        decoder.set_max_window_size(1 << 31);
+        Ok(Box::new(Frames {
+            source: BufReader::new(compressed),
+            decoder,
+            is_in_frame: false,
+        }))
     }
 }
 

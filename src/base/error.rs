@@ -95,7 +95,7 @@ impl Error {
     pub(crate) fn limit(what: impl fmt::Display, limit: impl fmt::Display, setting: &str) -> Error {
         Error::new(
             ErrorKind::Limit,
-            format!("{what} exceeds the limit of {limit} (Limits::{setting})"),
+            format!("{what} exceeds the limit of {limit}; `Limits::{setting}` raises it"),
         )
     }
 
@@ -153,6 +153,11 @@ impl Error {
     /// read is not.
     pub fn is_damage(&self) -> bool {
         matches!(self.kind(), ErrorKind::Damaged | ErrorKind::Truncated)
+    }
+
+    /// Whether it is a limit or a failed read or write, which says nothing about the file's health.
+    pub(crate) fn is_fatal(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Limit | ErrorKind::Io)
     }
 
     /// The file concerned.

@@ -5,7 +5,7 @@ use super::error::{Error, Result};
 /// ```
 /// use tracedat::{Limits, OpenOptions};
 ///
-/// let limits = Limits::default().max_expansion(1000);
+/// let limits = Limits::default().max_expansion(5000);
 /// let trace = OpenOptions::new().limits(limits).open("testdata/sched.dat")?;
 /// # Ok::<(), tracedat::Error>(())
 /// ```
@@ -18,13 +18,23 @@ pub struct Limits {
     pub(crate) formats: usize,
     pub(crate) options: usize,
     pub(crate) tasks: usize,
-    pub(crate) expansion: u64,
+    /// `None` is the default, which treats small files differently.
+    expansion: Option<u64>,
+    output: Option<u64>,
     pub(crate) expression_depth: usize,
 }
 
-/// The size that a small file is taken to have, since a few nearly empty pages compress without bound.
+/// A little more than deflate can reach at all. Real traces reach about 60.
+const DEFAULT_EXPANSION: u64 = 1100;
+/// What any file may decompress to, since a few nearly empty pages compress without bound.
+const LEAST_DECOMPRESSED: u64 = 256 << 20;
+/// The size that a small file is taken to have for an expansion that the caller has set.
 const LEAST_ASSUMED_SIZE: u64 = 4 << 20;
-const LEAST_ASSUMED_SIZE_FOR_OUTPUT: u64 = 256 << 10;
+/// The expansion for what is not streamed, but stays in memory.
+const HELD_EXPANSION: u64 = 64;
+/// JSON of nothing but deep stacks, the largest real output, is about 25 times its events' size.
+const DEFAULT_OUTPUT: u64 = 50;
+const LEAST_ASSUMED_SIZE_FOR_OUTPUT: u64 = 2 << 20;
 
 impl Default for Limits {
     fn default() -> Limits {
@@ -36,7 +46,8 @@ impl Default for Limits {
             formats: 65_536,
             options: 262_144,
             tasks: 500_000,
-            expansion: 40,
+            expansion: None,
+            output: None,
             expression_depth: 128,
         }
     }
@@ -59,7 +70,7 @@ impl Limits {
         }
     }
 
-    /// The largest chunk of compressed pages, unpacked. Default: 40 MiB.
+    /// The largest chunk of compressed pages, decompressed. Default: 40 MiB.
     pub fn max_chunk_size(self, bytes: usize) -> Limits {
         Limits {
             chunk_size: bytes.min(1 << 30),
@@ -67,7 +78,7 @@ impl Limits {
         }
     }
 
-    /// The largest metadata section (formats, symbols, BTF), unpacked. Default: 64 MiB.
+    /// The largest metadata section (formats, symbols, BTF), decompressed. Default: 64 MiB.
     pub fn max_section_size(self, bytes: usize) -> Limits {
         Limits {
             section_size: bytes,
@@ -99,11 +110,20 @@ impl Limits {
         }
     }
 
-    /// How many times its size a file may unpack to, where a file counts as at least 4 MiB. Default: 40.
-    /// A report or export may be ten times larger again, where a file counts as at least 256 KiB.
+    /// How many times its size a file may decompress to, where a file counts as at least 4 MiB.
+    /// Default: 1,100 times, or 256 MiB if that is more.
     pub fn max_expansion(self, factor: u64) -> Limits {
         Limits {
-            expansion: factor,
+            expansion: Some(factor),
+            ..self
+        }
+    }
+
+    /// How many times the decompressed size of its traces a report or an export may have, where
+    /// they count as at least 2 MiB. Default: 50, or ten times the expansion if that was set.
+    pub fn max_output(self, factor: u64) -> Limits {
+        Limits {
+            output: Some(factor),
             ..self
         }
     }
@@ -116,48 +136,65 @@ impl Limits {
         }
     }
 
-    pub(crate) fn unpack_budget(&self, file_size: u64) -> Budget {
-        let [total, output] = [LEAST_ASSUMED_SIZE, LEAST_ASSUMED_SIZE_FOR_OUTPUT]
-            .map(|least| file_size.max(least).saturating_mul(self.expansion));
-        Budget::new(total, output.saturating_mul(10))
+    /// What one pass over a file may decompress.
+    pub(crate) fn decompression_budget(&self, file_size: u64) -> Budget {
+        self.budget(file_size, DEFAULT_EXPANSION)
+    }
+
+    /// What a file may decompress to and keep in memory.
+    pub(crate) fn memory_budget(&self, file_size: u64) -> Budget {
+        self.budget(file_size, HELD_EXPANSION)
+    }
+
+    fn budget(&self, file_size: u64, default_expansion: u64) -> Budget {
+        Budget::new(match self.expansion {
+            Some(factor) => file_size.max(LEAST_ASSUMED_SIZE).saturating_mul(factor),
+            None => file_size
+                .saturating_mul(default_expansion)
+                .max(LEAST_DECOMPRESSED),
+        })
+    }
+
+    /// The most bytes of a report or an export.
+    pub(crate) fn output_size(&self, decompressed_size: u64) -> u64 {
+        let by_expansion = self.expansion.unwrap_or(0).saturating_mul(10);
+        let factor = self.output.unwrap_or(by_expansion.max(DEFAULT_OUTPUT));
+        decompressed_size
+            .max(LEAST_ASSUMED_SIZE_FOR_OUTPUT)
+            .saturating_mul(factor)
     }
 }
 
-/// A number of bytes that may still be produced from one input.
+/// A number of bytes that may still be decompressed from one input.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Budget {
     total: u64,
     left: u64,
-    output: u64,
 }
 
 impl Budget {
-    fn new(total: u64, output: u64) -> Budget {
-        Budget {
-            total,
-            left: total,
-            output,
-        }
+    fn new(total: u64) -> Budget {
+        Budget { total, left: total }
     }
 
     pub(crate) fn plus(self, other: Budget) -> Budget {
-        Budget::new(
-            self.total.saturating_add(other.total),
-            self.output.saturating_add(other.output),
-        )
-    }
-
-    /// What rendering the unpacked data may produce.
-    pub(crate) fn for_output(self) -> Budget {
-        Budget::new(self.output, 0)
+        Budget::new(self.total.saturating_add(other.total))
     }
 
     #[inline]
     pub(crate) fn spend(&mut self, bytes: u64, what: &str) -> Result<()> {
-        let left = self.left.checked_sub(bytes);
-        self.left = left.ok_or_else(|| {
-            Error::limit(what, format_args!("{} bytes", self.total), "max_expansion")
-        })?;
+        match self.left.checked_sub(bytes) {
+            Some(left) => self.left = left,
+            None => {
+                let limit = format!("{} bytes", self.total);
+                return Err(Error::limit(what, limit, "max_expansion"));
+            }
+        }
         Ok(())
+    }
+
+    /// Takes back what has been spent on memory that is free again.
+    pub(crate) fn refund(&mut self, bytes: u64) {
+        self.left += bytes;
     }
 }

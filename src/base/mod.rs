@@ -3,6 +3,7 @@
 pub(crate) mod abi;
 pub(crate) mod compression;
 pub(crate) mod error;
+pub(crate) mod file_id;
 pub(crate) mod lent;
 pub(crate) mod limits;
 pub(crate) mod pool;

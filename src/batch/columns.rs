@@ -97,6 +97,9 @@ pub(crate) enum Cause {
     Lost { count: Option<u64> },
     /// They cannot be read.
     Unreadable(Error),
+    /// Nothing was ever written there. That is harmless at an end of a stream, and between events it
+    /// becomes [`Unreadable`](Cause::Unreadable).
+    Blank(Error),
 }
 
 impl Details {

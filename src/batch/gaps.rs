@@ -45,7 +45,17 @@ impl GapFinder {
     }
 
     /// Marks, in an empty batch, the gap that no event follows.
-    pub(super) fn finish(&mut self, batch: &mut Batch<'_>, window: &RangeInclusive<u64>) {
+    pub(super) fn finish(
+        &mut self,
+        batch: &mut Batch<'_>,
+        dropped_events: u64,
+        window: &RangeInclusive<u64>,
+    ) {
+        if dropped_events > 0 {
+            self.add_cause(Cause::Lost {
+                count: Some(dropped_events),
+            });
+        }
         self.close_gap(batch, &Rows::default(), 0, window);
     }
 
@@ -60,6 +70,7 @@ impl GapFinder {
                         .map(|(count, more)| count.saturating_add(more));
                     return;
                 }
+                (Cause::Blank(_), Cause::Blank(_)) => return,
                 // A cut is news even after damage.
                 (Cause::Unreadable(known), Cause::Unreadable(error))
                     if is_cut(known.kind()) || !is_cut(error.kind()) =>
@@ -90,7 +101,14 @@ impl GapFinder {
 
         let mut at_start = Vec::new();
         let mut at_end = Vec::new();
-        for cause in self.causes.drain(..).filter(is_wanted) {
+        let settle = |cause| match cause {
+            Cause::Blank(error) if start.is_some() && end.is_some() => {
+                Some(Cause::Unreadable(error))
+            }
+            Cause::Blank(_) => None,
+            other => Some(other),
+        };
+        for cause in self.causes.drain(..).filter_map(settle).filter(is_wanted) {
             let is_reported_at_end = end.is_some() && matches!(cause, Cause::Lost { .. });
             let begins = batch.new_mark(
                 Mark::GapBegins,

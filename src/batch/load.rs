@@ -37,6 +37,8 @@ pub(super) struct Cursor<'t> {
     ahead: VecDeque<Ticket>,
     /// How many more blocks than the usual share it keeps ahead.
     extra_depth: usize,
+    /// The memory of the last block that was loaded, which a merge holds until it needs the next.
+    held_bytes: u64,
 }
 
 impl<'t> Cursor<'t> {
@@ -48,6 +50,7 @@ impl<'t> Cursor<'t> {
             end: blocks.end,
             ahead: VecDeque::new(),
             extra_depth: 0,
+            held_bytes: 0,
         }
     }
 
@@ -60,6 +63,7 @@ impl<'t> Cursor<'t> {
 pub(super) struct Loader {
     decompressor: Decompressor,
     budget: Budget,
+    memory_budget: Budget,
     spare: Vec<Batch<'static>>,
     workers: Option<Workers>,
     /// How many blocks a stream keeps ahead at first, and at most.
@@ -69,11 +73,17 @@ pub(super) struct Loader {
 
 impl Loader {
     /// `threads` includes the caller's. `streams` is the number that are read at the same time.
-    pub(super) fn new(budget: Budget, threads: usize, streams: usize) -> Loader {
+    pub(super) fn new(
+        budget: Budget,
+        memory_budget: Budget,
+        threads: usize,
+        streams: usize,
+    ) -> Loader {
         let blocks_ahead = BLOCKS_AHEAD_PER_THREAD * threads;
         Loader {
             decompressor: Decompressor::default(),
             budget,
+            memory_budget,
             spare: Vec::new(),
             workers: (threads > 1 && streams > 0)
                 .then(|| Workers::start(threads - 1, WAKE_THRESHOLD.max(streams / 2))),
@@ -84,6 +94,27 @@ impl Loader {
 
     /// The cursor's next block, or `None` at the end of its stream.
     pub(super) fn load<'t>(&mut self, cursor: &mut Cursor<'t>) -> Result<Option<Batch<'t>>> {
+        self.release(cursor);
+        let batch = self.next_batch(cursor)?;
+        if let Some(Batch {
+            bytes: Cow::Owned(bytes),
+            ..
+        }) = &batch
+        {
+            self.memory_budget
+                .spend(bytes.len() as u64, "a chunk of each CPU, all together,")?;
+            cursor.held_bytes = bytes.len() as u64;
+        }
+        Ok(batch)
+    }
+
+    /// Notes that the cursor's last block is no longer held.
+    pub(super) fn release(&mut self, cursor: &mut Cursor<'_>) {
+        self.memory_budget
+            .refund(std::mem::take(&mut cursor.held_bytes));
+    }
+
+    fn next_batch<'t>(&mut self, cursor: &mut Cursor<'t>) -> Result<Option<Batch<'t>>> {
         let stream = cursor.stream();
         let block = cursor.next_block;
         let Some(size) = stream.blocks.decompressed_size(block) else {
@@ -121,7 +152,8 @@ impl Loader {
 
     /// Keeps a batch's memory for another.
     pub(super) fn recycle(&mut self, batch: Batch<'_>) {
-        if self.spare.len() < MOST_SPARE_BATCHES {
+        let most = MOST_SPARE_BATCHES.min(MOST_BYTES_AHEAD / batch.bytes.len().max(1));
+        if self.spare.len() < most {
             self.spare.push(batch.detached());
         }
     }

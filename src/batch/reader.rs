@@ -67,12 +67,16 @@ impl<'t> Readers<'t> {
         };
         let reader_for =
             |stretch: Stretch| Reader::new(plan.recordings[stretch.recording], stretch);
-        let budgets = plan.recordings.iter().map(|recording| recording.budget);
+        let sum = |budget_of: fn(&Recording) -> Budget| {
+            let budgets = plan.recordings.iter().map(|recording| budget_of(recording));
+            budgets.fold(Budget::default(), Budget::plus)
+        };
         Readers {
             readers: plan.stretches.into_iter().map(reader_for).collect(),
             steps: plan.recordings.iter().map(steps_for).collect(),
             loader: Loader::new(
-                budgets.fold(Budget::default(), Budget::plus),
+                sum(|recording| recording.budget),
+                sum(|recording| recording.memory_budget),
                 plan.threads,
                 plan.at_once,
             ),
@@ -99,6 +103,7 @@ impl<'t> Readers<'t> {
                 reader.read_block(steps, &self.criteria, &mut self.loader)?;
             }
             let Some((block, mut batch)) = reader.selected.pop_front() else {
+                self.loader.release(&mut reader.cursor);
                 return Ok(None);
             };
             if self.criteria.attaches_stacks() {
@@ -173,7 +178,8 @@ impl<'t> Reader<'t> {
         let Some(mut batch) = loader.load(&mut self.cursor)? else {
             self.has_read_all = true;
             let mut batch = Batch::default();
-            self.gaps.finish(&mut batch, &criteria.times);
+            self.gaps
+                .finish(&mut batch, stream.dropped_events, &criteria.times);
             self.selected.push_back((block, batch));
             return Ok(());
         };

@@ -15,17 +15,22 @@ pub(crate) struct Recording {
     pub(crate) streams: Arc<[Stream]>,
     /// What one pass may decompress.
     pub(crate) budget: Budget,
+    /// What the blocks that a scan has at hand may take together.
+    pub(crate) memory_budget: Budget,
     samples: Samples,
     pub(super) name_history: Mutex<NameHistory>,
 }
 
 impl Recording {
+    /// `file_size` is that of the file as it is stored, under all its compression.
     pub(crate) fn new(
         kernel: Arc<Kernel>,
         catalog: Catalog,
         streams: Vec<Stream>,
-        budget: Budget,
+        file_size: u64,
     ) -> Recording {
+        let budget = kernel.limits.decompression_budget(file_size);
+        let memory_budget = kernel.limits.memory_budget(file_size);
         Recording {
             kernel,
             catalog,
@@ -33,7 +38,17 @@ impl Recording {
             samples: Samples::new(streams.len()),
             streams: streams.into(),
             budget,
+            memory_budget,
         }
+    }
+
+    /// The bytes that the compressed blocks have when they are decompressed.
+    pub(crate) fn decompressed_size(&self) -> u64 {
+        let size_of = |stream: &Stream| -> u64 {
+            let sizes = (0..).map_while(|block| stream.blocks.decompressed_size(block));
+            sizes.map(|size| size as u64).sum()
+        };
+        self.streams.iter().map(size_of).sum()
     }
 
     pub(crate) fn seeker(&self) -> Seeker<'_> {

@@ -39,6 +39,8 @@ pub(crate) struct Stream {
     /// The kernel that its addresses belong to.
     pub(crate) kernel: Arc<Kernel>,
     pub(crate) correction: Correction,
+    /// How many events found its ring buffer full, after the last one that it has.
+    pub(crate) dropped_events: u64,
     pub(crate) blocks: Box<dyn Blocks>,
 }
 

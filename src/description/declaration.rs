@@ -90,6 +90,7 @@ pub(super) fn parse_field(
         size,
         signed,
         kind,
+        is_text: kind == FieldKind::Text,
         element_size: element_size as u8,
         event_name: event_name.clone(),
         storage,

@@ -18,6 +18,8 @@ pub struct Field {
     pub(super) size: usize,
     pub(super) signed: bool,
     pub(super) kind: FieldKind,
+    /// Whether it is declared as characters. Its kind is still bytes if it is printed as such.
+    pub(super) is_text: bool,
     pub(super) element_size: u8,
     pub(super) event_name: Arc<str>,
     pub(crate) storage: Storage,
@@ -42,7 +44,7 @@ pub enum FieldKind {
     TextArray,
     /// A set of CPUs.
     CpuMask,
-    /// Bytes of unknown structure.
+    /// Bytes of unknown structure, or a `char` array that the print fmt treats as bytes.
     Bytes,
 }
 
@@ -108,6 +110,12 @@ impl Field {
         matches!(self.kind, FieldKind::Signed | FieldKind::Unsigned)
     }
 
+    /// Whether it can be read as a string: it is one, or it is [bytes](FieldKind::Bytes) that are
+    /// declared as `char`.
+    pub fn is_text(&self) -> bool {
+        self.is_text
+    }
+
     pub(crate) fn is_pointer(&self) -> bool {
         self.is_integer() && self.type_name.contains('*')
     }
@@ -127,6 +135,7 @@ impl Field {
             offset,
             size: 4,
             kind: FieldKind::Text,
+            is_text: true,
             storage: Storage::DataLoc,
             element_size: 1,
             ..self.clone()

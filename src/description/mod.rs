@@ -7,6 +7,7 @@ mod field;
 mod flags;
 mod parse;
 mod text;
+mod usage;
 mod value;
 
 pub(crate) use common::CommonLayout;

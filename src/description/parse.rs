@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::declaration::parse_field;
 use super::field::{Field, FieldKind, Storage};
+use super::usage::Usage;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::shared::SharedBytes;
@@ -14,6 +15,8 @@ use crate::base::strings::{lines, lossy, parse_digits, split_once, suggestion};
 /// Far above the kernel's own limit of 128 arguments for a probe.
 const MOST_FIELDS: usize = 512;
 const LONGEST_FIELD_LINE: usize = 1024;
+/// How much of a print fmt is searched for each of its `char` arrays.
+const LONGEST_SEARCHED: usize = 64 << 10;
 
 /// The name and fields of one kind of event. The fields are parsed on first use.
 pub(crate) struct Description {
@@ -224,7 +227,25 @@ impl Description {
                 None => {}
             }
         }
+        self.find_byte_fields(&mut body.own);
         body
+    }
+
+    /// Binary data is often declared as `char`.
+    fn find_byte_fields(&self, fields: &mut [Field]) {
+        let mut usage = None;
+        for field in fields
+            .iter_mut()
+            .filter(|field| field.kind == FieldKind::Text)
+        {
+            let usage = usage.get_or_insert_with(|| {
+                let source = self.print_fmt().unwrap_or_default();
+                Usage::of(&source[..source.len().min(LONGEST_SEARCHED)])
+            });
+            if usage.treats_as_bytes(&field.name) {
+                field.kind = FieldKind::Bytes;
+            }
+        }
     }
 
     /// Some fields do not hold what the kernel declares.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Style;
 use super::columns::{FieldColumn, shared_columns};
+use super::progress::Progress;
 use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames};
-use super::{Progress, Style};
 use crate::base::error::{Error, Result};
 use crate::description::{Field, Value};
 use crate::event::Event;
@@ -13,9 +14,6 @@ use crate::loss::Loss;
 use crate::scan::{DamageLog, Scan};
 use crate::trace::Trace;
 use foldhash::HashMap;
-
-/// What each row is charged against the output limit, in bytes, on top of its own size.
-pub(super) const ROW_COST: u64 = 160;
 
 /// One format for each event name. Several files may each have a format of the same name.
 fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
@@ -95,7 +93,7 @@ pub(super) fn write(
     }
 
     let mut events = scan.events();
-    let mut budget = scan.output_budget();
+
     let mut sequence = 0;
     let mut message = Vec::new();
     let mut spare_cells = Vec::new();
@@ -105,10 +103,9 @@ pub(super) fn write(
         if style.messages {
             let renderer = event.format().renderer();
             event.write_message(&mut message);
-            budget.spend(renderer.extra_work() as u64, "the export")?;
+            progress.limit.add_work(renderer.extra_work())?;
         }
-        let cost = tables.add_event(event, sequence, &message, &mut spare_cells)?;
-        budget.spend(cost as u64 + ROW_COST, "the export")?;
+        tables.add_event(event, sequence, &message, &mut spare_cells)?;
         sequence += 1;
     }
 
@@ -290,7 +287,7 @@ impl<'s, 't> Tables<'s, 't> {
         }
     }
 
-    /// Returns the cost of the rows written. `spare_cells` is an empty buffer to reuse.
+    /// `spare_cells` is an empty buffer to reuse.
     #[inline]
     fn add_event(
         &mut self,
@@ -298,7 +295,7 @@ impl<'s, 't> Tables<'s, 't> {
         sequence: i64,
         message: &[u8],
         spare_cells: &mut Vec<Cell<'static>>,
-    ) -> Result<usize> {
+    ) -> Result<()> {
         let format = event.format();
         let file = file_number(self.scan, event.trace());
         let task_name = event.task_name_bytes();
@@ -346,12 +343,12 @@ impl<'s, 't> Tables<'s, 't> {
                 cell.read(field, event.payload());
             }
         }
-        let mut cost = self.sink.row(table.number, &cells)?;
+        self.sink.row(table.number, &cells)?;
         // Collecting in place keeps the allocation, under another lifetime.
         *spare_cells = cells.into_iter().map_while(|_| None).collect();
 
         let Some(side_tables) = self.side_tables else {
-            return Ok(cost);
+            return Ok(());
         };
         if let Some(name) = task_name {
             self.remember_task(event, file, name);
@@ -360,10 +357,10 @@ impl<'s, 't> Tables<'s, 't> {
             self.add_losses(side_tables.losses, event.losses(), sequence)?;
             // A stack that belongs to the event before it has been written with that one.
             if !event.is_attached_stack() {
-                cost += self.add_call_chain(side_tables.call_chains, event, sequence)?;
+                self.add_call_chain(side_tables.call_chains, event, sequence)?;
             }
         }
-        Ok(cost)
+        Ok(())
     }
 
     #[inline]
@@ -382,9 +379,7 @@ impl<'s, 't> Tables<'s, 't> {
         }
     }
 
-    /// Returns the cost of the rows written.
-    fn add_call_chain(&mut self, table: usize, event: &Event<'t>, sequence: i64) -> Result<usize> {
-        let mut cost = 0;
+    fn add_call_chain(&mut self, table: usize, event: &Event<'t>, sequence: i64) -> Result<()> {
         for (depth, frame) in event.frames().enumerate() {
             let row = [
                 Cell::int(sequence),
@@ -395,9 +390,9 @@ impl<'s, 't> Tables<'s, 't> {
                 Cell::maybe(frame.module, Cell::text),
                 Cell::Bool(frame.is_user()),
             ];
-            cost += self.sink.row(table, &row)?;
+            self.sink.row(table, &row)?;
         }
-        Ok(cost)
+        Ok(())
     }
 
     fn add_losses(&mut self, table: usize, losses: &[Loss<'_>], sequence: i64) -> Result<()> {

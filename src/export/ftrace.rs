@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use super::Style;
+use super::progress::Progress;
 use super::records::describe;
-use super::{Progress, Style};
 use crate::base::error::Result;
 use crate::base::strings::printable;
 use crate::report::Report;
@@ -28,9 +29,13 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> Result<()> {
     write_header(scan, out)?;
-    Report::write_as_kernel(scan, style.escapes_controls, out, &mut |time| {
-        progress.show(time)
-    })
+    Report::write_as_kernel(
+        scan,
+        style.escapes_controls,
+        progress.limit,
+        out,
+        &mut |time| progress.show(time),
+    )
 }
 
 /// The kernel's count of entries is left out, since one pass cannot know it.

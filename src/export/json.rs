@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
+use super::Style;
 use super::columns::fields_of;
-use super::events::{ROW_COST, file_number};
+use super::events::file_number;
+use super::progress::Progress;
 use super::records::describe;
 use super::table::{Cell, Schema, Sink, UniqueNames, recoverable};
-use super::{Progress, Style};
 use crate::base::error::Result;
 use crate::description::{Field, Value};
 use crate::event::Event;
@@ -186,7 +187,7 @@ pub(super) fn write_events(
         .learn_task_names()
         .events();
     let mut templates = HashMap::default();
-    let mut budget = scan.output_budget();
+
     let mut line = Vec::new();
     let mut message = Vec::new();
     let mut sequence = 0;
@@ -206,28 +207,25 @@ pub(super) fn write_events(
         write_members(&members, style, &mut line);
         template.start.push_to(&mut line);
         for (key, field) in &template.fields {
-            let before = line.len();
             key.push_to(&mut line);
             let value = Cell::maybe(field.try_value(event.payload()), Cell::Value);
             write_cell(value, style, &mut line);
             line.push(b',');
-            budget.spend((line.len() - before) as u64, "the export")?;
         }
         close(b'}', &mut line);
         line.push(b',');
-        let before = line.len();
-        let mut work = 0;
+
         if style.messages {
             let renderer = event.format().renderer();
             message.clear();
             event.write_message(&mut message);
             write_members(&[("message", Cell::text(&message))], style, &mut line);
-            work = renderer.extra_work();
+            progress.limit.add_work(renderer.extra_work())?;
         }
         if !style.is_brief {
             write_details(event, sequence, scan, style, &mut line);
         }
-        budget.spend((line.len() - before + work) as u64 + ROW_COST, "the export")?;
+
         end_line(&mut line, out)?;
         sequence += 1;
     }

@@ -8,19 +8,23 @@ mod ftrace;
 mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod progress;
+mod recognize;
 mod records;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod table;
 
 use std::fmt;
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 use crate::analysis::{InterruptTimes, Timeline};
 use crate::base::error::{Error, Result};
+use crate::output_limit::OutputLimit;
 use crate::scan::Scan;
-use destination::Destination;
+use destination::{Destination, Rules};
+use progress::{Measured, Progress};
 use table::Sink;
 
 /// The kinds of output.
@@ -37,12 +41,15 @@ pub enum ExportFormat {
     Sqlite,
     /// The text of the kernel's `trace` file.
     Ftrace,
+    /// A chart; see [`Export::chart`].
+    Svg,
 }
 
 enum Subject<'t> {
     Events(Scan<'t>),
     Spans(Timeline<'t>),
     Softirqs(&'t InterruptTimes, Scan<'t>),
+    Chart(String, Scan<'t>),
 }
 
 /// Writes events or the results of an analysis, in one pass and bounded memory.
@@ -104,6 +111,12 @@ impl<'t> Export<'t> {
         Export::new(format, Subject::Softirqs(times, source.into()))
     }
 
+    /// A chart that was drawn from `source`, such as by [`Timeline::to_svg`]. It replaces an earlier
+    /// chart even without [`overwrite`](Self::overwrite).
+    pub fn chart(svg: String, source: impl Into<Scan<'t>>) -> Export<'t> {
+        Export::new(ExportFormat::Svg, Subject::Chart(svg, source.into()))
+    }
+
     /// Adds each event's rendered message.
     pub fn messages(mut self, messages: bool) -> Export<'t> {
         self.style.messages = messages;
@@ -122,7 +135,8 @@ impl<'t> Export<'t> {
         self
     }
 
-    /// Lets [`save`](Self::save) replace what is there, once the new output is complete.
+    /// Lets [`save`](Self::save) replace a file, or a folder that holds an earlier export and nothing
+    /// else, once the new output is complete. It never replaces a trace that is being read.
     pub fn overwrite(self, overwrites: bool) -> Export<'t> {
         Export { overwrites, ..self }
     }
@@ -135,24 +149,34 @@ impl<'t> Export<'t> {
         }
     }
 
-    /// Writes JSON lines, ftrace text, or a single CSV table.
+    /// Writes JSON lines, ftrace text, a single CSV table, or a chart.
     pub fn write_to(&self, out: impl Write) -> Result<()> {
-        let mut out = BufWriter::with_capacity(128 << 10, out);
-        let progress = &mut self.progress();
-        let style = self.style;
+        self.write_stream(out, self.style)
+    }
+
+    fn write_stream(&self, out: impl Write, style: Style) -> Result<()> {
+        let limit = OutputLimit::new(self.scan());
+        let mut out = BufWriter::with_capacity(128 << 10, limit.watch(out));
+        let progress = &mut Progress::new(self.scan(), self.progress.as_deref(), &limit);
         match (self.format, &self.subject) {
+            (_, Subject::Chart(svg, _)) => out.write_all(svg.as_bytes())?,
             (ExportFormat::JsonLines, Subject::Events(scan)) => {
                 json::write_events(scan, style, progress, &mut out)?
             }
             (ExportFormat::JsonLines, _) => {
-                self.fill(&mut json::Rows::new(&mut out, style), false)?
+                self.fill(&mut json::Rows::new(&mut out, style), false, progress)?
             }
-            (ExportFormat::Csv, _) => self.fill(&mut csv::Single::new(&mut out, style), false)?,
+            (ExportFormat::Csv, _) => {
+                self.fill(&mut csv::Single::new(&mut out, style), false, progress)?
+            }
             (ExportFormat::Ftrace, Subject::Events(scan)) => {
                 ftrace::write(scan, style, progress, &mut out)?
             }
             (ExportFormat::Ftrace, _) => {
                 return Err(Error::invalid("only events can be written as ftrace text"));
+            }
+            (ExportFormat::Svg, _) => {
+                return Err(Error::invalid("only a chart can be written as SVG"));
             }
             _ => return Err(Error::invalid("Parquet and SQLite need a path to write to")),
         }
@@ -169,34 +193,59 @@ impl<'t> Export<'t> {
             .map_err(|error| error.in_file(Some(path)))
     }
 
+    /// Removes what every [`save`](Self::save) in this process has written so far, and makes each of
+    /// them fail. Call it when the process is told to end, so that no hidden data stays behind.
+    pub fn abandon_all() {
+        destination::abandon_all();
+    }
+
     fn stage_and_commit(&self, path: &Path) -> Result<()> {
-        let destination = Destination::prepare(path, self.overwrites, self.scan().traces())?;
+        let rules = Rules {
+            overwrites: self.overwrites,
+            is_chart: self.format == ExportFormat::Svg,
+            inputs: self.scan().traces(),
+        };
+        let destination = Destination::prepare(path, rules)?;
         match self.format {
             ExportFormat::Csv if !self.is_single_csv_file(path) => {
-                let mut folder = csv::Folder::new(destination.staging()?, self.style)?;
-                self.fill(&mut folder, true)?
+                self.write_tables(&destination, |path| csv::Folder::new(path, self.style))?
             }
             #[cfg(feature = "parquet")]
             ExportFormat::Parquet => {
-                let mut folder = parquet::Folder::new(destination.staging()?, self.scan())?;
-                self.fill(&mut folder, true)?
+                self.write_tables(&destination, |path| parquet::Folder::new(path, self.scan()))?
             }
             #[cfg(feature = "sqlite")]
-            ExportFormat::Sqlite => {
-                self.fill(&mut sqlite::Database::new(destination.staging()?)?, true)?
-            }
-            ExportFormat::Csv | ExportFormat::JsonLines | ExportFormat::Ftrace => {
-                self.write_to(destination.file()?)?
+            ExportFormat::Sqlite => self.write_tables(&destination, sqlite::Database::new)?,
+            ExportFormat::Csv
+            | ExportFormat::JsonLines
+            | ExportFormat::Ftrace
+            | ExportFormat::Svg => {
+                let file = destination.file()?;
+                let mut style = self.style;
+                style.escapes_controls |= file.is_terminal();
+                self.write_stream(file, style)?
             }
             #[cfg(not(all(feature = "parquet", feature = "sqlite")))]
             other => {
+                let feature = format!("{other:?}").to_lowercase();
                 return Err(Error::unsupported(format!(
-                    "this needs tracedat's feature `{}`",
-                    format!("{other:?}").to_lowercase()
+                    "this needs tracedat's feature `{feature}`"
                 )));
             }
         }
         destination.commit()
+    }
+
+    fn write_tables<S: Sink>(
+        &self,
+        destination: &Destination<'_>,
+        make_sink: impl FnOnce(PathBuf) -> Result<S>,
+    ) -> Result<()> {
+        let limit = OutputLimit::new(self.scan());
+        let path = destination.staging()?;
+        let mut sink = Measured::new(make_sink(path.clone())?, path, &limit);
+        let progress = &mut Progress::new(self.scan(), self.progress.as_deref(), &limit);
+        self.fill(&mut sink, true, progress)
     }
 
     fn is_single_csv_file(&self, path: &Path) -> bool {
@@ -209,35 +258,25 @@ impl<'t> Export<'t> {
 
     fn scan(&self) -> &Scan<'t> {
         match &self.subject {
-            Subject::Events(scan) | Subject::Softirqs(_, scan) => scan,
+            Subject::Events(scan) | Subject::Softirqs(_, scan) | Subject::Chart(_, scan) => scan,
             Subject::Spans(timeline) => &timeline.scan,
         }
     }
 
-    fn progress(&self) -> Progress<'_> {
-        let span = match self.progress {
-            Some(_) => self.scan().span().unwrap_or(0..=0),
-            None => 0..=0,
-        };
-        Progress {
-            report: self.progress.as_deref(),
-            span,
-            count: 0,
-        }
-    }
-
     /// `has_side_tables` tells whether `sink` takes more than one table.
-    fn fill(&self, sink: &mut dyn Sink, has_side_tables: bool) -> Result<()> {
+    fn fill(
+        &self,
+        sink: &mut dyn Sink,
+        has_side_tables: bool,
+        progress: &mut Progress<'_>,
+    ) -> Result<()> {
         match &self.subject {
-            Subject::Events(scan) => events::write(
-                scan,
-                self.style,
-                has_side_tables,
-                &mut self.progress(),
-                sink,
-            )?,
-            Subject::Spans(timeline) => records::write_spans(timeline, &mut self.progress(), sink)?,
+            Subject::Events(scan) => {
+                events::write(scan, self.style, has_side_tables, progress, sink)?
+            }
+            Subject::Spans(timeline) => records::write_spans(timeline, progress, sink)?,
             Subject::Softirqs(times, _) => records::write_softirqs(times, sink)?,
+            Subject::Chart(..) => return Err(Error::invalid("a chart is no table")),
         }
         if has_side_tables {
             records::write_metadata(self.scan(), sink)?;
@@ -252,31 +291,5 @@ impl fmt::Debug for Export<'_> {
             .field("format", &self.format)
             .field("scan", self.scan())
             .finish_non_exhaustive()
-    }
-}
-
-struct Progress<'a> {
-    report: Option<&'a (dyn Fn(f64) + 'a)>,
-    span: std::ops::RangeInclusive<u64>,
-    count: u64,
-}
-
-impl Progress<'_> {
-    /// Counts a row, and reports its time once in many rows.
-    #[inline]
-    fn reach(&mut self, time: u64) {
-        self.count += 1;
-        if self.count.is_multiple_of(1 << 14) {
-            self.show(time);
-        }
-    }
-
-    fn show(&self, time: u64) {
-        let Some(report) = self.report else {
-            return;
-        };
-        let done = time.saturating_sub(*self.span.start());
-        let length = self.span.end() - self.span.start();
-        report((done as f64 / length.max(1) as f64).min(1.0));
     }
 }

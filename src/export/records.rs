@@ -1,11 +1,12 @@
 //! The tables that do not hold events: spans, softirq statistics and metadata.
 
-use super::Progress;
+use super::progress::Progress;
 use super::table::ColumnType::{self, Bool, Real, Text, Texts};
 use super::table::{Cell, Schema, Sink};
 use crate::analysis::{InterruptTimes, Timeline};
 use crate::base::error::Result;
 use crate::event::CallChain;
+use crate::input::CpuStats;
 use crate::scan::Scan;
 use crate::trace::Trace;
 
@@ -31,8 +32,10 @@ pub(super) fn write_spans(
         ("off_stack", Texts),
         ("on_stack", Texts),
         ("wakeup_stack", Texts),
+        ("file", I32),
     ];
-    let table = sink.table(Schema::plain("spans", &columns))?;
+    let column_count = columns.len() - usize::from(timeline.scan.traces().len() <= 1);
+    let table = sink.table(Schema::plain("spans", &columns[..column_count]))?;
     for span in timeline.spans() {
         let span = span?;
         progress.reach(span.end());
@@ -62,8 +65,9 @@ pub(super) fn write_spans(
             off,
             on,
             wakeup,
+            Cell::int(task.file() as i64),
         ];
-        sink.row(table, &row)?;
+        sink.row(table, &row[..column_count])?;
     }
     Ok(())
 }
@@ -143,6 +147,17 @@ pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
         add("host", uname.host());
     }
     add("cpus", &trace.cpu_count().to_string());
+    let stats = trace.metadata().cpu_stats();
+    if !stats.is_empty() {
+        let sum =
+            |count: fn(&CpuStats) -> u64| stats.iter().map(count).fold(0, u64::saturating_add);
+        add("overruns", &sum(CpuStats::overruns).to_string());
+        add(
+            "commit_overruns",
+            &sum(CpuStats::commit_overruns).to_string(),
+        );
+        add("dropped_events", &sum(CpuStats::dropped_events).to_string());
+    }
     for instance in trace.buffers().iter().filter(|buffer| !buffer.is_top()) {
         let key = format!("clock.{}", instance.name());
         add(&key, instance.clock().name());

@@ -17,9 +17,6 @@ use crate::description::Value;
 /// than this.
 const MOST_TABLES: usize = 4096;
 
-/// An insert takes as long as writing this many bytes of another format.
-const INSERT_COST: usize = 300;
-
 pub(super) struct Database {
     connection: Connection,
     names: UniqueNames,
@@ -147,7 +144,7 @@ impl Sink for Database {
             .map_err(to_error)?;
         let parameters = rusqlite::params_from_iter(cells.iter().copied().map(Parameter));
         statement.execute(parameters).map_err(to_error)?;
-        Ok(INSERT_COST + row_size(cells))
+        Ok(row_size(cells))
     }
 
     /// Where several systems have an event of the same name, puts the system before each name.

@@ -156,7 +156,7 @@ pub(super) trait Sink {
     /// Returns the number to give to `row`.
     fn table(&mut self, schema: Schema) -> Result<usize>;
 
-    /// Returns about how many bytes the row takes, for the limit on output.
+    /// Returns about how many bytes the row takes, which says when to measure the output again.
     fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize>;
 
     fn finish(&mut self) -> Result<()>;
@@ -193,7 +193,10 @@ pub(super) fn file_for(
         Some(system) => safe_file_name(system) + "/",
         None => String::new(),
     };
-    std::fs::create_dir_all(folder.join(&system))?;
+    // Not with its parents, which would bring back a folder that has been abandoned.
+    if !folder.join(&system).is_dir() {
+        std::fs::create_dir(folder.join(&system))?;
+    }
     let stem = names.claim(&(system + &safe_file_name(&schema.name)));
     Ok(folder.join(format!("{stem}.{extension}")))
 }

@@ -6,7 +6,8 @@ use crate::base::abi::extend;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
 use crate::batch::EventView;
-use crate::description::{Field, FieldKind};
+use crate::description::Field;
+use crate::description::ctype::IntType;
 use crate::format::Format;
 use crate::kernel::Kernel;
 
@@ -33,6 +34,8 @@ pub(crate) enum Test {
 #[derive(Clone, Debug)]
 pub(crate) enum Subject {
     Field(Field),
+    /// A number whose declared type is narrower than the room that it has.
+    Narrowed(Field, IntType),
     Cpu,
     Comm,
 }
@@ -83,6 +86,16 @@ impl Test {
                 Test::Any(tests)
             }
             (first, other) => Test::Any(vec![first, other]),
+        }
+    }
+
+    /// Whether it looks at the name of the running task.
+    pub(crate) fn needs_task_names(&self) -> bool {
+        match self {
+            Test::All(tests) | Test::Any(tests) => tests.iter().any(Test::needs_task_names),
+            Test::Not(test) => test.needs_task_names(),
+            Test::Text { subject, .. } => matches!(subject, Subject::Comm),
+            Test::Always(_) | Test::Number { .. } => false,
         }
     }
 
@@ -146,15 +159,15 @@ impl Subject {
     fn is_number(&self) -> bool {
         match self {
             Subject::Field(field) => field.is_integer(),
-            Subject::Cpu => true,
+            Subject::Narrowed(..) | Subject::Cpu => true,
             Subject::Comm => false,
         }
     }
 
     fn is_text(&self) -> bool {
         match self {
-            Subject::Field(field) => field.kind() == FieldKind::Text,
-            Subject::Cpu => false,
+            Subject::Field(field) => field.is_text(),
+            Subject::Narrowed(..) | Subject::Cpu => false,
             Subject::Comm => true,
         }
     }
@@ -170,7 +183,12 @@ impl Subject {
     #[inline]
     fn number(&self, event: &EventView<'_>) -> Option<i128> {
         match self {
-            Subject::Field(field) => field.bits(event.payload).map(|bits| widen(bits, field)),
+            Subject::Field(field) => field
+                .bits(event.payload)
+                .map(|bits| widen(bits, field.is_signed())),
+            Subject::Narrowed(field, int) => field
+                .bits(event.payload)
+                .map(|bits| widen(int.wrap(bits), int.signed)),
             _ => Some(event.cpu.into()),
         }
     }
@@ -209,8 +227,8 @@ impl Subject {
 }
 
 #[inline]
-fn widen(bits: u64, field: &Field) -> i128 {
-    if field.is_signed() {
+fn widen(bits: u64, is_signed: bool) -> i128 {
+    if is_signed {
         (bits as i64).into()
     } else {
         bits.into()
@@ -295,7 +313,7 @@ fn missing_field(name: &str, formats: &[&Format]) -> Error {
 /// starts with the subject's name.
 fn bind(
     comparison: &Comparison,
-    subject: Subject,
+    mut subject: Subject,
     matcher: Option<&Matcher>,
 ) -> Result<Test, &'static str> {
     let Comparison {
@@ -310,7 +328,17 @@ fn bind(
         if let Subject::Field(field) = &subject
             && arithmetic.is_none()
         {
-            value = literal_for_field(value, field);
+            let is_equality = matches!(relation, "==" | "!=");
+            match declared_type(field) {
+                Some(int) if !is_equality || fits(value, int.size.into()) => {
+                    if is_equality {
+                        value = widen(int.wrap(value as u64), int.signed);
+                    }
+                    subject = Subject::Narrowed(field.clone(), int);
+                }
+                _ if is_equality => value = literal_for_field(value, field),
+                _ => {}
+            }
         }
         return Ok(Test::Number {
             subject,
@@ -343,16 +371,28 @@ fn bind(
     }
 }
 
-/// A literal that fits the field's width takes its sign too, so -1 and 0xffffffff are the same for
-/// an int. A larger one is read as 64 bits with the field's sign.
+/// The type of a system call's `int` argument, say, which the kernel stores as an unsigned long.
+fn declared_type(field: &Field) -> Option<IntType> {
+    let words: Vec<_> = field.type_name().split_whitespace().collect();
+    IntType::named(&words, field.abi).filter(|int| int.signed && int.size == 4 && field.size() == 8)
+}
+
+/// Whether `size` bytes can hold `value`, with a sign or without.
+fn fits(value: i128, size: usize) -> bool {
+    (-1 << (8 * size - 1)..1 << (8 * size)).contains(&value)
+}
+
+/// For `==` and `!=`, a literal that fits the field's width takes its sign too, so -1 and 0xffffffff
+/// are the same for an int. A larger one is read as 64 bits with the field's sign.
 fn literal_for_field(value: i128, field: &Field) -> i128 {
     let size = field.size().clamp(1, 8);
-    let lowest = -1 << (8 * size - 1);
-    let limit = 1 << (8 * field.size().min(8));
-    if (lowest..limit).contains(&value) {
-        widen(extend(value as u64, size, field.is_signed()), field)
+    if fits(value, size) {
+        widen(
+            extend(value as u64, size, field.is_signed()),
+            field.is_signed(),
+        )
     } else if field.is_signed() && value > 0 {
-        widen(extend(value as u64, 8, true), field)
+        widen(value as u64, true)
     } else {
         value
     }

@@ -113,6 +113,10 @@ impl Filter {
         self.0.matches(&event.view())
     }
 
+    pub(crate) fn needs_task_names(&self) -> bool {
+        self.0.tests.values().any(Test::needs_task_names)
+    }
+
     pub(crate) fn predicate(&self) -> Arc<dyn Predicate> {
         self.0.clone()
     }

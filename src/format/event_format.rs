@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
-use crate::base::limits::Limits;
+
 use crate::description::{Description, Field};
 use crate::kernel::Kernel;
 use crate::render::Renderer;
@@ -36,10 +36,7 @@ impl Format {
         if let Some(problem) = description.problem() {
             return Err(problem.clone());
         }
-        Ok(Format::new(
-            description,
-            Arc::new(Kernel::new(abi, Limits::default())),
-        ))
+        Ok(Format::new(description, Arc::new(Kernel::unknown(abi))))
     }
 
     pub(crate) fn new(description: Description, kernel: Arc<Kernel>) -> Format {

@@ -2,6 +2,7 @@ use super::buffer::Buffer;
 use super::dat::metadata::Metadata;
 use crate::base::compression::Compression;
 use crate::base::error::Error;
+use crate::base::file_id::FileId;
 use crate::batch::Recording;
 
 /// Everything that opening an input finds out.
@@ -10,6 +11,9 @@ pub(crate) struct Contents {
     /// The top buffer first, then the instances in the file's order.
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) cpu_count: u32,
+    /// The input's size in bytes, without any compression around it.
+    pub(crate) size: u64,
+    pub(crate) file_id: Option<FileId>,
     /// The version of the trace.dat format, if it is one.
     pub(crate) version: Option<u32>,
     pub(crate) compression: Option<Compression>,
@@ -31,6 +35,8 @@ impl Contents {
             recording,
             buffers,
             cpu_count,
+            size: 0,
+            file_id: None,
             version: None,
             compression: None,
             metadata: Metadata::default(),

@@ -27,9 +27,6 @@ pub(super) fn refuse(start: &[u8]) -> Result<()> {
         [0xc1, 0x1f, 0xfc, 0xc1, ..] | [0xc1, 0xfc, 0x1f, 0xc1, ..] => CTF,
         [0x57, 0x1d, 0xd1, 0x75, ..] | [0x75, 0xd1, 0x1d, 0x57, ..] => CTF,
         _ if start.starts_with(b"/* CTF ") => CTF,
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            "this file is compressed with xz; decompress it, or pipe it in from `xzcat`"
-        }
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] => {
             "this file is compressed with bzip2; decompress it, or pipe it in from `bzcat`"
         }

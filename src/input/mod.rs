@@ -5,6 +5,7 @@ mod clock;
 mod contents;
 mod dat;
 mod foreign;
+mod layers;
 mod open;
 mod source;
 mod spool;

@@ -1,20 +1,18 @@
 //! Tells the kind of an input by its content, and hands it to the right reader.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::contents::Contents;
+use super::layers::{Decompressed, Layers, START_SIZE};
 use super::source::Source;
-use super::{dat, foreign, spool, text};
-use crate::base::compression::{ZSTD_MAGIC, zstd_stream};
-use crate::base::error::{Error, ErrorKind, Result};
+use super::spool::Spool;
+use super::{dat, foreign, text};
+use crate::base::error::Result;
+use crate::base::file_id::FileId;
 use crate::base::limits::Limits;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const SNIFFED_BYTES: usize = 512;
-const MOST_LAYERS_OF_COMPRESSION: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -28,80 +26,65 @@ impl Settings {
         if path.is_dir() {
             return Err(foreign::directory(path));
         }
-        let file = File::open(path)?;
+        self.read_file(File::open(path)?)
+    }
+
+    pub(crate) fn read_file(&self, mut file: File) -> Result<Contents> {
         let metadata = file.metadata()?;
+        let file_id = FileId::of_file(&file).ok();
         // The files of tracefs and procfs claim to be empty.
-        if metadata.is_file() && metadata.len() > 0 {
-            self.read_source(Source::unmapped(file)?)
+        let contents = if metadata.is_file() && metadata.len() > 0 && file.stream_position()? == 0 {
+            self.read_source(Source::unmapped(file)?)?
         } else {
-            self.read_stream(file)
-        }
+            self.read_stream(file, 0)?
+        };
+        Ok(Contents {
+            file_id,
+            ..contents
+        })
     }
 
     pub(crate) fn read_bytes(&self, bytes: Vec<u8>) -> Result<Contents> {
         self.read_source(Source::from_bytes(bytes))
     }
 
-    pub(crate) fn read_stream(&self, reader: impl Read) -> Result<Contents> {
-        match spool::copy(reader, None)? {
-            (source, None) => self.read_source(source),
-            (_, Some(error)) => Err(error.into()),
+    /// `known_size` is 0 if it is not known.
+    pub(crate) fn read_stream(&self, stream: impl Read, known_size: u64) -> Result<Contents> {
+        let layers = Layers::new(self.limits, known_size);
+        let result = self.read_decompressed(layers.take_off(stream)?, &layers);
+        match (result, layers.damage()) {
+            (Ok(mut contents), Some(damage)) => {
+                contents.missing_data.push(damage);
+                Ok(contents)
+            }
+            (Err(error), Some(damage)) if !error.is_fatal() => Err(damage.advise(error)),
+            (result, _) => result,
         }
     }
 
-    fn read_source(&self, mut source: Source) -> Result<Contents> {
-        let whole_budget = self.limits.unpack_budget(source.len());
-        let mut budget = whole_budget;
-        let mut damage = None;
-        let mut start = source.read_up_to(0, SNIFFED_BYTES)?.into_owned();
-        for _ in 0..MOST_LAYERS_OF_COMPRESSION {
-            let (name, stream): (_, Box<dyn Read>) = if start.starts_with(&GZIP_MAGIC) {
-                (
-                    "gzip",
-                    Box::new(flate2::read::MultiGzDecoder::new(source.stream())),
-                )
-            } else if start.starts_with(&ZSTD_MAGIC) {
-                ("zstd", zstd_stream(source.stream())?)
-            } else {
-                break;
-            };
-            let (decompressed, error) = spool::copy(stream, Some(&mut budget))?;
-            source = decompressed;
-            start = source.read_up_to(0, SNIFFED_BYTES)?.into_owned();
-            damage = damage.or(error.map(|error| broken_off(name, &error, source.len())));
+    fn read_source(&self, source: Source) -> Result<Contents> {
+        let size = source.len();
+        if dat::could_start_with(&source.read_up_to(0, START_SIZE)?) {
+            return self.read_dat(source, size);
         }
-        let mut contents = match (self.read_decompressed(source, &start), &damage) {
-            (Ok(contents), _) => contents,
-            (Err(error), Some(damage)) => return Err(damage.clone().advise(error)),
-            (Err(error), None) => return Err(error),
-        };
-        contents.missing_data.extend(damage);
-        // Compressing a file must not multiply what it may expand to.
-        contents.recording.budget = whole_budget;
-        Ok(contents)
+        self.read_stream(source.stream(), size)
     }
 
-    fn read_decompressed(&self, source: Source, start: &[u8]) -> Result<Contents> {
-        if !dat::could_start_with(start) {
-            foreign::refuse(start)?;
-            return text::read(source.stream(), self.limits);
+    fn read_decompressed(&self, input: Decompressed<'_>, layers: &Layers) -> Result<Contents> {
+        if dat::could_start_with(&input.start) {
+            let source = Spool::copy_of(input.stream)?;
+            return self.read_dat(source, layers.stored_size());
         }
+        foreign::refuse(&input.start)?;
+        text::read(input.stream, self.limits)
+    }
+
+    fn read_dat(&self, source: Source, file_size: u64) -> Result<Contents> {
         let source = if self.is_unmapped {
             source
         } else {
             source.mapped()
         };
-        dat::read(&Arc::new(source), &self.limits, self.salvage)
+        dat::read(&Arc::new(source), file_size, &self.limits, self.salvage)
     }
-}
-
-fn broken_off(name: &str, error: &io::Error, size: u64) -> Error {
-    let kind = match error.kind() {
-        io::ErrorKind::UnexpectedEof => ErrorKind::Truncated,
-        _ => ErrorKind::Damaged,
-    };
-    Error::new(
-        kind,
-        format!("the {name} stream breaks off after {size} decompressed bytes: {error}"),
-    )
 }

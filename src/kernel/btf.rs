@@ -43,6 +43,14 @@ pub(crate) struct Types<'t> {
     index: &'t TypeIndex,
 }
 
+/// A parameter of a function.
+pub(crate) struct Parameter<'t> {
+    pub(crate) name: &'t [u8],
+    /// Its type, if it is an integer and not a pointer.
+    pub(crate) int: Option<IntType>,
+    pub(crate) size: usize,
+}
+
 struct Record {
     kind: u64,
     count: usize,
@@ -195,24 +203,28 @@ impl<'t> Types<'t> {
             .map(|record| record.size_or_type)
     }
 
-    /// Each parameter's name, and its type if it is an integer and not a pointer.
+    /// The parameters of a function, in order.
     pub(crate) fn parameters(
         self,
         function: &[u8],
-    ) -> Option<impl Iterator<Item = (&'t [u8], Option<IntType>)> + use<'t>> {
+    ) -> Option<impl Iterator<Item = Parameter<'t>> + use<'t>> {
         let prototype = self
             .find(FUNCTION, function)
             .filter(|record| record.kind == PROTOTYPE)?;
         Some((0..prototype.count).map_while(move |index| {
             let at = prototype.body + 8 * index;
             let declared = self.resolve(self.abi.read(self.bytes, at + 4, 4)?)?;
-            let int = self
-                .int_type(&declared)
-                .filter(|_| declared.kind != POINTER);
-            Some((
-                name_at(self.bytes, self.abi, self.index.strings_at, at)?,
-                int,
-            ))
+            let size = match declared.kind {
+                INT | STRUCT | UNION | ENUM | ENUM64 => declared.size_or_type as usize,
+                _ => self.abi.long_size(),
+            };
+            Some(Parameter {
+                name: name_at(self.bytes, self.abi, self.index.strings_at, at)?,
+                int: self
+                    .int_type(&declared)
+                    .filter(|_| declared.kind != POINTER),
+                size,
+            })
         }))
     }
 }

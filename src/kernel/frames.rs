@@ -9,6 +9,9 @@ use crate::base::abi::{Abi, extend};
 use crate::base::strings::{parse_digits, split_once};
 use crate::description::{Description, StackKind};
 
+/// The kernel stores this in place of an address in the tracer's own generated code.
+const TRAMPOLINE_MARKER: u64 = 0x7fff_ffff;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum FrameEncoding {
     /// The kernel's longs, which are looked up in the trace's tables.
@@ -150,7 +153,9 @@ impl<'a> Frame<'a> {
 
     pub(super) fn in_kernel(address: u64, symbols: &'a Symbols) -> Frame<'a> {
         let mut frame = Frame::unresolved(address, false);
-        if let Some(symbol) = symbols.resolve(address) {
+        if address == TRAMPOLINE_MARKER {
+            frame.symbol = Some(b"[FTRACE TRAMPOLINE]");
+        } else if let Some(symbol) = symbols.resolve(address) {
             frame.symbol = Some(symbol.name_bytes());
             frame.module = symbol.module_bytes();
             frame.offset = Some(address - symbol.address());

@@ -3,13 +3,16 @@
 
 mod btf;
 mod frames;
+mod last_boot;
 mod process_map;
 mod symbols;
 mod tables;
 mod traced;
 
+pub(crate) use btf::Parameter;
 pub use frames::Frame;
 pub(crate) use frames::{Callers, FrameEncoding, StoredFrames};
+pub(crate) use last_boot::LastBoot;
 pub use process_map::{Mapping, ProcessMap};
 pub use symbols::{Symbol, Symbols};
 pub(crate) use tables::{LONGEST_TASK_NAME, Table, Tables, TaskTable};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::base::strings::lines;
 
@@ -13,7 +14,7 @@ const LARGEST_SYMBOL: u64 = 32 << 20;
 /// addresses.
 #[derive(Default)]
 pub struct Symbols {
-    text: Vec<u8>,
+    text: Arc<Vec<u8>>,
     /// Sorted by address; aliases stay in the file's order.
     entries: Vec<(u64, Range<u32>)>,
 }
@@ -92,7 +93,28 @@ impl Symbols {
             start += line.len() + 1;
         }
         entries.sort_by_key(|(address, _)| *address);
-        (Symbols { text, entries }, malformed)
+        (
+            Symbols {
+                text: text.into(),
+                entries,
+            },
+            malformed,
+        )
+    }
+
+    /// A table in which each symbol has moved back by its `shift`. One that has none is left out.
+    pub(super) fn moved_back(&self, shift: impl Fn(&Symbol<'_>) -> Option<u64>) -> Symbols {
+        let mut entries = Vec::new();
+        for (symbol, (address, name)) in self.iter().zip(&self.entries) {
+            if let Some(shift) = shift(&symbol) {
+                entries.push((address.wrapping_sub(shift), name.clone()));
+            }
+        }
+        entries.sort_by_key(|(address, _)| *address);
+        Symbols {
+            text: self.text.clone(),
+            entries,
+        }
     }
 
     /// The symbol that `address` lies in. Of aliases it gives the first, as the kernel does.

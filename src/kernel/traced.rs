@@ -1,7 +1,8 @@
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::btf::{TypeIndex, Types};
 use super::frames::{Callers, Frame};
+use super::last_boot::{LastBoot, Relocated};
 use super::process_map::ProcessMap;
 use super::symbols::Symbols;
 use super::tables::Tables;
@@ -17,34 +18,65 @@ pub(crate) struct Kernel {
     pub(crate) machine: String,
     /// It depends on the machine and the version.
     pub(crate) char_is_signed: bool,
-    pub(crate) tables: Tables,
+    pub(crate) tables: Arc<Tables>,
     /// Sorted by pid.
-    pub(crate) process_maps: Vec<ProcessMap>,
+    pub(crate) process_maps: Arc<[ProcessMap]>,
     pub(crate) limits: Limits,
-    type_index: OnceLock<TypeIndex>,
+    type_index: Arc<OnceLock<TypeIndex>>,
+    /// Set if its addresses are those of the boot before the one that the tables are from.
+    last_boot: Option<(LastBoot, OnceLock<Relocated>)>,
 }
 
 impl Kernel {
     /// What the kernel prints for a task whose name it does not have.
     pub(crate) const UNKNOWN_TASK: &[u8] = b"<...>";
 
-    /// A kernel of which nothing more is known yet.
-    pub(crate) fn new(abi: Abi, limits: Limits) -> Kernel {
+    /// A kernel of which nothing more is known.
+    pub(crate) fn unknown(abi: Abi) -> Kernel {
+        Kernel::new(abi, Limits::default(), Tables::default())
+    }
+    pub(crate) fn new(abi: Abi, limits: Limits, tables: Tables) -> Kernel {
         Kernel {
             abi,
             version: None,
             machine: String::new(),
             char_is_signed: false,
-            tables: Tables::default(),
-            process_maps: Vec::new(),
+            tables: Arc::new(tables),
+            process_maps: Arc::default(),
             limits,
-            type_index: OnceLock::new(),
+            type_index: Arc::default(),
+            last_boot: None,
+        }
+    }
+
+    /// The same kernel as it was loaded in another boot.
+    pub(crate) fn as_in(&self, boot: LastBoot) -> Kernel {
+        Kernel {
+            machine: self.machine.clone(),
+            tables: self.tables.clone(),
+            process_maps: Arc::default(),
+            type_index: self.type_index.clone(),
+            last_boot: Some((boot, OnceLock::new())),
+            ..*self
         }
     }
 
     #[inline]
+    fn relocated(&self) -> Option<&Relocated> {
+        let (boot, relocated) = self.last_boot.as_ref()?;
+        Some(
+            relocated.get_or_init(|| {
+                boot.relocate(self.tables.symbols.get(), self.tables.modules.get())
+            }),
+        )
+    }
+
+    #[inline]
     pub(crate) fn symbols(&self) -> &Symbols {
-        self.tables.symbols.get()
+        match self.relocated() {
+            Some(relocated) => &relocated.symbols,
+            None => self.tables.symbols.get(),
+        }
     }
 
     #[inline]
@@ -56,7 +88,11 @@ impl Kernel {
     }
 
     pub(crate) fn printk_string(&self, address: u64) -> Option<&[u8]> {
-        Some(self.tables.printk.get().get(&address)?)
+        let shift = match self.relocated() {
+            Some(relocated) => relocated.kernel_shift?,
+            None => 0,
+        };
+        Some(self.tables.printk.get().get(&address.wrapping_add(shift))?)
     }
 
     /// The kernel's types, if the trace has its BTF.

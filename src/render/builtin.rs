@@ -1,7 +1,8 @@
 //! Events that the kernel prints with code of its own, whatever their print fmt says.
 
+use super::arguments::{MOST_ARGUMENTS, write_arguments};
 use super::bprint;
-use super::digits::{push_decimal, push_hex, push_signed};
+use super::digits::push_hex;
 use super::fields::LONGEST_MESSAGE;
 use super::helpers::{write_all, write_hex};
 use super::pointers::{write_module, write_symbol};
@@ -9,9 +10,6 @@ use crate::base::abi::extend;
 use crate::base::strings::until_nul;
 use crate::description::{Description, Field, StackKind};
 use crate::kernel::{Callers, Kernel};
-
-/// The most arguments that are shown for a function or a system call.
-const MOST_ARGUMENTS: usize = 16;
 
 pub(super) enum Builtin {
     Print {
@@ -123,8 +121,10 @@ impl Builtin {
                 {
                     write_arguments(ip, arguments, kernel, out);
                 }
-                out.extend_from_slice(b" <-");
-                write_function(parent.bits(payload)?, kernel, out);
+                if let parent @ 1.. = parent.bits(payload)? {
+                    out.extend_from_slice(b" <-");
+                    write_function(parent, kernel, out);
+                }
             }
             Builtin::RawData { id, bytes } => {
                 out.extend_from_slice(b"# ");
@@ -169,43 +169,6 @@ fn write_function(address: u64, kernel: &Kernel, out: &mut Vec<u8>) {
         Some(symbol) => out.extend_from_slice(symbol.name_bytes()),
         None => write_symbol(address, false, kernel, out),
     }
-}
-
-/// The registers that were saved at a function's entry, named and typed if the file has BTF.
-pub(crate) fn write_arguments(function: u64, registers: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
-    let abi = kernel.abi;
-    let mut parameters = kernel
-        .symbols()
-        .resolve(function)
-        .and_then(|symbol| kernel.types()?.parameters(symbol.name_bytes()));
-    out.push(b'(');
-    let values = registers
-        .chunks_exact(abi.long_size())
-        .filter_map(|long| abi.read_long(long, 0));
-    for (index, value) in values.take(MOST_ARGUMENTS).enumerate() {
-        let (name, int) = match &mut parameters {
-            Some(parameters) => match parameters.next() {
-                Some(parameter) => parameter,
-                None => break,
-            },
-            None => (&b""[..], None),
-        };
-        if index > 0 {
-            out.extend_from_slice(b", ");
-        }
-        if !name.is_empty() {
-            write_all([name, b"="], out);
-        }
-        match int {
-            Some(int) if int.signed => push_signed(out, int.wrap(value) as i64),
-            Some(int) => push_decimal(out, int.wrap(value), 1),
-            None => {
-                out.extend_from_slice(b"0x");
-                push_hex(out, value, 1);
-            }
-        }
-    }
-    out.push(b')');
 }
 
 pub(super) fn write_frames(

@@ -87,7 +87,7 @@ impl Renderer {
     #[inline]
     pub(crate) fn extra_work(&self) -> usize {
         const USUAL_WEIGHT: usize = 512;
-        2 * self.program.weight.saturating_sub(USUAL_WEIGHT)
+        16 * self.program.weight.saturating_sub(USUAL_WEIGHT)
     }
 
     pub(crate) fn name_table(&self, field: &Field) -> Option<&NameTable> {

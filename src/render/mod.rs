@@ -1,5 +1,6 @@
 //! Messages as the kernel would have printed them. A print fmt is compiled once, on first use.
 
+mod arguments;
 mod bprint;
 mod builtin;
 mod c;
@@ -16,7 +17,7 @@ mod printf;
 mod program;
 mod table;
 
-pub(crate) use builtin::write_arguments;
+pub(crate) use arguments::write_arguments;
 pub(crate) use constants::SOFTIRQS;
 #[cfg(feature = "export")]
 pub(crate) use fields::write_value;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::node::{Link, Record};
 use super::table::Table;
 use crate::description::Field;
+use crate::kernel::Kernel;
 
 /// The names that an event's print fmt gives to the values of one field.
 ///
@@ -20,6 +21,10 @@ pub struct NameTable {
     table: Arc<Table>,
     /// What the print fmt makes of the field before looking it up, such as a mask.
     key: Link,
+    /// The arguments that print the field together: the lookup, and what stands right beside it.
+    printed_by: Vec<Link>,
+    /// The states of a task that are printed without the table, such as `R+`.
+    other_names: Vec<(u64, String)>,
 }
 
 impl NameTable {
@@ -28,6 +33,22 @@ impl NameTable {
             field: field.clone(),
             table,
             key,
+            printed_by: Vec::new(),
+            other_names: Vec::new(),
+        }
+    }
+
+    pub(super) fn set_printed_by(&mut self, arguments: Vec<Link>) {
+        self.printed_by = arguments;
+        if self.field.name() != "prev_state" {
+            return;
+        }
+        // The bit for preemption has moved between kernels.
+        for value in (0..u32::BITS).map(|bit| 1 << bit).chain([0]) {
+            let text = self.describe(value);
+            if text.starts_with('R') && self.names(value).is_empty() {
+                self.other_names.push((value, text));
+            }
         }
     }
 
@@ -46,33 +67,53 @@ impl NameTable {
     }
 
     /// The names for a value of the field: the flags that are set, or its symbol. Any mask or shift
-    /// that the print fmt applies first is applied here too.
+    /// that the print fmt applies first is applied here too. A `prev_state` without flags is `R` or `R+`.
     pub fn names(&self, value: u64) -> Vec<&str> {
         let mut names = Vec::new();
         if let Some(key) = self.key_for(value) {
             self.table.look_up(key, |name| names.push(name));
         }
+        if let Some((_, name)) = self.other_names.iter().find(|(other, _)| *other == value) {
+            names.push(name);
+        }
         names
     }
 
-    /// The names as the kernel joins them, with what has no name in hex.
+    /// The value as the kernel prints it: the names joined, with what has no name in hex.
     pub fn describe(&self, value: u64) -> String {
         let mut text = Vec::new();
-        self.table
-            .write(self.key_for(value).unwrap_or(value), &mut text);
+        if self.write_as_printed(value, &mut text).is_none() {
+            text.clear();
+            self.table
+                .write(self.key_for(value).unwrap_or(value), &mut text);
+        }
         String::from_utf8_lossy(&text).into_owned()
     }
 
-    /// Evaluates the key on a payload that holds nothing but the value.
-    fn key_for(&self, value: u64) -> Option<u64> {
-        let offset = usize::from(u16::try_from(self.field.offset()).ok()?);
+    fn write_as_printed(&self, value: u64, out: &mut Vec<u8>) -> Option<()> {
+        self.printed_by.first()?;
         let abi = self.field.abi;
+        let payload = &self.payload_with(value)?;
+        let kernel = Kernel::unknown(abi);
+        for argument in &self.printed_by {
+            argument.text(Record { payload, abi }, &kernel, out)?;
+        }
+        Some(())
+    }
+
+    fn key_for(&self, value: u64) -> Option<u64> {
+        self.key.int(Record {
+            payload: &self.payload_with(value)?,
+            abi: self.field.abi,
+        })
+    }
+
+    /// A payload that holds nothing but the value.
+    fn payload_with(&self, value: u64) -> Option<Vec<u8>> {
+        let offset = usize::from(u16::try_from(self.field.offset()).ok()?);
         // All bits are set, so that an optional field counts as present.
         let mut payload = vec![0xff; offset + self.field.size().min(8)];
-        abi.write(&mut payload[offset..], value);
-        self.key.int(Record {
-            payload: &payload,
-            abi,
-        })
+        self.field.abi.write(&mut payload[offset..], value);
+        Some(payload)
     }
 }

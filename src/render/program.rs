@@ -14,6 +14,8 @@ use crate::kernel::Kernel;
 
 /// The most work for one event, counted in nodes.
 const MOST_NODES: usize = 16_384;
+/// No real format has as many tables of names.
+const MOST_DESCRIBED: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Program {
@@ -26,6 +28,8 @@ pub(super) struct Program {
 
 struct Piece {
     before: Snippet,
+    /// Whether nothing stands between it and the piece before.
+    is_joined: bool,
     action: Action,
     value: Link,
     spec: Spec,
@@ -70,6 +74,8 @@ impl Program {
         let mut arguments = arguments.iter();
         let mut program = Program::default();
         let mut literal = Vec::new();
+        // For each table of names, the piece that looks it up.
+        let mut first_pieces = Vec::new();
         let mut parts = parts(until_nul(&template), format.abi).peekable();
         while let Some(part) = parts.next() {
             let (spec, extension) = match part {
@@ -116,6 +122,7 @@ impl Program {
             }
             program.pieces.push(Piece {
                 before: Snippet::new(&literal),
+                is_joined: literal.is_empty(),
                 action,
                 value: value.node,
                 spec,
@@ -124,6 +131,15 @@ impl Program {
                 fields: distinct_fields(&compiler.fields_used),
             });
             literal.clear();
+            first_pieces.resize(compiler.tables.len(), program.pieces.len() - 1);
+        }
+        for (table, first) in compiler
+            .tables
+            .iter_mut()
+            .zip(first_pieces)
+            .take(MOST_DESCRIBED)
+        {
+            table.set_printed_by(printed_together(&program.pieces[first..], table));
         }
         Ok(Program {
             ending: Snippet::new(&literal),
@@ -153,6 +169,22 @@ impl Program {
         }
         self.ending.push_to(out);
     }
+}
+
+/// The first of `pieces` and those that join it, as far as they print nothing but the table's field.
+fn printed_together(pieces: &[Piece], table: &NameTable) -> Vec<Link> {
+    let mut values = Vec::new();
+    for piece in pieces {
+        let prints_field = matches!(&piece.fields[..], [only] if table.is_for(only));
+        if !prints_field
+            || !matches!(piece.action, Action::Text)
+            || !(values.is_empty() || piece.is_joined)
+        {
+            break;
+        }
+        values.push(piece.value.clone());
+    }
+    values
 }
 
 /// The first few of the fields that an argument reads, each once.

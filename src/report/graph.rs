@@ -137,7 +137,7 @@ impl<'t> Graph<'t> {
                     renderer,
                 );
             }
-            None => lines.write(&event, out),
+            None => _ = lines.write(&event, out),
         }
     }
 }
@@ -188,7 +188,9 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
         out.extend_from_slice(if exit.is_some() { b";" } else { b" {" });
     }
     if let Some(result) = exit.and_then(|exit| number(exit, "retval")) {
-        let signed = extend(result, kernel.abi.long_size(), true) as i64;
+        // An `int` fills only half of the register, and the rest may be zero.
+        let size = if result >> 32 == 0 { 4 } else { 8 };
+        let signed = extend(result, size, true) as i64;
         let is_error_number = (-4095..0).contains(&signed);
         if is_error_number {
             _ = write!(out, " (ret={})", result as i32);

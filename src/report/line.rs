@@ -116,8 +116,9 @@ impl<'r> Lines<'r> {
         }
     }
 
+    /// Returns the [extra work](Renderer::extra_work) that it took.
     #[inline]
-    pub(super) fn write(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
+    pub(super) fn write(&mut self, event: &Event<'_>, out: &mut Vec<u8>) -> usize {
         let renderer = event.format().renderer();
 
         let raw_fields = self.layout.raw_fields;
@@ -133,6 +134,7 @@ impl<'r> Lines<'r> {
             },
             renderer,
         );
+        renderer.extra_work()
     }
 
     #[inline]
@@ -305,8 +307,7 @@ impl<'t> Encoder<'t> for Lines<'_> {
     #[inline]
     fn encode(&mut self, event: &Event<'t>, place: Place, out: &mut Vec<u8>) -> usize {
         self.previous_time = place.previous_time;
-        self.write(event, out);
-        event.format().renderer().extra_work()
+        self.write(event, out)
     }
 }
 

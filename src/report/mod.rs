@@ -8,6 +8,7 @@ use std::io::Write;
 
 use crate::base::error::Result;
 use crate::encode::{Piece, encode_all};
+use crate::output_limit::OutputLimit;
 use crate::scan::Scan;
 use crate::trace::Trace;
 use layout::Layout;
@@ -80,7 +81,8 @@ impl Report {
             self.write_header(trace, &prefixes, scan.traces().len() > 1, &mut header);
         }
         out.write_all(&header)?;
-        self.write_events(scan, &prefixes, &mut out, &mut |_| {})
+        let limit = OutputLimit::new(scan);
+        self.write_events(scan, &prefixes, &limit, &mut limit.watch(out), &mut |_| {})
     }
 
     /// The event lines of the kernel's `trace` file.
@@ -88,6 +90,7 @@ impl Report {
     pub(crate) fn write_as_kernel(
         scan: &Scan<'_>,
         escapes: bool,
+        limit: &OutputLimit<'_>,
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
@@ -100,7 +103,7 @@ impl Report {
             layout,
             graph: false,
         }
-        .write_events(scan, &Prefixes::default(), out, progress)
+        .write_events(scan, &Prefixes::default(), limit, out, progress)
     }
 
     fn write_header(
@@ -132,16 +135,17 @@ impl Report {
         &self,
         scan: &Scan<'_>,
         prefixes: &Prefixes,
+        limit: &OutputLimit<'_>,
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
         let mut events = scan.clone().learn_task_names().events();
         let lines = Lines::new(self.layout, prefixes);
-        let mut budget = scan.output_budget();
+
         let mut write = |piece: &Piece| {
             out.write_all(&piece.text)?;
             progress(piece.end.previous_time.unwrap_or(0));
-            budget.spend((piece.text.len() + piece.extra_work) as u64, "the report")
+            limit.add_work(piece.extra_work)
         };
         let mut ending = Vec::new();
         let result = if self.graph {

@@ -9,9 +9,17 @@ use crate::event::Event;
 use crate::format::Format;
 use crate::loss::Loss;
 
+/// One of the scans that another was split into. Both numbers are unique in the process.
+#[derive(Clone, Copy)]
+pub(crate) struct Part {
+    pub(crate) whole: u64,
+    pub(crate) number: u64,
+}
+
 /// A recipe for such events.
 pub(crate) trait Derivation: Sync {
-    fn start(&self) -> Box<dyn Deriver + '_>;
+    /// `part` says which part of a split scan the source is, if it is one.
+    fn start(&self, part: Option<Part>) -> Box<dyn Deriver + '_>;
 
     fn format(&self) -> &Format;
 }
@@ -58,6 +66,7 @@ impl<'t, Source: Lender<'t>> Derived<'t, Source> {
     pub(super) fn new(
         source: Source,
         recipe: &'t dyn Derivation,
+        part: Option<Part>,
         keeps_sources: bool,
         criteria: Criteria,
         streams: Option<Vec<&Stream>>,
@@ -65,7 +74,7 @@ impl<'t, Source: Lender<'t>> Derived<'t, Source> {
         Derived {
             source,
             format: recipe.format(),
-            deriver: Some(recipe.start()),
+            deriver: Some(recipe.start(part)),
             keeps_sources,
             criteria,
             streams: streams.map(|streams| streams.into_iter().map(address).collect()),

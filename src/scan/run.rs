@@ -52,7 +52,7 @@ impl<'t> Run<'t> {
     /// The error for a gap that is damage, unless the scan passes over that.
     pub(super) fn check_gap(&mut self, origin: Origin<'t>, gap: &Gap) -> Result<()> {
         match &gap.cause {
-            Cause::Unreadable(error) => {
+            Cause::Unreadable(error) | Cause::Blank(error) => {
                 self.raise(origin.trace.locate(error.clone(), origin.stream))
             }
             Cause::Lost { .. } => Ok(()),
@@ -63,6 +63,11 @@ impl<'t> Run<'t> {
     pub(super) fn finish(&mut self) -> Result<()> {
         while !self.has_failed
             && let Some(error) = self.closing_errors.pop_front()
+        {
+            self.raise(error)?;
+        }
+        if !self.has_failed
+            && let Some(error) = self.traces.iter().find_map(|trace| trace.failed_table())
         {
             self.raise(error)?;
         }

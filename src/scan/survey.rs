@@ -6,10 +6,10 @@ use foldhash::HashMap;
 
 use super::events::Events;
 use crate::base::error::{Error, Result};
-use crate::batch::Stream;
+
 use crate::event::Event;
 use crate::format::Format;
-use crate::input::Buffer;
+use crate::input::{Buffer, CpuStats};
 use crate::loss::Loss;
 
 /// Counts of a scan's events, and of what is missing or odd among them.
@@ -27,6 +27,7 @@ pub struct CpuSurvey<'t> {
     cpu: u32,
     events: u64,
     gaps: u64,
+    damaged_gaps: u64,
     lost_events: u64,
     backward_steps: u64,
     last_time: u64,
@@ -53,9 +54,15 @@ impl<'t> CpuSurvey<'t> {
         self.gaps
     }
 
-    /// The events dropped there, as far as the kernel counted them.
+    /// The events dropped there, as far as the kernel counted them in its pages or in the
+    /// [statistics](crate::Metadata::cpu_stats) that the recorder saved.
     pub fn lost_events(&self) -> u64 {
         self.lost_events
+    }
+
+    /// The places where events are missing because the file is damaged.
+    pub fn damaged_gaps(&self) -> u64 {
+        self.damaged_gaps
     }
 
     /// The events that are older than the one before them.
@@ -65,19 +72,29 @@ impl<'t> CpuSurvey<'t> {
 }
 
 impl<'t> Survey<'t> {
-    pub(super) fn of(mut events: Events<'t>) -> Result<Survey<'t>> {
+    /// `statistics` are the recorder's, for each CPU that lost events and that the scan reads whole.
+    pub(super) fn of(
+        mut events: Events<'t>,
+        statistics: &[(&'t Buffer, &CpuStats)],
+    ) -> Result<Survey<'t>> {
         let mut tally = Tally::default();
         while let Some(event) = events.next_ref()? {
             tally.add_losses(event.losses());
             tally.add(event);
         }
         tally.add_losses(events.trailing_losses());
+        // A page has no room to count a loss if it is full, and some losses leave no mark at all.
+        for (buffer, stats) in statistics {
+            let cpu = tally.cpu(buffer, stats.cpu());
+            cpu.gaps = cpu.gaps.max(1);
+            cpu.lost_events = cpu.lost_events.max(stats.lost_events());
+        }
 
         let mut formats = Vec::from_iter(tally.formats);
         formats.sort_by_key(|&(format, count)| (Reverse(count), format.system(), format.name()));
         let mut cpus = Vec::from_iter(tally.cpus);
-        // A trace's streams lie in memory by buffer and then by CPU.
-        cpus.sort_by_key(|&(stream_address, _)| stream_address);
+        // A trace's buffers lie in memory in their order.
+        cpus.sort_by_key(|&(address_and_cpu, _)| address_and_cpu);
         Ok(Survey {
             formats,
             cpus: cpus.into_iter().map(|(_, cpu)| cpu).collect(),
@@ -111,36 +128,42 @@ impl<'t> Survey<'t> {
 #[derive(Default)]
 struct Tally<'t> {
     formats: HashMap<&'t Format, u64>,
-    cpus: HashMap<usize, CpuSurvey<'t>>,
+    /// By the buffer's address and the CPU.
+    cpus: HashMap<(usize, u32), CpuSurvey<'t>>,
     unreadable: Option<(u64, Error)>,
 }
 
 impl<'t> Tally<'t> {
-    fn cpu(&mut self, stream: &Stream, buffer: &'t Buffer) -> &mut CpuSurvey<'t> {
+    fn cpu(&mut self, buffer: &'t Buffer, cpu: u32) -> &mut CpuSurvey<'t> {
         let fresh = CpuSurvey {
             buffer,
-            cpu: stream.cpu,
+            cpu,
             events: 0,
             gaps: 0,
+            damaged_gaps: 0,
             lost_events: 0,
             backward_steps: 0,
             last_time: 0,
         };
         self.cpus
-            .entry(std::ptr::from_ref(stream).addr())
+            .entry((std::ptr::from_ref(buffer).addr(), cpu))
             .or_insert(fresh)
     }
 
     fn add_losses(&mut self, losses: &[Loss<'t>]) {
-        for loss in losses.iter().filter(|loss| !loss.is_damage()) {
-            let cpu = self.cpu(loss.stream, loss.buffer());
+        for loss in losses {
+            let cpu = self.cpu(loss.buffer(), loss.cpu());
+            if loss.is_damage() {
+                cpu.damaged_gaps += 1;
+                continue;
+            }
             cpu.gaps += 1;
             cpu.lost_events = cpu.lost_events.saturating_add(loss.count().unwrap_or(0));
         }
     }
 
     fn add(&mut self, event: &Event<'t>) {
-        let cpu = self.cpu(event.stream(), event.buffer());
+        let cpu = self.cpu(event.buffer(), event.cpu());
         cpu.events += 1;
         cpu.backward_steps += u64::from(event.timestamp() < cpu.last_time);
         cpu.last_time = event.timestamp();

@@ -106,6 +106,10 @@ impl Declaration {
         };
         let (type_name, argument) = match field.kind() {
             FieldKind::Text => ("char[]".to_owned(), format!("__get_str({name})")),
+            FieldKind::Bytes if field.is_text() => (
+                "char[]".to_owned(),
+                format!("__print_dynamic_array({name}, 1)"),
+            ),
             FieldKind::CpuMask => ("cpumask_t".to_owned(), format!("__get_cpumask({name})")),
             FieldKind::Array => (
                 format!("{}[]", element.name()),

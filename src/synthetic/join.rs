@@ -252,8 +252,8 @@ impl<'t> Join<'t> {
     }
 
     pub(super) fn add_key(&mut self, [start, end]: [&'t Field; 2]) -> Result<()> {
-        if start.kind() == FieldKind::Text {
-            if end.kind() != FieldKind::Text {
+        if start.is_text() {
+            if !end.is_text() {
                 return Err(end.wrong_type("text like the other key"));
             }
         } else if !start.is_integer() {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Column, END, Operand, Operator, START, Side, Source, Synthetic};
 use crate::base::error::{Error, Result};
-use crate::description::{FieldKind, Storage};
+use crate::description::Storage;
 
 /// What to append to which files of tracefs so that a kernel records a [`Synthetic`] event itself.
 /// It displays as shell commands.
@@ -62,7 +62,7 @@ fn declaration(source: Source<'_>, name: &str) -> Result<String> {
         return Ok(format!("{} {name}", integer.name()));
     }
     if let Source::Field(field) = source
-        && field.kind() == FieldKind::Text
+        && field.is_text()
     {
         if field.storage == Storage::Fixed {
             return Ok(format!("char {name}[{}]", field.size()));

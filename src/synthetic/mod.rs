@@ -7,6 +7,7 @@ mod kernel;
 mod run;
 mod sql;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
@@ -27,7 +28,14 @@ pub struct Synthetic<'t> {
     sides: [Side<'t>; 2],
     columns: Vec<Column<'t>>,
     result_filter: Option<(Condition, Test)>,
-    counts: Mutex<JoinCounts>,
+    counts: Mutex<Tally>,
+}
+
+/// The counts of the last scan. If that was split, each of its parts has its own.
+#[derive(Default)]
+struct Tally {
+    whole: Option<u64>,
+    by_part: HashMap<Option<u64>, JoinCounts>,
 }
 
 // The positions of the two sides in `sides`, and in other arrays with an element for each.
@@ -105,8 +113,7 @@ impl Synthetic<'_> {
     /// The new events that the events of `source` give. Selecting from the result leaves the source
     /// as it is.
     pub fn scan<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
-        source
-            .into()
+        self.prepared(source)
             .formats(self.sides.iter().map(|side| side.format))
             .derive(self, false)
     }
@@ -114,12 +121,38 @@ impl Synthetic<'_> {
     /// All events of `source`, with each new event after its end. This is also the source for a
     /// second join.
     pub fn merged_with<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
-        source.into().derive(self, true)
+        self.prepared(source).derive(self, true)
     }
 
-    /// The counts of the scan that last reached its end, or was dropped before it.
+    /// The counts of the scan that last reached its end, or was dropped before it. If its source is
+    /// a part of a [split](Scan::split_by_cpu) scan, they are the sum over all parts that have ended.
     pub fn counts(&self) -> JoinCounts {
-        *self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut sum = JoinCounts::default();
+        for part in self
+            .counts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .by_part
+            .values()
+        {
+            sum.matched += part.matched;
+            sum.unmatched_starts += part.unmatched_starts;
+            sum.unmatched_ends += part.unmatched_ends;
+        }
+        sum
+    }
+
+    /// Makes `source` learn task names if a condition looks at them.
+    fn prepared<'s>(&self, source: impl Into<Scan<'s>>) -> Scan<'s> {
+        let filters = self
+            .sides
+            .iter()
+            .map(|side| &side.filter)
+            .chain([&self.result_filter]);
+        if filters.flatten().any(|(_, test)| test.needs_task_names()) {
+            return source.into().learn_task_names();
+        }
+        source.into()
     }
 }
 

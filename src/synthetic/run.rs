@@ -6,10 +6,10 @@ use std::sync::PoisonError;
 
 use super::{END, JoinCounts, Operand, Operator, START, Side, Source, Synthetic};
 use crate::batch::EventView;
-use crate::description::Field;
+use crate::description::{Field, FieldKind};
 use crate::event::Event;
 use crate::format::Format;
-use crate::scan::{Derivation, Deriver};
+use crate::scan::{Derivation, Deriver, Part};
 use foldhash::HashMap;
 
 /// What is kept of a start event.
@@ -40,7 +40,16 @@ impl Key for Vec<u8> {
             if field.is_integer() {
                 bytes.extend(field.bits(payload)?.to_le_bytes());
             } else {
-                bytes.extend(field.text(payload)?.iter().chain(&[0]));
+                let mut value = if field.kind() == FieldKind::Bytes {
+                    field.bytes(payload)?
+                } else {
+                    field.text(payload)?
+                };
+                while let [start @ .., 0] = value {
+                    value = start;
+                }
+                bytes.extend(value.len().to_le_bytes());
+                bytes.extend(value);
             }
         }
         Some(bytes)
@@ -49,6 +58,7 @@ impl Key for Vec<u8> {
 
 struct Run<'t, K> {
     definition: &'t Synthetic<'t>,
+    part: Option<Part>,
     /// Positions in `starts`.
     pending: HashMap<K, usize>,
     starts: Vec<Start>,
@@ -60,10 +70,10 @@ struct Run<'t, K> {
 }
 
 impl Derivation for Synthetic<'_> {
-    fn start(&self) -> Box<dyn Deriver + '_> {
+    fn start(&self, part: Option<Part>) -> Box<dyn Deriver + '_> {
         match self.sides[START].keys[..] {
-            [only] if only.is_integer() => Box::new(Run::<u64>::new(self)),
-            _ => Box::new(Run::<Vec<u8>>::new(self)),
+            [only] if only.is_integer() => Box::new(Run::<u64>::new(self, part)),
+            _ => Box::new(Run::<Vec<u8>>::new(self, part)),
         }
     }
 
@@ -109,9 +119,10 @@ impl<K: Key> Deriver for Run<'_, K> {
 }
 
 impl<'t, K: Key> Run<'t, K> {
-    fn new(definition: &'t Synthetic<'t>) -> Run<'t, K> {
+    fn new(definition: &'t Synthetic<'t>, part: Option<Part>) -> Run<'t, K> {
         Run {
             definition,
+            part,
             pending: HashMap::default(),
             starts: Vec::new(),
             free: Vec::new(),
@@ -198,7 +209,7 @@ impl<'t, K: Key> Run<'t, K> {
 
 /// Appends a field's bytes, and returns their `__data_loc` descriptor.
 fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
-    let bytes = if field.kind() == crate::description::FieldKind::Text {
+    let bytes = if field.kind() == FieldKind::Text {
         field.text(from)?
     } else {
         field.bytes(from)?
@@ -212,13 +223,22 @@ fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
 impl<K> Drop for Run<'_, K> {
     fn drop(&mut self) {
         let unmatched_starts = self.counts.unmatched_starts + self.pending.len() as u64;
-        *self
-            .definition
-            .counts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = JoinCounts {
+        let counts = JoinCounts {
             unmatched_starts,
             ..self.counts
         };
+        let mut tally = self
+            .definition
+            .counts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let whole = self.part.map(|part| part.whole);
+        if tally.whole != whole {
+            tally.whole = whole;
+            tally.by_part.clear();
+        }
+        tally
+            .by_part
+            .insert(self.part.map(|part| part.number), counts);
     }
 }

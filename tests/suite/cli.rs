@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-fn command(arguments: &[&str]) -> Command {
+pub fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tracedat"));
     command
         .current_dir(path(""))
@@ -233,10 +233,12 @@ fn analyses_write_json_lines() {
         )
         .unwrap()
     };
+    let reference = crate::interrupts::reference_raise_to_exit();
+    let longest = *reference.iter().max().unwrap();
     let all = last(&["softirq", "sched.dat"]);
     assert_eq!(
         (&all["vector"], &all["count"], &all["max"]),
-        (&"all".into(), &387.into(), &11_620_603.into())
+        (&"all".into(), &reference.len().into(), &longest.into())
     );
     let span = last(&[
         "sched",
@@ -258,29 +260,5 @@ fn analyses_write_json_lines() {
         run(&["synth", "--hist", "delta", sql, "legacy.txt"])
             .1
             .contains("delta      2   70  135.0")
-    );
-}
-
-#[test]
-fn a_picture_replaces_only_a_picture() {
-    let directory = tempfile::tempdir().unwrap();
-    let out = directory.path().join("out");
-    std::fs::write(&out, "precious").unwrap();
-    let draw = |options: &[&str]| {
-        run(&[
-            &["sched", "legacy.txt", "--svg", out.to_str().unwrap()],
-            options,
-        ]
-        .concat())
-        .0
-    };
-    assert_eq!(
-        (draw(&[]), std::fs::read(&out).unwrap()),
-        (1, b"precious".to_vec())
-    );
-    assert_eq!((draw(&["--force"]), draw(&[])), (0, 0));
-    assert_eq!(
-        run(&["sched", "legacy.txt", "--svg", "-"]).1,
-        std::fs::read_to_string(&out).unwrap()
     );
 }

@@ -224,7 +224,7 @@ fn output_appears_whole_or_not_at_all() {
                 .save(&out)
                 .unwrap_err()
                 .to_string()
-                .contains("--force")
+                .contains("Export::overwrite")
         );
         assert!(
             Export::events(format, &cut)

@@ -1,26 +1,57 @@
 //! Softirq and interrupt times, and their statistics.
 
+use std::collections::HashMap;
+
 use proptest::prelude::*;
 use tracedat::{Distribution, InterruptTimes, Trace};
 
 use crate::support::*;
 
+/// From each vector's first raise to its exit, computed from trace-cmd's report of `sched.dat`.
+pub fn reference_raise_to_exit() -> Vec<i64> {
+    let mut pending = HashMap::new();
+    let mut running = HashMap::new();
+    let mut durations = Vec::new();
+    for line in lossy(&gunzip("sched.report.txt.gz")).lines() {
+        let Some((head, rest)) = line.split_once(": softirq_") else {
+            continue;
+        };
+        let (step, vector) = rest.split_once(':').unwrap();
+        let time: i64 = head
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .replace('.', "")
+            .parse()
+            .unwrap();
+        let cpu = &head[head.rfind('[').unwrap()..][..5];
+        let key = format!("{cpu}{}", vector.trim());
+        match step {
+            "raise" => _ = pending.entry(key).or_insert(time),
+            "entry" => _ = running.insert(key.clone(), pending.remove(&key)),
+            _ => durations.extend(running.remove(&key).flatten().map(|raised| time - raised)),
+        }
+    }
+    durations
+}
+
 #[test]
-fn raise_to_exit_has_the_reference_figures() {
+fn raise_to_exit_is_what_trace_cmds_report_gives() {
+    let reference = reference_raise_to_exit();
+    let count = reference.len() as f64;
+    let mean = reference.iter().sum::<i64>() as f64 / count;
+    let squares: f64 = reference
+        .iter()
+        .map(|&value| (value as f64 - mean).powi(2))
+        .sum();
     let times = InterruptTimes::of(&recorded("sched")).unwrap();
     let all = times.all_softirqs().raise_to_exit();
-    assert_eq!(
-        (all.count(), all.min(), all.max()),
-        (387, Some(9_959), Some(11_620_603))
-    );
-    assert_eq!(
-        format!(
-            "{:.1} {:.1}",
-            all.mean().unwrap(),
-            all.standard_deviation().unwrap()
-        ),
-        "435995.3 1214692.5"
-    );
+    assert!(reference.len() > 100);
+    assert_eq!(all.count(), reference.len() as u64);
+    assert_eq!(all.min(), reference.iter().copied().min());
+    assert_eq!(all.max(), reference.iter().copied().max());
+    assert!((all.mean().unwrap() - mean).abs() < 0.01);
+    assert!((all.standard_deviation().unwrap() - (squares / (count - 1.0)).sqrt()).abs() < 0.01);
 }
 
 /// Events on CPU 0 at 1, 2, 3 and so on, by a clock that only counts.

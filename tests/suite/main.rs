@@ -13,6 +13,10 @@ mod gaps;
 mod handlers;
 mod inputs;
 mod interrupts;
+mod limits;
+mod losses;
+#[cfg(all(feature = "cli", unix))]
+mod output;
 mod promises;
 mod recorded;
 mod render;
@@ -22,5 +26,6 @@ mod support;
 mod synthetic;
 mod text;
 mod timeline;
+mod values;
 mod windows;
 mod writer;

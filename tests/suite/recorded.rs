@@ -181,33 +181,35 @@ fn metadata_is_what_trace_cmd_dumps() {
 
 #[test]
 fn a_graph_has_the_kernels_calls_and_durations() {
-    let calls = |text: &str| {
+    /// In order: each line's call with its indent, and its whole microseconds, since the kernel
+    /// shows seven digits at most. The kernel names the function at a closing brace only sometimes.
+    fn calls(text: &str, cpu_column: &str) -> Vec<(String, Option<String>)> {
         let lines = text
             .lines()
-            .filter_map(|line| line.split_once('|'))
-            .filter(|(_, call)| call.contains(['(', '}']));
-        let mut calls: Vec<_> = lines
-            .map(|(before, call)| {
-                // The kernel shows seven digits at most.
-                let duration = before
-                    .split_once(" us")
-                    .and_then(|(number, _)| number.rsplit(' ').next()?.split('.').next());
-                (
-                    duration.map(str::to_owned),
-                    call.split(" /*").next().unwrap().to_owned(),
-                )
-            })
-            .filter(|(duration, _)| duration.is_some())
-            .map(|(duration, call)| (duration, call.len() - call.trim_start().len()))
-            .collect();
-        calls.sort();
-        calls
-    };
+            .filter(|line| line.contains(cpu_column))
+            .filter_map(|line| line.split_once('|'));
+        let call = |(before, call): (&str, &str)| {
+            let duration = before
+                .split_once(" us")
+                .and_then(|(number, _)| number.rsplit(' ').next()?.split('.').next());
+            (
+                call.split(" /*").next().unwrap().to_owned(),
+                duration.map(str::to_owned),
+            )
+        };
+        lines
+            .filter(|(_, call)| call.contains(['(', '}']))
+            .map(call)
+            .collect()
+    }
     let trace: Trace = recorded("i386-on-x86_64-graph");
     let ours = report(Report::new().graph(true), &trace.scan());
-    assert_eq!(
-        calls(&ours),
-        calls(&lossy(&gunzip("i386-on-x86_64-graph.kernel.txt.gz")))
-    );
-    assert!(ours.contains("|    ext4_fname_prepare_lookup [ext4]() {"));
+    let kernels = lossy(&gunzip("i386-on-x86_64-graph.kernel.txt.gz"));
+    assert_eq!(calls(&ours, "[000]")[0].0, "  ext4_lookup [ext4]() {");
+    for cpu in 0..2 {
+        assert_eq!(
+            calls(&ours, &format!("[00{cpu}]")),
+            calls(&kernels, &format!(" {cpu}) "))
+        );
+    }
 }

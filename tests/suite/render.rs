@@ -271,7 +271,7 @@ fn tables_are_data() {
     assert!(states.is_flags() && states.entries().next() == Some((1, "S")));
     assert_eq!(
         (states.names(0x80), states.names(0x100), states.describe(3)),
-        (vec!["I"], vec![], "S|D".to_owned())
+        (vec!["I"], vec!["R+"], "S|D".to_owned())
     );
     assert_eq!(first(&trace).names("vec").unwrap(), ["RCU"]);
 }

@@ -62,6 +62,8 @@ pub struct File {
     /// The top buffer first. Each has a name, and each CPU's records.
     pub buffers: Vec<(String, Vec<Vec<Record>>)>,
     pub latency_text: Option<String>,
+    /// Only version 7 has it.
+    pub btf: Vec<u8>,
 }
 
 /// Takes fields as `(declaration, offset, size, signed)`.
@@ -241,6 +243,7 @@ impl File {
             options,
             buffers: vec![(String::new(), cpus)],
             latency_text: None,
+            btf: Vec::new(),
         }
     }
 
@@ -450,6 +453,10 @@ impl File {
                     8,
                 ),
             ));
+        }
+        if !self.btf.is_empty() {
+            let at = section(&mut out, 23, is_compressed, &compressed(&self.btf));
+            options.extend(shape.option(23, &shape.int(at as u64, 8)));
         }
         self.options
             .iter()

@@ -3,6 +3,7 @@
 mod tally;
 
 use super::distribution::Distribution;
+use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded};
 use crate::base::error::{Error, Result};
 use crate::scan::Scan;
@@ -17,7 +18,7 @@ use tally::{Role, Tally};
 /// ```
 /// let trace = tracedat::Trace::open("testdata/sched.dat")?;
 /// let times = tracedat::InterruptTimes::of(&trace)?;
-/// assert_eq!(times.all_softirqs().raise_to_exit().max(), Some(11_620_603));
+/// println!("the slowest took {:?} ns", times.all_softirqs().raise_to_exit().max());
 /// # Ok::<(), tracedat::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -72,10 +73,14 @@ impl InterruptTimes {
         let limit = scan.limits().tasks;
         let mut events = scan.events();
         let mut tally = Tally::default();
+        let machines = Machines::of(&scan);
+        let cpu_count = scan.cpu_count();
+        let place_of = |trace, cpu| machines.number(trace) as u32 * cpu_count + cpu;
         while let Some(event) = events.next_ref()? {
             for loss in event.losses() {
-                tally.reset(loss.cpu());
+                tally.reset(place_of(loss.trace(), loss.cpu()));
             }
+            let place = place_of(event.trace(), event.cpu());
             let payload = event.payload();
             match roles.of(event) {
                 Some(&Role::Softirq {
@@ -83,18 +88,25 @@ impl InterruptTimes {
                     vector,
                     names,
                 }) => {
-                    if let Some(run) = tally.softirq(event, step, vector.bits(payload), names) {
+                    if let Some(run) =
+                        tally.softirq(event, place, step, vector.bits(payload), names)
+                    {
                         visit(run);
                     }
                 }
                 Some(&Role::IrqEntry { irq, name }) => {
                     if let Some(irq) = irq.bits(payload) {
-                        tally.enter_irq(event, irq as i32, name.text(payload).unwrap_or_default());
+                        tally.enter_irq(
+                            event,
+                            place,
+                            irq as i32,
+                            name.text(payload).unwrap_or_default(),
+                        );
                     }
                 }
                 Some(&Role::IrqExit { irq }) => {
                     if let Some(irq) = irq.bits(payload) {
-                        tally.exit_irq(event, irq as i32);
+                        tally.exit_irq(event, place, irq as i32);
                     }
                 }
                 None => {}

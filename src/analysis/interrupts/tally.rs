@@ -108,6 +108,7 @@ impl Cpu {
 
 #[derive(Default)]
 pub(super) struct Tally {
+    /// By *place*, which numbers the CPUs of all machines one after another.
     cpus: Vec<Cpu>,
     softirqs: Vec<SoftirqTimes>,
     all: SoftirqTimes,
@@ -153,6 +154,7 @@ impl Tally {
     pub(super) fn softirq(
         &mut self,
         event: &Event<'_>,
+        place: u32,
         step: Step,
         number: Option<u64>,
         names: Option<&NameTable>,
@@ -169,7 +171,7 @@ impl Tally {
             times.vector = Some(number);
             times.name = vector_name(number, names);
         }
-        let vector = grown_to(&mut grown_to(&mut self.cpus, cpu).vectors, number);
+        let vector = grown_to(&mut grown_to(&mut self.cpus, place).vectors, number);
         match step {
             Step::Raise => {
                 vector.pending.get_or_insert(now);
@@ -224,9 +226,9 @@ impl Tally {
         self.irqs.len()
     }
 
-    pub(super) fn enter_irq(&mut self, event: &Event<'_>, irq: i32, name: &[u8]) {
+    pub(super) fn enter_irq(&mut self, event: &Event<'_>, place: u32, irq: i32, name: &[u8]) {
         let position = self.position_of(irq, name);
-        let cpu = grown_to(&mut self.cpus, event.cpu());
+        let cpu = grown_to(&mut self.cpus, place);
         // An interrupt does not nest in itself, so an open handler of this one has lost its exit.
         if let Some(earlier) = cpu.take_handler(irq, &self.irqs) {
             self.irqs[earlier.position].unmatched += 1;
@@ -240,9 +242,9 @@ impl Tally {
         });
     }
 
-    pub(super) fn exit_irq(&mut self, event: &Event<'_>, irq: i32) {
+    pub(super) fn exit_irq(&mut self, event: &Event<'_>, place: u32, irq: i32) {
         let now = event.timestamp();
-        let cpu = grown_to(&mut self.cpus, event.cpu());
+        let cpu = grown_to(&mut self.cpus, place);
         if let Some(handler) = cpu.take_handler(irq, &self.irqs) {
             let durations = &mut self.irqs[handler.position].durations;
             durations.add_at(elapsed(handler.entered, now), now, event.cpu());
@@ -257,9 +259,9 @@ impl Tally {
         self.irqs[position].unmatched += 1;
     }
 
-    /// Counts whatever is pending or open on `cpu` as unmatched, and forgets it.
-    pub(super) fn reset(&mut self, cpu: u32) {
-        let Cpu { vectors, handlers } = std::mem::take(grown_to(&mut self.cpus, cpu));
+    /// Counts whatever is pending or open on a CPU as unmatched, and forgets it.
+    pub(super) fn reset(&mut self, place: u32) {
+        let Cpu { vectors, handlers } = std::mem::take(grown_to(&mut self.cpus, place));
         for (vector, times) in vectors.iter().zip(&mut self.softirqs) {
             times.unmatched +=
                 u64::from(vector.pending.is_some()) + u64::from(vector.running.is_some());

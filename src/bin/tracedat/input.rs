@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tracedat::{Buffer, DamageLog, Filter, Limits, OpenOptions, Scan, Trace, printable};
+use tracedat::{Buffer, DamageLog, Filter, OpenOptions, Scan, Trace};
 
-use crate::{Failure, Outcome, note};
+use crate::limits::LimitOptions;
+use crate::{Failure, Outcome, remarks};
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
@@ -18,42 +19,38 @@ pub(crate) struct Reading {
     /// Read the file without mmap, in case it shrinks while it is being read
     #[arg(long)]
     no_map: bool,
-    /// Allow a compressed file to decompress to N times its size [default: 40]
-    #[arg(long, value_name = "N")]
-    max_expansion: Option<u64>,
-    /// Let an analysis keep statistics of N tasks [default: 500000]
-    #[arg(long, value_name = "N")]
-    max_tasks: Option<usize>,
+    #[command(flatten)]
+    limits: LimitOptions,
+}
+
+/// As a file, so that an export knows not to replace what the shell has redirected from.
+#[cfg(unix)]
+fn open_standard_input(options: &OpenOptions) -> tracedat::Result<Trace> {
+    use std::os::fd::AsFd;
+    options.open_file(
+        std::io::stdin().as_fd().try_clone_to_owned()?.into(),
+        "stdin",
+    )
+}
+
+#[cfg(not(unix))]
+fn open_standard_input(options: &OpenOptions) -> tracedat::Result<Trace> {
+    options.open_reader(std::io::stdin().lock(), "stdin")
 }
 
 impl Reading {
     fn open(&self, path: &Path) -> Outcome<Trace> {
-        let mut limits = Limits::default();
-        if let Some(factor) = self.max_expansion {
-            limits = limits.max_expansion(factor);
-        }
-        if let Some(count) = self.max_tasks {
-            limits = limits.max_tasks(count);
-        }
         let options = OpenOptions::new()
             .salvage(true)
             .map(!self.no_map)
-            .limits(limits);
+            .limits(self.limits.limits());
         let opened = if path == Path::new("-") {
-            options.open_reader(std::io::stdin().lock(), "stdin")
+            open_standard_input(&options)
         } else {
             options.open(path)
         };
         let trace = opened.map_err(Failure::Other)?;
-        let name = printable(path.as_os_str().as_encoded_bytes());
-        for inference in trace.inferences() {
-            note(format_args!("{name}: {}", printable(inference.as_bytes())));
-        }
-        if let Some((count, first)) = trace.skipped_lines() {
-            note(format_args!(
-                "{name}: {count} line(s) not understood, the first at line {first}"
-            ));
-        }
+        remarks::on_opening(&trace);
         Ok(trace)
     }
 
@@ -68,16 +65,7 @@ impl Reading {
             .iter()
             .map(|path| self.open(path))
             .collect::<Outcome<Vec<_>>>()?;
-        if let Some(other) = traces
-            .iter()
-            .find(|trace| trace.clock().is_nanoseconds() != traces[0].clock().is_nanoseconds())
-        {
-            let clocks = format!("{} and {}", traces[0].clock(), other.clock());
-            note(format_args!(
-                "the clocks {} have different units, so their order means nothing",
-                printable(clocks.as_bytes())
-            ));
-        }
+        remarks::on_merging(&traces);
         let threads = self
             .threads
             .or_else(|| std::thread::available_parallelism().ok())
@@ -184,6 +172,7 @@ impl Window {
         if from > to {
             return Err(Failure::Usage("--from is later than --to".into()));
         }
+        remarks::on_window(scan, &(from..=to));
         Ok(from..=to)
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
-use tracedat::{Buffer, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace};
+use tracedat::{Buffer, CpuStats, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace};
 
 use crate::Outcome;
 use crate::input::Reading;
@@ -44,10 +44,43 @@ fn losses(cpus: &[CpuSurvey<'_>]) -> String {
         .iter()
         .map(CpuSurvey::lost_events)
         .fold(0, u64::saturating_add);
-    match cpus.iter().map(CpuSurvey::gaps).sum::<u64>() {
-        0 => "none".to_owned(),
-        gaps => format!("{gaps} gap(s), at least {} event(s)", events.max(gaps)),
+    let gaps: u64 = cpus.iter().map(CpuSurvey::gaps).sum();
+    let damaged_gaps: u64 = cpus.iter().map(CpuSurvey::damaged_gaps).sum();
+    let mut parts = Vec::new();
+    if gaps > 0 {
+        parts.push(format!(
+            "{gaps} gap(s), at least {} event(s)",
+            events.max(gaps)
+        ));
     }
+    if damaged_gaps > 0 {
+        parts.push(format!("{damaged_gaps} gap(s) from damage"));
+    }
+    if parts.is_empty() {
+        "none".to_owned()
+    } else {
+        parts.join("; ")
+    }
+}
+
+/// What the recorder's statistics say was lost, and how.
+fn recorders_losses(trace: &Trace) -> Option<String> {
+    let sum = |count: fn(&CpuStats) -> u64| {
+        trace
+            .metadata()
+            .cpu_stats()
+            .iter()
+            .map(count)
+            .fold(0, u64::saturating_add)
+    };
+    (sum(CpuStats::lost_events) > 0).then(|| {
+        format!(
+            "{} event(s) overwritten, {} dropped by a full buffer, {} in commit overruns",
+            sum(CpuStats::overruns),
+            sum(CpuStats::dropped_events),
+            sum(CpuStats::commit_overruns)
+        )
+    })
 }
 
 impl Info {
@@ -145,6 +178,9 @@ fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
     }
     table.add(["events", &survey.events().to_string()]);
     table.add(["losses", &losses(survey.cpus())]);
+    if let Some(text) = recorders_losses(trace) {
+        table.add(["statistics", &text]);
+    }
     Ok(table.print()?)
 }
 
@@ -222,9 +258,12 @@ fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
     }
     let all_losses = losses(survey.cpus());
     print_line(format!("{} events; losses: {all_losses}", survey.events()))?;
+    if let Some(text) = recorders_losses(trace) {
+        print_line(format!("the recorder's statistics: {text}"))?;
+    }
     for cpu in survey.cpus() {
         let place = format!("{} buffer, CPU {}", title(cpu.buffer()), cpu.cpu());
-        if cpu.gaps() > 0 {
+        if cpu.gaps() > 0 || cpu.damaged_gaps() > 0 {
             let lost = losses(std::slice::from_ref(cpu));
             print_line(format!("{place}: lost events: {lost}"))?;
         }

@@ -2,8 +2,11 @@
 
 mod input;
 mod inspect;
+mod limits;
 mod output;
+mod remarks;
 mod report;
+mod signals;
 mod synth;
 mod table;
 mod times;
@@ -74,7 +77,7 @@ impl From<Error> for Failure {
             ErrorKind::NotFound
             | ErrorKind::Ambiguous
             | ErrorKind::WrongType
-            | ErrorKind::Invalid => Failure::Usage(error.to_string()),
+            | ErrorKind::Invalid => Failure::Usage(with_flags(&error)),
             _ => Failure::Other(error),
         }
     }
@@ -91,6 +94,17 @@ type Outcome<T = ()> = Result<T, Failure>;
 /// Writes to standard error, which may be closed.
 fn note(message: impl std::fmt::Display) {
     _ = writeln!(io::stderr(), "tracedat: {message}");
+}
+
+/// The library's errors name the method that helps. Here it is the flag.
+fn with_flags(error: &Error) -> String {
+    let message = error
+        .to_string()
+        .replace("`Export::overwrite`", "`--force`");
+    match message.rsplit_once("`Limits::") {
+        Some((start, method)) => format!("{start}`--{}", method.replace('_', "-")),
+        None => message,
+    }
 }
 
 fn run(command: Command, damage: &DamageLog) -> Outcome {
@@ -110,7 +124,7 @@ fn run(command: Command, damage: &DamageLog) -> Outcome {
     }
 }
 
-fn report_damage(damage: &DamageLog) {
+fn report_damage(damage: &DamageLog, is_complete: bool) {
     const SHOWN: usize = 20;
     for error in damage.errors().iter().take(SHOWN) {
         note(error);
@@ -121,7 +135,11 @@ fn report_damage(damage: &DamageLog) {
         count @ ..=SHOWN => format!("{count} damaged places"),
         count => format!("{count} damaged places, the first {SHOWN} shown"),
     };
-    note(format_args!("{places}; all that is intact was read"));
+    if is_complete {
+        note(format_args!("{places}; all that is intact was read"));
+    } else {
+        note(places);
+    }
 }
 
 /// A reader such as `head` may stop early, which is not a failure.
@@ -134,14 +152,15 @@ fn is_broken_pipe(error: &Error) -> bool {
 fn main() -> ExitCode {
     let damage = DamageLog::new();
     let outcome = run(Arguments::parse().command, &damage);
-    report_damage(&damage);
+    signals::wait_if_ending();
+    report_damage(&damage, outcome.is_ok());
     match outcome {
         Err(Failure::Usage(message)) => {
             note(message);
             ExitCode::from(2)
         }
         Err(Failure::Other(error)) if !is_broken_pipe(&error) => {
-            note(error);
+            note(with_flags(&error));
             ExitCode::FAILURE
         }
         _ if damage.count() > 0 => ExitCode::FAILURE,

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tracedat::{DamageLog, ExportFormat};
 
 use crate::input::{Reading, Selection};
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, signals};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -29,9 +29,9 @@ pub(crate) struct Output {
     /// Write this file or folder instead of standard output
     #[arg(short, long, value_name = "OUT", requires = "format")]
     output: Option<PathBuf>,
-    /// Overwrite OUT if it exists, once the new output is complete
+    /// Replace OUT if it is a file or an earlier export, once the new output is complete
     #[arg(long)]
-    pub(crate) force: bool,
+    force: bool,
 }
 
 impl Output {
@@ -45,17 +45,26 @@ impl Output {
         })
     }
 
-    pub(crate) fn write(&self, mut export: tracedat::Export<'_>) -> Outcome {
-        let path = self
-            .output
-            .as_deref()
-            .filter(|path| *path != Path::new("-"));
+    pub(crate) fn write(&self, export: tracedat::Export<'_>) -> Outcome {
+        self.write_at(self.output.as_deref(), export)
+    }
+
+    /// Without a path, or with `-`, it goes to standard output.
+    pub(crate) fn write_at(
+        &self,
+        path: Option<&Path>,
+        mut export: tracedat::Export<'_>,
+    ) -> Outcome {
+        let path = path.filter(|path| *path != Path::new("-"));
         let is_on_terminal = path.is_none() && io::stdout().is_terminal();
+        // A device may be the terminal under another name.
+        let shares_screen = is_on_terminal
+            || path.is_some_and(|path| path.exists() && !path.is_file() && !path.is_dir());
         let bar = ProgressBar::new(1000).with_style(
             ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4}")
                 .unwrap_or_else(|_| ProgressStyle::default_bar()),
         );
-        if io::stderr().is_terminal() && !is_on_terminal {
+        if io::stderr().is_terminal() && !shares_screen {
             let bar = bar.clone();
             let start = Instant::now();
             export = export.on_progress(move |share| {
@@ -66,7 +75,10 @@ impl Output {
         }
         let export = export.overwrite(self.force).escape_controls(is_on_terminal);
         let result = match (path, self.format) {
-            (Some(path), _) => export.save(path),
+            (Some(path), _) => {
+                signals::clean_up_on_signals()?;
+                export.save(path)
+            }
             (None, Some(Format::Parquet | Format::Sqlite)) => {
                 return Err(Failure::Usage("this format needs `-o OUT`".into()));
             }

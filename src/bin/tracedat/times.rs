@@ -1,8 +1,7 @@
 //! The `sched` and `softirq` commands.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use clap::Args;
 use tracedat::{
@@ -122,32 +121,6 @@ impl<'c> Unit<'c> {
     }
 }
 
-/// A picture replaces an earlier picture, and anything else only with `--force`.
-fn save_picture(
-    path: &Path,
-    output: &Output,
-    draw: impl FnOnce() -> tracedat::Result<String>,
-) -> Outcome {
-    if path == Path::new("-") {
-        return Ok(io::stdout().write_all(draw()?.as_bytes())?);
-    }
-    let named =
-        |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
-    let mut start = Vec::new();
-    if path.is_file() && !output.force {
-        File::open(path)
-            .and_then(|file| file.take(4).read_to_end(&mut start))
-            .map_err(named)?;
-    }
-    if !b"<svg".starts_with(&start) {
-        return Err(named(io::Error::other(
-            "it exists already, and is no picture; to replace it, use `--force`",
-        ))
-        .into());
-    }
-    Ok(std::fs::write(path, draw()?).map_err(named)?)
-}
-
 impl Sched {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
         let files = std::slice::from_ref(&self.file);
@@ -166,7 +139,8 @@ impl Sched {
         }
         let unit = Unit::new(scan.clock(), 1e6, "milliseconds");
         if let Some(path) = &self.svg {
-            save_picture(path, &self.output, || timeline.to_svg())
+            self.output
+                .write_at(Some(path), Export::chart(timeline.to_svg()?, &scan))
         } else if let Some(format) = self.output.format() {
             self.output.write(Export::spans(format, timeline))
         } else if self.spans {
@@ -247,7 +221,8 @@ impl Softirq {
     fn run_on(&self, scan: Scan<'_>) -> Outcome {
         let scan = self.window.apply(scan)?;
         if let Some(path) = &self.svg {
-            return save_picture(path, &self.output, || InterruptTimes::scatter_svg(&scan));
+            let chart = Export::chart(InterruptTimes::scatter_svg(&scan)?, &scan);
+            return self.output.write_at(Some(path), chart);
         }
         let times = InterruptTimes::of(&scan)?;
         match self.output.format() {

@@ -1,5 +1,6 @@
 //! Makes buffers and streams of what a file's header lists.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::chunks::Chunks;
@@ -15,7 +16,7 @@ use crate::format::Catalog;
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, LastBoot};
 
 /// The data of one CPU in one buffer, as the header lists it.
 struct CpuData {
@@ -50,6 +51,19 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32) -> Contents {
 
     let stream_count = all_data.len();
     let mut time_shifts = std::mem::take(&mut draft.metadata.time_shifts);
+    let kernel_of = |buffer: &Buffer| match draft
+        .metadata
+        .last_boot_info(buffer.name())
+        .and_then(LastBoot::parse)
+    {
+        Some(boot) => Arc::new(kernel.as_in(boot)),
+        None => kernel.clone(),
+    };
+    let kernels: Vec<_> = buffers.iter().map(kernel_of).collect();
+    let all_stats = draft.metadata.cpu_stats().iter();
+    let dropped: HashMap<_, _> = all_stats
+        .map(|stats| ((stats.buffer(), stats.cpu()), stats.dropped_events()))
+        .collect();
     let mut streams = Vec::new();
     for data in all_data {
         let mut correction = draft.metadata.correction.clone();
@@ -69,16 +83,20 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32) -> Contents {
         streams.push(Stream {
             buffer: data.buffer,
             cpu: data.cpu,
-            kernel: kernel.clone(),
+            kernel: kernels[data.buffer].clone(),
+            dropped_events: dropped
+                .get(&(buffers[data.buffer].name(), data.cpu))
+                .copied()
+                .unwrap_or(0),
             correction,
             blocks,
         });
     }
 
-    let budget = draft.limits.unpack_budget(draft.source.len());
-    let recording = Recording::new(kernel, catalog, streams, budget);
+    let recording = Recording::new(kernel, catalog, streams, draft.file_size);
     Contents {
         version: Some(version),
+        size: draft.source.len(),
         compression: draft.compression,
         metadata: draft.metadata,
         missing_data: draft.missing_data,
@@ -89,15 +107,15 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32) -> Contents {
 }
 
 fn take_kernel(draft: &mut Draft<'_>) -> Kernel {
-    let mut kernel = Kernel::new(draft.abi, *draft.limits);
+    let mut kernel = Kernel::new(draft.abi, *draft.limits, std::mem::take(&mut draft.tables));
     let uname = draft.metadata.uname();
     kernel.version = uname.and_then(Uname::version);
     kernel.machine = uname.map_or("", Uname::machine).to_owned();
     // The tracer's own formats come first, and several of them have a `char`.
     let mut first_formats = draft.formats.iter().take(32);
     kernel.char_is_signed = first_formats.find_map(|format| format.char_is_signed()) == Some(true);
-    kernel.tables = std::mem::take(&mut draft.tables);
-    kernel.process_maps = draft.metadata.process_maps().to_vec();
+
+    kernel.process_maps = draft.metadata.process_maps().into();
     kernel
 }
 

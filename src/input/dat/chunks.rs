@@ -15,6 +15,8 @@ const CHUNK_COUNT_SIZE: u64 = 4;
 pub(super) const CHUNK_HEADER_SIZE: u64 = 8;
 /// A chunk's header and its codec's signature.
 const CHUNK_START_SIZE: usize = 12;
+/// A scan holds a chunk of every CPU, and the large pages of an idle one are nearly empty.
+const LARGEST_SPARSE_CHUNK: usize = 128 << 10;
 
 /// What tells a chunk's header from other bytes.
 #[derive(Clone, Copy)]
@@ -187,6 +189,10 @@ impl Chunks {
             State::Missing => Err(self.extent.ends_early()),
             State::BadHeader => Err(Error::damaged("a chunk's header is damaged")),
             State::BadSize => Err(Error::damaged("a chunk's size is wrong")),
+            // A damaged header may claim any size.
+            State::TooLarge if !self.shape.codec.exceeds(&stored()?, self.largest_chunk) => {
+                Err(Error::damaged("a chunk's size is wrong"))
+            }
             State::TooLarge => {
                 let what = format!("a chunk of {size} bytes");
                 Err(Error::limit(what, self.largest_chunk, "max_chunk_size"))
@@ -219,9 +225,27 @@ impl Blocks for Chunks {
                 entry.state == State::Cut && error.kind() == ErrorKind::Truncated;
             (!is_reported_later).then(|| error.at(entry.offset))
         });
+        if batch.bytes.len() > LARGEST_SPARSE_CHUNK {
+            drop_unused_bytes(batch);
+        }
     }
 
     fn memory(&self) -> &[u8] {
         &[]
     }
+}
+
+/// Keeps only the payloads, if they are a small part of the batch's bytes.
+fn drop_unused_bytes(batch: &mut Batch<'_>) {
+    let used: usize = batch.events().map(|record| record.length as usize).sum();
+    if used > batch.bytes.len() / 4 {
+        return;
+    }
+    let mut payloads = Vec::with_capacity(used);
+    for record in &mut batch.rows.records {
+        let payload = &batch.bytes[record.payload().range()];
+        record.offset = payloads.len() as u32;
+        payloads.extend_from_slice(payload);
+    }
+    batch.bytes = payloads.into();
 }

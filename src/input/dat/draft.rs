@@ -14,6 +14,9 @@ use crate::description::Description;
 use crate::input::source::Source;
 use crate::kernel::Tables;
 
+/// A format or a header's description has a few kilobytes.
+const LONGEST_DESCRIPTION: usize = 16 << 20;
+
 /// A buffer as the file lists it.
 #[derive(Default)]
 pub(super) struct BufferListing {
@@ -29,6 +32,8 @@ pub(super) struct BufferListing {
 /// What has been read of a header so far.
 pub(super) struct Draft<'a> {
     pub(super) source: &'a Arc<Source>,
+    /// As it is stored, under all its compression.
+    pub(super) file_size: u64,
     pub(super) limits: &'a Limits,
     /// The word size is the recorder's until the page header has been read.
     pub(super) abi: Abi,
@@ -51,6 +56,7 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(
         source: &'a Arc<Source>,
+        file_size: u64,
         limits: &'a Limits,
         abi: Abi,
         page_size: u32,
@@ -64,7 +70,8 @@ impl<'a> Draft<'a> {
             compression: None,
             cpu_count: 0,
             metadata: Metadata::default(),
-            option_budget: limits.unpack_budget(source.len() / 4),
+            option_budget: limits.memory_budget(file_size / 4),
+            file_size,
             formats: Vec::new(),
             tables: Tables::default(),
             listings: Vec::new(),
@@ -121,7 +128,12 @@ impl<'a> Draft<'a> {
                 Error::limit("the number of options", self.limits.options, "max_options").at(at),
             );
         }
-        let bytes = reader.blob(4, self.limits.section_size, "an option")?;
+        let bytes = reader.blob(4, usize::MAX, "an option")?;
+        if bytes.len() > self.limits.section_size {
+            return Err(
+                Error::limit("an option", self.limits.section_size, "max_section_size").at(at),
+            );
+        }
         self.metadata.add(id, bytes.into_owned(), at, self.abi);
         Ok(())
     }
@@ -130,7 +142,7 @@ impl<'a> Draft<'a> {
     pub(super) fn read_header_info(&mut self, reader: &mut Reader<'_>) -> Result<()> {
         reader.expect(b"header_page\0")?;
         let at = reader.at;
-        let text = reader.blob(8, self.limits.section_size, "the page header's description")?;
+        let text = reader.blob(8, LONGEST_DESCRIPTION, "the page header's description")?;
         self.ancient = text.is_empty();
         let commit_size = lines(&text).find_map(|line| {
             let (_, attributes) = split_once(line, b"commit;")?;
@@ -150,11 +162,7 @@ impl<'a> Draft<'a> {
             ),
         }
         reader.expect(b"header_event\0")?;
-        reader.blob(
-            8,
-            self.limits.section_size,
-            "the entry header's description",
-        )?;
+        reader.blob(8, LONGEST_DESCRIPTION, "the entry header's description")?;
         Ok(())
     }
 
@@ -170,7 +178,7 @@ impl<'a> Draft<'a> {
                 )
                 .at(at));
             }
-            let text = reader.blob(8, self.limits.section_size, "an event format")?;
+            let text = reader.blob(8, LONGEST_DESCRIPTION, "an event format")?;
             match Description::new(system.clone(), reader.keep(text), self.abi) {
                 Ok(format) => self.formats.push(format),
                 Err(error) => self.damage.push(error.at(at)),
@@ -181,7 +189,8 @@ impl<'a> Draft<'a> {
 
     pub(super) fn read_systems(&mut self, reader: &mut Reader<'_>) -> Result<()> {
         let count = reader.u32("the count of systems")?;
-        if count as usize > self.limits.formats {
+        // A count that the section has no room for is damage, which reading on will show.
+        if count as usize > self.limits.formats && 5 * u64::from(count) <= reader.remaining() {
             return Err(
                 Error::limit("the number of systems", self.limits.formats, "max_formats")
                     .at(reader.at),

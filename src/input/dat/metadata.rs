@@ -348,6 +348,28 @@ impl CpuStats {
         })
     }
 
+    /// The events that newer ones overwrote before they were read.
+    pub fn overruns(&self) -> u64 {
+        self.counter("overrun").unwrap_or(0)
+    }
+
+    /// The events that were lost because interrupts filled the whole buffer during one write.
+    pub fn commit_overruns(&self) -> u64 {
+        self.counter("commit overrun").unwrap_or(0)
+    }
+
+    /// The events that found the buffer full, when it was set not to overwrite.
+    pub fn dropped_events(&self) -> u64 {
+        self.counter("dropped events").unwrap_or(0)
+    }
+
+    /// The sum of [overruns](Self::overruns), commit overruns and dropped events.
+    pub fn lost_events(&self) -> u64 {
+        self.overruns()
+            .saturating_add(self.commit_overruns())
+            .saturating_add(self.dropped_events())
+    }
+
     /// The statistics as the kernel wrote them.
     pub fn text(&self) -> &str {
         &self.text

@@ -106,6 +106,16 @@ pub(super) fn decode_pages(
                 continue;
             }
         };
+        if header.time == 0 && header.length == 0 && header.loss.is_none() {
+            let follows_blank = matches!(batch.rows.records.last(), Some(last) if !last.is_event() && matches!(batch.gap(last).cause, Cause::Blank(_)));
+            if !follows_blank
+                && let Some(error) =
+                    locate(Error::damaged("a page has been wiped to zeroes"), start)
+            {
+                batch.push_gap(Cause::Blank(error));
+            }
+            continue;
+        }
         if let Some(loss) = header.loss {
             batch.push_gap(loss);
         }

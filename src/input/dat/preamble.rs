@@ -20,7 +20,13 @@ pub(crate) fn could_start_with(start: &[u8]) -> bool {
     !start.is_empty() && (start.starts_with(MAGIC) || MAGIC.starts_with(start))
 }
 
-pub(crate) fn read(source: &Arc<Source>, limits: &Limits, salvage: bool) -> Result<Contents> {
+/// `file_size` is less than the size of `source` if the whole file was compressed.
+pub(crate) fn read(
+    source: &Arc<Source>,
+    file_size: u64,
+    limits: &Limits,
+    salvage: bool,
+) -> Result<Contents> {
     let mut reader = Reader::new(source, Abi::LITTLE_64, 0);
     reader.skip(MAGIC.len() as u64, "its signature")?;
     let version = read_version(&mut reader)?;
@@ -35,7 +41,7 @@ pub(crate) fn read(source: &Arc<Source>, limits: &Limits, salvage: bool) -> Resu
         }
     };
     let page_size = reader.u32("the preamble")?;
-    let mut draft = Draft::new(source, limits, reader.abi, page_size);
+    let mut draft = Draft::new(source, file_size, limits, reader.abi, page_size);
     draft
         .check_page_size(page_size)
         .map_err(|error| error.at(abi_offset + 2))?;

@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
     ) -> Result<Cow<'a, [u8]>> {
         let size = self.number(count_size, what)?;
         if size > limit as u64 && size <= self.remaining() {
-            return Err(Error::limit(what, limit, "max_section_size").at(self.at));
+            return Err(Error::damaged(format!("{what} claims {size} bytes")).at(self.at));
         }
         self.bytes(size, what)
     }

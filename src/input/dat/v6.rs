@@ -21,6 +21,9 @@ fn starts_with_tag(bytes: &[u8]) -> bool {
 pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>) -> Result<()> {
     let start = reader.at;
     if let Err(error) = read_metadata(draft, &mut reader) {
+        if error.is_fatal() {
+            return Err(error);
+        }
         let Some(offset) = find_cpu_count(draft, start) else {
             return Err(error);
         };
@@ -86,7 +89,7 @@ fn read_instances(draft: &mut Draft<'_>) -> Result<()> {
         option.understood = true;
         let mut reader = Reader::new(draft.source, draft.abi, offset);
         if let Err(error) = read_buffer(draft, name.clone(), &mut reader) {
-            if error.kind() == ErrorKind::Limit {
+            if error.is_fatal() {
                 return Err(error);
             }
             let error = error.context(format_args!("the instance `{name}` is lost"));
@@ -103,11 +106,15 @@ fn read_metadata(draft: &mut Draft<'_>, reader: &mut Reader<'_>) -> Result<()> {
 
     let limits = *draft.limits;
     let symbols = skip_table(draft, reader, 4, "the symbol table")?;
-    symbols.load_lazily(&mut draft.tables.symbols, LengthPrefix::U32, limits);
+    // A table may seem too large only because its length is damaged, which the tag will show.
+    let mut within_limit =
+        symbols.load_lazily(&mut draft.tables.symbols, LengthPrefix::U32, limits);
     let printk = skip_table(draft, reader, 4, "the table of printk strings")?;
-    printk.load_lazily(&mut draft.tables.printk, LengthPrefix::U32, limits);
+    within_limit =
+        within_limit.and(printk.load_lazily(&mut draft.tables.printk, LengthPrefix::U32, limits));
     let tasks = skip_table(draft, reader, 8, "the table of task names")?;
-    tasks.load_lazily(&mut draft.tables.tasks, LengthPrefix::U64, limits);
+    within_limit =
+        within_limit.and(tasks.load_lazily(&mut draft.tables.tasks, LengthPrefix::U64, limits));
 
     let count_and_tag = reader
         .clone()
@@ -116,7 +123,7 @@ fn read_metadata(draft: &mut Draft<'_>, reader: &mut Reader<'_>) -> Result<()> {
         let message = "no `options`, `flyrecord` or `latency` follows the CPU count";
         return Err(Error::damaged(message).at(reader.at));
     }
-    Ok(())
+    within_limit
 }
 
 /// Steps over a table that starts with a length of `prefix_size` bytes, and returns its place.

@@ -23,7 +23,7 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>, salvage: bool)
 
     let mut followed = HashSet::new();
     let chain_fault = match follow_options(draft, first_options, &mut followed) {
-        Err(error) if error.kind() == ErrorKind::Limit => return Err(error),
+        Err(error) if error.is_fatal() => return Err(error),
         result => result.err(),
     };
     if chain_fault.is_some() || followed.is_empty() {
@@ -33,7 +33,7 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>, salvage: bool)
         }
     }
     let offsets = locate_metadata(draft, &walked);
-    read_metadata(draft, &offsets);
+    read_metadata(draft, &offsets)?;
     draft.cpu_count = draft.metadata.cpu_count.unwrap_or(0);
     draft.check_stream_count(draft.cpu_count)?;
 
@@ -197,14 +197,18 @@ fn locate_metadata(draft: &mut Draft<'_>, walked: &[Header]) -> BTreeMap<u16, u6
     offsets
 }
 
-fn read_metadata(draft: &mut Draft<'_>, offsets: &BTreeMap<u16, u64>) {
+fn read_metadata(draft: &mut Draft<'_>, offsets: &BTreeMap<u16, u64>) -> Result<()> {
     for &offset in offsets.values() {
         if let Ok(header) = Header::read(draft, offset)
             && let Err(error) = read_metadata_section(draft, header)
         {
+            if error.is_fatal() {
+                return Err(error);
+            }
             draft.damage.push(error);
         }
     }
+    Ok(())
 }
 
 /// Formats are read at once, and the other tables when they are first used.
@@ -222,11 +226,11 @@ fn read_metadata_section(draft: &mut Draft<'_>, header: Header) -> Result<()> {
         id::EVENT_FORMATS => section
             .read(&limits, |reader| draft.read_systems(reader))
             .map_err(|error| error.context("the event formats"))?,
-        id::KALLSYMS => section.load_lazily(&mut draft.tables.symbols, U32, limits),
-        id::PRINTK => section.load_lazily(&mut draft.tables.printk, U32, limits),
-        id::CMDLINES => section.load_lazily(&mut draft.tables.tasks, U64, limits),
-        id::BTF_FILE => section.load_lazily(&mut draft.tables.btf, Absent, limits),
-        id::MODULES_FILE => section.load_lazily(&mut draft.tables.modules, Absent, limits),
+        id::KALLSYMS => section.load_lazily(&mut draft.tables.symbols, U32, limits)?,
+        id::PRINTK => section.load_lazily(&mut draft.tables.printk, U32, limits)?,
+        id::CMDLINES => section.load_lazily(&mut draft.tables.tasks, U64, limits)?,
+        id::BTF_FILE => section.load_lazily(&mut draft.tables.btf, Absent, limits)?,
+        id::MODULES_FILE => section.load_lazily(&mut draft.tables.modules, Absent, limits)?,
         _ => {}
     }
     Ok(())
@@ -257,7 +261,7 @@ fn read_buffers(draft: &mut Draft<'_>) -> Result<ListedBuffers> {
                 buffers.sections.insert(section);
                 draft.metadata.options[index].understood = true;
             }
-            Err(error) if error.kind() == ErrorKind::Limit => return Err(error.moved_to(at)),
+            Err(error) if error.is_fatal() => return Err(error.moved_to(at)),
             Err(error) => {
                 let error = error.moved_to(at).context("a buffer's option");
                 buffers.first_fault.get_or_insert(error);

@@ -54,9 +54,9 @@ impl Kinds {
             Some(&id) => id,
             None if self.kinds.len() >= limit => {
                 return Err(Error::limit(
-                    "the number of kinds of event",
-                    limit,
-                    "max_formats, over 4",
+                    "the number of kinds of event, four times,",
+                    4 * limit,
+                    "max_formats",
                 ));
             }
             None => {

@@ -328,7 +328,10 @@ impl Known {
                 let entries: String = letters
                     .map(|(bit, &letter)| entry(1 << bit, &char::from(letter).to_string()))
                     .collect();
-                format!("\"%s\", __print_flags(REC->prev_state & ~256, \"|\"{entries})")
+                format!(
+                    "\"%s%s\", REC->prev_state & ~256 ? __print_flags(REC->prev_state & ~256, \"|\"{entries}) \
+ : \"R\", REC->prev_state & 256 ? \"+\" : \"\""
+                )
             }
             _ => "\"\"".to_owned(),
         }

@@ -15,7 +15,8 @@ use crate::format::Catalog;
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
-use crate::kernel::{Kernel, LONGEST_TASK_NAME, TaskTable};
+use crate::input::spool::Spool;
+use crate::kernel::{Kernel, LONGEST_TASK_NAME, Tables, TaskTable};
 
 /// Descriptors have 16 bits, and need room beside the message.
 const LONGEST_MESSAGE: usize = 60_000;
@@ -48,6 +49,7 @@ pub(super) struct Parser {
     kinds: Kinds,
     instances: Vec<Vec<u8>>,
     streams: BTreeMap<(usize, u32), Store>,
+    spool: Spool,
     tasks: TaskTable,
     cpu_count: u32,
     /// That of the first event, which the others must not be finer than.
@@ -309,9 +311,12 @@ impl Parser {
     }
 
     fn lose(&mut self, instance: &[u8], cpu: u32, count: Option<u64>) -> Result<bool> {
-        self.flush();
+        self.flush()?;
         let stream = self.stream(instance, cpu)?;
-        self.streams.entry(stream).or_default().add_loss(count);
+        let stream_count = self.streams.len() + 1;
+        let store = self.streams.entry(stream).or_default();
+        store.add_loss(count);
+        store.spool_if_full(&mut self.spool, stream_count)?;
         Ok(true)
     }
 
@@ -338,7 +343,7 @@ impl Parser {
 
     /// Returns whether the line was fully understood.
     fn add_event(&mut self, header: &Header<'_>) -> Result<bool> {
-        self.flush();
+        self.flush()?;
         if let Some(count) = header.rest.strip_prefix(b"PERF_RECORD_LOST") {
             return self.lose(
                 b"",
@@ -410,17 +415,21 @@ impl Parser {
         if task == b"<...>" || is_perf && task.starts_with(b":") || task.len() > LONGEST_TASK_NAME {
             return &task[..0];
         }
-        if self.tasks.get(&pid).is_none_or(|known| **known != *task) {
+        let is_news = match self.tasks.get(&pid) {
+            Some(known) => **known != *task,
+            None => self.tasks.len() < self.limits.tasks,
+        };
+        if is_news {
             self.tasks.insert(pid, task.into());
         }
         task
     }
 
     /// Stores the pending event, which no more frames follow.
-    fn flush(&mut self) {
+    fn flush(&mut self) -> Result<()> {
         let pending = &mut self.pending;
         if pending.payload.is_empty() {
-            return;
+            return Ok(());
         }
         let [kernel_frames, user_frames] = pending.frames.each_ref().map(|frames| {
             let fitting = &frames[..frames.len().min(LONGEST_FRAMES)];
@@ -429,31 +438,35 @@ impl Parser {
                 .rposition(|&byte| byte == b'\n')
                 .map_or(0, |end| end + 1)]
         });
-        self.streams
-            .entry(pending.stream)
-            .or_default()
-            .add(&StoredEvent {
-                time: pending.time,
-                rank: pending.rank,
-                line_number: pending.line_number,
-                payload: &pending.payload,
-                message_length: pending.message_length,
-                task_name: &pending.task_name,
-                kernel_frames,
-                user_frames,
-            });
+        let stream_count = self.streams.len() + 1;
+        let store = self.streams.entry(pending.stream).or_default();
+        store.add(&StoredEvent {
+            time: pending.time,
+            rank: pending.rank,
+            line_number: pending.line_number,
+            payload: &pending.payload,
+            message_length: pending.message_length,
+            task_name: &pending.task_name,
+            kernel_frames,
+            user_frames,
+        });
         pending.payload.clear();
         pending.frames.iter_mut().for_each(Vec::clear);
+        store.spool_if_full(&mut self.spool, stream_count)
+    }
+
+    pub(super) fn has_events(&self) -> bool {
+        self.resolution.is_some()
     }
 
     pub(super) fn finish(mut self, has_line_end: bool) -> Result<Contents> {
-        self.flush();
+        self.flush()?;
         let Some(resolution) = self.resolution else {
             return Err(self.refusal());
         };
-        let mut kernel = Kernel::new(ABI, self.limits);
-        kernel.tables.tasks.set(self.tasks);
-        let kernel = Arc::new(kernel);
+        let mut tables = Tables::default();
+        tables.tasks.set(self.tasks);
+        let kernel = Arc::new(Kernel::new(ABI, self.limits, tables));
 
         let empty_buffer = |name: &Vec<u8>| Buffer {
             name: lossy(name),
@@ -463,6 +476,11 @@ impl Parser {
             latency_text: None,
         };
         let mut buffers: Vec<_> = self.instances.iter().map(empty_buffer).collect();
+        for store in self.streams.values_mut() {
+            store.spool(&mut self.spool)?;
+        }
+        // No one else can change a nameless file, so it is always safe to map.
+        let source = Arc::new(self.spool.finish()?.mapped());
         let mut streams = Vec::new();
         for ((buffer, cpu), store) in self.streams {
             buffers[buffer].cpus.push(cpu);
@@ -471,13 +489,15 @@ impl Parser {
                 cpu,
                 kernel: kernel.clone(),
                 correction: Correction::default(),
-                blocks: Box::new(store.finish()),
+                dropped_events: 0,
+                blocks: Box::new(store.finish(source.clone())),
             });
         }
         let catalog = Catalog::new(self.kinds.descriptions()?, &kernel);
-        let recording = Recording::new(kernel, catalog, streams, self.limits.unpack_budget(0));
+        let recording = Recording::new(kernel, catalog, streams, source.len());
         let mut contents = Contents::new(recording, buffers, self.cpu_count);
         contents.skipped_lines = self.skipped;
+        contents.size = source.len();
 
         // An editor may leave the last line end out, so only a line that makes no sense is surely cut.
         let line = self.line_number;
@@ -495,7 +515,7 @@ impl Parser {
     }
 
     /// Why a text without any event is no trace.
-    fn refusal(&self) -> Error {
+    pub(super) fn refusal(&self) -> Error {
         if self.tracer == b"function_graph" {
             return Error::unsupported(
                 "this is the text of the function_graph tracer, which is not read; \

@@ -1,14 +1,22 @@
 //! Keeps the parsed events of one CPU until a scan asks for them.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
 
 use crate::base::compression::Decompressor;
+use crate::base::error::Result;
 use crate::batch::{Batch, Blocks, Cause, Details, Record, Span};
+use crate::input::source::Source;
+use crate::input::spool::Spool;
 use crate::kernel::FrameEncoding;
 
-const BLOCK_SIZE: usize = 128 << 10;
+/// Each stream fills a block in memory, so with many streams they are smaller.
+const ALL_BLOCKS_SIZE: usize = 16 << 20;
+const SMALLEST_BLOCK: usize = 1 << 10;
+const LARGEST_BLOCK: usize = 128 << 10;
 /// A time, a rank, a line number and five lengths.
 const HEAD_SIZE: usize = 26;
 
@@ -29,18 +37,28 @@ pub(super) struct StoredEvent<'a> {
 
 #[derive(Default)]
 pub(super) struct Store {
-    /// Each event's head, and then its parts.
-    bytes: Vec<u8>,
-    block_starts: Vec<usize>,
-    /// Each with the length that `bytes` had when it came, and its count of events.
-    losses: Vec<(usize, Option<u64>)>,
+    /// The block that is being filled: each event's head, and then its parts.
+    block: Vec<u8>,
+    /// Where the earlier ones are in the spool.
+    blocks: Vec<Range<u64>>,
     last_time: u64,
     steps_back: bool,
 }
 
+/// A store that is complete.
+pub(super) struct StoredBlocks {
+    source: Arc<Source>,
+    blocks: Vec<Range<u64>>,
+    is_ordered: bool,
+}
+
 impl Store {
+    /// A loss is a head without a payload. Its time is the count, and its rank says if it has one.
     pub(super) fn add_loss(&mut self, count: Option<u64>) {
-        self.losses.push((self.bytes.len(), count));
+        let end = self.block.len() + HEAD_SIZE;
+        self.block.extend(count.unwrap_or(0).to_le_bytes());
+        self.block.push(count.is_some().into());
+        self.block.resize(end, 0);
     }
 
     pub(super) fn add(&mut self, event: &StoredEvent<'_>) {
@@ -50,44 +68,49 @@ impl Store {
             event.kernel_frames,
             event.user_frames,
         ];
-        let size = HEAD_SIZE + parts.iter().map(|part| part.len()).sum::<usize>();
-        // Doubling would take up to twice the memory that is needed.
-        if self.bytes.capacity() - self.bytes.len() < size {
-            self.bytes.reserve_exact(self.bytes.len() / 16 + size);
-        }
-        if self
-            .block_starts
-            .last()
-            .is_none_or(|start| self.bytes.len() - start >= BLOCK_SIZE)
-        {
-            self.block_starts.push(self.bytes.len());
-        }
         self.steps_back |= event.time < self.last_time;
         self.last_time = event.time;
-
-        self.bytes.extend(event.time.to_le_bytes());
-        self.bytes.extend(event.rank.to_le_bytes());
-        self.bytes.extend(event.line_number.to_le_bytes());
-        self.bytes
+        self.block.extend(event.time.to_le_bytes());
+        self.block.extend(event.rank.to_le_bytes());
+        self.block.extend(event.line_number.to_le_bytes());
+        self.block
             .extend((event.message_length as u16).to_le_bytes());
         for part in parts {
-            self.bytes.extend((part.len() as u16).to_le_bytes());
+            self.block.extend((part.len() as u16).to_le_bytes());
         }
         for part in parts {
-            self.bytes.extend_from_slice(part);
+            self.block.extend_from_slice(part);
         }
     }
 
-    pub(super) fn finish(mut self) -> Store {
-        self.bytes.shrink_to_fit();
-        self
+    /// `streams` is how many the trace has so far.
+    pub(super) fn spool_if_full(&mut self, spool: &mut Spool, streams: usize) -> Result<()> {
+        if self.block.len() >= (ALL_BLOCKS_SIZE / streams).clamp(SMALLEST_BLOCK, LARGEST_BLOCK) {
+            self.spool(spool)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn spool(&mut self, spool: &mut Spool) -> Result<()> {
+        let block = std::mem::take(&mut self.block);
+        let offset = spool.append(&block)?;
+        self.blocks.push(offset..offset + block.len() as u64);
+        Ok(())
+    }
+
+    /// All must have been spooled, and `source` is the result.
+    pub(super) fn finish(self, source: Arc<Source>) -> StoredBlocks {
+        StoredBlocks {
+            source,
+            blocks: self.blocks,
+            is_ordered: !self.steps_back,
+        }
     }
 }
 
-impl Blocks for Store {
-    /// The losses that no event follows are a block of their own, after the others.
+impl Blocks for StoredBlocks {
     fn count(&self) -> usize {
-        self.block_starts.len() + 1
+        self.blocks.len()
     }
 
     fn decompressed_size(&self, block: usize) -> Option<usize> {
@@ -95,44 +118,38 @@ impl Blocks for Store {
     }
 
     fn read<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
-        let start_of = |block| {
-            self.block_starts
-                .get(block)
-                .copied()
-                .unwrap_or(self.bytes.len())
-        };
-        let start = start_of(block);
-        let bytes = &self.bytes[start..start_of(block + 1)];
-        batch.bytes = Cow::Borrowed(bytes);
-        let earlier_losses = self.losses.partition_point(|&(place, _)| place < start);
-        let mut losses = self.losses[earlier_losses..].iter().peekable();
+        let Range { start, end } = self.blocks[block];
+        let bytes = self
+            .source
+            .read(start, (end - start) as usize)
+            .unwrap_or_else(|error| {
+                push_gap(Cause::Unreadable(error), batch);
+                Cow::default()
+            });
         let mut at = 0;
-        loop {
-            while let Some(&(_, count)) = losses.next_if(|&&(place, _)| place == start + at) {
-                batch.push_gap(Cause::Lost { count });
-                batch.rows.sort_keys.push(0);
-                batch.rows.details.push(Details::default());
-            }
-            if at < bytes.len() {
-                at = push_event(bytes, at, batch);
-            }
-            if at == bytes.len() {
-                break;
-            }
+        while at < bytes.len() {
+            at = push_row(&bytes, at, batch);
         }
+        batch.bytes = bytes;
     }
 
     fn memory(&self) -> &[u8] {
-        &self.bytes
+        self.source.memory().unwrap_or_default()
     }
 
     fn is_ordered(&self) -> Option<bool> {
-        Some(!self.steps_back)
+        Some(self.is_ordered)
     }
 }
 
-/// Adds the event at `at` to the batch, and returns where the next one starts.
-fn push_event(bytes: &[u8], at: usize, batch: &mut Batch<'_>) -> usize {
+fn push_gap(cause: Cause, batch: &mut Batch<'_>) {
+    batch.push_gap(cause);
+    batch.rows.sort_keys.push(0);
+    batch.rows.details.push(Details::default());
+}
+
+/// Adds the event or loss at `at` to the batch, and returns where the next one starts.
+fn push_row(bytes: &[u8], at: usize, batch: &mut Batch<'_>) -> usize {
     let head = &bytes[at..at + HEAD_SIZE];
     let length_at = |place: usize| u32::from(LittleEndian::read_u16(&head[place..]));
     let mut end = (at + HEAD_SIZE) as u32;
@@ -145,6 +162,11 @@ fn push_event(bytes: &[u8], at: usize, batch: &mut Batch<'_>) -> usize {
         span
     });
     let time = LittleEndian::read_u64(head);
+    if payload.length == 0 {
+        let count = (head[8] == 1).then_some(time);
+        push_gap(Cause::Lost { count }, batch);
+        return end as usize;
+    }
     let common = &bytes[payload.offset as usize..];
     batch.rows.records.push(Record {
         time,

@@ -1,0 +1,47 @@
+//! Ends the process tidily when it is told to end.
+
+use std::sync::{Mutex, PoisonError};
+
+/// Held from a signal until the process has ended.
+static ENDING: Mutex<()> = Mutex::new(());
+
+/// From now on, a signal that ends the process first removes any unfinished output.
+#[cfg(unix)]
+pub(crate) fn clean_up_on_signals() -> std::io::Result<()> {
+    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+
+    // `nohup`, and a shell that starts a job in the background, ask for some to be ignored.
+    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]
+        .into_iter()
+        .filter(|&signal| !is_ignored(signal));
+    let mut signals = signal_hook::iterator::Signals::new(wanted)?;
+    std::thread::Builder::new().spawn(move || {
+        // A file that grows too large then gives an error, as a full disk does.
+        if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+            let _ending = ENDING.lock();
+            tracedat::Export::abandon_all();
+            _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    })?;
+    Ok(())
+}
+
+#[cfg(not(unix))]
+pub(crate) fn clean_up_on_signals() -> std::io::Result<()> {
+    Ok(())
+}
+
+/// Never returns after a signal, so that the abandoned export's error is not reported.
+pub(crate) fn wait_if_ending() {
+    drop(ENDING.lock().unwrap_or_else(PoisonError::into_inner));
+}
+
+#[cfg(unix)]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeroes are a valid `sigaction`, and without a new one the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
