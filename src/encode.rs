@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, PoisonError};
 
-use crate::base::error::Result;
 use crate::base::pool::Pool;
 use crate::base::prefetch::prefetch;
-use crate::event::Event;
-use crate::scan::Events;
+use crate::{Event, Events, Result};
 
 /// One thread writes its text in pieces of about this size.
 const PIECE_SIZE: usize = 64 << 10;

@@ -8,7 +8,8 @@ use std::fmt;
 
 use crate::base::error::{Error, Result};
 use crate::base::lent::Lent;
-use crate::batch::{Batch, EventView, Record, Span, Stream};
+use crate::base::strings::{UNKNOWN_TASK, lossy};
+use crate::batch::{Batch, EventView, Position, Record, Span, Stream};
 use crate::description::{Array, CommonLayout, CpuMask, EventFlags, Field, FieldKind, Value};
 use crate::format::{FieldKey, Format};
 use crate::input::Buffer;
@@ -29,6 +30,7 @@ pub struct Event<'t> {
     pid: i32,
     /// Where the payload is in a batch, or in the event's own bytes.
     payload: Span,
+    block: u32,
     origin: Origin<'t>,
     storage: Storage<'t>,
     extras: Option<ExtrasBox<'t>>,
@@ -119,7 +121,7 @@ impl<'t> Event<'t> {
     /// [learnt](crate::Scan::learn_task_names), else `<...>`. The table has a task's last name; a
     /// text trace has the name on each line.
     pub fn task_name(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK))
+        String::from_utf8_lossy(self.task_name_bytes().unwrap_or(UNKNOWN_TASK))
     }
 
     /// [`task_name`](Self::task_name) as the kernel's bytes, or `None` if it is unknown.
@@ -151,6 +153,27 @@ impl<'t> Event<'t> {
         self.storage.payload(self.payload)
     }
 
+    /// What leads back to it. A synthetic event has the position of the event that ended its pair.
+    #[inline]
+    pub fn position(&self) -> Position {
+        let rank = match self.details() {
+            Details::Own(extras) => extras.rank,
+            Details::InBatch(batch, row) => batch
+                .rows
+                .details
+                .get(row)
+                .map_or(0, |details| details.rank),
+            Details::None => 0,
+        };
+        Position {
+            time: self.timestamp,
+            rank,
+            stream: self.stream().serial,
+            block: self.block,
+            offset: self.payload.offset,
+        }
+    }
+
     /// For an event of a text trace, the number of its line, from 1.
     pub fn line_number(&self) -> Option<u64> {
         self.line().map(|(number, _)| number.into())
@@ -171,7 +194,7 @@ impl<'t> Event<'t> {
     /// An integer or pointer field of any size. A negative value is sign-extended, as with `as`.
     #[inline(always)]
     pub fn uint(&self, field: impl FieldKey) -> Result<u64> {
-        self.read(field, "an integer", Field::is_integer, Field::bits)
+        self.read(field, "an integer", Field::is_integer, Field::try_uint)
     }
 
     /// A string field, with U+FFFD in place of what is not UTF-8.
@@ -183,7 +206,7 @@ impl<'t> Event<'t> {
     /// A string field as the kernel's bytes, without the NUL.
     #[inline]
     pub fn text_bytes(&self, field: impl FieldKey) -> Result<&[u8]> {
-        self.read(field, "a string", Field::is_text, Field::text)
+        self.read(field, "a string", Field::is_text, Field::try_text)
     }
 
     /// A fixed, flexible or dynamic array of integers.
@@ -203,13 +226,13 @@ impl<'t> Event<'t> {
                 && field.element_size() == field.abi.long_size()
         };
         self.read(field, "a bitmap", is_bitmap, |field, payload| {
-            Some(CpuMask::new(field.bytes(payload)?, field.abi))
+            Some(CpuMask::new(field.try_bytes(payload)?, field.abi))
         })
     }
 
     /// The bytes of any field, in the kernel's byte order.
     pub fn bytes(&self, field: impl FieldKey) -> Result<&[u8]> {
-        self.read(field, "", |_| true, Field::bytes)
+        self.read(field, "", |_| true, Field::try_bytes)
     }
 
     /// Any field, as the type that it has.
@@ -233,6 +256,25 @@ impl<'t> Event<'t> {
         let value = self.uint(field)?;
         let table = self.format().renderer().name_table(field);
         Ok(table.map(|table| table.names(value)).unwrap_or_default())
+    }
+
+    /// What a number stands for: its entry in the print fmt's table as the kernel prints it (`D`,
+    /// `RCU`, `GFP_KERNEL|__GFP_ZERO`), the function at an address, or the string that a pointer points
+    /// at. `None` if the field [has no names](Format::has_names), or this value has none.
+    pub fn name_of(&self, field: impl FieldKey) -> Result<Option<String>> {
+        let mut name = Vec::new();
+        Ok(self.write_name(field, &mut name)?.then(|| lossy(&name)))
+    }
+
+    /// Appends that name as the kernel's bytes, and returns whether there is one.
+    pub fn write_name(&self, field: impl FieldKey, out: &mut Vec<u8>) -> Result<bool> {
+        let field = field.resolve(self.format())?;
+        let naming = self.format().renderer().naming(field);
+        Ok(naming.is_some_and(|naming| {
+            naming
+                .write(field, self.payload(), self.kernel(), out)
+                .is_some()
+        }))
     }
 
     #[inline(always)]
@@ -399,6 +441,7 @@ impl<'t> Event<'t> {
             format_id: record.format_id,
             pid: record.pid,
             payload: record.payload(),
+            block: batch.block,
             origin,
             storage: Storage::lent(batch, row),
             extras: None,
@@ -420,6 +463,7 @@ impl<'t> Event<'t> {
             format_id: record.format_id,
             pid: record.pid,
             payload: record.payload(),
+            block: batch.block,
             origin,
             storage: Storage::kept(batch, row, record.payload()),
             extras,
@@ -432,7 +476,11 @@ impl<'t> Event<'t> {
         self.timestamp = source.timestamp;
         self.format_id = format.id();
         self.pid = source.pid;
-        self.payload.length = payload.len() as u32;
+        self.payload = Span {
+            offset: source.payload.offset,
+            length: payload.len() as u32,
+        };
+        self.block = source.block;
         self.origin = source.origin;
         self.follows_gap = false;
         self.storage
@@ -440,6 +488,7 @@ impl<'t> Event<'t> {
         let extras = self.extras.get_or_insert_default().make_mut();
         extras.clear();
         extras.format = Some(format);
+        extras.rank = source.position().rank;
         extras.task_name.extend_from_slice(source.own_task_name());
         extras.frames.add(source.callers());
     }
@@ -525,7 +574,7 @@ impl<'t> Event<'t> {
     }
 
     #[inline]
-    pub(crate) fn common_layout(&self) -> CommonLayout {
+    fn common_layout(&self) -> CommonLayout {
         self.trace().recording().catalog.common
     }
 
@@ -563,6 +612,7 @@ impl<'t> Clone for Event<'t> {
         self.format_id = source.format_id;
         self.pid = source.pid;
         self.payload = source.payload;
+        self.block = source.block;
         self.origin = source.origin;
         self.follows_gap = source.follows_gap;
         self.storage.clone_from(&source.storage);

@@ -59,6 +59,7 @@ mod encode;
 mod event;
 #[cfg(feature = "export")]
 mod export;
+mod faults;
 mod filter;
 mod format;
 mod input;
@@ -67,22 +68,31 @@ mod loss;
 mod merge;
 mod open;
 mod output_limit;
+mod owned;
 mod render;
 mod report;
+#[cfg(feature = "serde")]
+mod rows;
 mod scan;
+#[cfg(feature = "serde")]
+mod serialize;
+mod syntax;
 mod synthetic;
 mod trace;
 
 pub use analysis::{
     Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task,
-    TaskSpan, TaskState, TaskSummary, Timeline, TimelineItem,
+    TaskSpan, TaskState, TaskSummary, Timeline, TimelineItem, TimelineItems, TimelineSpans,
 };
 pub use base::abi::Abi;
 pub use base::compression::Compression;
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::limits::Limits;
 pub use base::strings::printable;
-pub use description::{Array, CpuMask, EventFlags, Field, FieldKind, TextArray, Value};
+pub use batch::Position;
+pub use description::{
+    Array, CpuMask, EventFlags, Field, FieldId, FieldKind, FormatId, TextArray, Value,
+};
 pub use event::{CallChain, Event, Message};
 #[cfg(feature = "export")]
 pub use export::{Export, ExportFormat};
@@ -92,9 +102,14 @@ pub use input::{Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, U
 pub use kernel::{Frame, Mapping, ProcessMap, Symbol, Symbols};
 pub use loss::Loss;
 pub use open::OpenOptions;
+pub use owned::{OwnedEvent, OwnedEvents, OwnedScan};
 pub use render::{NameTable, RenderStatus};
 pub use report::Report;
-pub use scan::{Batches, CpuSurvey, DamageLog, EventBatch, Events, Scan, Survey};
+#[cfg(feature = "serde")]
+pub use rows::Rows;
+pub use scan::{
+    Batches, CpuSurvey, DamageLog, Derivation, Deriver, EventBatch, Events, Scan, ScanPart, Survey,
+};
 pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
 pub use trace::Trace;
 

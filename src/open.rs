@@ -61,6 +61,11 @@ impl OpenOptions {
         Trace::new(self.0.read_bytes(bytes.into()), None)
     }
 
+    /// Opens a trace in memory that anything owns, without a copy.
+    pub fn open_owner(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Trace> {
+        Trace::new(self.0.read_owner(Box::new(bytes)), None)
+    }
+
     /// Opens a stream such as standard input, which errors and reports will call `name`. It is first
     /// copied to a temporary file, so its size is not limited by memory.
     pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {

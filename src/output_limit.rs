@@ -3,9 +3,8 @@
 use std::cell::Cell;
 use std::io::{self, Write};
 
-use crate::base::error::{Error, Result};
-use crate::scan::Scan;
-use crate::trace::Trace;
+use crate::faults::beyond_limit;
+use crate::{Result, Scan, Trace};
 
 /// Work that leaves little or no output, such as a slow print fmt or rows that compress well,
 /// may be this many times the limit.
@@ -58,7 +57,7 @@ impl<'t> OutputLimit<'t> {
             .map(|trace| trace.limits().output_size(trace.decompressed_size()));
         self.allowed.set(allowances.fold(0, u64::saturating_add));
         if bytes > self.allowed.get() {
-            return Err(Error::limit(
+            return Err(beyond_limit(
                 what,
                 format_args!("{} bytes", self.allowed.get()),
                 "max_output",

@@ -6,26 +6,32 @@ mod derived;
 mod events;
 mod pending;
 mod run;
+mod start;
 mod survey;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::ops::{Bound, RangeBounds, RangeInclusive};
+use std::ops::{RangeBounds, RangeInclusive};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
-use crate::batch::{Criteria, Plan, StackRecords, Stream, Stretch, WHOLE_STREAM};
+use crate::base::range::inclusive;
+use crate::description::FormatId;
+use crate::event::Event;
+
+use crate::batch::{Criteria, Position, PositionRange, StackRecords, Stream, Stretch};
 use crate::filter::Filter;
 use crate::format::Format;
 use crate::input::{Buffer, Clock};
 use crate::trace::Trace;
 pub use batches::{Batches, EventBatch};
 pub use damage::DamageLog;
-use derived::Derived;
-pub(crate) use derived::{Derivation, Deriver, Part};
+
+pub use derived::{Derivation, Deriver, ScanPart};
 pub use events::Events;
-use run::Run;
+
 pub use survey::{CpuSurvey, Survey};
 
 const MOST_THREADS: usize = 256;
@@ -48,14 +54,18 @@ pub struct Scan<'t> {
     /// In the order that breaks ties.
     streams: Vec<ChosenStream<'t>>,
     criteria: Criteria,
+    tests: Vec<Arc<EventTest>>,
+    is_reversed: bool,
     threads: usize,
     learns_names: bool,
     searches: bool,
     damage_log: Option<&'t DamageLog>,
     derivation: Option<DerivedFrom<'t>>,
     /// Set if it comes from splitting another scan.
-    part: Option<Part>,
+    part: Option<ScanPart>,
 }
+
+type EventTest = dyn Fn(&Event<'_>) -> bool + Send + Sync;
 
 #[derive(Clone, Copy)]
 struct ChosenStream<'t> {
@@ -74,21 +84,6 @@ struct DerivedFrom<'t> {
     recipe: &'t dyn Derivation,
     /// Whether the source's events are yielded too.
     keeps_sources: bool,
-}
-
-pub(crate) fn inclusive(range: impl RangeBounds<u64>) -> RangeInclusive<u64> {
-    let first = match range.start_bound() {
-        Bound::Included(&time) => Some(time),
-        Bound::Excluded(time) => time.checked_add(1),
-        Bound::Unbounded => Some(0),
-    };
-    let last = match range.end_bound() {
-        Bound::Included(&time) => Some(time),
-        Bound::Excluded(time) => time.checked_sub(1),
-        Bound::Unbounded => Some(u64::MAX),
-    };
-    let (first, last) = first.zip(last).unwrap_or((u64::MAX, 0));
-    first..=last
 }
 
 /// Keeps what is in both.
@@ -124,6 +119,8 @@ impl<'t> Scan<'t> {
             traces,
             streams,
             criteria: Criteria::everything(),
+            tests: Vec::new(),
+            is_reversed: false,
             threads: 1,
             learns_names: false,
             searches: true,
@@ -201,7 +198,7 @@ impl<'t> Scan<'t> {
     /// [`Field`](crate::Field) handles do not.
     pub fn formats<'f>(mut self, formats: impl IntoIterator<Item = &'f Format>) -> Scan<'t> {
         let formats: Vec<_> = formats.into_iter().collect();
-        let mut keys: Vec<_> = formats.iter().map(|format| format.key()).collect();
+        let mut keys: Vec<_> = formats.iter().map(|format| format.unique_id()).collect();
         for trace in self.traces.iter().filter(|_| self.derivation.is_none()) {
             let foreign = formats
                 .iter()
@@ -213,10 +210,17 @@ impl<'t> Scan<'t> {
                 .formats()
                 .iter()
                 .filter(|format| names.contains(&(format.system(), format.name())));
-            keys.extend(namesakes.map(|format| format.key()));
+            keys.extend(namesakes.map(|format| format.unique_id()));
         }
         narrow(&mut self.criteria.formats, keys);
         self
+    }
+
+    /// Only events of the formats with these ids.
+    pub fn format_ids(self, ids: impl IntoIterator<Item = FormatId>) -> Scan<'t> {
+        let ids: HashSet<_> = ids.into_iter().collect();
+        let formats = self.known_formats().into_iter();
+        self.formats(formats.filter(|format| ids.contains(&format.unique_id())))
     }
 
     /// Only the events that happened while one of these threads was running: those with one of them as [`Event::pid`](crate::Event::pid).
@@ -257,6 +261,37 @@ impl<'t> Scan<'t> {
         self
     }
 
+    /// Only events whose [position](Event::position) is in `range`, and the gaps that overlap their
+    /// times. It is searched for as a [time range](Self::time_range) is.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let here = trace.events().nth(100).unwrap()?.position();
+    /// let before = trace.scan().position_range(..here).reversed().events().next().unwrap()?;
+    /// assert_eq!(before.position(), trace.events().nth(99).unwrap()?.position());
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn position_range(mut self, range: impl RangeBounds<Position>) -> Scan<'t> {
+        self.criteria.positions.push(PositionRange::new(range));
+        self
+    }
+
+    /// Turns the order of [`events`](Self::events) around: exactly the same events, the last first.
+    /// Gaps are told as they are met, so a gap [begins](Event::losses_begun) at its later end.
+    ///
+    /// Where the search that [`time_range`](Self::time_range) describes finds that a clock steps back,
+    /// that CPU is first read forwards. Synthetic events are all computed and kept before the first.
+    pub fn reversed(mut self) -> Scan<'t> {
+        self.is_reversed = !self.is_reversed;
+        self
+    }
+
+    /// The same scan in time order, whether or not it was [reversed](Self::reversed).
+    pub fn forwards(mut self) -> Scan<'t> {
+        self.is_reversed = false;
+        self
+    }
+
     /// Reads every block instead of searching for a [time range](Self::time_range). That takes as
     /// long as a full scan, and is right whatever the clock did.
     pub fn without_search(mut self) -> Scan<'t> {
@@ -287,6 +322,27 @@ impl<'t> Scan<'t> {
     pub fn filter(mut self, filter: &Filter) -> Scan<'t> {
         self.learns_names |= filter.needs_task_names();
         self.criteria.included.push(filter.predicate());
+        self
+    }
+
+    /// Only events for which `test` is true. It runs after all other selection and before the merge, so
+    /// it sees call chains but not losses, and may see events out of order or more than once.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let switch = trace.format("sched_switch")?;
+    /// let (prev, next) = (switch.field("prev_prio")?.id(), switch.field("next_prio")?.id());
+    /// let to_more_urgent = trace.scan().formats([switch]).filter_with(move |event| {
+    ///     event.int(next).ok() < event.int(prev).ok()
+    /// });
+    /// # assert!(to_more_urgent.events().count() > 0);
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn filter_with(
+        mut self,
+        test: impl Fn(&Event<'_>) -> bool + Send + Sync + 'static,
+    ) -> Scan<'t> {
+        self.tests.push(Arc::new(test));
         self
     }
 
@@ -394,7 +450,7 @@ impl<'t> Scan<'t> {
         let next_number = || NUMBERS.fetch_add(1, Ordering::Relaxed);
         let whole = self.part.map_or_else(next_number, |part| part.whole);
         for scan in &mut scans {
-            scan.part = Some(Part {
+            scan.part = Some(ScanPart {
                 whole,
                 number: next_number(),
             });
@@ -404,6 +460,7 @@ impl<'t> Scan<'t> {
 
     /// The part of its traces' time that the scan covers, or `None` if there is none.
     pub fn span(&self) -> Option<RangeInclusive<u64>> {
+        let window = self.criteria.window();
         let spans: Vec<_> = self
             .traces
             .iter()
@@ -413,47 +470,33 @@ impl<'t> Scan<'t> {
             .iter()
             .map(RangeInclusive::start)
             .min()?
-            .max(self.criteria.times.start());
+            .max(window.start());
         let last = spans
             .iter()
             .map(RangeInclusive::end)
             .max()?
-            .min(self.criteria.times.end());
+            .min(window.end());
         (first <= last).then_some(*first..=*last)
     }
 
     /// Runs the scan in time order.
     pub fn events(&self) -> Events<'t> {
-        let Some(derivation) = &self.derivation else {
-            let stretches = self.stretches();
-            let at_once = stretches.len();
-            return Events::new(self.run(stretches, at_once, self.threads), None);
-        };
-        let mut source = (*derivation.source).clone();
-        source.threads = self.threads;
-        source.learns_names |= self.learns_names;
-        source.damage_log = self.damage_log;
-        if self.criteria.stack_records != StackRecords::Separate {
-            source.criteria.stack_records = self
-                .criteria
-                .stack_records
-                .max(source.criteria.stack_records);
+        match &self.derivation {
+            Some(derivation) => self.derived_events(derivation),
+            None => Events::new(self.ordered_run(), None),
         }
-        // The results may be narrowed to fewer streams than they are made from.
-        let streams = self.streams.iter().map(|chosen| chosen.stream);
-        let streams = (streams.len() < source.streams.len()).then(|| streams.collect());
-        let derived = Derived::new(
-            source.events(),
-            derivation.recipe,
-            source.part,
-            derivation.keeps_sources,
-            self.criteria.clone(),
-            streams,
-        );
-        Events::new(
-            self.run(Vec::new(), 0, 1).without_closing_errors(),
-            Some(derived),
-        )
+    }
+
+    /// The event at a position, as this scan would yield it but for losses. That takes the
+    /// decompression of one chunk, unless it is among the last 16 MiB that random access has used.
+    /// It is an error if the scan has no such event.
+    pub fn event_at(&self, position: Position) -> Result<Event<'t>> {
+        self.find_event(position)?.ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                "the scan has no event at this position",
+            )
+        })
     }
 
     /// Runs the scan without order between CPUs, which is faster: for counting, histograms and
@@ -547,56 +590,23 @@ impl<'t> Scan<'t> {
                 let is_chosen =
                     is_whole || chosen.contains(&(position, stats.buffer(), stats.cpu()));
                 if is_chosen
-                    && !self.criteria.limits_time()
+                    && self.criteria.window() == (0..=u64::MAX)
                     && let Ok(buffer) = trace.buffer(stats.buffer())
                 {
                     statistics.push((buffer, stats));
                 }
             }
         }
-        Survey::of(self.events(), &statistics)
+        Survey::of(self.clone().forwards().events(), &statistics)
     }
 
-    /// The blocks of each stream that have to be read.
-    fn stretches(&self) -> Vec<Stretch> {
-        let mut seekers: Vec<_> = self
-            .traces
-            .iter()
-            .map(|trace| trace.recording().seeker())
-            .collect();
-        let stretch_of = |chosen: &ChosenStream<'_>| {
-            let blocks = if self.searches && self.criteria.limits_time() {
-                seekers[chosen.trace].blocks_for(chosen.index, &self.criteria.times)
-            } else {
-                WHOLE_STREAM
-            };
-            Stretch {
-                recording: chosen.trace,
-                stream: chosen.index,
-                blocks,
-                continues_another: false,
-            }
-        };
-        self.streams.iter().map(stretch_of).collect()
-    }
-
-    fn run(&self, stretches: Vec<Stretch>, at_once: usize, threads: usize) -> Run<'t> {
-        let plan = Plan {
-            recordings: self.traces.iter().map(|trace| trace.recording()).collect(),
-            criteria: self.criteria.clone(),
-            learns_names: self.learns_names,
-            threads,
-            stretches,
-            at_once,
-        };
-        Run::new(self.traces.clone(), plan, self.damage_log)
-    }
-
-    /// Selecting from the result leaves the source as it is.
-    pub(crate) fn derive(self, recipe: &'t dyn Derivation, keeps_sources: bool) -> Scan<'t> {
-        let source = Box::new(self.clone());
+    /// The events that `recipe` makes of this scan's, each after its source if `keeps_sources` is set.
+    /// Selecting from the result leaves the source as it is. This is how a join is built.
+    pub fn derive(self, recipe: &'t dyn Derivation, keeps_sources: bool) -> Scan<'t> {
+        let source = Box::new(self.clone().forwards());
         Scan {
             criteria: Criteria::everything(),
+            tests: Vec::new(),
             derivation: Some(DerivedFrom {
                 source,
                 recipe,
@@ -606,17 +616,20 @@ impl<'t> Scan<'t> {
         }
     }
 
-    pub(crate) fn selects_pids(&self) -> bool {
-        self.criteria.pids.is_some()
+    /// The threads that [`pids`](Self::pids) has narrowed it to.
+    pub fn selected_pids(&self) -> Option<&[i32]> {
+        self.criteria.pids.as_deref()
     }
 
-    pub(crate) fn limits(&self) -> Limits {
+    /// The limits of its first trace.
+    pub fn limits(&self) -> Limits {
         self.traces
             .first()
             .map_or_else(Limits::default, |trace| trace.limits())
     }
 
-    pub(crate) fn thread_count(&self) -> usize {
+    /// What [`threads`](Self::threads) has set.
+    pub fn thread_count(&self) -> usize {
         self.threads
     }
 }

@@ -9,8 +9,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::file_id::FileId;
 use crate::base::limits::Limits;
 use crate::base::strings::suggestion;
-use crate::batch::{Recording, Stream};
-use crate::description::Field;
+use crate::batch::{Position, Recording, Stream};
+use crate::description::{Field, FormatId};
+use crate::event::Event;
 use crate::format::{Format, find_format};
 use crate::input::{Buffer, Clock, Contents, CpuSpan, Metadata};
 use crate::kernel::{Kernel, Symbols};
@@ -47,9 +48,19 @@ impl Trace {
         OpenOptions::new().open_bytes(bytes)
     }
 
+    /// Opens a trace in memory that anything owns, such as an `Arc<[u8]>` or a map, without a copy.
+    pub fn from_owner(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Trace> {
+        OpenOptions::new().open_owner(bytes)
+    }
+
     /// All events of all buffers, in time order.
     pub fn events(&self) -> Events<'_> {
         self.scan().events()
+    }
+
+    /// The event at a position. See [`Scan::event_at`].
+    pub fn event_at(&self, position: Position) -> Result<Event<'_>> {
+        self.scan().event_at(position)
     }
 
     /// Starts a scan that can be narrowed.
@@ -164,6 +175,18 @@ impl Trace {
         Some(self.recording().catalog.by_id(id)).filter(|format| format.is_known())
     }
 
+    /// The format that `id` stands for, if it is one of this trace's.
+    pub fn format_of(&self, id: FormatId) -> Option<&Format> {
+        let formats = self.formats();
+        Some(&formats[formats.binary_search_by_key(&id, Format::unique_id).ok()?])
+    }
+
+    /// Parses the text of a format that the trace lacks, such as that of an event which you make. Its
+    /// messages use this trace's symbols and types.
+    pub fn parse_format(&self, system: &str, text: impl AsRef<[u8]>) -> Result<Format> {
+        Format::parse_for(system, text.as_ref(), self.recording().kernel.clone())
+    }
+
     /// The kernel's symbols.
     pub fn symbols(&self) -> &Symbols {
         self.kernel().tables.symbols.get()
@@ -206,6 +229,11 @@ impl Trace {
         all.filter(|error| !error.is_fatal())
             .map(|error| error.clone().in_file(self.path()))
             .collect()
+    }
+
+    /// Whether the file is cut or damaged in a way that may have cost all the events of some CPUs.
+    pub fn is_incomplete(&self) -> bool {
+        !self.contents.missing_data.is_empty()
     }
 
     /// What [salvage](crate::OpenOptions::salvage) had to infer, or the reading of a text trace, in sentences.
@@ -265,10 +293,7 @@ impl Trace {
 
     /// The flag or symbol table that the print fmt applies to one of this trace's fields.
     pub fn name_table(&self, field: &Field) -> Option<&NameTable> {
-        let format = self
-            .formats()
-            .iter()
-            .find(|format| format.key() == field.owner)?;
+        let format = self.format_of(field.owner)?;
         format.renderer().name_table(field)
     }
 

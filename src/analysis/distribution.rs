@@ -2,9 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use crate::base::error::{Error, Result};
-use crate::description::{Field, Value};
-use crate::scan::Scan;
+use crate::faults::{invalid, wrong_type};
+use crate::{Field, Result, Scan, Value};
 
 /// Up to this many values are kept as they are. Beyond it, they are counted in buckets.
 const MOST_EXACT: usize = 1024;
@@ -74,15 +73,15 @@ impl Distribution {
     pub fn of_field<'t>(source: impl Into<Scan<'t>>, field: &Field) -> Result<Distribution> {
         let scan = source.into();
         if !field.is_integer() {
-            return Err(field.wrong_type("an integer"));
+            return Err(wrong_type(field, "an integer"));
         }
         let owners = scan
             .known_formats()
             .into_iter()
-            .filter(|format| format.key() == field.owner);
+            .filter(|format| format.unique_id() == field.id().format());
         let owners: Vec<_> = owners.collect();
         if owners.is_empty() {
-            return Err(Error::invalid(format!(
+            return Err(invalid(format!(
                 "the field `{}` belongs to none of the scan's traces",
                 field.name()
             )));
@@ -90,14 +89,14 @@ impl Distribution {
         let mut events = scan.clone().formats(owners).events();
         let mut values = Distribution::new();
         while let Some(event) = events.next_ref()? {
-            let is_own = event.format().key() == field.owner;
+            let is_own = event.format().unique_id() == field.id().format();
             let field = if is_own {
                 field
             } else {
                 event.format().field(field.name())?
             };
             if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
-                return Err(Error::invalid(format!(
+                return Err(invalid(format!(
                     "`{}` is {large}, and statistics end at 2^63",
                     field.name()
                 )));

@@ -2,12 +2,9 @@
 
 use std::fmt;
 
-use crate::base::error::Error;
-use crate::event::Event;
-use crate::filter::Filter;
-use crate::loss::Loss;
-use crate::scan::Scan;
 use foldhash::HashMap;
+
+use crate::{Error, Event, Filter, FormatId, Loss, Scan};
 
 /// What a handler wants next. Returning `()` means [`Flow::Continue`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,12 +152,12 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
         let formats = scan.known_formats();
         let mut filters = Vec::new();
         // By format key, the positions of the filters that its events may pass.
-        let mut by_format = HashMap::<u64, Vec<usize>>::default();
+        let mut by_format = HashMap::<FormatId, Vec<usize>>::default();
         for (index, (pattern, _)) in self.by_pattern.iter().enumerate() {
             let filter = Filter::for_formats(formats.iter().copied(), pattern)?;
             for format in &formats {
                 if filter.concerns(format) {
-                    by_format.entry(format.key()).or_default().push(index);
+                    by_format.entry(format.unique_id()).or_default().push(index);
                 }
             }
             filters.push(filter);
@@ -172,7 +169,7 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
             scan = scan.formats(
                 formats
                     .into_iter()
-                    .filter(|format| by_format.contains_key(&format.key())),
+                    .filter(|format| by_format.contains_key(&format.unique_id())),
             );
         }
 
@@ -185,7 +182,10 @@ impl<'h, 't, State, E: From<Error>> Handlers<'h, 't, State, E> {
                 call_all(&mut self.losses, state, events.trailing_losses())?;
                 break;
             };
-            let candidates = by_format.get(&event.format().key()).into_iter().flatten();
+            let candidates = by_format
+                .get(&event.format().unique_id())
+                .into_iter()
+                .flatten();
             let matching = candidates
                 .copied()
                 .filter(|&index| filters[index].matches(event));

@@ -1,7 +1,6 @@
 //! Which of a scan's traces come from the same machine, and so share pids and CPUs.
 
-use crate::scan::Scan;
-use crate::trace::Trace;
+use crate::{Scan, Trace};
 
 pub(super) struct Machines<'t> {
     traces: Vec<&'t Trace>,

@@ -16,4 +16,4 @@ pub use handlers::{Flow, Handlers};
 pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
 pub use span::{Task, TaskSpan, TaskState, TimelineItem};
 pub use summary::TaskSummary;
-pub use timeline::Timeline;
+pub use timeline::{Timeline, TimelineItems, TimelineSpans};

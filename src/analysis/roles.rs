@@ -1,21 +1,18 @@
 //! Binds an analysis to the formats that it understands.
 
-use crate::base::error::{Error, ErrorKind};
-use crate::event::Event;
-use crate::format::Format;
-use crate::scan::Scan;
-use crate::trace::Trace;
 use foldhash::HashMap;
+
+use crate::{Error, ErrorKind, Event, Format, FormatId, Scan, Trace};
 
 /// What each format means to an analysis, with its fields looked up.
 pub(super) struct Roles<Role> {
     /// By format key.
-    by_format: HashMap<u64, Binding<Role>>,
+    by_format: HashMap<FormatId, Binding<Role>>,
 }
 
 struct Binding<Role> {
     role: Role,
-    /// By CPU, the buffer that the format was first seen in.
+    /// By CPU, the address of the buffer that the format was first seen in.
     buffers: Vec<Option<usize>>,
 }
 
@@ -32,7 +29,7 @@ impl<Role> Roles<Role> {
                 if let Some(role) = role_of(format, trace) {
                     formats.push(format);
                     by_format.insert(
-                        format.key(),
+                        format.unique_id(),
                         Binding {
                             role,
                             buffers: Vec::new(),
@@ -41,14 +38,17 @@ impl<Role> Roles<Role> {
                 }
             }
         }
-        (Roles { by_format }, scan.clone().formats(formats))
+        (
+            Roles { by_format },
+            scan.clone().forwards().formats(formats),
+        )
     }
 
     /// An event that several instances recorded on one CPU counts only in the first that shows one.
     #[inline]
     pub(super) fn of(&mut self, event: &Event<'_>) -> Option<&Role> {
-        let binding = self.by_format.get_mut(&event.format().key())?;
-        let buffer = event.stream().buffer;
+        let binding = self.by_format.get_mut(&event.format().unique_id())?;
+        let buffer = std::ptr::from_ref(event.buffer()).addr();
         let first_buffer = *grown_to(&mut binding.buffers, event.cpu()).get_or_insert(buffer);
         (buffer == first_buffer).then_some(&binding.role)
     }

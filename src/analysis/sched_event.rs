@@ -1,10 +1,7 @@
 //! The scheduling events that a timeline reads, and the fields that it needs from each.
 
 use super::span::TaskState;
-use crate::description::{Field, FieldKind};
-use crate::format::Format;
-use crate::render::NameTable;
-use crate::trace::Trace;
+use crate::{Field, FieldKind, Format, NameTable, Trace};
 
 /// The fields that give a task's pid and name.
 #[derive(Clone, Copy)]
@@ -15,8 +12,8 @@ pub(super) struct TaskFields<'t> {
 
 impl<'t> TaskFields<'t> {
     fn find(format: &'t Format, pid: &str, name: &str) -> Option<TaskFields<'t>> {
-        let pid = format.find(pid)?;
-        let name = format.find(name)?;
+        let pid = format.find_field(pid)?;
+        let name = format.find_field(name)?;
         (pid.is_integer() && name.kind() == FieldKind::Text).then_some(TaskFields { pid, name })
     }
 }
@@ -46,7 +43,7 @@ impl<'t> Role<'t> {
         if format.system() != "sched" {
             return None;
         }
-        let number = |name| format.find(name).filter(|field| field.is_integer());
+        let number = |name| format.find_field(name).filter(|field| field.is_integer());
         match format.name() {
             "sched_switch" => {
                 let state = number("prev_state");

@@ -3,7 +3,8 @@
 use super::distribution::Distribution;
 use super::span::{Task, TaskSpan, TaskState};
 use super::timeline::Timeline;
-use crate::base::error::{Error, Result};
+use crate::Result;
+use crate::faults::beyond_limit;
 
 /// One task's totals over a [`Timeline`].
 #[derive(Clone, Debug)]
@@ -55,7 +56,7 @@ impl Timeline<'_> {
     /// The totals of each task, the one that ran longest first.
     pub fn summarize(&self) -> Result<Vec<TaskSummary>> {
         let mut by_id: Vec<Option<Box<TaskSummary>>> = Vec::new();
-        let limit = self.scan.limits().tasks;
+        let limit = self.scan.limits().task_limit();
         let mut is_too_many = false;
         self.for_each_span(|span| {
             if span.task.id() >= limit {
@@ -75,7 +76,7 @@ impl Timeline<'_> {
                 .add(span);
         })?;
         if is_too_many {
-            return Err(Error::limit("the number of tasks", limit, "max_tasks"));
+            return Err(beyond_limit("the number of tasks", limit, "max_tasks"));
         }
         let mut tasks: Vec<_> = by_id.into_iter().flatten().collect();
         tasks.sort_by_cached_key(|summary| {

@@ -1,6 +1,7 @@
 //! The scheduler's timeline: a scan's events, run through the tracker and narrowed to a selection.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::machines::Machines;
@@ -8,10 +9,8 @@ use super::roles::{Roles, nothing_recorded};
 use super::sched_event::Role;
 use super::span::{Task, TaskSpan, TimelineItem};
 use super::tracker::{Observer, Tracker};
-use crate::base::error::{Error, Result};
-use crate::loss::Loss;
-use crate::scan::{Events, Scan};
-use crate::trace::Trace;
+use crate::faults::invalid;
+use crate::{Error, Events, Loss, Result, Scan, Trace};
 
 /// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.
 ///
@@ -82,9 +81,14 @@ impl<'t> Timeline<'t> {
     /// Keeps only this range of time. A span that reaches beyond it is cut, and marked open.
     pub fn time_range(self, range: impl std::ops::RangeBounds<u64>) -> Timeline<'t> {
         Timeline {
-            times: crate::scan::inclusive(range),
+            times: crate::base::range::inclusive(range),
             ..self
         }
+    }
+
+    /// The scan that it reads.
+    pub fn source(&self) -> &Scan<'t> {
+        &self.scan
     }
 
     /// The times that it covers.
@@ -93,36 +97,22 @@ impl<'t> Timeline<'t> {
     }
 
     /// The spans, each when it ends.
-    pub fn spans(&self) -> impl Iterator<Item = Result<TaskSpan<'t>>> + use<'t> {
-        self.items().filter_map(|item| match item {
-            Ok(TimelineItem::Span(span)) => Some(Ok(span)),
-            Ok(_) => None,
-            Err(error) => Some(Err(error)),
-        })
+    pub fn spans(&self) -> TimelineSpans<'t> {
+        TimelineSpans(self.items())
     }
 
     /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace
     /// has no `sched_switch`, the last item is an error that says what to record.
-    pub fn items(&self) -> impl Iterator<Item = Result<TimelineItem<'t>>> + use<'t> {
-        let mut run = self.start();
-        let mut error = run.as_ref().err().cloned();
-        let mut queue = Queue {
-            timeline: self.clone(),
-            items: VecDeque::new(),
-        };
-        std::iter::from_fn(move || {
-            while queue.items.is_empty()
-                && error.is_none()
-                && let Ok(run) = &mut run
-                && !run.is_done
-            {
-                error = run.step(&mut queue).err();
-            }
-            match queue.items.pop_front() {
-                Some(item) => Some(Ok(item)),
-                None => error.take().map(Err),
-            }
-        })
+    pub fn items(&self) -> TimelineItems<'t> {
+        let run = self.start();
+        TimelineItems {
+            error: run.as_ref().err().cloned(),
+            run: run.ok(),
+            queue: Queue {
+                timeline: self.clone(),
+                items: VecDeque::new(),
+            },
+        }
     }
 
     /// Like [`spans`](Self::spans), without the cost of an iterator.
@@ -138,7 +128,7 @@ impl<'t> Timeline<'t> {
         Ok(())
     }
 
-    pub(crate) fn skipping_damage(&self, log: &'t crate::scan::DamageLog) -> Timeline<'t> {
+    pub(crate) fn skipping_damage(&self, log: &'t crate::DamageLog) -> Timeline<'t> {
         Timeline {
             scan: self.scan.clone().skip_damage(log),
             ..self.clone()
@@ -146,8 +136,8 @@ impl<'t> Timeline<'t> {
     }
 
     fn start(&self) -> Result<Run<'t>> {
-        if self.scan.selects_pids() {
-            return Err(Error::invalid(
+        if self.scan.selected_pids().is_some() {
+            return Err(invalid(
                 "a timeline needs every task's events; use `Timeline::pids`",
             ));
         }
@@ -208,7 +198,57 @@ fn may_lack_whole_cpus(trace: &Trace) -> bool {
             .flat_map(|buffer| buffer.cpus())
             .collect::<HashSet<_>>()
     };
-    !trace.contents.missing_data.is_empty() && cpus().len() < trace.cpu_count() as usize
+    trace.is_incomplete() && cpus().len() < trace.cpu_count() as usize
+}
+
+/// The iterator of [`Timeline::items`].
+pub struct TimelineItems<'t> {
+    run: Option<Run<'t>>,
+    queue: Queue<'t>,
+    /// It comes after the items that were found before it.
+    error: Option<Error>,
+}
+
+/// The iterator of [`Timeline::spans`].
+#[derive(Debug)]
+pub struct TimelineSpans<'t>(TimelineItems<'t>);
+
+impl<'t> Iterator for TimelineItems<'t> {
+    type Item = Result<TimelineItem<'t>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.queue.items.is_empty()
+            && self.error.is_none()
+            && let Some(run) = &mut self.run
+            && !run.is_done
+        {
+            self.error = run.step(&mut self.queue).err();
+        }
+        match self.queue.items.pop_front() {
+            Some(item) => Some(Ok(item)),
+            None => self.error.take().map(Err),
+        }
+    }
+}
+
+impl<'t> Iterator for TimelineSpans<'t> {
+    type Item = Result<TaskSpan<'t>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.find_map(|item| match item {
+            Ok(TimelineItem::Span(span)) => Some(Ok(span)),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        })
+    }
+}
+
+impl fmt::Debug for TimelineItems<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TimelineItems")
+            .field(&self.queue.timeline)
+            .finish()
+    }
 }
 
 /// The wanted items that are yet to be yielded.

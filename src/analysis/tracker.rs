@@ -10,17 +10,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::roles::grown_to;
 use super::sched_event::{Role, state_after_switch};
 use super::span::{Stack, Task, TaskSpan, TaskState, TimelineItem};
-use crate::description::Field;
-use crate::event::Event;
-use crate::kernel::Kernel;
-use crate::loss::Loss;
-use crate::render::NameTable;
+use crate::base::strings::UNKNOWN_TASK;
+use crate::{Event, Field, FormatId, Loss, NameTable};
 use foldhash::HashMap;
 
 /// No two of 0 and the lowest 27 bits leave the same remainder by this number.
 const STATES_CACHED: usize = 29;
 
-type CachedState = ((u64, u64), Option<TaskState>);
+type CachedState = ((FormatId, u64), Option<TaskState>);
 
 struct Thread<'t> {
     /// The current span. Its task is always up to date, but the rest only while `is_known`.
@@ -121,8 +118,14 @@ impl<'t> Tracker<'t> {
                 state_letters,
             } => {
                 let state = self.prev_state(*state, *state_letters, payload);
-                let prev = self.slot(prev.pid.bits(payload)? as i32, prev.name.bytes(payload)?);
-                let next = self.slot(next.pid.bits(payload)? as i32, next.name.bytes(payload)?);
+                let prev = self.slot(
+                    prev.pid.try_uint(payload)? as i32,
+                    prev.name.try_bytes(payload)?,
+                );
+                let next = self.slot(
+                    next.pid.try_uint(payload)? as i32,
+                    next.name.try_bytes(payload)?,
+                );
                 self.switch(cpu, prev, state, next, stack(), emit);
             }
             Role::Wakeup {
@@ -130,19 +133,22 @@ impl<'t> Tracker<'t> {
                 target,
                 is_new,
             } => {
-                let pid = task.pid.bits(payload)? as i32;
+                let pid = task.pid.try_uint(payload)? as i32;
                 if *is_new {
                     self.retire_last_owner(pid, emit);
                 }
-                let slot = self.slot(pid, task.name.bytes(payload)?)?;
+                let slot = self.slot(pid, task.name.try_bytes(payload)?)?;
                 let target = target
-                    .and_then(|field| field.bits(payload))
+                    .and_then(|field| field.try_uint(payload))
                     .map_or(cpu, |target| target as u32);
                 self.wake(slot, event.pid(), target, *is_new, stack, emit);
             }
             Role::Runtime { task, vruntime } => {
-                let vruntime = vruntime.bits(payload)?;
-                let slot = self.slot(task.pid.bits(payload)? as i32, task.name.bytes(payload)?)?;
+                let vruntime = vruntime.try_uint(payload)?;
+                let slot = self.slot(
+                    task.pid.try_uint(payload)? as i32,
+                    task.name.try_bytes(payload)?,
+                )?;
                 self.threads[slot].vruntime = Some(vruntime);
                 emit.instant(TimelineItem::Vruntime {
                     task: self.threads[slot].span.task,
@@ -163,14 +169,17 @@ impl<'t> Tracker<'t> {
         payload: &[u8],
     ) -> Option<TaskState> {
         if let Some(field) = field
-            && let Some(value) = field.bits(payload)
+            && let Some(value) = field.try_uint(payload)
         {
             let cached = &mut self.states[(value % STATES_CACHED as u64) as usize];
             match *cached {
-                Some((key, state)) if key == (field.owner, value) => state,
+                Some((key, state)) if key == (field.id().format(), value) => state,
                 _ => {
                     cached
-                        .insert(((field.owner, value), state_after_switch(value, letters)))
+                        .insert((
+                            (field.id().format(), value),
+                            state_after_switch(value, letters),
+                        ))
                         .1
                 }
             }
@@ -310,7 +319,7 @@ impl<'t> Tracker<'t> {
     fn notice_running(&mut self, event: &Event<'t>, emit: &mut impl Observer<'t>) {
         let known = self.by_pid.get(&event.pid()).copied();
         let slot = known.or_else(|| {
-            let name = event.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK);
+            let name = event.task_name_bytes().unwrap_or(UNKNOWN_TASK);
             self.slot(event.pid(), name)
         });
         self.assume_running(slot, event.cpu(), emit);

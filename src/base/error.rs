@@ -1,5 +1,6 @@
 //! The one error type of this crate.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -10,8 +11,7 @@ use super::strings::printable;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong and where. It is one word wide, cheap to clone, and safe to print on a terminal.
-#[derive(Clone, thiserror::Error)]
-#[error("{0}")]
+#[derive(Clone)]
 pub struct Error(Arc<Details>);
 
 /// The kinds of [`Error`].
@@ -46,6 +46,7 @@ struct Details {
     offset: Option<u64>,
     stream: Option<(String, u32)>,
     excerpt: Option<Excerpt>,
+    span: Option<Range<usize>>,
     io: Option<Arc<io::Error>>,
 }
 
@@ -61,8 +62,9 @@ struct Excerpt {
 impl std::panic::RefUnwindSafe for Details {}
 
 impl Error {
+    /// An error of your own, for code that returns this crate's [`Result`].
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         let message = message.into();
         Error(Arc::new(Details {
             kind,
@@ -71,6 +73,7 @@ impl Error {
             offset: None,
             stream: None,
             excerpt: None,
+            span: None,
             io: None,
         }))
     }
@@ -114,7 +117,8 @@ impl Error {
         self.with(|details| details.offset = Some(offset))
     }
 
-    pub(crate) fn in_file(self, path: Option<&Path>) -> Error {
+    /// Names the file concerned, unless one is named already.
+    pub fn in_file(self, path: Option<&Path>) -> Error {
         self.with(|details| details.path = details.path.take().or_else(|| path.map(Path::to_owned)))
     }
 
@@ -122,7 +126,8 @@ impl Error {
         self.with(|details| details.stream = Some((buffer.to_owned(), cpu)))
     }
 
-    pub(crate) fn context(self, what: impl fmt::Display) -> Error {
+    /// Puts `what` before the message.
+    pub fn context(self, what: impl fmt::Display) -> Error {
         self.with(|details| details.message = format!("{what}: {}", details.message))
     }
 
@@ -130,18 +135,36 @@ impl Error {
         self.with(|details| details.message = format!("{}; {advice}", details.message))
     }
 
-    /// Points at `span` of the caller's `text`.
-    pub(crate) fn pointing(self, text: &str, span: std::ops::Range<usize>) -> Error {
-        let line_start = text[..span.start].rfind('\n').map_or(0, |at| at + 1);
-        let line = text[line_start..].lines().next().unwrap_or("");
-        let indent = text[line_start..span.start].chars().count();
-        let marked = text[span].lines().next().unwrap_or("");
-        let width = marked.chars().count().max(1);
-        let excerpt = Excerpt {
-            line: line.replace('\t', " "),
-            carets: " ".repeat(indent) + &"^".repeat(width),
+    /// Shows the line of `text` that holds `span` under the message, with carets at the span.
+    pub fn pointing(self, text: &str, span: Range<usize>) -> Error {
+        let (Some(before), Some(inside)) = (text.get(..span.start), text.get(span.clone())) else {
+            return self;
         };
-        self.with(|details| details.excerpt = Some(excerpt))
+        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
+        let line = text[line_start..]
+            .lines()
+            .next()
+            .unwrap_or("")
+            .replace('\t', " ");
+        let indent = " ".repeat(before[line_start..].chars().count());
+        let carets = "^".repeat(
+            inside
+                .lines()
+                .next()
+                .map_or(1, |part| part.chars().count().max(1)),
+        );
+        self.with(|details| {
+            details.excerpt = Some(Excerpt {
+                line,
+                carets: indent + &carets,
+            });
+            details.span = Some(span);
+        })
+    }
+
+    /// For an error in a filter or a query, the bytes of its text that are at fault.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.0.span.clone()
     }
 
     /// The kind of failure.
@@ -183,6 +206,38 @@ impl Error {
     /// The system's error, for [`ErrorKind::Io`].
     pub fn io_error(&self) -> Option<&io::Error> {
         self.0.io.as_deref()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.io_error()?)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+/// It has the nearest kind, and converts back without loss.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> io::Error {
+        let kind = match error.kind() {
+            ErrorKind::Io => error
+                .io_error()
+                .map_or(io::ErrorKind::Other, io::Error::kind),
+            ErrorKind::Unsupported => io::ErrorKind::Unsupported,
+            ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
+            ErrorKind::Damaged => io::ErrorKind::InvalidData,
+            ErrorKind::Limit => io::ErrorKind::QuotaExceeded,
+            ErrorKind::NotFound
+            | ErrorKind::Ambiguous
+            | ErrorKind::WrongType
+            | ErrorKind::Invalid => io::ErrorKind::InvalidInput,
+        };
+        io::Error::new(kind, error)
     }
 }
 

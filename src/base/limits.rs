@@ -155,8 +155,13 @@ impl Limits {
         })
     }
 
-    /// The most bytes of a report or an export.
-    pub(crate) fn output_size(&self, decompressed_size: u64) -> u64 {
+    /// What [`max_tasks`](Self::max_tasks) has set, for an analysis to keep to.
+    pub fn task_limit(&self) -> usize {
+        self.tasks
+    }
+
+    /// The most bytes that a report or an export of a trace of this size may have.
+    pub fn output_size(&self, decompressed_size: u64) -> u64 {
         let by_expansion = self.expansion.unwrap_or(0).saturating_mul(10);
         let factor = self.output.unwrap_or(by_expansion.max(DEFAULT_OUTPUT));
         decompressed_size

@@ -2,11 +2,14 @@
 
 pub(crate) mod abi;
 pub(crate) mod compression;
+pub(crate) mod digits;
 pub(crate) mod error;
 pub(crate) mod file_id;
+pub(crate) mod format_text;
 pub(crate) mod lent;
 pub(crate) mod limits;
 pub(crate) mod pool;
 pub(crate) mod prefetch;
+pub(crate) mod range;
 pub(crate) mod shared;
 pub(crate) mod strings;

@@ -5,6 +5,9 @@ use std::fmt::Write;
 
 use memchr::{memchr, memchr_iter};
 
+/// What the kernel prints for a task whose name it does not have.
+pub(crate) const UNKNOWN_TASK: &[u8] = b"<...>";
+
 /// The bytes before the first NUL, or all of them.
 #[inline]
 pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
@@ -136,3 +139,8 @@ pub(crate) fn suggestion(wanted: &str, candidates: impl IntoIterator<Item = Stri
     }
     format!("; did you mean {}?", names.join(" or "))
 }
+
+/// The softirqs by number, which are the same in every kernel.
+pub(crate) const SOFTIRQS: [&str; 10] = [
+    "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
+];

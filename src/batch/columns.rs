@@ -1,5 +1,6 @@
 //! What a batch holds.
 
+use super::position::Position;
 use std::borrow::Cow;
 
 use crate::base::error::Error;
@@ -16,10 +17,12 @@ pub(crate) struct Batch<'t> {
     added: Vec<u8>,
     /// Those that the marks stand for.
     pub(crate) gaps: Vec<Gap>,
+    /// The block of its stream that it comes from.
+    pub(crate) block: u32,
 }
 
 /// The columns. Each side column is either empty or as long as `records`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Rows {
     pub(crate) records: Vec<Record>,
     /// The times before correction, if they were corrected.
@@ -65,6 +68,8 @@ pub(crate) struct Details {
     pub(crate) message: Span,
     /// From 1, or 0 if the event is not from a line of text.
     pub(crate) line_number: u32,
+    /// What its sort key adds to its time.
+    pub(crate) rank: u32,
     pub(crate) kernel_frames: Span,
     pub(crate) user_frames: Span,
     /// Whose addresses the user frames are.
@@ -106,7 +111,7 @@ impl Details {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         let lengths = self.task_name.length | self.kernel_frames.length | self.user_frames.length;
-        lengths == 0 && self.line_number == 0 && !self.is_attached
+        lengths == 0 && self.line_number == 0 && self.rank == 0 && !self.is_attached
     }
 }
 
@@ -155,7 +160,7 @@ impl Rows {
     /// Keeps the rows for which `keep` is true. It does not branch on the answer, which a processor
     /// could seldom predict.
     #[inline(always)]
-    pub(super) fn retain(&mut self, keep: impl Fn(usize, &Record) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(usize, &Record) -> bool) {
         fn compact<T: Copy>(column: &mut Vec<T>, keep: impl Fn(usize, &T) -> bool) {
             let mut kept = 0;
             let values = &mut column[..];
@@ -171,6 +176,19 @@ impl Rows {
         compact(&mut self.sort_keys, |row, _| keep(row, &records[row]));
         compact(&mut self.details, |row, _| keep(row, &records[row]));
         compact(&mut self.records, keep);
+    }
+
+    /// Gives each row the greatest key so far, which is what a merge orders by. Returns the last.
+    pub(crate) fn make_keys_rise(&mut self, mut greatest: u64) -> u64 {
+        if self.sort_keys.is_empty() {
+            self.sort_keys
+                .extend(self.records.iter().map(|record| record.time));
+        }
+        for key in &mut self.sort_keys {
+            greatest = greatest.max(*key);
+            *key = greatest;
+        }
+        greatest
     }
 
     /// Appends `record`, with the side columns of `row` in `source`.
@@ -310,6 +328,36 @@ impl<'t> Batch<'t> {
         self.bytes.to_mut()
     }
 
+    /// `stream` is its stream's serial number.
+    #[inline]
+    pub(super) fn position(&self, stream: u32, row: usize) -> Position {
+        let record = &self.rows.records[row];
+        Position {
+            time: record.time,
+            rank: self.rows.details.get(row).map_or(0, |details| details.rank),
+            stream,
+            block: self.block,
+            offset: record.offset,
+        }
+    }
+
+    /// About how much memory it takes.
+    pub(super) fn size(&self) -> usize {
+        const OVERHEAD: usize = 16 << 10;
+        OVERHEAD
+            + self.bytes.len()
+            + self.len() * (size_of::<Record>() + size_of::<u64>())
+            + size_of_val(&self.rows.details[..])
+    }
+
+    pub(super) fn copy_from(&mut self, source: &Batch<'_>) {
+        source.bytes[..].clone_into(self.buffer());
+        self.rows.clone_from(&source.rows);
+        self.added.clone_from(&source.added);
+        self.gaps.clone_from(&source.gaps);
+        self.block = source.block;
+    }
+
     /// The same batch without what it borrows. Its own buffer stays.
     pub(super) fn detached(self) -> Batch<'static> {
         let bytes = match self.bytes {
@@ -321,6 +369,7 @@ impl<'t> Batch<'t> {
             rows: self.rows,
             added: self.added,
             gaps: self.gaps,
+            block: self.block,
         }
     }
 

@@ -39,6 +39,8 @@ pub(super) struct Cursor<'t> {
     extra_depth: usize,
     /// The memory of the last block that was loaded, which a merge holds until it needs the next.
     held_bytes: u64,
+    /// How many more blocks go through the trace's cache.
+    pub(super) blocks_to_cache: usize,
 }
 
 impl<'t> Cursor<'t> {
@@ -51,6 +53,7 @@ impl<'t> Cursor<'t> {
             ahead: VecDeque::new(),
             extra_depth: 0,
             held_bytes: 0,
+            blocks_to_cache: 0,
         }
     }
 
@@ -128,7 +131,12 @@ impl Loader {
 
         let (Some(ticket), Some(workers)) = (ticket, &self.workers) else {
             let mut batch = self.spare.pop().unwrap_or_default();
-            stream.load(block, &mut self.decompressor, &mut batch);
+            if cursor.blocks_to_cache > 0 {
+                cursor.blocks_to_cache -= 1;
+                stream.load_cached(block, &mut self.decompressor, &mut batch);
+            } else {
+                stream.load(block, &mut self.decompressor, &mut batch);
+            }
             return Ok(Some(batch));
         };
         self.bytes_ahead -= size + COLUMN_BYTES;

@@ -5,6 +5,7 @@
 //! stream's batches in order through the other steps: gaps, task names, selection and call chains.
 
 mod attach;
+mod cache;
 mod columns;
 mod correct;
 mod gaps;
@@ -13,8 +14,10 @@ mod name_history;
 mod names;
 mod naming;
 mod peek;
+mod position;
 mod reader;
 mod recording;
+mod reverse;
 mod seek;
 mod select;
 mod stream;
@@ -22,8 +25,11 @@ mod stretch;
 
 pub(crate) use columns::{Batch, Cause, Details, Gap, Mark, Record, Rows, Span};
 pub(crate) use correct::{Correction, Sample};
-pub(crate) use reader::{Plan, Readers};
+pub use position::Position;
+pub(crate) use position::PositionRange;
+pub(crate) use reader::{LastTest, Plan, Readers};
 pub(crate) use recording::Recording;
+pub(crate) use reverse::Reverse;
 pub(crate) use seek::WHOLE_STREAM;
 pub(crate) use select::{Criteria, EventView, Predicate, StackRecords};
 pub(crate) use stream::{Blocks, Stream};

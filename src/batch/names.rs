@@ -124,12 +124,26 @@ impl<'t> NameLearner<'t> {
             return;
         }
         let mut peeker = Peeker::new(self.recording.budget);
+        let mut nameless = stream
+            .nameless_blocks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let end = running.unread_blocks;
         while running.task.is_none() && running.unread_blocks > 0 {
             running.unread_blocks -= 1;
-            if let Some(batch) = peeker.peek(stream, running.unread_blocks) {
+            if nameless.contains(&running.unread_blocks) {
+                running.unread_blocks = nameless.start;
+            } else if let Some(batch) = peeker.peek(stream, running.unread_blocks) {
                 self.follow(batch, 0..batch.len(), running);
             }
         }
+        // A scan backwards asks again and again, and must not read the same blocks each time.
+        let start = running.unread_blocks + usize::from(running.task.is_some());
+        *nameless = start..if nameless.contains(&start) {
+            nameless.end.max(end)
+        } else {
+            end
+        };
     }
 
     fn name_from_history(&self, batch: &mut Batch<'_>, rows: &[usize]) {

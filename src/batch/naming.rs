@@ -35,7 +35,7 @@ impl<'t> NamingEvents<'t> {
             }
             by_id[format.id() as usize] = NAMING_FIELDS
                 .iter()
-                .filter_map(|(pid, name)| format.find(pid).zip(format.find(name)))
+                .filter_map(|(pid, name)| format.find_field(pid).zip(format.find_field(name)))
                 .filter(|(pid, name)| pid.is_integer() && name.kind() == FieldKind::Text)
                 .collect();
         }
@@ -53,9 +53,9 @@ impl<'t> NamingEvents<'t> {
     ) -> impl Iterator<Item = Named<'p>> {
         let pairs = self.0.get(format_id as usize).into_iter().flatten();
         pairs.filter_map(move |(pid, name)| {
-            let name = name.bytes(payload)?;
+            let name = name.try_bytes(payload)?;
             Some(Named {
-                pid: pid.bits(payload)? as i32,
+                pid: pid.try_uint(payload)? as i32,
                 name: &name[..name.len().min(LONGEST_TASK_NAME)],
                 runs_next: pid.name() == "next_pid",
             })

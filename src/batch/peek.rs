@@ -10,6 +10,8 @@ pub(super) struct Peeker<'t> {
     decompressor: Decompressor,
     batch: Batch<'t>,
     pub(super) budget: Budget,
+    pub(super) is_spent: bool,
+    pub(super) uses_cache: bool,
 }
 
 impl<'t> Peeker<'t> {
@@ -18,14 +20,23 @@ impl<'t> Peeker<'t> {
             decompressor: Decompressor::default(),
             batch: Batch::default(),
             budget,
+            is_spent: false,
+            uses_cache: false,
         }
     }
 
     /// `None` if there is no such block, or the budget is spent.
     pub(super) fn peek(&mut self, stream: &'t Stream, block: usize) -> Option<&Batch<'t>> {
         let size = stream.blocks.decompressed_size(block)?;
-        self.budget.spend(size as u64, "").ok()?;
-        stream.load(block, &mut self.decompressor, &mut self.batch);
+        if self.budget.spend(size as u64, "").is_err() {
+            self.is_spent = true;
+            return None;
+        }
+        if self.uses_cache {
+            stream.load_cached(block, &mut self.decompressor, &mut self.batch);
+        } else {
+            stream.load(block, &mut self.decompressor, &mut self.batch);
+        }
         Some(&self.batch)
     }
 }

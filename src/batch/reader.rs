@@ -15,6 +15,9 @@ use super::stretch::Stretch;
 use crate::base::error::Result;
 use crate::base::limits::Budget;
 
+/// A scan that goes on beyond this many blocks of a stream would only flush the cache.
+const BLOCKS_CACHED: usize = 4;
+
 /// What a scan does with each batch.
 pub(crate) struct Plan<'t> {
     pub(crate) recordings: Vec<&'t Recording>,
@@ -24,7 +27,14 @@ pub(crate) struct Plan<'t> {
     pub(crate) stretches: Vec<Stretch>,
     /// How many of the stretches will be read at the same time.
     pub(crate) at_once: usize,
+    /// A last test for each event. It gets the position of the event's recording too.
+    pub(crate) last_test: Option<Box<LastTest<'t>>>,
+    /// Whether the first blocks of each stretch are likely to be wanted again.
+    pub(crate) is_random_access: bool,
 }
+
+pub(crate) type LastTest<'t> =
+    dyn Fn(usize, &'t Stream, &Batch<'t>, usize) -> bool + Send + Sync + 't;
 
 /// A reader for each stretch of a scan, and what they share.
 pub(crate) struct Readers<'t> {
@@ -32,6 +42,7 @@ pub(crate) struct Readers<'t> {
     /// By recording.
     steps: Vec<Steps<'t>>,
     criteria: Criteria,
+    last_test: Option<Box<LastTest<'t>>>,
     loader: Loader,
 }
 
@@ -52,6 +63,8 @@ struct Reader<'t> {
     /// Selected batches that are not empty, each with the number of its block.
     selected: VecDeque<(usize, Batch<'t>)>,
     has_read_all: bool,
+    /// Of the rows that were read before the stretch.
+    greatest_key_before: u64,
 }
 
 impl<'t> Readers<'t> {
@@ -65,8 +78,13 @@ impl<'t> Readers<'t> {
             },
             selection: Selection::new(&plan.criteria, &recording.catalog),
         };
-        let reader_for =
-            |stretch: Stretch| Reader::new(plan.recordings[stretch.recording], stretch);
+        let reader_for = |stretch: Stretch| {
+            Reader::new(
+                plan.recordings[stretch.recording],
+                stretch,
+                plan.is_random_access,
+            )
+        };
         let sum = |budget_of: fn(&Recording) -> Budget| {
             let budgets = plan.recordings.iter().map(|recording| budget_of(recording));
             budgets.fold(Budget::default(), Budget::plus)
@@ -81,6 +99,7 @@ impl<'t> Readers<'t> {
                 plan.at_once,
             ),
             criteria: plan.criteria,
+            last_test: plan.last_test,
         }
     }
 
@@ -115,11 +134,45 @@ impl<'t> Readers<'t> {
                     self.criteria.stack_records,
                 );
             }
+            if !self.criteria.positions.is_empty() || self.last_test.is_some() {
+                let stream = reader.cursor.stream();
+                let is_wanted = |row| {
+                    self.criteria
+                        .has_position(batch.position(stream.serial, row))
+                        && self
+                            .last_test
+                            .as_ref()
+                            .is_none_or(|test| test(reader.stretch.recording, stream, &batch, row))
+                };
+                let kept: Vec<_> = (0..batch.len())
+                    .map(|row| !batch.rows.records[row].is_event() || is_wanted(row))
+                    .collect();
+                batch.rows.retain(|row, _| kept[row]);
+            }
             if batch.len() > 0 && reader.stretch.blocks.contains(&block) {
                 return Ok(Some(batch));
             }
+            if block < reader.stretch.blocks.start {
+                reader.greatest_key_before = batch.rows.make_keys_rise(reader.greatest_key_before);
+            }
             self.loader.recycle(batch);
         }
+    }
+
+    pub(super) fn stretch(&self, stretch: usize) -> &Stretch {
+        &self.readers[stretch].stretch
+    }
+
+    /// Makes a reader start again, on other blocks of its stream.
+    pub(super) fn restart(&mut self, index: usize, stretch: Stretch, uses_cache: bool) {
+        self.loader.release(&mut self.readers[index].cursor);
+        self.readers[index] =
+            Reader::new(self.steps[stretch.recording].recording, stretch, uses_cache);
+    }
+
+    /// The greatest key in the blocks that a reader has had to read before its stretch.
+    pub(super) fn greatest_key_before(&self, stretch: usize) -> u64 {
+        self.readers[stretch].greatest_key_before
     }
 
     /// Takes back a batch that is used up.
@@ -129,17 +182,22 @@ impl<'t> Readers<'t> {
 }
 
 impl<'t> Reader<'t> {
-    fn new(recording: &'t Recording, stretch: Stretch) -> Reader<'t> {
+    fn new(recording: &'t Recording, stretch: Stretch, uses_cache: bool) -> Reader<'t> {
         let mut first_block = stretch.blocks.start;
         if stretch.continues_another {
-            first_block = last_block_with_event(recording, stretch.stream, first_block);
+            first_block = last_block_with_event(recording, stretch.stream, first_block, uses_cache);
+        }
+        let mut cursor = Cursor::new(
+            &recording.streams,
+            stretch.stream,
+            first_block..stretch.blocks.end,
+        );
+        if uses_cache {
+            cursor.blocks_to_cache = BLOCKS_CACHED;
         }
         Reader {
-            cursor: Cursor::new(
-                &recording.streams,
-                stretch.stream,
-                first_block..stretch.blocks.end,
-            ),
+            cursor,
+            greatest_key_before: 0,
             stretch,
             gaps: GapFinder::default(),
             running_task: RunningTask::new(first_block),
@@ -178,12 +236,13 @@ impl<'t> Reader<'t> {
         let Some(mut batch) = loader.load(&mut self.cursor)? else {
             self.has_read_all = true;
             let mut batch = Batch::default();
+            batch.block = block as u32;
             self.gaps
-                .finish(&mut batch, stream.dropped_events, &criteria.times);
+                .finish(&mut batch, stream.dropped_events, &criteria.window());
             self.selected.push_back((block, batch));
             return Ok(());
         };
-        self.gaps.mark_gaps(&mut batch, &criteria.times);
+        self.gaps.mark_gaps(&mut batch, &criteria.window());
         if let Some(names) = &mut steps.names {
             names.name_tasks(&mut batch, stream, &mut self.running_task);
         }
@@ -200,12 +259,18 @@ impl<'t> Reader<'t> {
 }
 
 /// The last block before `end` that has an event which is no stack record, or else the first block.
-fn last_block_with_event(recording: &Recording, stream: usize, end: usize) -> usize {
+fn last_block_with_event(
+    recording: &Recording,
+    stream: usize,
+    end: usize,
+    uses_cache: bool,
+) -> usize {
     let is_stack = |record: &Record| {
         let format = recording.catalog.by_id(record.format_id);
         format.description.stack_kind().is_some()
     };
     let mut peeker = Peeker::new(recording.budget);
+    peeker.uses_cache = uses_cache;
     let has_event = |&block: &usize| {
         let batch = peeker.peek(&recording.streams[stream], block);
         batch.is_some_and(|batch| !batch.events().all(is_stack))

@@ -1,5 +1,7 @@
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
+use super::cache::BlockCache;
 use super::name_history::NameHistory;
 use super::seek::{Samples, Seeker};
 use super::stream::Stream;
@@ -26,9 +28,19 @@ impl Recording {
     pub(crate) fn new(
         kernel: Arc<Kernel>,
         catalog: Catalog,
-        streams: Vec<Stream>,
+        mut streams: Vec<Stream>,
+        is_instance: impl Fn(&Stream) -> bool,
         file_size: u64,
     ) -> Recording {
+        static SERIALS: AtomicU32 = AtomicU32::new(0);
+        let first_serial = SERIALS.fetch_add(streams.len() as u32, Ordering::Relaxed);
+        let cache = Arc::<BlockCache>::default();
+        for (index, stream) in streams.iter_mut().enumerate() {
+            // The highest bit puts the instances of all traces after their top buffers.
+            stream.serial = first_serial.wrapping_add(index as u32) & (u32::MAX >> 1)
+                | u32::from(is_instance(stream)) << 31;
+            stream.cache = cache.clone();
+        }
         let budget = kernel.limits.decompression_budget(file_size);
         let memory_budget = kernel.limits.memory_budget(file_size);
         Recording {

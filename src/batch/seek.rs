@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::columns::Batch;
 use super::peek::Peeker;
@@ -33,9 +33,10 @@ struct BlockTimes {
 /// By block, for those that have been looked at. It is `None` for one without readable events.
 type Probes = BTreeMap<usize, Option<BlockTimes>>;
 
-/// The samples of each of a trace's streams. They are taken once, when a stream is first searched.
+/// What is known of each of a trace's streams: the samples that are taken when it is first searched,
+/// and the blocks that searches have looked at since.
 pub(super) struct Samples {
-    by_stream: Box<[OnceLock<Probes>]>,
+    by_stream: Box<[Mutex<Probes>]>,
     /// The distance between samples, in blocks.
     spacing: OnceLock<usize>,
 }
@@ -43,7 +44,7 @@ pub(super) struct Samples {
 impl Samples {
     pub(super) fn new(streams: usize) -> Samples {
         Samples {
-            by_stream: (0..streams).map(|_| OnceLock::new()).collect(),
+            by_stream: (0..streams).map(|_| Mutex::default()).collect(),
             spacing: OnceLock::new(),
         }
     }
@@ -84,33 +85,62 @@ impl<'t> Seeker<'t> {
     /// end with one after it, if the stream has such, so every gap that overlaps it is among them.
     pub(crate) fn blocks_for(
         &mut self,
-        index: usize,
+        stream: usize,
         window: &RangeInclusive<u64>,
     ) -> Range<usize> {
+        self.search(stream, |search| search.find(window))
+            .flatten()
+            .unwrap_or(WHOLE_STREAM)
+    }
+
+    /// Whether time rises through all that is known of a stream.
+    pub(crate) fn seems_ordered(&mut self, stream: usize) -> bool {
+        let is_ordered = |search: &mut Search<'_, 't>| {
+            let correction = &search.stream.correction;
+            let never_wraps = search
+                .raw_span()
+                .is_none_or(|(first, last)| correction.bounds(first, last).is_some());
+            // A guest's correction may step back where raw time rises.
+            search.is_ordered() && never_wraps && correction.samples.len() <= 1
+        };
+        self.search(stream, is_ordered).unwrap_or(false)
+    }
+
+    /// `None` if the input knows that time steps back.
+    fn search<T>(
+        &mut self,
+        index: usize,
+        look: impl FnOnce(&mut Search<'_, 't>) -> T,
+    ) -> Option<T> {
         let stream = &self.streams[index];
+        let is_ordered = stream.blocks.is_ordered();
+        if is_ordered == Some(false) {
+            return None;
+        }
+        let mut known = self.samples.by_stream[index]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let mut search = Search {
             stream,
             peeker: &mut self.peeker,
-            probes: Probes::new(),
+            probes: std::mem::take(&mut *known),
         };
-        match stream.blocks.is_ordered() {
-            Some(false) => return WHOLE_STREAM,
-            Some(true) => {}
-            None => {
-                let spacing = *self.samples.spacing.get_or_init(|| {
-                    let blocks: usize = self
-                        .streams
-                        .iter()
-                        .map(|stream| stream.blocks.count())
-                        .sum();
-                    (blocks / LEAST_SAMPLES).clamp(1, BLOCKS_PER_SAMPLE)
-                });
-                search.probes = self.samples.by_stream[index]
-                    .get_or_init(|| search.take_samples(spacing))
-                    .clone();
-            }
+        if search.probes.is_empty() && is_ordered.is_none() {
+            search.take_samples(*self.samples.spacing.get_or_init(|| {
+                let blocks: usize = self
+                    .streams
+                    .iter()
+                    .map(|stream| stream.blocks.count())
+                    .sum();
+                (blocks / LEAST_SAMPLES).clamp(1, BLOCKS_PER_SAMPLE)
+            }));
         }
-        search.find(window).unwrap_or(WHOLE_STREAM)
+        let found = look(&mut search);
+        // What a spent budget has hidden must not be remembered as empty.
+        if !search.peeker.is_spent {
+            *known = search.probes;
+        }
+        Some(found)
     }
 }
 
@@ -141,14 +171,13 @@ impl Search<'_, '_> {
         Some((first.first, last.last))
     }
 
-    fn take_samples(&mut self, spacing: usize) -> Probes {
+    fn take_samples(&mut self, spacing: usize) {
         let count = self.stream.blocks.count();
         let spacing = spacing.min(count / LEAST_SAMPLES_PER_STREAM).max(1);
         for block in (0..count).step_by(spacing) {
             self.probe(block);
         }
         self.raw_span();
-        std::mem::take(&mut self.probes)
     }
 
     /// Whether time rises through all the blocks that have been looked at.

@@ -4,8 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::columns::{Batch, Record};
+use super::position::{Position, PositionRange};
 use super::stream::Stream;
 use crate::base::prefetch::prefetch;
+use crate::description::FormatId;
 use crate::description::StackKind;
 use crate::format::{Catalog, Format};
 use crate::kernel::Kernel;
@@ -46,10 +48,12 @@ pub(crate) enum StackRecords {
 #[derive(Clone)]
 pub(crate) struct Criteria {
     /// Their keys, sorted.
-    pub(crate) formats: Option<Vec<u64>>,
+    pub(crate) formats: Option<Vec<FormatId>>,
     /// Sorted.
     pub(crate) pids: Option<Vec<i32>>,
     pub(crate) times: RangeInclusive<u64>,
+    /// These apply last, so that they change nothing about the events within them.
+    pub(crate) positions: Vec<PositionRange>,
     pub(crate) included: Vec<Arc<dyn Predicate>>,
     pub(crate) excluded: Vec<Arc<dyn Predicate>>,
     pub(crate) stack_records: StackRecords,
@@ -70,6 +74,7 @@ impl Criteria {
             formats: None,
             pids: None,
             times: 0..=u64::MAX,
+            positions: Vec::new(),
             included: Vec::new(),
             excluded: Vec::new(),
             stack_records: StackRecords::Separate,
@@ -78,6 +83,22 @@ impl Criteria {
 
     pub(crate) fn limits_time(&self) -> bool {
         self.times != (0..=u64::MAX)
+    }
+
+    /// The times that selected events can have.
+    pub(crate) fn window(&self) -> RangeInclusive<u64> {
+        let both = |a: RangeInclusive<u64>, b: RangeInclusive<u64>| {
+            *a.start().max(b.start())..=*a.end().min(b.end())
+        };
+        self.positions
+            .iter()
+            .map(PositionRange::times)
+            .fold(self.times.clone(), both)
+    }
+
+    #[inline]
+    pub(crate) fn has_position(&self, position: Position) -> bool {
+        self.positions.iter().all(|range| range.contains(position))
     }
 
     pub(crate) fn is_everything(&self) -> bool {
@@ -110,14 +131,14 @@ impl Criteria {
     }
 
     /// As in trace-cmd, a filter keeps or drops a stack record with the event before it.
-    fn stacks_follow(&self) -> bool {
+    pub(crate) fn stacks_follow(&self) -> bool {
         self.attaches_stacks() || !self.included.is_empty() || !self.excluded.is_empty()
     }
 
     fn lists(&self, format: &Format) -> bool {
         self.formats
             .as_ref()
-            .is_none_or(|keys| keys.binary_search(&format.key()).is_ok())
+            .is_none_or(|keys| keys.binary_search(&format.unique_id()).is_ok())
     }
 
     #[inline]

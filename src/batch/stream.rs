@@ -1,8 +1,10 @@
 //! The seam between inputs and scans.
 
+use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use super::cache::BlockCache;
 use super::columns::Batch;
 use super::correct::Correction;
 use crate::base::compression::Decompressor;
@@ -42,9 +44,34 @@ pub(crate) struct Stream {
     /// How many events found its ring buffer full, after the last one that it has.
     pub(crate) dropped_events: u64,
     pub(crate) blocks: Box<dyn Blocks>,
+    /// No other stream in the process has it. It orders the streams as a merge does.
+    pub(crate) serial: u32,
+    pub(super) cache: Arc<BlockCache>,
+    /// Blocks that are known not to say which task runs.
+    pub(super) nameless_blocks: Mutex<Range<usize>>,
 }
 
 impl Stream {
+    /// It is ready once it is part of a [`Recording`](super::Recording).
+    pub(crate) fn new(
+        buffer: usize,
+        cpu: u32,
+        kernel: Arc<Kernel>,
+        blocks: Box<dyn Blocks>,
+    ) -> Stream {
+        Stream {
+            buffer,
+            cpu,
+            kernel,
+            correction: Correction::default(),
+            dropped_events: 0,
+            blocks,
+            serial: 0,
+            cache: Arc::default(),
+            nameless_blocks: Mutex::default(),
+        }
+    }
+
     /// Replaces the rows of `batch` with those of a block, with corrected times.
     pub(super) fn load<'t>(
         &'t self,
@@ -53,7 +80,24 @@ impl Stream {
         batch: &mut Batch<'t>,
     ) {
         batch.clear();
+        batch.block = block as u32;
         self.blocks.read(block, decompressor, batch);
         self.correction.correct(&mut batch.rows);
+    }
+
+    /// The same for random access, which is likely to come back to the block.
+    pub(super) fn load_cached<'t>(
+        &'t self,
+        block: usize,
+        decompressor: &mut Decompressor,
+        batch: &mut Batch<'t>,
+    ) {
+        if self.blocks.decompressed_size(block) == Some(0) {
+            return self.load(block, decompressor, batch);
+        }
+        if !self.cache.get((self.serial, block), batch) {
+            self.load(block, decompressor, batch);
+            self.cache.insert((self.serial, block), batch);
+        }
     }
 }

@@ -4,8 +4,7 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use crate::base::strings::printable;
-use crate::input::Clock;
-use crate::scan::Scan;
+use crate::{Clock, Scan};
 
 pub(super) const PLOT_LEFT: usize = 176;
 pub(super) const PLOT_TOP: usize = 64;

@@ -3,9 +3,7 @@
 use std::fmt::Write;
 
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
-use crate::analysis::{Distribution, InterruptTimes};
-use crate::base::error::Result;
-use crate::scan::{DamageLog, Scan};
+use crate::{DamageLog, Distribution, InterruptTimes, Result, Scan};
 
 const HEIGHT: usize = 420;
 /// The side of a cell in pixels. A cell holds one dot.

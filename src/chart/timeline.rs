@@ -3,8 +3,7 @@
 use std::fmt::Write;
 
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
-use crate::analysis::{TaskState, TaskSummary, Timeline};
-use crate::base::error::Result;
+use crate::{Result, TaskState, TaskSummary, Timeline};
 use foldhash::HashMap;
 
 const BUSIEST_TASKS: usize = 20;
@@ -109,7 +108,7 @@ impl Timeline<'_> {
     /// worst-served tasks, with its worst wait marked. It reads the trace twice.
     pub fn to_svg(&self) -> Result<String> {
         // Damage is left for the second pass to report.
-        let ignored = crate::scan::DamageLog::new();
+        let ignored = crate::DamageLog::new();
         let tasks = chosen_tasks(self.skipping_damage(&ignored).summarize()?);
         let cpu_count = self.scan.cpu_count().max(1);
         let cpus_per_lane = cpu_count.div_ceil(MOST_CPU_LANES);

@@ -43,11 +43,6 @@ impl CommonLayout {
     }
 
     #[inline]
-    pub(crate) fn set_type_id(self, payload: &mut [u8], id: u32) {
-        self.abi.write(&mut payload[..self.type_size], id.into());
-    }
-
-    #[inline]
     pub(crate) fn flags(self, payload: &[u8]) -> u8 {
         payload.get(self.type_size).copied().unwrap_or(0)
     }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::ctype::{IntType, QUALIFIERS};
 use super::field::{Field, FieldKind, Storage};
+use super::id::FormatId;
 use crate::base::abi::Abi;
 
 /// `line` starts after `field:`.
 pub(super) fn parse_field(
     line: &str,
     abi: Abi,
-    owner: u64,
+    owner: FormatId,
     event_name: &Arc<str>,
 ) -> Option<Field> {
     let (declaration, attributes) = line.split_once(';')?;
@@ -96,6 +97,7 @@ pub(super) fn parse_field(
         storage,
         abi,
         owner,
+        position: 0,
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::id::{FieldId, FormatId};
 use super::value::{Array, CpuMask, TextArray, Value, located};
 use crate::base::abi::{Abi, extend};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -24,8 +25,9 @@ pub struct Field {
     pub(super) event_name: Arc<str>,
     pub(crate) storage: Storage,
     pub(crate) abi: Abi,
-    /// The key of the format that holds this field.
-    pub(crate) owner: u64,
+    pub(crate) owner: FormatId,
+    /// Among its format's own fields, and then the common ones.
+    pub(super) position: u16,
 }
 
 /// What a field holds: the variant of [`Value`] that it yields.
@@ -71,6 +73,17 @@ impl Field {
     /// Where the 64 bits lie that tell which optional fields an event has.
     pub(crate) const PRESENCE_OFFSET: usize = 8;
 
+    /// Its identity, as a small value without a lifetime.
+    #[inline]
+    pub fn id(&self) -> FieldId {
+        FieldId::new(self.owner, self.position)
+    }
+
+    #[inline]
+    pub(crate) fn position(&self) -> usize {
+        self.position.into()
+    }
+
     /// The field's name.
     pub fn name(&self) -> &str {
         &self.name
@@ -82,6 +95,7 @@ impl Field {
     }
 
     /// What the field holds.
+    #[inline]
     pub fn kind(&self) -> FieldKind {
         self.kind
     }
@@ -101,12 +115,19 @@ impl Field {
         self.signed
     }
 
+    /// Whether every event has it at its offset and with its size. Others are dynamic or optional.
+    pub fn is_fixed(&self) -> bool {
+        self.storage == Storage::Fixed
+    }
+
     /// Whether this is one of the fields that every event has, such as `common_pid`.
     pub fn is_common(&self) -> bool {
         self.name.starts_with("common_")
     }
 
-    pub(crate) fn is_integer(&self) -> bool {
+    /// Whether it is a signed or an unsigned integer, or a pointer.
+    #[inline]
+    pub fn is_integer(&self) -> bool {
         matches!(self.kind, FieldKind::Signed | FieldKind::Unsigned)
     }
 
@@ -116,11 +137,13 @@ impl Field {
         self.is_text
     }
 
-    pub(crate) fn is_pointer(&self) -> bool {
+    /// Whether it is declared as a pointer.
+    pub fn is_pointer(&self) -> bool {
         self.is_integer() && self.type_name.contains('*')
     }
 
-    pub(crate) fn element_size(&self) -> usize {
+    /// The bytes in one element, if it is an array.
+    pub fn element_size(&self) -> usize {
         self.element_size.into()
     }
 
@@ -148,25 +171,27 @@ impl Field {
         self.try_value(payload).ok_or_else(|| self.missing(payload))
     }
 
+    /// Like [`value`](Self::value), and cheap where the payload lacks the field.
     #[inline]
-    pub(crate) fn try_value<'a>(&self, payload: &'a [u8]) -> Option<Value<'a>> {
+    pub fn try_value<'a>(&self, payload: &'a [u8]) -> Option<Value<'a>> {
         Some(match self.kind {
-            FieldKind::Signed => Value::Signed(self.bits(payload)? as i64),
-            FieldKind::Unsigned => Value::Unsigned(self.bits(payload)?),
-            FieldKind::Text => Value::Text(self.text(payload)?),
+            FieldKind::Signed => Value::Signed(self.try_uint(payload)? as i64),
+            FieldKind::Unsigned => Value::Unsigned(self.try_uint(payload)?),
+            FieldKind::Text => Value::Text(self.try_text(payload)?),
             FieldKind::Array => Value::Array(self.array(payload)?),
             FieldKind::TextArray => Value::TextArray(TextArray {
                 descriptors: self.array(payload)?,
                 payload,
             }),
-            FieldKind::CpuMask => Value::CpuMask(CpuMask::new(self.bytes(payload)?, self.abi)),
-            FieldKind::Bytes => Value::Bytes(self.bytes(payload)?),
+            FieldKind::CpuMask => Value::CpuMask(CpuMask::new(self.try_bytes(payload)?, self.abi)),
+            FieldKind::Bytes => Value::Bytes(self.try_bytes(payload)?),
         })
     }
 
-    /// An integer field, widened to 64 bits.
+    /// An [integer](Self::is_integer) field, widened to 64 bits by its sign. This does not check the
+    /// field's kind, and nor do the other `try_` methods, which are for the innermost loops.
     #[inline(always)]
-    pub(crate) fn bits(&self, payload: &[u8]) -> Option<u64> {
+    pub fn try_uint(&self, payload: &[u8]) -> Option<u64> {
         if !self.is_present(payload) {
             return None;
         }
@@ -184,22 +209,24 @@ impl Field {
         presence.is_some_and(|presence| presence >> bit & 1 == 1)
     }
 
+    /// The field's bytes up to the first NUL.
     #[inline]
-    pub(crate) fn text<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
-        self.bytes(payload).map(until_nul)
+    pub fn try_text<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
+        self.try_bytes(payload).map(until_nul)
     }
 
     pub(crate) fn array<'a>(&self, payload: &'a [u8]) -> Option<Array<'a>> {
         Some(Array {
-            bytes: self.bytes(payload)?,
+            bytes: self.try_bytes(payload)?,
             element_size: self.element_size,
             signed: self.signed,
             abi: self.abi,
         })
     }
 
+    /// The field's bytes.
     #[inline(always)]
-    pub(crate) fn bytes<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
+    pub fn try_bytes<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
         let descriptor = || self.abi.read(payload, self.offset, 4);
         match self.storage {
             Storage::Fixed => payload.get(self.offset..)?.get(..self.size),

@@ -5,8 +5,9 @@ pub(crate) mod ctype;
 mod declaration;
 mod field;
 mod flags;
+mod id;
 mod parse;
-mod text;
+
 mod usage;
 mod value;
 
@@ -14,7 +15,8 @@ pub(crate) use common::CommonLayout;
 pub(crate) use field::Storage;
 pub use field::{Field, FieldKind};
 pub use flags::EventFlags;
+pub use id::{FieldId, FormatId};
 pub(crate) use parse::{Description, StackKind};
-pub(crate) use text::FormatText;
+
 pub(crate) use value::located;
 pub use value::{Array, CpuMask, TextArray, Value};

@@ -1,11 +1,12 @@
 //! Parses the text of one format.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+
 use std::sync::{Arc, OnceLock};
 
 use super::declaration::parse_field;
 use super::field::{Field, FieldKind, Storage};
+use super::id::{FieldId, FormatId};
 use super::usage::Usage;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -20,8 +21,7 @@ const LONGEST_SEARCHED: usize = 64 << 10;
 
 /// The name and fields of one kind of event. The fields are parsed on first use.
 pub(crate) struct Description {
-    /// Unique in the process.
-    pub(crate) key: u64,
+    pub(crate) key: FormatId,
     pub(crate) abi: Abi,
     pub(crate) id: u32,
     system: Arc<str>,
@@ -98,8 +98,7 @@ impl Description {
         text: SharedBytes,
         abi: Abi,
     ) -> Description {
-        static KEYS: AtomicU64 = AtomicU64::new(0);
-        let key = KEYS.fetch_add(1, Ordering::Relaxed);
+        let key = FormatId::next();
         let stack_kind = match (&*system, &*name) {
             ("ftrace", "kernel_stack") => Some(StackKind::Kernel),
             ("ftrace", "user_stack") => Some(StackKind::User),
@@ -136,6 +135,17 @@ impl Description {
         Some(source.trim_ascii())
     }
 
+    /// The source of the argument that looks `field` up in a table and of those after it, `count` in
+    /// all, with the field renamed.
+    pub(crate) fn table_arguments(
+        &self,
+        field: &Field,
+        count: usize,
+        new_name: &str,
+    ) -> Option<Vec<String>> {
+        Usage::of(self.print_fmt()?).table_arguments(&field.name, count, new_name)
+    }
+
     #[inline]
     pub(crate) fn fields(&self) -> &[Field] {
         &self.body().own
@@ -152,6 +162,16 @@ impl Description {
     /// The own or common field with this name.
     pub(crate) fn find(&self, name: &str) -> Option<&Field> {
         self.all_fields().find(|field| field.name == name)
+    }
+
+    #[inline]
+    pub(crate) fn field_by_id(&self, id: FieldId) -> Option<&Field> {
+        if id.format() != self.key {
+            return None;
+        }
+        let Body { own, common, .. } = self.body();
+        own.get(id.position())
+            .or_else(|| common.get(id.position() - own.len()))
     }
 
     pub(crate) fn field_names(&self) -> impl Iterator<Item = String> {
@@ -228,6 +248,9 @@ impl Description {
             }
         }
         self.find_byte_fields(&mut body.own);
+        for (field, position) in body.own.iter_mut().chain(&mut body.common).zip(0..) {
+            field.position = position;
+        }
         body
     }
 

@@ -1,4 +1,4 @@
-//! Finds the `char` arrays that hold bytes, by what the print fmt does with them.
+//! What a print fmt does with a field: whether a `char` array holds bytes, and where a table is.
 //!
 //! This looks only at the text of each argument, which is enough, and much cheaper than compiling.
 
@@ -6,6 +6,7 @@ use memchr::memmem;
 
 /// The helpers that print bytes or numbers from memory.
 const BYTE_HELPERS: [&str; 3] = ["__print_hex", "__print_array", "__print_dynamic_array"];
+const TABLE_HELPERS: [&str; 2] = ["__print_flags", "__print_symbolic"];
 /// After `%p`, these read bytes at the pointer: addresses, UUIDs, hex dumps and the like.
 const POINTEE_EXTENSIONS: &[u8] = b"MmIiUhbE4";
 
@@ -29,6 +30,42 @@ impl<'f> Usage<'f> {
         Usage {
             arguments: conversions.into_iter().zip(parts).collect(),
         }
+    }
+
+    pub(super) fn table_arguments(
+        &self,
+        field: &str,
+        count: usize,
+        new_name: &str,
+    ) -> Option<Vec<String>> {
+        let looks_up = |argument: &[u8]| {
+            mentions(argument, field).next().is_some()
+                && TABLE_HELPERS
+                    .iter()
+                    .any(|helper| memmem::find(argument, helper.as_bytes()).is_some())
+        };
+        let first = self
+            .arguments
+            .iter()
+            .position(|(_, argument)| looks_up(argument))?;
+        let renamed = |&(_, argument): &(Conversion, &[u8])| {
+            let mut text = argument.to_vec();
+            let places: Vec<_> = mentions(argument, field)
+                .filter(|(before, _)| before.ends_with(b"->"))
+                .map(|(before, _)| before.len())
+                .collect();
+            for &at in places.iter().rev() {
+                text.splice(at..at + field.len(), new_name.bytes());
+            }
+            String::from_utf8_lossy(text.trim_ascii()).into_owned()
+        };
+        Some(
+            self.arguments
+                .get(first..first + count)?
+                .iter()
+                .map(renamed)
+                .collect(),
+        )
     }
 
     pub(super) fn treats_as_bytes(&self, field: &str) -> bool {

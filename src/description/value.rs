@@ -25,6 +25,46 @@ pub enum Value<'a> {
     Bytes(&'a [u8]),
 }
 
+impl<'a> Value<'a> {
+    /// An integer, if it is one and fits.
+    #[inline]
+    pub fn as_i64(&self) -> Option<i64> {
+        match *self {
+            Value::Signed(number) => Some(number),
+            Value::Unsigned(number) => number.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// An integer, if it is one and is not negative.
+    #[inline]
+    pub fn as_u64(&self) -> Option<u64> {
+        match *self {
+            Value::Signed(number) => number.try_into().ok(),
+            Value::Unsigned(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// A string, if it is one and is UTF-8.
+    #[inline]
+    pub fn as_str(&self) -> Option<&'a str> {
+        match *self {
+            Value::Text(text) => str::from_utf8(text).ok(),
+            _ => None,
+        }
+    }
+
+    /// The bytes of a string or of [`Value::Bytes`].
+    #[inline]
+    pub fn as_bytes(&self) -> Option<&'a [u8]> {
+        match *self {
+            Value::Text(bytes) | Value::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
 /// An array of integers in an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Array<'a> {

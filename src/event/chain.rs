@@ -21,6 +21,11 @@ impl<'t> CallChain<'t> {
         CallChain { kernel, frames }
     }
 
+    /// The number of frames. This looks up no symbol.
+    pub fn depth(&self) -> usize {
+        self.frames.callers().depth(self.kernel.borrow().abi)
+    }
+
     /// The frames, innermost first: the kernel's, then the program's.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> {
         self.kernel.borrow().frames(self.frames.callers())

@@ -46,6 +46,7 @@ pub(super) struct Extras<'t> {
     pub(super) format: Option<&'t Format>,
     pub(super) message: Vec<u8>,
     pub(super) line_number: u32,
+    pub(super) rank: u32,
     pub(super) is_attached: bool,
 }
 
@@ -206,6 +207,7 @@ impl<'t> Extras<'t> {
         self.frames.add(batch.given_callers(row));
         self.is_attached = details.is_attached;
         self.line_number = details.line_number;
+        self.rank = details.rank;
         if details.line_number > 0 {
             self.message.extend_from_slice(batch.slice(details.message));
         }
@@ -219,6 +221,7 @@ impl<'t> Extras<'t> {
         self.format = None;
         self.message.clear();
         self.line_number = 0;
+        self.rank = 0;
         self.is_attached = false;
     }
 }

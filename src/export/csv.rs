@@ -1,24 +1,22 @@
 //! CSV: one table on a stream, or a folder of them.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
-use csv::{ByteRecord, Writer, WriterBuilder};
-
 use super::Style;
-use super::json::write_cell;
-use super::table::{Cell, Schema, Sink, UniqueNames, file_for, recoverable};
-use crate::base::error::{Error, Result};
-use crate::description::Value;
-use crate::render::write_value;
+use super::column::Column;
+use super::json::{is_plain_ascii, write_cell};
+use super::table::{Cell, ColumnType, Schema, Sink, Task, UniqueNames, file_for, recoverable};
+use crate::base::digits::{push_decimal, push_signed, push_text};
+use crate::faults::invalid;
+use crate::{Result, Value};
 
-/// Rows wait in memory until all tables together have this much, so that few files are opened, and
-/// one at a time.
-const MAX_BUFFERED_BYTES: usize = 16 << 20;
+const ROWS: usize = 8 << 10;
 
 /// Whether a spreadsheet would run `text` as a formula, unless a quote is put before it. Text that
 /// starts with a quote counts too, so that the added quote can always be taken off again.
+#[inline]
 fn starts_like_formula(text: &[u8]) -> bool {
     let first = text.iter().find(|&&byte| byte != b' ');
     matches!(
@@ -27,65 +25,87 @@ fn starts_like_formula(text: &[u8]) -> bool {
     )
 }
 
-struct Encoder {
-    style: Style,
-    record: ByteRecord,
-    text: Vec<u8>,
-}
+#[derive(Clone, Copy)]
+pub(super) struct Encoder(Style);
 
 impl Encoder {
-    fn new(style: Style) -> Encoder {
-        Encoder {
-            style,
-            record: ByteRecord::new(),
-            text: Vec::new(),
+    fn heading(self, schema: &Schema) -> Vec<u8> {
+        let mut out = Vec::new();
+        for (name, _) in &schema.columns {
+            self.write_cell(Cell::text(name), &mut out);
+            out.push(b',');
         }
+        out.pop();
+        out.push(b'\n');
+        out
     }
 
-    fn write<'c>(
-        &mut self,
-        cells: impl IntoIterator<Item = Cell<'c>>,
-        writer: &mut Writer<impl Write>,
-    ) -> Result<usize> {
-        self.record.clear();
-        for cell in cells {
-            self.text.clear();
-            match cell {
-                Cell::Null => {}
-                Cell::Value(Value::Text(text)) => {
-                    if starts_like_formula(text) {
-                        self.text.push(b'\'');
-                    }
-                    self.text.extend_from_slice(
-                        recoverable(text, self.style.escapes_controls).as_bytes(),
-                    );
+    fn write_cell(self, cell: Cell<'_>, out: &mut Vec<u8>) {
+        let start = out.len();
+        match cell {
+            Cell::Null => {}
+            Cell::Value(Value::Text(text)) => {
+                if starts_like_formula(text) {
+                    out.push(b'\'');
                 }
-                Cell::Value(value @ (Value::Signed(_) | Value::Unsigned(_) | Value::Bytes(_))) => {
-                    write_value(value, &mut self.text)
-                }
-                other => write_cell(other, self.style, &mut self.text),
+                out.extend_from_slice(recoverable(text, self.0.escapes_controls).as_bytes());
             }
-            self.record.push_field(&self.text);
+            Cell::Value(bytes @ Value::Bytes(_)) => _ = write!(out, "{bytes}"),
+            other => write_cell(other, self.0, out),
         }
-        writer
-            .write_byte_record(&self.record)
-            .map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
-            })?;
-        Ok(self.record.as_slice().len() + self.record.len())
+        if out[start..]
+            .iter()
+            .any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n'))
+        {
+            let text = out.split_off(start);
+            out.resize(start + 2 * text.len() + 1, b'"');
+            let (_, _, length) = csv_core::quote(&text, &mut out[start + 1..], b'"', b'"', true);
+            out.truncate(start + 1 + length);
+            out.push(b'"');
+        }
     }
+}
 
-    fn write_heading(&mut self, schema: &Schema, writer: &mut Writer<impl Write>) -> Result<usize> {
-        self.write(
-            schema.columns.iter().map(|(name, _)| Cell::text(name)),
-            writer,
-        )
+impl Task for Encoder {
+    type Encoded = Vec<u8>;
+
+    fn encode(self, columns: Vec<Column>) -> Result<Vec<u8>> {
+        // One look at a whole column tells that none of its strings needs quotes or escapes.
+        let is_plain = |column: &Column| {
+            column.kind == ColumnType::Text
+                && is_plain_ascii(&column.bytes)
+                && !column.bytes.contains(&b',')
+        };
+        let columns: Vec<_> = columns
+            .iter()
+            .map(|column| (column, is_plain(column)))
+            .collect();
+        let mut out = Vec::with_capacity(columns.iter().map(|(column, _)| column.size()).sum());
+        for row in 0..columns.first().map_or(0, |(column, _)| column.len()) {
+            for &(column, is_plain) in &columns {
+                match column.cell(row) {
+                    Cell::Value(Value::Signed(number)) => push_signed(&mut out, number),
+                    Cell::Value(Value::Unsigned(number)) => push_decimal(&mut out, number, 1),
+                    Cell::Value(Value::Text(text)) if is_plain && !starts_like_formula(text) => {
+                        push_text(
+                            &mut out,
+                            &column.bytes[column.offsets[row] as usize..],
+                            text.len(),
+                        );
+                    }
+                    other => self.write_cell(other, &mut out),
+                }
+                out.push(b',');
+            }
+            out.pop();
+            out.push(b'\n');
+        }
+        Ok(out)
     }
 }
 
 pub(super) struct Single<'w> {
-    writer: Writer<&'w mut dyn Write>,
+    out: &'w mut dyn Write,
     encoder: Encoder,
     has_table: bool,
 }
@@ -93,47 +113,49 @@ pub(super) struct Single<'w> {
 impl<'w> Single<'w> {
     pub(super) fn new(out: &'w mut dyn Write, style: Style) -> Single<'w> {
         Single {
-            writer: Writer::from_writer(out),
-            encoder: Encoder::new(style),
+            out,
+            encoder: Encoder(style),
             has_table: false,
         }
     }
 }
 
 impl Sink for Single<'_> {
+    type Task = Encoder;
+    const ROWS: usize = ROWS;
+
     fn table(&mut self, schema: Schema) -> Result<usize> {
         if self.has_table {
-            return Err(Error::invalid(format!(
+            return Err(invalid(format!(
                 "`{}` does not have the columns of the events before it; name a folder to write to",
                 schema.name
             )));
         }
         self.has_table = true;
-        self.encoder.write_heading(&schema, &mut self.writer)?;
+        self.out.write_all(&self.encoder.heading(&schema))?;
         Ok(0)
     }
 
-    fn row(&mut self, _: usize, cells: &[Cell<'_>]) -> Result<usize> {
-        self.encoder.write(cells.iter().copied(), &mut self.writer)
+    fn task(&mut self, _: usize) -> Result<Encoder> {
+        Ok(self.encoder)
+    }
+
+    fn write(&mut self, _: usize, text: Vec<u8>) -> Result<()> {
+        Ok(self.out.write_all(&text)?)
     }
 
     fn finish(&mut self) -> Result<()> {
-        Ok(self.writer.flush()?)
+        Ok(())
     }
 }
 
+/// A file is open only while it is written to, since there may be more tables than a process may
+/// have files.
 pub(super) struct Folder {
     path: PathBuf,
     names: UniqueNames,
     encoder: Encoder,
-    tables: Vec<TableFile>,
-    buffered_bytes: usize,
-}
-
-struct TableFile {
-    path: PathBuf,
-    /// The rows that are not in the file yet, if there are any.
-    buffered: Option<Writer<Vec<u8>>>,
+    files: Vec<PathBuf>,
 }
 
 impl Folder {
@@ -142,52 +164,35 @@ impl Folder {
         Ok(Folder {
             path,
             names: UniqueNames::default(),
-            encoder: Encoder::new(style),
-            tables: Vec::new(),
-            buffered_bytes: 0,
+            encoder: Encoder(style),
+            files: Vec::new(),
         })
     }
 }
 
-fn in_memory() -> Writer<Vec<u8>> {
-    WriterBuilder::new()
-        .buffer_capacity(2048)
-        .from_writer(Vec::new())
-}
-
 impl Sink for Folder {
+    type Task = Encoder;
+    const ROWS: usize = ROWS;
+
     fn table(&mut self, schema: Schema) -> Result<usize> {
-        let mut writer = in_memory();
-        self.buffered_bytes += self.encoder.write_heading(&schema, &mut writer)?;
-        self.tables.push(TableFile {
-            path: file_for(&self.path, &schema, "csv", &mut self.names)?,
-            buffered: Some(writer),
-        });
-        Ok(self.tables.len() - 1)
+        let path = file_for(&self.path, &schema, "csv", &mut self.names)?;
+        std::fs::write(&path, self.encoder.heading(&schema))?;
+        self.files.push(path);
+        Ok(self.files.len() - 1)
     }
 
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
-        let writer = self.tables[table].buffered.get_or_insert_with(in_memory);
-        let size = self.encoder.write(cells.iter().copied(), writer)?;
-        self.buffered_bytes += size;
-        if self.buffered_bytes > MAX_BUFFERED_BYTES {
-            self.finish()?;
-        }
-        Ok(size)
+    fn task(&mut self, _: usize) -> Result<Encoder> {
+        Ok(self.encoder)
+    }
+
+    fn write(&mut self, table: usize, text: Vec<u8>) -> Result<()> {
+        Ok(File::options()
+            .append(true)
+            .open(&self.files[table])?
+            .write_all(&text)?)
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.buffered_bytes = 0;
-        for TableFile { path, buffered } in &mut self.tables {
-            if let Some(writer) = buffered.take() {
-                let text = writer.into_inner().map_err(|error| error.into_error())?;
-                File::options()
-                    .append(true)
-                    .create(true)
-                    .open(path)?
-                    .write_all(&text)?;
-            }
-        }
         Ok(())
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::recognize::{is_chart, is_export};
-use crate::base::error::{Error, Result};
-use crate::trace::Trace;
+use crate::faults::invalid;
+use crate::{Error, Result, Trace};
 
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;
@@ -49,7 +49,7 @@ pub(super) fn abandon_all() {
 impl Rules<'_> {
     fn check_inputs(&self, path: &Path) -> Result<()> {
         if path.is_file() && self.inputs.iter().any(|trace| trace.is_read_from(path)) {
-            return Err(Error::invalid(
+            return Err(invalid(
                 "this is the trace that is being read; name another output",
             ));
         }
@@ -69,7 +69,7 @@ impl Rules<'_> {
                 .chain([Path::new(".")])
                 .filter_map(|path| path.canonicalize().ok());
             if in_use.any(|inner| inner.starts_with(path)) {
-                return Err(Error::invalid(
+                return Err(invalid(
                     "replacing it would delete the trace or the current directory; name another",
                 ));
             }
@@ -128,7 +128,7 @@ impl<'a> Destination<'a> {
     pub(super) fn staging(&self) -> Result<PathBuf> {
         match &self.scratch {
             Some(scratch) => Ok(scratch.join("new")),
-            None => Err(Error::invalid(
+            None => Err(invalid(
                 "this format cannot be written to a device or a pipe",
             )),
         }
@@ -169,7 +169,7 @@ impl<'a> Destination<'a> {
         if fs::rename(&aside, &self.path).is_err() {
             unfinished.retain(|other| other != scratch);
             return Err(Error::from(error)
-                .advise(format_args!("what was there is now {}", aside.display())));
+                .context(format_args!("what was there is now {}", aside.display())));
         }
         Err(error.into())
     }

@@ -1,19 +1,21 @@
 //! Events as tables: one for each kind, and others for their tasks, call chains and losses.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::Style;
-use super::columns::{FieldColumn, shared_columns};
+use super::chunk::{Chunk, Content, EventChunk, Layout, call_chain_schema, describe_losses};
+use super::fields::{FieldColumn, shared_columns};
+use super::pipeline::{MOST_CHUNK_BYTES, Tables};
 use super::progress::Progress;
-use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames};
-use crate::base::error::{Error, Result};
-use crate::description::{Field, Value};
-use crate::event::Event;
-use crate::format::Format;
-use crate::loss::Loss;
-use crate::scan::{DamageLog, Scan};
-use crate::trace::Trace;
-use foldhash::HashMap;
+use super::table::{Cell, ColumnType, Schema, UniqueNames};
+use crate::faults::invalid;
+use crate::{Buffer, CallChain, DamageLog, Event, Format, FormatId, Loss, Result, Scan, Trace};
+
+/// When all tables together have this much waiting, the largest is written.
+const MOST_WAITING_BYTES: usize = 48 << 20;
 
 /// One format for each event name. Several files may each have a format of the same name.
 fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
@@ -39,16 +41,15 @@ pub(super) fn file_number(scan: &Scan<'_>, trace: &Trace) -> i32 {
 /// The sink's numbers for the tables that accompany the events.
 #[derive(Clone, Copy)]
 struct SideTables {
-    call_chains: usize,
+    /// Call chains are found by their events' sequence numbers, so there are none without those.
+    call_chains: Option<usize>,
     losses: usize,
 }
 
-/// Where the events of one format go.
 struct EventTable<'t> {
-    /// The sink's number for the table.
     number: usize,
-    /// The field for each column after the common ones. `None` if only another file has it.
-    fields: Vec<Option<&'t Field>>,
+    schema: Schema,
+    chunk: EventChunk<'t>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,66 +58,56 @@ struct TaskKey {
     pid: i32,
 }
 
-struct Tables<'s, 't> {
+struct Writer<'s, 't> {
     scan: &'s Scan<'t>,
-    sink: &'s mut dyn Sink,
+    sink: &'s mut dyn Tables<'t>,
     style: Style,
+    progress: &'s Progress<'s>,
     /// Without side tables, call chains and losses go in the event's own row.
     side_tables: Option<SideTables>,
-    by_format: HashMap<u64, EventTable<'t>>,
+    tables: Vec<EventTable<'t>>,
+    /// A position in `tables`, and how to fill that.
+    by_format: HashMap<FormatId, (usize, Arc<Layout<'t>>)>,
     /// With several files, the formats of each system and event name.
     formats_by_name: HashMap<(&'t str, &'t str), Vec<&'t Format>>,
-    by_schema: HashMap<Schema, usize>,
+    rows_per_chunk: usize,
+    waiting_bytes: usize,
+    sequence: i64,
+    call_chains: Vec<(i64, CallChain<'t>)>,
+    waiting_frames: usize,
     task_names: HashMap<TaskKey, Vec<u8>>,
-    /// A cache of keys that `task_names` has, indexed by the low byte of the pid.
-    recent_tasks: [Option<TaskKey>; 256],
 }
 
-pub(super) fn write(
-    scan: &Scan<'_>,
+pub(super) fn write<'t>(
+    scan: &Scan<'t>,
     style: Style,
     has_side_tables: bool,
-    progress: &mut Progress<'_>,
-    sink: &mut dyn Sink,
+    progress: &Progress<'_>,
+    sink: &mut dyn Tables<'t>,
 ) -> Result<()> {
-    let scan = if has_side_tables {
-        scan.clone().call_chains_and_records()
-    } else {
-        scan.clone().call_chains()
-    };
-    let scan = scan.learn_task_names();
-    let mut tables = Tables::new(&scan, sink, style);
+    let mut scan = scan.clone().learn_task_names();
+    if !has_side_tables {
+        scan = scan.call_chains();
+    } else if !style.lacks_sequence {
+        scan = scan.call_chains_and_records();
+    }
+    let mut writer = Writer::new(&scan, sink, style, progress);
     if has_side_tables {
-        tables.create_side_tables()?;
-    } else if let Some(only) = sole_kind(&scan)? {
-        tables.create_event_table(only)?;
+        writer.create_side_tables()?;
     }
-
-    let mut events = scan.events();
-
-    let mut sequence = 0;
-    let mut message = Vec::new();
-    let mut spare_cells = Vec::new();
-    while let Some(event) = events.next_ref()? {
-        progress.reach(event.timestamp());
-        message.clear();
-        if style.messages {
-            let renderer = event.format().renderer();
-            event.write_message(&mut message);
-            progress.limit.add_work(renderer.extra_work())?;
-        }
-        tables.add_event(event, sequence, &message, &mut spare_cells)?;
-        sequence += 1;
+    if !has_side_tables && let Some(only) = sole_kind(&scan)? {
+        writer.create_event_table(only, None)?;
     }
-
-    let losses = events.trailing_losses();
-    if let Some(side_tables) = tables.side_tables {
-        tables.add_losses(side_tables.losses, losses, sequence)?;
-        tables.add_tasks()?;
-    } else if !losses.is_empty() {
-        tables.add_trailing_row(losses, sequence)?;
+    let trailing_losses = if style.lacks_sequence && has_side_tables {
+        writer.add_batches()
+    } else {
+        writer.add_events()
+    };
+    for table in 0..writer.tables.len() {
+        writer.flush(table, false)?;
     }
-    Ok(())
+    writer.flush_call_chains()?;
+    writer.finish(&trailing_losses?)
 }
 
 /// The one kind of event that the scan yields. It is an error if there are several.
@@ -132,19 +123,19 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     }
     let known_format = |key| {
         let mut formats = scan.known_formats().into_iter();
-        formats.find(|format| format.key() == key)
+        formats.find(|format| format.unique_id() == key)
     };
     let ignored = DamageLog::new();
     let mut events = scan.clone().skip_damage(&ignored).events();
     let mut first_key = None;
     while let Some(event) = events.next_ref()? {
         let format = event.format();
-        let key = *first_key.get_or_insert(format.key());
-        if key != format.key()
+        let key = *first_key.get_or_insert(format.unique_id());
+        if key != format.unique_id()
             && let Some(first) = known_format(key)
             && first.to_string() != format.to_string()
         {
-            return Err(Error::invalid(
+            return Err(invalid(
                 "one CSV table holds one kind of event; \
                  select one with a filter, or name a folder to write to",
             ));
@@ -153,23 +144,8 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     Ok(first_key.and_then(known_format))
 }
 
-fn chain_schema() -> Schema {
-    Schema::plain(
-        "call_chains",
-        &[
-            ("sequence", ColumnType::I64),
-            ("depth", ColumnType::I32),
-            ("address", ColumnType::U64),
-            ("symbol", ColumnType::Text),
-            ("offset", ColumnType::U64),
-            ("module", ColumnType::Text),
-            ("user", ColumnType::Bool),
-        ],
-    )
-}
-
 fn loss_schema() -> Schema {
-    Schema::plain(
+    Schema::side_table(
         "losses",
         &[
             ("before_sequence", ColumnType::I64),
@@ -183,222 +159,257 @@ fn loss_schema() -> Schema {
     )
 }
 
-fn describe_losses(losses: &[Loss<'_>]) -> Vec<String> {
-    let describe = |loss: &Loss<'_>| match loss.count() {
-        Some(count) => format!("CPU {}: {count}", loss.cpu()),
-        None => format!("CPU {}: ?", loss.cpu()),
-    };
-    losses.iter().map(describe).collect()
-}
-
-fn list_or_null(list: &[String]) -> Cell<'_> {
-    if list.is_empty() {
-        Cell::Null
-    } else {
-        Cell::Texts(list)
-    }
-}
-
-impl<'s, 't> Tables<'s, 't> {
-    fn new(scan: &'s Scan<'t>, sink: &'s mut dyn Sink, style: Style) -> Self {
+impl<'s, 't> Writer<'s, 't> {
+    fn new(
+        scan: &'s Scan<'t>,
+        sink: &'s mut dyn Tables<'t>,
+        style: Style,
+        progress: &'s Progress<'s>,
+    ) -> Self {
         let mut formats_by_name = HashMap::<_, Vec<_>>::default();
         if scan.traces().len() > 1 {
             for format in scan.known_formats() {
-                let name = (format.system(), format.name());
-                formats_by_name.entry(name).or_default().push(format);
+                formats_by_name
+                    .entry((format.system(), format.name()))
+                    .or_default()
+                    .push(format);
             }
         }
-        Tables {
+        Writer {
             scan,
+            rows_per_chunk: sink.rows_per_chunk(),
             sink,
             style,
+            progress,
             side_tables: None,
+            tables: Vec::new(),
             by_format: HashMap::default(),
             formats_by_name,
-            by_schema: HashMap::default(),
+            waiting_bytes: 0,
+            sequence: 0,
+            call_chains: Vec::new(),
+            waiting_frames: 0,
             task_names: HashMap::default(),
-            recent_tasks: [None; 256],
         }
     }
 
     fn create_side_tables(&mut self) -> Result<()> {
+        let call_chains = if self.style.lacks_sequence {
+            None
+        } else {
+            Some(self.sink.table(call_chain_schema())?)
+        };
         self.side_tables = Some(SideTables {
-            call_chains: self.sink.table(chain_schema())?,
+            call_chains,
             losses: self.sink.table(loss_schema())?,
         });
         Ok(())
     }
 
+    /// Returns the losses that no event follows.
+    fn add_events(&mut self) -> Result<Vec<Loss<'t>>> {
+        let mut events = self.scan.events();
+        while let Some(event) = events.next_ref()? {
+            self.progress.reach(self.sequence, event.timestamp());
+            if event.follows_gap() {
+                self.add_losses(event.losses())?;
+            }
+            // A stack that belongs to the event before it has been written with that one.
+            if event.has_frames() && !event.is_attached_stack() {
+                self.add_call_chain(event)?;
+            }
+            if !self.add_event(event, event.buffer())? {
+                self.create_event_table(event.format(), Some(event.trace()))?;
+                self.add_event(event, event.buffer())?;
+            }
+        }
+        Ok(events.trailing_losses().to_vec())
+    }
+
+    fn add_batches(&mut self) -> Result<Vec<Loss<'t>>> {
+        for batch in self.scan.batches() {
+            let batch = batch?;
+            self.add_losses(batch.losses())?;
+            for (index, event) in batch.events().enumerate() {
+                if !self.add_event(&event, batch.buffer())? {
+                    self.create_event_table(batch.format_at(index), Some(batch.trace()))?;
+                    self.add_event(&event, batch.buffer())?;
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
     /// Enters `format` in `by_format`. Formats with the same schema share a table.
-    fn create_event_table(&mut self, format: &'t Format) -> Result<()> {
-        let name = (format.system(), format.name());
-        let field_columns = match self.formats_by_name.get(&name) {
+    fn create_event_table(&mut self, format: &'t Format, trace: Option<&Trace>) -> Result<()> {
+        let field_columns = match self.formats_by_name.get(&(format.system(), format.name())) {
             Some(all) if all.len() <= self.scan.traces().len() => shared_columns(all, format),
             _ => shared_columns(&[format], format),
         };
-        let schema = self.event_schema(format, &field_columns);
-        let number = match self.by_schema.get(&schema) {
-            Some(&number) => number,
+        let (schema, contents) = self.event_schema(format, &field_columns);
+        let position = match self.tables.iter().position(|table| table.schema == schema) {
+            Some(position) => position,
             None => {
-                let number = self.sink.table(schema.clone())?;
-                self.by_schema.insert(schema, number);
-                number
+                let chunk = EventChunk::new(schema.columns.iter().map(|(_, kind)| *kind));
+                self.tables.push(EventTable {
+                    number: self.sink.table(schema.clone())?,
+                    schema,
+                    chunk,
+                });
+                self.tables.len() - 1
             }
         };
-        let fields = field_columns.iter().map(|column| column.field).collect();
-        self.by_format
-            .insert(format.key(), EventTable { number, fields });
+        if let Some(trace) = trace {
+            let fields = field_columns.iter().map(|column| column.field).collect();
+            let layout = Layout::new(file_number(self.scan, trace), contents, fields);
+            self.by_format
+                .insert(format.unique_id(), (position, Arc::new(layout)));
+        }
         Ok(())
     }
 
-    /// The columns are in the order in which `add_event` fills them.
-    fn event_schema(&self, format: &Format, field_columns: &[FieldColumn<'_>]) -> Schema {
+    fn event_schema(
+        &self,
+        format: &Format,
+        field_columns: &[FieldColumn<'_>],
+    ) -> (Schema, Vec<Content>) {
         let mut columns = Vec::new();
+        let mut contents = Vec::new();
         let mut names = UniqueNames::default();
-        let mut add = |name: &str, kind| columns.push((names.claim(name), kind));
-        add("common_timestamp", ColumnType::I64);
-        add("common_sequence", ColumnType::I64);
-        add("common_cpu", ColumnType::I32);
-        add("common_buffer", ColumnType::Text);
-        add("common_pid", ColumnType::I32);
-        add("common_comm", ColumnType::Text);
-        add("common_flags", ColumnType::I32);
-        add("common_preempt_count", ColumnType::I32);
+        let mut add = |name: &str, kind, content| {
+            columns.push((names.claim(name), kind));
+            contents.push(content);
+        };
+        add("common_timestamp", ColumnType::I64, Content::Timestamp);
+        if !self.style.lacks_sequence {
+            add("common_sequence", ColumnType::I64, Content::Sequence);
+        }
+        add("common_cpu", ColumnType::I32, Content::Cpu);
+        add("common_buffer", ColumnType::Text, Content::Buffer);
+        add("common_pid", ColumnType::I32, Content::Pid);
+        add("common_comm", ColumnType::Text, Content::TaskName);
+        add("common_flags", ColumnType::I32, Content::Flags);
+        add(
+            "common_preempt_count",
+            ColumnType::I32,
+            Content::PreemptCount,
+        );
         if self.scan.traces().len() > 1 {
-            add("common_file", ColumnType::I32);
+            add("common_file", ColumnType::I32, Content::File);
         }
         if self.style.messages {
-            add("common_message", ColumnType::Text);
+            add("common_message", ColumnType::Text, Content::Message);
         }
         if self.side_tables.is_none() {
-            add("common_stack", ColumnType::Texts);
-            add("common_losses", ColumnType::Texts);
+            add("common_stack", ColumnType::Texts, Content::Stack);
+            add("common_losses", ColumnType::Texts, Content::Losses);
         }
         if !format.is_known() {
-            add("common_payload", ColumnType::Bytes);
+            add("common_payload", ColumnType::Bytes, Content::Payload);
         }
-        for column in field_columns {
-            add(column.name, column.kind);
+        for (position, column) in field_columns.iter().enumerate() {
+            add(column.name, column.kind, Content::Field(position));
         }
-        Schema {
-            system: Some(format.system().to_owned()),
-            name: format.name().to_owned(),
-            columns,
+        for (position, column) in field_columns.iter().enumerate() {
+            if self.style.names && column.has_names {
+                add(
+                    &format!("{}_name", column.name),
+                    ColumnType::Text,
+                    Content::NameOf(position),
+                );
+            }
+        }
+        (
+            Schema {
+                system: Some(format.system().to_owned()),
+                name: format.name().to_owned(),
+                columns,
+            },
+            contents,
+        )
+    }
+
+    /// Returns false, and does nothing, if its format has no table yet.
+    #[inline]
+    fn add_event(&mut self, event: &Event<'_>, buffer: &'t Buffer) -> Result<bool> {
+        let format = event.format();
+        let Some(&(table, ref layout)) = self.by_format.get(&format.unique_id()) else {
+            return Ok(false);
+        };
+        if self.style.messages {
+            self.progress.limit.add_work(format.excess_work())?;
+        }
+        let task_name = event.task_name_bytes();
+        if let Some(name) = task_name {
+            let known = self
+                .task_names
+                .entry(TaskKey {
+                    file: layout.file,
+                    pid: event.pid(),
+                })
+                .or_default();
+            if known != name {
+                name.clone_into(known);
+            }
+        }
+        let chunk = &mut self.tables[table].chunk;
+        self.waiting_bytes += chunk.add(event, buffer, task_name, self.sequence, layout);
+        self.sequence += 1;
+        if chunk.len() >= self.rows_per_chunk || chunk.size >= MOST_CHUNK_BYTES {
+            self.flush(table, true)?;
+        } else if self.waiting_bytes > MOST_WAITING_BYTES {
+            let largest = (0..self.tables.len()).max_by_key(|&table| self.tables[table].chunk.size);
+            self.flush(largest.unwrap_or(table), false)?;
+        }
+        Ok(true)
+    }
+
+    fn flush(&mut self, table: usize, is_full: bool) -> Result<()> {
+        let EventTable { number, chunk, .. } = &mut self.tables[table];
+        if chunk.len() == 0 {
+            return Ok(());
+        }
+        self.waiting_bytes -= chunk.size;
+        self.sink
+            .add_chunk(*number, Chunk::Events(chunk.take(is_full)))
+    }
+
+    fn add_call_chain(&mut self, event: &Event<'t>) -> Result<()> {
+        if self.side_tables.is_some()
+            && let Some(chain) = event.call_chain()
+        {
+            self.waiting_frames += chain.depth();
+            self.call_chains.push((self.sequence, chain));
+        }
+        if self.waiting_frames >= self.rows_per_chunk {
+            self.flush_call_chains()?;
+        }
+        Ok(())
+    }
+
+    fn flush_call_chains(&mut self) -> Result<()> {
+        self.waiting_frames = 0;
+        let chains = std::mem::take(&mut self.call_chains);
+        match self.side_tables.and_then(|tables| tables.call_chains) {
+            Some(table) if !chains.is_empty() => {
+                self.sink.add_chunk(table, Chunk::CallChains(chains))
+            }
+            _ => Ok(()),
         }
     }
 
-    /// `spare_cells` is an empty buffer to reuse.
-    #[inline]
-    fn add_event(
-        &mut self,
-        event: &Event<'t>,
-        sequence: i64,
-        message: &[u8],
-        spare_cells: &mut Vec<Cell<'static>>,
-    ) -> Result<()> {
-        let format = event.format();
-        let file = file_number(self.scan, event.trace());
-        let task_name = event.task_name_bytes();
-        let table = match self.by_format.get(&format.key()) {
-            Some(table) => table,
-            None => {
-                self.create_event_table(format)?;
-                &self.by_format[&format.key()]
-            }
-        };
-
-        // These two are declared first because cells may borrow from them.
-        let stack: Vec<String>;
-        let losses: Vec<String>;
-        let mut cells: Vec<Cell<'_>> = std::mem::take(spare_cells);
-        cells.resize(8, Cell::Null);
-        cells[0] = Cell::uint(event.timestamp());
-        cells[1] = Cell::int(sequence);
-        cells[2] = Cell::int(event.cpu());
-        cells[3] = Cell::text(event.buffer().name());
-        cells[4] = Cell::int(event.pid());
-        if let Some(name) = task_name {
-            cells[5] = Cell::text(name);
-        }
-        cells[6] = Cell::int(event.flags().bits());
-        cells[7] = Cell::int(event.preempt_count());
-        if self.scan.traces().len() > 1 {
-            cells.push(Cell::int(file));
-        }
-        if self.style.messages {
-            cells.push(Cell::text(message));
-        }
-        if self.side_tables.is_none() {
-            stack = event.frames().map(|frame| frame.to_string()).collect();
-            losses = describe_losses(event.losses());
-            cells.extend([list_or_null(&stack), list_or_null(&losses)]);
-        }
-        if !format.is_known() {
-            cells.push(Cell::Value(Value::Bytes(event.payload())));
-        }
-        let start = cells.len();
-        cells.resize(start + table.fields.len(), Cell::Null);
-        for (cell, field) in cells[start..].iter_mut().zip(&table.fields) {
-            if let Some(field) = field {
-                cell.read(field, event.payload());
-            }
-        }
-        self.sink.row(table.number, &cells)?;
-        // Collecting in place keeps the allocation, under another lifetime.
-        *spare_cells = cells.into_iter().map_while(|_| None).collect();
-
+    fn add_losses(&mut self, losses: &[Loss<'_>]) -> Result<()> {
         let Some(side_tables) = self.side_tables else {
             return Ok(());
         };
-        if let Some(name) = task_name {
-            self.remember_task(event, file, name);
-        }
-        if event.follows_gap() || event.has_frames() {
-            self.add_losses(side_tables.losses, event.losses(), sequence)?;
-            // A stack that belongs to the event before it has been written with that one.
-            if !event.is_attached_stack() {
-                self.add_call_chain(side_tables.call_chains, event, sequence)?;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn remember_task(&mut self, event: &Event<'t>, file: i32, name: &[u8]) {
-        let pid = event.pid();
-        let task = TaskKey { file, pid };
-        let recent = &mut self.recent_tasks[usize::from(pid as u8)];
-        // A name from the file's table never changes.
-        if event.own_task_name().is_empty() && *recent == Some(task) {
-            return;
-        }
-        *recent = Some(task);
-        let known = self.task_names.entry(task).or_default();
-        if known != name {
-            name.clone_into(known);
-        }
-    }
-
-    fn add_call_chain(&mut self, table: usize, event: &Event<'t>, sequence: i64) -> Result<()> {
-        for (depth, frame) in event.frames().enumerate() {
-            let row = [
-                Cell::int(sequence),
-                Cell::int(depth as i64),
-                Cell::maybe(frame.address(), Cell::uint),
-                Cell::maybe(frame.symbol, Cell::text),
-                Cell::maybe(frame.offset(), Cell::uint),
-                Cell::maybe(frame.module, Cell::text),
-                Cell::Bool(frame.is_user()),
-            ];
-            self.sink.row(table, &row)?;
-        }
-        Ok(())
-    }
-
-    fn add_losses(&mut self, table: usize, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
+        let sequence = if self.style.lacks_sequence {
+            Cell::Null
+        } else {
+            Cell::int(self.sequence)
+        };
         for loss in losses {
             let row = [
-                Cell::int(sequence),
+                sequence,
                 Cell::uint(loss.timestamp()),
                 Cell::int(loss.cpu()),
                 Cell::text(loss.buffer().name()),
@@ -406,39 +417,53 @@ impl<'s, 't> Tables<'s, 't> {
                 Cell::maybe(loss.count(), Cell::uint),
                 Cell::Bool(loss.is_damage()),
             ];
-            self.sink.row(table, &row)?;
+            self.sink.add_row(side_tables.losses, &row)?;
         }
         Ok(())
     }
 
-    /// In a single table, losses after the last event get a row that is otherwise empty.
-    fn add_trailing_row(&mut self, losses: &[Loss<'_>], sequence: i64) -> Result<()> {
-        let Some((schema, &table)) = self.by_schema.iter().next() else {
-            return Ok(());
-        };
-        let losses = describe_losses(losses);
-        let cell = |(name, _): &(String, _)| match name.as_str() {
-            "common_sequence" => Cell::int(sequence),
-            "common_losses" => Cell::Texts(&losses),
-            _ => Cell::Null,
-        };
-        let row: Vec<_> = schema.columns.iter().map(cell).collect();
-        self.sink.row(table, &row)?;
-        Ok(())
-    }
-
-    fn add_tasks(&mut self) -> Result<()> {
+    fn finish(&mut self, trailing_losses: &[Loss<'_>]) -> Result<()> {
+        if self.side_tables.is_none() {
+            return self.add_trailing_row(trailing_losses);
+        }
+        self.add_losses(trailing_losses)?;
+        // A dataframe of one kind of event needs its columns, even if it has no rows.
+        if self.style.keeps_empty_table
+            && self.tables.is_empty()
+            && selects_one_kind(self.scan)
+            && let Some(only) = sole_kind(self.scan)?
+        {
+            self.create_event_table(only, None)?;
+        }
         let columns = [
             ("file", ColumnType::I32),
             ("pid", ColumnType::I32),
             ("comm", ColumnType::Text),
         ];
-        let table = self.sink.table(Schema::plain("tasks", &columns))?;
-        let sorted: BTreeMap<_, _> = self.task_names.iter().collect();
-        for (task, name) in sorted {
-            let row = [Cell::int(task.file), Cell::int(task.pid), Cell::text(name)];
-            self.sink.row(table, &row)?;
+        let table = self.sink.table(Schema::side_table("tasks", &columns))?;
+        for (task, name) in BTreeMap::from_iter(&self.task_names) {
+            self.sink.add_row(
+                table,
+                &[Cell::int(task.file), Cell::int(task.pid), Cell::text(name)],
+            )?;
         }
         Ok(())
+    }
+
+    /// In a single table, losses after the last event get a row that is otherwise empty.
+    fn add_trailing_row(&mut self, losses: &[Loss<'_>]) -> Result<()> {
+        let Some(table) = self.tables.first().filter(|_| !losses.is_empty()) else {
+            return Ok(());
+        };
+        let losses = describe_losses(losses);
+        let cell = |(name, _): &(String, _)| match name.as_str() {
+            "common_sequence" => Cell::int(self.sequence),
+            "common_losses" => Cell::Texts(&losses),
+            _ => Cell::Null,
+        };
+        self.sink.add_row(
+            table.number,
+            &Vec::from_iter(table.schema.columns.iter().map(cell)),
+        )
     }
 }

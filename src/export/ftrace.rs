@@ -5,10 +5,8 @@ use std::io::{self, Write};
 use super::Style;
 use super::progress::Progress;
 use super::records::describe;
-use crate::base::error::Result;
 use crate::base::strings::printable;
-use crate::report::Report;
-use crate::scan::Scan;
+use crate::{Report, Result, Scan};
 
 const LEGEND: &str = "\
 #
@@ -25,17 +23,14 @@ const LEGEND: &str = "\
 pub(super) fn write(
     scan: &Scan<'_>,
     style: Style,
-    progress: &mut Progress<'_>,
+    progress: &Progress<'_>,
     out: &mut dyn Write,
 ) -> Result<()> {
     write_header(scan, out)?;
-    Report::write_as_kernel(
-        scan,
-        style.escapes_controls,
-        progress.limit,
-        out,
-        &mut |time| progress.show(time),
-    )
+    let report = Report::new()
+        .kernel_layout(true)
+        .escape_controls(style.escapes_controls);
+    report.write_with_progress(scan, out, |time| progress.show(time))
 }
 
 /// The kernel's count of entries is left out, since one pass cannot know it.

@@ -1,13 +1,19 @@
 //! Export to the tools that people analyse with. The schemas are in `docs/export.md`.
 
-mod columns;
+#[cfg(feature = "arrow-60")]
+mod arrow;
+mod chunk;
+mod column;
 mod csv;
 mod destination;
 mod events;
+mod fields;
 mod ftrace;
 mod json;
+mod json_events;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod pipeline;
 mod progress;
 mod recognize;
 mod records;
@@ -19,13 +25,12 @@ use std::fmt;
 use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use crate::analysis::{InterruptTimes, Timeline};
-use crate::base::error::{Error, Result};
-use crate::output_limit::OutputLimit;
-use crate::scan::Scan;
 use destination::{Destination, Rules};
-use progress::{Measured, Progress};
+use progress::Progress;
 use table::Sink;
+
+use crate::faults::invalid;
+use crate::{InterruptTimes, Result, Scan, Timeline};
 
 /// The kinds of output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +46,8 @@ pub enum ExportFormat {
     Sqlite,
     /// The text of the kernel's `trace` file.
     Ftrace,
+    /// Record batches in memory; see `Export::for_each_batch`. It needs the feature `arrow-60`.
+    Arrow,
     /// A chart; see [`Export::chart`].
     Svg,
 }
@@ -76,6 +83,10 @@ pub struct Export<'t> {
 #[derive(Clone, Copy, Default)]
 struct Style {
     messages: bool,
+    names: bool,
+    lacks_sequence: bool,
+    /// Whether the one kind of event that is selected gets a table even without events.
+    keeps_empty_table: bool,
     is_brief: bool,
     escapes_controls: bool,
 }
@@ -123,6 +134,19 @@ impl<'t> Export<'t> {
         self
     }
 
+    /// Adds a column `FIELD_name` for each field whose values have [names](crate::Event::name_of).
+    pub fn names(mut self, names: bool) -> Export<'t> {
+        self.style.names = names;
+        self
+    }
+
+    /// Whether events get a sequence number. Default: true. Without it a folder, a database or Arrow's
+    /// tables are filled faster, one CPU after another, and have no table of call chains.
+    pub fn sequence(mut self, has_sequence: bool) -> Export<'t> {
+        self.style.lacks_sequence = !has_sequence;
+        self
+    }
+
     /// Limits JSON lines to `ts`, `cpu`, `pid`, `comm`, `system`, `event` and `fields`.
     pub fn brief(mut self, brief: bool) -> Export<'t> {
         self.style.is_brief = brief;
@@ -154,33 +178,67 @@ impl<'t> Export<'t> {
         self.write_stream(out, self.style)
     }
 
+    /// Gives `take` the tables that Parquet would have, as Arrow's record batches: each with the name
+    /// `SYSTEM/EVENT` or that of a side table. A table's batches come in order, and an empty table has
+    /// one empty batch. The format of the export does not matter.
+    ///
+    /// ```
+    /// use tracedat::{Export, ExportFormat, Trace};
+    ///
+    /// let trace = Trace::open("testdata/sched.dat")?;
+    /// let mut switches = 0;
+    /// Export::events(ExportFormat::Arrow, &trace).for_each_batch(|table, batch| {
+    ///     if table == "sched/sched_switch" {
+    ///         switches += batch.num_rows();
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(switches, trace.scan().select("sched_switch")?.events().count());
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    #[cfg(feature = "arrow-60")]
+    pub fn for_each_batch(
+        &self,
+        mut take: impl FnMut(&str, arrow_array::RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let style = Style {
+            keeps_empty_table: true,
+            ..self.style
+        };
+
+        let take: &mut dyn FnMut(&str, arrow_array::RecordBatch) -> Result<()> = &mut take;
+        self.fill(arrow::Batches::new(take), style, true, &self.progress())
+    }
+
     fn write_stream(&self, out: impl Write, style: Style) -> Result<()> {
-        let limit = OutputLimit::new(self.scan());
-        let mut out = BufWriter::with_capacity(128 << 10, limit.watch(out));
-        let progress = &mut Progress::new(self.scan(), self.progress.as_deref(), &limit);
+        let progress = &self.progress();
+        let mut out = BufWriter::with_capacity(64 << 10, progress.limit.watch(out));
+        self.write_text(&mut out, style, progress)?;
+        Ok(out.flush()?)
+    }
+
+    fn write_text(&self, out: &mut dyn Write, style: Style, progress: &Progress<'_>) -> Result<()> {
         match (self.format, &self.subject) {
-            (_, Subject::Chart(svg, _)) => out.write_all(svg.as_bytes())?,
+            (_, Subject::Chart(svg, _)) => Ok(out.write_all(svg.as_bytes())?),
             (ExportFormat::JsonLines, Subject::Events(scan)) => {
-                json::write_events(scan, style, progress, &mut out)?
+                json_events::write(scan, style, progress, out)
             }
             (ExportFormat::JsonLines, _) => {
-                self.fill(&mut json::Rows::new(&mut out, style), false, progress)?
+                self.fill(json::Rows::new(out, style), style, false, progress)
             }
             (ExportFormat::Csv, _) => {
-                self.fill(&mut csv::Single::new(&mut out, style), false, progress)?
+                self.fill(csv::Single::new(out, style), style, false, progress)
             }
             (ExportFormat::Ftrace, Subject::Events(scan)) => {
-                ftrace::write(scan, style, progress, &mut out)?
+                ftrace::write(scan, style, progress, out)
             }
-            (ExportFormat::Ftrace, _) => {
-                return Err(Error::invalid("only events can be written as ftrace text"));
-            }
-            (ExportFormat::Svg, _) => {
-                return Err(Error::invalid("only a chart can be written as SVG"));
-            }
-            _ => return Err(Error::invalid("Parquet and SQLite need a path to write to")),
+            (ExportFormat::Ftrace, _) => Err(invalid("only events can be written as ftrace text")),
+            (ExportFormat::Svg, _) => Err(invalid("only a chart can be written as SVG")),
+            (ExportFormat::Arrow, _) => Err(invalid(
+                "Arrow's batches are not written; see `Export::for_each_batch`",
+            )),
+            _ => Err(invalid("Parquet and SQLite need a path to write to")),
         }
-        Ok(out.flush()?)
     }
 
     /// Writes a file or a folder, which appears whole or not at all.
@@ -219,6 +277,7 @@ impl<'t> Export<'t> {
             ExportFormat::Csv
             | ExportFormat::JsonLines
             | ExportFormat::Ftrace
+            | ExportFormat::Arrow
             | ExportFormat::Svg => {
                 let file = destination.file()?;
                 let mut style = self.style;
@@ -228,9 +287,10 @@ impl<'t> Export<'t> {
             #[cfg(not(all(feature = "parquet", feature = "sqlite")))]
             other => {
                 let feature = format!("{other:?}").to_lowercase();
-                return Err(Error::unsupported(format!(
-                    "this needs tracedat's feature `{feature}`"
-                )));
+                return Err(crate::Error::new(
+                    crate::ErrorKind::Unsupported,
+                    format!("this needs tracedat's feature `{feature}`"),
+                ));
             }
         }
         destination.commit()
@@ -241,11 +301,10 @@ impl<'t> Export<'t> {
         destination: &Destination<'_>,
         make_sink: impl FnOnce(PathBuf) -> Result<S>,
     ) -> Result<()> {
-        let limit = OutputLimit::new(self.scan());
         let path = destination.staging()?;
-        let mut sink = Measured::new(make_sink(path.clone())?, path, &limit);
-        let progress = &mut Progress::new(self.scan(), self.progress.as_deref(), &limit);
-        self.fill(&mut sink, true, progress)
+        let mut progress = self.progress();
+        progress.files = Some(&path);
+        self.fill(make_sink(path.clone())?, self.style, true, &progress)
     }
 
     fn is_single_csv_file(&self, path: &Path) -> bool {
@@ -259,29 +318,36 @@ impl<'t> Export<'t> {
     fn scan(&self) -> &Scan<'t> {
         match &self.subject {
             Subject::Events(scan) | Subject::Softirqs(_, scan) | Subject::Chart(_, scan) => scan,
-            Subject::Spans(timeline) => &timeline.scan,
+            Subject::Spans(timeline) => timeline.source(),
         }
+    }
+
+    fn progress(&self) -> Progress<'_> {
+        Progress::new(self.scan(), self.progress.as_deref())
     }
 
     /// `has_side_tables` tells whether `sink` takes more than one table.
     fn fill(
         &self,
-        sink: &mut dyn Sink,
+        sink: impl Sink,
+        style: Style,
         has_side_tables: bool,
-        progress: &mut Progress<'_>,
+        progress: &Progress<'_>,
     ) -> Result<()> {
-        match &self.subject {
-            Subject::Events(scan) => {
-                events::write(scan, self.style, has_side_tables, progress, sink)?
+        pipeline::run(sink, self.scan().thread_count(), progress, &mut |tables| {
+            match &self.subject {
+                Subject::Events(scan) => {
+                    events::write(scan, style, has_side_tables, progress, tables)?
+                }
+                Subject::Spans(timeline) => records::write_spans(timeline, progress, tables)?,
+                Subject::Softirqs(times, _) => records::write_softirqs(times, tables)?,
+                Subject::Chart(..) => return Err(invalid("a chart is no table")),
             }
-            Subject::Spans(timeline) => records::write_spans(timeline, progress, sink)?,
-            Subject::Softirqs(times, _) => records::write_softirqs(times, sink)?,
-            Subject::Chart(..) => return Err(Error::invalid("a chart is no table")),
-        }
-        if has_side_tables {
-            records::write_metadata(self.scan(), sink)?;
-        }
-        sink.finish()
+            if has_side_tables {
+                records::write_metadata(self.scan(), tables)?;
+            }
+            Ok(())
+        })
     }
 }
 

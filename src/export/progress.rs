@@ -1,43 +1,40 @@
 //! What every export keeps track of as it goes: how far it is, and how much it has written.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::table::{Cell, Schema, Sink};
-use crate::base::error::Result;
 use crate::output_limit::OutputLimit;
-use crate::scan::Scan;
+use crate::{Result, Scan};
 
-/// The files of an export are measured after this many bytes of rows.
-const BYTES_PER_MEASUREMENT: usize = 32 << 20;
+/// The files of an export are measured after this many bytes of columns.
+const BYTES_PER_MEASUREMENT: usize = 16 << 20;
 
 pub(super) struct Progress<'a> {
     report: Option<&'a (dyn Fn(f64) + 'a)>,
     span: RangeInclusive<u64>,
-    count: u64,
-    pub(super) limit: &'a OutputLimit<'a>,
+    pub(super) limit: OutputLimit<'a>,
+    /// The file or folder of a sink that writes by itself.
+    pub(super) files: Option<&'a Path>,
+    unmeasured: Cell<usize>,
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn new(
-        scan: &Scan<'_>,
-        report: Option<&'a (dyn Fn(f64) + 'a)>,
-        limit: &'a OutputLimit<'a>,
-    ) -> Progress<'a> {
+    pub(super) fn new(scan: &Scan<'a>, report: Option<&'a (dyn Fn(f64) + 'a)>) -> Progress<'a> {
         let span = report.and_then(|_| scan.span()).unwrap_or(0..=0);
         Progress {
             report,
             span,
-            count: 0,
-            limit,
+            limit: OutputLimit::new(scan),
+            files: None,
+            unmeasured: Cell::new(0),
         }
     }
 
-    /// Counts a row, and reports its time once in many rows.
+    /// Reports the time of one row in many.
     #[inline]
-    pub(super) fn reach(&mut self, time: u64) {
-        self.count += 1;
-        if self.count.is_multiple_of(1 << 14) {
+    pub(super) fn reach(&self, row: i64, time: u64) {
+        if row % (1 << 14) == 0 {
             self.show(time);
         }
     }
@@ -50,50 +47,23 @@ impl<'a> Progress<'a> {
         let length = self.span.end() - self.span.start();
         report((done as f64 / length.max(1) as f64).min(1.0));
     }
-}
 
-/// Holds a sink that writes files of its own to the limit on output.
-pub(super) struct Measured<'a, S> {
-    sink: S,
-    path: PathBuf,
-    limit: &'a OutputLimit<'a>,
-    unmeasured: usize,
-}
-
-impl<'a, S: Sink> Measured<'a, S> {
-    /// `path` is the file or folder that the sink writes.
-    pub(super) fn new(sink: S, path: PathBuf, limit: &'a OutputLimit<'a>) -> Self {
-        Measured {
-            sink,
-            path,
-            limit,
-            unmeasured: 0,
+    /// Notes that columns of this size have been written.
+    pub(super) fn add_columns(&self, size: usize) -> Result<()> {
+        self.limit.add_work(size)?;
+        self.unmeasured.set(self.unmeasured.get() + size);
+        if self.unmeasured.get() >= BYTES_PER_MEASUREMENT {
+            self.measure_files()?;
         }
+        Ok(())
     }
 
-    fn measure(&mut self) -> Result<()> {
-        self.limit.add_work(std::mem::take(&mut self.unmeasured))?;
-        self.limit.set_written(size_of(&self.path)?)
-    }
-}
-
-impl<S: Sink> Sink for Measured<'_, S> {
-    fn table(&mut self, schema: Schema) -> Result<usize> {
-        self.sink.table(schema)
-    }
-
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
-        let size = self.sink.row(table, cells)?;
-        self.unmeasured += size;
-        if self.unmeasured >= BYTES_PER_MEASUREMENT {
-            self.measure()?;
+    pub(super) fn measure_files(&self) -> Result<()> {
+        self.unmeasured.set(0);
+        match self.files {
+            Some(path) => self.limit.set_written(size_of(path)?),
+            None => Ok(()),
         }
-        Ok(size)
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.sink.finish()?;
-        self.measure()
     }
 }
 

@@ -15,7 +15,7 @@ const SIDE_TABLES: [(&str, &str); 6] = [
     ("spans", "pid,comm,state,cpu,"),
     ("softirqs", "vector,number,unmatched,"),
 ];
-const EVENT_TABLE: &str = "common_timestamp,common_sequence,";
+const EVENT_TABLE: &str = "common_timestamp,common_";
 /// A Parquet file ends with its metadata, the name of its writer, and a few bytes for each column.
 const PARQUET_TAIL_SIZE: u64 = 256 << 10;
 

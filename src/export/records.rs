@@ -1,22 +1,18 @@
 //! The tables that do not hold events: spans, softirq statistics and metadata.
 
+use super::pipeline::Tables;
 use super::progress::Progress;
 use super::table::ColumnType::{self, Bool, Real, Text, Texts};
-use super::table::{Cell, Schema, Sink};
-use crate::analysis::{InterruptTimes, Timeline};
-use crate::base::error::Result;
-use crate::event::CallChain;
-use crate::input::CpuStats;
-use crate::scan::Scan;
-use crate::trace::Trace;
+use super::table::{Cell, Schema};
+use crate::{CallChain, CpuStats, InterruptTimes, Result, Scan, Timeline, Trace};
 
 const I32: ColumnType = ColumnType::I32;
 const I64: ColumnType = ColumnType::I64;
 
 pub(super) fn write_spans(
     timeline: &Timeline<'_>,
-    progress: &mut Progress<'_>,
-    sink: &mut dyn Sink,
+    progress: &Progress<'_>,
+    sink: &mut dyn Tables<'_>,
 ) -> Result<()> {
     let columns = [
         ("pid", I32),
@@ -34,11 +30,11 @@ pub(super) fn write_spans(
         ("wakeup_stack", Texts),
         ("file", I32),
     ];
-    let column_count = columns.len() - usize::from(timeline.scan.traces().len() <= 1);
-    let table = sink.table(Schema::plain("spans", &columns[..column_count]))?;
-    for span in timeline.spans() {
+    let column_count = columns.len() - usize::from(timeline.source().traces().len() <= 1);
+    let table = sink.table(Schema::side_table("spans", &columns[..column_count]))?;
+    for (number, span) in (0..).zip(timeline.spans()) {
         let span = span?;
-        progress.reach(span.end());
+        progress.reach(number, span.end());
         let names = |chain: &CallChain<'_>| {
             chain
                 .frames()
@@ -67,12 +63,12 @@ pub(super) fn write_spans(
             wakeup,
             Cell::int(task.file() as i64),
         ];
-        sink.row(table, &row[..column_count])?;
+        sink.add_row(table, &row[..column_count])?;
     }
     Ok(())
 }
 
-pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Sink) -> Result<()> {
+pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Tables<'_>) -> Result<()> {
     let statistics = [
         ("count", I64),
         ("min", I64),
@@ -85,7 +81,7 @@ pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Sink) -> Res
         ("p90", I64),
         ("p99", I64),
     ];
-    let mut schema = Schema::plain(
+    let mut schema = Schema::side_table(
         "softirqs",
         &[("vector", Text), ("number", I32), ("unmatched", I64)],
     );
@@ -119,7 +115,7 @@ pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Sink) -> Res
                 Cell::maybe(values.percentile(99.0), Cell::int),
             ]);
         }
-        sink.row(table, &row)?;
+        sink.add_row(table, &row)?;
     }
     Ok(())
 }
@@ -165,15 +161,15 @@ pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
     facts
 }
 
-pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Sink) -> Result<()> {
-    let table = sink.table(Schema::plain(
+pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Tables<'_>) -> Result<()> {
+    let table = sink.table(Schema::side_table(
         "metadata",
         &[("file", I32), ("key", Text), ("value", Text)],
     ))?;
     for (file, trace) in (0..).zip(scan.traces()) {
         for (key, value) in describe(trace) {
             let row = [Cell::int(file), Cell::text(&key), Cell::text(&value)];
-            sink.row(table, &row)?;
+            sink.add_row(table, &row)?;
         }
     }
     Ok(())

@@ -8,10 +8,10 @@ use rusqlite::Connection;
 use rusqlite::types::{Assign, Null, ToSql};
 
 use super::Style;
+use super::column::{Column, row_count};
 use super::json::write_cell;
-use super::table::{Cell, ColumnType, Schema, Sink, UniqueNames, recoverable};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::description::Value;
+use super::table::{Cell, ColumnType, Schema, Sink, Task, UniqueNames, recoverable};
+use crate::{Error, ErrorKind, Result, Value};
 
 /// Changing a schema takes time in proportion to its size. A whole kernel has fewer kinds of event
 /// than this.
@@ -59,26 +59,6 @@ impl Database {
     }
 }
 
-/// About how many bytes a row takes in the database.
-fn row_size(cells: &[Cell<'_>]) -> usize {
-    let size = |cell: &Cell<'_>| match cell {
-        Cell::Value(Value::Text(bytes) | Value::Bytes(bytes)) => 8 + bytes.len(),
-        Cell::Value(Value::Array(_) | Value::CpuMask(_) | Value::TextArray(_)) => {
-            let mut size = 8;
-            cell.for_each_element(|element| {
-                size += if let Value::Text(text) = element {
-                    4 + text.len()
-                } else {
-                    4
-                }
-            });
-            size
-        }
-        _ => 8,
-    };
-    cells.iter().map(size).sum()
-}
-
 struct Parameter<'a>(Cell<'a>);
 
 impl ToSql for Parameter<'_> {
@@ -100,7 +80,20 @@ impl ToSql for Parameter<'_> {
     }
 }
 
+/// Only the connection's thread can insert rows.
+pub(super) struct Unchanged;
+
+impl Task for Unchanged {
+    type Encoded = Vec<Column>;
+
+    fn encode(self, columns: Vec<Column>) -> Result<Vec<Column>> {
+        Ok(columns)
+    }
+}
+
 impl Sink for Database {
+    type Task = Unchanged;
+    const ROWS: usize = 8 << 10;
     /// Which names clash is known only at the end, and those tables are renamed then.
     fn table(&mut self, schema: Schema) -> Result<usize> {
         let number = self.tables.len();
@@ -137,14 +130,22 @@ impl Sink for Database {
         Ok(number)
     }
 
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize> {
+    fn task(&mut self, _: usize) -> Result<Unchanged> {
+        Ok(Unchanged)
+    }
+
+    fn write(&mut self, table: usize, columns: Vec<Column>) -> Result<()> {
         let mut statement = self
             .connection
             .prepare_cached(&self.tables[table].insert)
             .map_err(to_error)?;
-        let parameters = rusqlite::params_from_iter(cells.iter().copied().map(Parameter));
-        statement.execute(parameters).map_err(to_error)?;
-        Ok(row_size(cells))
+        for row in 0..row_count(&columns) {
+            let parameters = columns.iter().map(|column| Parameter(column.cell(row)));
+            statement
+                .execute(rusqlite::params_from_iter(parameters))
+                .map_err(to_error)?;
+        }
+        Ok(())
     }
 
     /// Where several systems have an event of the same name, puts the system before each name.

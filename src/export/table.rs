@@ -1,12 +1,12 @@
 //! What all table formats share: typed columns, rows, names, and the way that bytes become text.
 
+use super::column::Column;
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::Result;
 use crate::base::strings::{escape, is_unsafe_on_terminal};
-use crate::description::{Field, FieldKind, Storage, Value};
+use crate::{Field, FieldKind, Result, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum ColumnType {
@@ -40,7 +40,7 @@ impl ColumnType {
         match field.kind() {
             // Nothing bounds a number that was read from text.
             FieldKind::Signed | FieldKind::Unsigned => ColumnType::Int {
-                is_wide: is_wide(field.size()) || field.storage != Storage::Fixed,
+                is_wide: is_wide(field.size()) || !field.is_fixed(),
                 signed: is_signed(field.size()),
             },
             FieldKind::Text => ColumnType::Text,
@@ -53,7 +53,7 @@ impl ColumnType {
                 signed: true,
             },
             FieldKind::TextArray => ColumnType::Texts,
-            FieldKind::Bytes => ColumnType::Bytes,
+            _ => ColumnType::Bytes,
         }
     }
 }
@@ -65,6 +65,8 @@ pub(super) enum Cell<'a> {
     Real(f64),
     Bool(bool),
     Texts(&'a [String]),
+    /// The elements of a column of lists from the first to before the second.
+    List(&'a Column, usize, usize),
 }
 
 impl<'a> Cell<'a> {
@@ -84,34 +86,6 @@ impl<'a> Cell<'a> {
         value.map_or(Cell::Null, cell)
     }
 
-    /// Takes a field's value, if the payload has it. The usual kinds are written in place, which is
-    /// much faster.
-    #[inline(always)]
-    pub(super) fn read(&mut self, field: &Field, payload: &'a [u8]) {
-        match field.kind() {
-            FieldKind::Signed => {
-                if let Some(bits) = field.bits(payload) {
-                    *self = Cell::int(bits as i64);
-                }
-            }
-            FieldKind::Unsigned => {
-                if let Some(bits) = field.bits(payload) {
-                    *self = Cell::uint(bits);
-                }
-            }
-            FieldKind::Text => {
-                if let Some(text) = field.text(payload) {
-                    *self = Cell::text(text);
-                }
-            }
-            _ => {
-                if let Some(value) = field.try_value(payload) {
-                    *self = Cell::Value(value);
-                }
-            }
-        }
-    }
-
     /// The elements of a list.
     pub(super) fn for_each_element(self, mut visit: impl FnMut(Value<'_>)) {
         match self {
@@ -121,6 +95,9 @@ impl<'a> Cell<'a> {
                 .for_each(|cpu| visit(Value::Unsigned(cpu.into()))),
             Cell::Value(Value::TextArray(texts)) => {
                 texts.iter().for_each(|text| visit(Value::Text(text)))
+            }
+            Cell::List(column, start, end) => {
+                (start..end).for_each(|index| visit(column.element(index)))
             }
             Cell::Texts(texts) => texts
                 .iter()
@@ -139,7 +116,7 @@ pub(super) struct Schema {
 }
 
 impl Schema {
-    pub(super) fn plain(name: &str, columns: &[(&str, ColumnType)]) -> Schema {
+    pub(super) fn side_table(name: &str, columns: &[(&str, ColumnType)]) -> Schema {
         Schema {
             system: None,
             name: name.to_owned(),
@@ -151,15 +128,30 @@ impl Schema {
     }
 }
 
-/// An output format that takes tables row by row.
+/// An output format that takes tables, some rows at a time.
 pub(super) trait Sink {
-    /// Returns the number to give to `row`.
+    type Task: Task;
+
+    /// How many rows it likes to get at once.
+    const ROWS: usize;
+
+    /// Returns the table's number. They count from 0.
     fn table(&mut self, schema: Schema) -> Result<usize>;
 
-    /// Returns about how many bytes the row takes, which says when to measure the output again.
-    fn row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<usize>;
+    /// What encodes a table's next rows.
+    fn task(&mut self, table: usize) -> Result<Self::Task>;
+
+    /// Takes the results of the tasks, in their order.
+    fn write(&mut self, table: usize, encoded: <Self::Task as Task>::Encoded) -> Result<()>;
 
     fn finish(&mut self) -> Result<()>;
+}
+
+/// The part of a sink's work that any thread may do.
+pub(super) trait Task: Send {
+    type Encoded: Send;
+
+    fn encode(self, columns: Vec<Column>) -> Result<Self::Encoded>;
 }
 
 /// Hands out names that differ even where case is ignored.

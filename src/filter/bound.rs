@@ -1,15 +1,16 @@
 //! A condition, bound to the fields of one format.
 
-use super::condition::{Comparison, Condition, Literal};
 use super::pattern::{Regex, glob_matches};
 use crate::base::abi::extend;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::strings::UNKNOWN_TASK;
 use crate::base::strings::suggestion;
 use crate::batch::EventView;
 use crate::description::Field;
 use crate::description::ctype::IntType;
 use crate::format::Format;
-use crate::kernel::Kernel;
+use crate::render::Naming;
+use crate::syntax::{Comparison, Condition, Literal};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
@@ -36,6 +37,8 @@ pub(crate) enum Subject {
     Field(Field),
     /// A number whose declared type is narrower than the room that it has.
     Narrowed(Field, IntType),
+    /// The name of a field's value.
+    Name(Field, Naming),
     Cpu,
     Comm,
 }
@@ -146,8 +149,14 @@ fn calculate(left: i128, op: u8, right: i128) -> Option<i128> {
 impl Subject {
     /// A field of the format hides the built-in subject of the same name.
     fn named(name: &str, format: &Format) -> Option<Subject> {
-        if let Some(field) = format.find(name) {
+        if let Some(field) = format.find_field(name) {
             return Some(Subject::Field(field.clone()));
+        }
+        if let Some(field) = name
+            .strip_suffix("_name")
+            .and_then(|name| format.find_field(name))
+        {
+            return Subject::name_of(field, format);
         }
         match name {
             "CPU" | "cpu" | "common_cpu" => Some(Subject::Cpu),
@@ -156,11 +165,18 @@ impl Subject {
         }
     }
 
+    fn name_of(field: &Field, format: &Format) -> Option<Subject> {
+        Some(Subject::Name(
+            field.clone(),
+            format.renderer().naming(field)?.clone(),
+        ))
+    }
+
     fn is_number(&self) -> bool {
         match self {
             Subject::Field(field) => field.is_integer(),
             Subject::Narrowed(..) | Subject::Cpu => true,
-            Subject::Comm => false,
+            Subject::Name(..) | Subject::Comm => false,
         }
     }
 
@@ -168,7 +184,7 @@ impl Subject {
         match self {
             Subject::Field(field) => field.is_text(),
             Subject::Narrowed(..) | Subject::Cpu => false,
-            Subject::Comm => true,
+            Subject::Name(..) | Subject::Comm => true,
         }
     }
 
@@ -184,10 +200,10 @@ impl Subject {
     fn number(&self, event: &EventView<'_>) -> Option<i128> {
         match self {
             Subject::Field(field) => field
-                .bits(event.payload)
+                .try_uint(event.payload)
                 .map(|bits| widen(bits, field.is_signed())),
             Subject::Narrowed(field, int) => field
-                .bits(event.payload)
+                .try_uint(event.payload)
                 .map(|bits| widen(int.wrap(bits), int.signed)),
             _ => Some(event.cpu.into()),
         }
@@ -197,7 +213,7 @@ impl Subject {
     fn with_text(&self, event: &EventView<'_>, test: impl Fn(&[u8]) -> bool) -> Option<bool> {
         Some(match self {
             Subject::Field(field) if field.is_integer() => {
-                let address = field.bits(event.payload)?;
+                let address = field.try_uint(event.payload)?;
                 let kernel = event.kernel;
                 let symbol = || {
                     kernel
@@ -214,14 +230,14 @@ impl Subject {
                     None => test(format!("{address:#x}").as_bytes()),
                 }
             }
-            Subject::Field(field) => test(field.text(event.payload)?),
+            Subject::Name(field, naming) => {
+                let mut name = Vec::new();
+                naming.write(field, event.payload, event.kernel, &mut name)?;
+                test(&name)
+            }
+            Subject::Field(field) => test(field.try_text(event.payload)?),
             _ if !event.own_task_name.is_empty() => test(event.own_task_name),
-            _ => test(
-                event
-                    .kernel
-                    .task_name(event.pid)
-                    .unwrap_or(Kernel::UNKNOWN_TASK),
-            ),
+            _ => test(event.kernel.task_name(event.pid).unwrap_or(UNKNOWN_TASK)),
         })
     }
 }
@@ -274,7 +290,14 @@ fn compile_comparison(
     let mut first_mismatch = None;
     for format in formats {
         let mut test = Test::Always(false);
-        if let Some(subject) = Subject::named(name, format) {
+        if let Some(mut subject) = Subject::named(name, format) {
+            // An address has a way of its own to be text.
+            if let (Subject::Field(field), Literal::Quoted(_)) = (&subject, &comparison.value)
+                && let Some(named @ Subject::Name(_, Naming::Table(_))) =
+                    Subject::name_of(field, format)
+            {
+                subject = named;
+            }
             match bind(comparison, subject, matcher.as_ref()) {
                 Ok(bound) => {
                     test = bound;

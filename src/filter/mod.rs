@@ -1,8 +1,7 @@
 //! Filters, in the syntax of trace-cmd and of the kernel.
 
 mod bound;
-mod condition;
-mod lexer;
+
 mod pattern;
 
 use std::fmt;
@@ -10,13 +9,14 @@ use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::batch::{EventView, Predicate};
+use crate::description::FormatId;
 use crate::event::Event;
 use crate::format::Format;
+use crate::syntax::Condition;
 use crate::trace::Trace;
-pub(crate) use bound::Test;
-pub(crate) use condition::Condition;
+use bound::Test;
 use foldhash::HashMap;
-pub(crate) use lexer::{Token, Tokens, Word};
+
 use pattern::select_formats;
 
 /// A compiled filter: `EVENTS` or `EVENTS: CONDITION`.
@@ -42,7 +42,7 @@ pub struct Filter(Arc<Compiled>);
 struct Compiled {
     text: String,
     /// By format key.
-    tests: HashMap<u64, Test>,
+    tests: HashMap<FormatId, Test>,
 }
 
 impl Filter {
@@ -67,7 +67,7 @@ impl Filter {
         };
         let tests = selected
             .iter()
-            .map(|format| format.key())
+            .map(|format| format.unique_id())
             .zip(tests)
             .collect();
         Ok(Filter(Arc::new(Compiled {
@@ -76,10 +76,23 @@ impl Filter {
         })))
     }
 
+    /// Compiles a condition alone, such as `next_pid == 0`, for the events of one format.
+    pub fn for_format(format: &Format, condition: &str) -> Result<Filter> {
+        let tests = Test::compile(&Condition::parse(condition, 0)?, &[format], condition)?;
+        let tests = tests
+            .into_iter()
+            .map(|test| (format.unique_id(), test))
+            .collect();
+        Ok(Filter(Arc::new(Compiled {
+            text: format!("{format}: {condition}"),
+            tests,
+        })))
+    }
+
     /// A filter that passes what any of `filters` passes.
     pub fn any(filters: impl IntoIterator<Item = Filter>) -> Filter {
         let mut texts = Vec::new();
-        let mut tests = HashMap::<u64, Test>::default();
+        let mut tests = HashMap::<FormatId, Test>::default();
         for filter in filters {
             texts.push(filter.0.text.clone());
             for (&key, test) in &filter.0.tests {
@@ -97,12 +110,12 @@ impl Filter {
     }
 
     /// Whether any event of `format` can pass.
-    pub(crate) fn concerns(&self, format: &Format) -> bool {
+    pub fn concerns(&self, format: &Format) -> bool {
         self.0.decides(format) != Some(false)
     }
 
     /// Whether it asks for stack records by name, not just by a glob or their system.
-    pub(crate) fn names_stacks(&self) -> bool {
+    pub fn names_stacks(&self) -> bool {
         let events = self.0.text.split(':').next().unwrap_or_default();
         events.contains("kernel_stack") || events.contains("user_stack")
     }
@@ -113,7 +126,8 @@ impl Filter {
         self.0.matches(&event.view())
     }
 
-    pub(crate) fn needs_task_names(&self) -> bool {
+    /// Whether it looks at `COMM`. A scan that is given such a filter learns task names.
+    pub fn needs_task_names(&self) -> bool {
         self.0.tests.values().any(Test::needs_task_names)
     }
 
@@ -124,7 +138,7 @@ impl Filter {
 
 impl Predicate for Compiled {
     fn decides(&self, format: &Format) -> Option<bool> {
-        match self.tests.get(&format.key()) {
+        match self.tests.get(&format.unique_id()) {
             None => Some(false),
             Some(Test::Always(answer)) => Some(*answer),
             Some(_) => None,
@@ -134,7 +148,7 @@ impl Predicate for Compiled {
     #[inline]
     fn matches(&self, event: &EventView<'_>) -> bool {
         self.tests
-            .get(&event.format.key())
+            .get(&event.format.unique_id())
             .is_some_and(|test| test.passes(event))
     }
 }

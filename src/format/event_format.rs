@@ -3,8 +3,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
+use crate::base::strings::lossy;
 
-use crate::description::{Description, Field};
+use crate::description::{Description, Field, FieldId, FormatId};
 use crate::kernel::Kernel;
 use crate::render::Renderer;
 
@@ -32,11 +33,15 @@ impl Format {
     /// # Ok::<(), tracedat::Error>(())
     /// ```
     pub fn parse(system: &str, text: impl AsRef<[u8]>, abi: Abi) -> Result<Format> {
-        let description = Description::new(system.into(), text.as_ref().to_vec().into(), abi)?;
+        Format::parse_for(system, text.as_ref(), Arc::new(Kernel::unknown(abi)))
+    }
+
+    pub(crate) fn parse_for(system: &str, text: &[u8], kernel: Arc<Kernel>) -> Result<Format> {
+        let description = Description::new(system.into(), text.to_vec().into(), kernel.abi)?;
         if let Some(problem) = description.problem() {
             return Err(problem.clone());
         }
-        Ok(Format::new(description, Arc::new(Kernel::unknown(abi))))
+        Ok(Format::new(description, kernel))
     }
 
     pub(crate) fn new(description: Description, kernel: Arc<Kernel>) -> Format {
@@ -94,12 +99,52 @@ impl Format {
 
     /// The own or common field with this name. The error suggests near matches.
     pub fn field(&self, name: &str) -> Result<&Field> {
-        self.find(name)
+        self.find_field(name)
             .ok_or_else(|| self.description.missing_field(name))
     }
 
-    pub(crate) fn find(&self, name: &str) -> Option<&Field> {
+    /// The own or common field with this name, if it has one. A miss costs no more than a hit.
+    pub fn find_field(&self, name: &str) -> Option<&Field> {
         self.description.find(name)
+    }
+
+    /// The field that `id` stands for, if it is one of this format's.
+    #[inline]
+    pub fn field_by_id(&self, id: FieldId) -> Option<&Field> {
+        self.description.field_by_id(id)
+    }
+
+    /// Appends the message that the kernel would print for a payload of this format. A format that
+    /// was [parsed](Self::parse) alone knows no symbols or kernel strings.
+    pub fn write_message(&self, payload: &[u8], out: &mut Vec<u8>) {
+        self.renderer()
+            .write(&self.description, payload, &self.kernel, out);
+    }
+
+    /// That message as a string, with U+FFFD for what is not UTF-8.
+    pub fn message(&self, payload: &[u8]) -> String {
+        let mut bytes = Vec::new();
+        self.write_message(payload, &mut bytes);
+        lossy(&bytes)
+    }
+
+    /// How much more work a message takes than any real format's, counted as bytes of output. It is 0
+    /// unless a file was made to be slow, and lets a limit on output stop such a file too.
+    #[inline]
+    pub fn excess_work(&self) -> usize {
+        self.renderer().extra_work()
+    }
+
+    /// Whether the values of one of its fields have [names](crate::Event::name_of).
+    pub fn has_names(&self, field: &Field) -> bool {
+        self.renderer().naming(field).is_some()
+    }
+
+    /// A print fmt that prints only `field`, as this format does, and calls it `new_name`. `None`
+    /// unless the field is printed as a name or in hex.
+    pub fn print_fmt_of(&self, field: &Field, new_name: &str) -> Option<String> {
+        self.renderer()
+            .print_fmt_of(&self.description, field, new_name)
     }
 
     /// Why a field line could not be parsed. The other fields work all the same.
@@ -107,9 +152,9 @@ impl Format {
         self.description.problem()
     }
 
-    /// A number that no other format in the process has.
+    /// Its identity, as a small value without a lifetime.
     #[inline]
-    pub(crate) fn key(&self) -> u64 {
+    pub fn unique_id(&self) -> FormatId {
         self.description.key
     }
 
@@ -123,7 +168,7 @@ impl Format {
 impl PartialEq for Format {
     #[inline]
     fn eq(&self, other: &Format) -> bool {
-        self.key() == other.key()
+        self.unique_id() == other.unique_id()
     }
 }
 
@@ -131,7 +176,7 @@ impl Eq for Format {}
 
 impl std::hash::Hash for Format {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.key().hash(state);
+        self.unique_id().hash(state);
     }
 }
 

@@ -1,16 +1,17 @@
 use super::event_format::Format;
-use crate::base::error::Result;
-use crate::description::Field;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::description::{Field, FieldId};
 
-/// Names a field: a `&Field` that was looked up once, which is fast, or a `&str`, which is searched
+/// Names a field: a `&Field` or a [`FieldId`] that was looked up once, which is fast, or a `&str`, which is searched
 /// each time.
 pub trait FieldKey: sealed::Sealed {}
 
 impl FieldKey for &Field {}
 impl FieldKey for &str {}
+impl FieldKey for FieldId {}
 
 mod sealed {
-    use super::{Field, Format, Result};
+    use super::{Error, ErrorKind, Field, FieldId, Format, Result};
 
     pub trait Sealed {
         fn resolve<'a>(self, format: &'a Format) -> Result<&'a Field>
@@ -24,13 +25,30 @@ mod sealed {
         where
             Self: 'a,
         {
-            if self.owner == format.key() {
+            if self.owner == format.unique_id() {
                 Ok(self)
             } else if self.is_common() {
                 format.field(self.name())
             } else {
                 Err(self.wrong_event(format.name()))
             }
+        }
+    }
+
+    impl Sealed for FieldId {
+        #[inline(always)]
+        fn resolve<'a>(self, format: &'a Format) -> Result<&'a Field>
+        where
+            Self: 'a,
+        {
+            format.field_by_id(self).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::WrongType,
+                    format!(
+                        "the field's id belongs to another format, and this event is `{format}`"
+                    ),
+                )
+            })
         }
     }
 

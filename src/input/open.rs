@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -46,6 +47,10 @@ impl Settings {
 
     pub(crate) fn read_bytes(&self, bytes: Vec<u8>) -> Result<Contents> {
         self.read_source(Source::from_bytes(bytes))
+    }
+
+    pub(crate) fn read_owner(&self, bytes: Box<dyn AsRef<[u8]> + Send + Sync>) -> Result<Contents> {
+        self.read_source(Source::Owner(AssertUnwindSafe(bytes)))
     }
 
     /// `known_size` is 0 if it is not known.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use memmap2::Mmap;
@@ -12,7 +13,12 @@ use crate::base::error::{Error, ErrorKind, Result};
 pub(crate) enum Source {
     Mapped(Mmap),
     Memory(Arc<Vec<u8>>),
-    Unmapped { file: File, length: u64 },
+    /// The caller's. It is only ever read.
+    Owner(AssertUnwindSafe<Box<dyn AsRef<[u8]> + Send + Sync>>),
+    Unmapped {
+        file: File,
+        length: u64,
+    },
 }
 
 impl Source {
@@ -63,6 +69,7 @@ impl Source {
         match self {
             Source::Mapped(map) => map.len() as u64,
             Source::Memory(bytes) => bytes.len() as u64,
+            Source::Owner(owner) => (*owner.0).as_ref().len() as u64,
             Source::Unmapped { length, .. } => *length,
         }
     }
@@ -73,6 +80,7 @@ impl Source {
         match self {
             Source::Mapped(map) => Some(map),
             Source::Memory(bytes) => Some(bytes),
+            Source::Owner(owner) => Some((*owner.0).as_ref()),
             Source::Unmapped { .. } => None,
         }
     }

@@ -38,9 +38,9 @@ impl<'a> Callers<'a> {
         let kind = description.stack_kind()?;
         let slots = description
             .find("caller")?
-            .bytes(payload)
+            .try_bytes(payload)
             .unwrap_or_default();
-        let number = |name| description.find(name)?.bits(payload);
+        let number = |name| description.find(name)?.try_uint(payload);
 
         // The kernel ends a chain with 0 or with all ones, and may state its length too.
         let abi = description.abi;
@@ -69,6 +69,18 @@ impl<'a> Callers<'a> {
     #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.kernel.is_empty() && self.user.is_empty()
+    }
+
+    pub(crate) fn depth(self, abi: Abi) -> usize {
+        match self.encoding {
+            FrameEncoding::Addresses => (self.kernel.len() + self.user.len()) / abi.long_size(),
+            FrameEncoding::Resolved => self
+                .kernel
+                .iter()
+                .chain(self.user)
+                .filter(|&&byte| byte == b'\n')
+                .count(),
+        }
     }
 
     /// `look_up` gets an address, and whether it is a program's.
@@ -204,6 +216,16 @@ impl<'a> Frame<'a> {
     /// The kernel module, or the file that a program had mapped there.
     pub fn module(&self) -> Option<Cow<'a, str>> {
         self.module.map(String::from_utf8_lossy)
+    }
+
+    /// [`symbol`](Self::symbol) as the trace's bytes.
+    pub fn symbol_bytes(&self) -> Option<&'a [u8]> {
+        self.symbol
+    }
+
+    /// [`module`](Self::module) as the trace's bytes.
+    pub fn module_bytes(&self) -> Option<&'a [u8]> {
+        self.module
     }
 
     /// Whether the frame is a program's, not the kernel's.

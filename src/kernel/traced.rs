@@ -28,9 +28,6 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    /// What the kernel prints for a task whose name it does not have.
-    pub(crate) const UNKNOWN_TASK: &[u8] = b"<...>";
-
     /// A kernel of which nothing more is known.
     pub(crate) fn unknown(abi: Abi) -> Kernel {
         Kernel::new(abi, Limits::default(), Tables::default())

@@ -97,7 +97,9 @@ impl<'t, Label> Merge<'t, Label> {
                 break;
             };
             if let Some((mut batch, label)) = source.next_batch(stream)? {
-                make_keys_rise(&mut batch.rows, last_key);
+                if !times_are_keys(&batch.rows, last_key) {
+                    batch.rows.make_keys_rise(last_key);
+                }
                 self.frontier
                     .push(Reverse((batch.rows.sort_key(batch.len() - 1), stream)));
                 self.parts.push(Part {
@@ -218,20 +220,11 @@ fn count_while(records: &[Record], is_inside: impl Fn(&Record) -> bool) -> usize
             .count()
 }
 
-/// Where time steps back, gives each row the greatest key so far.
-fn make_keys_rise(rows: &mut Rows, mut greatest: u64) {
-    if rows.sort_keys.is_empty() {
-        let is_ordered = rows.is_ordered || rows.records.is_sorted_by_key(|record| record.time);
-        if is_ordered && rows.records[0].time >= greatest {
-            return;
-        }
-        rows.sort_keys
-            .extend(rows.records.iter().map(|record| record.time));
-    }
-    for key in &mut rows.sort_keys {
-        greatest = greatest.max(*key);
-        *key = greatest;
-    }
+/// Whether the rows' times are their keys, after a row whose key is `last_key`.
+fn times_are_keys(rows: &Rows, last_key: u64) -> bool {
+    rows.sort_keys.is_empty()
+        && rows.records[0].time >= last_key
+        && (rows.is_ordered || rows.records.is_sorted_by_key(|record| record.time))
 }
 
 #[cfg(test)]

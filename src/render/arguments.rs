@@ -1,7 +1,7 @@
 //! The arguments of a traced function, from the registers that were saved at its entry.
 
-use super::digits::{push_decimal, push_hex, push_signed};
 use super::helpers::write_all;
+use crate::base::digits::{push_decimal, push_hex, push_signed};
 use crate::kernel::{Kernel, Parameter};
 
 /// The most arguments that are shown for a function or a system call.

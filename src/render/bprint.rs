@@ -1,11 +1,11 @@
 //! Renders `trace_printk` records, which hold the address of a format string and its arguments in
 //! binary form.
 
-use super::digits::push_hex;
 use super::fields::LONGEST_MESSAGE;
 use super::pointers::{self, Needs};
 use super::printf::{Part, Spec, parts};
 use crate::base::abi::Abi;
+use crate::base::digits::push_hex;
 use crate::kernel::Kernel;
 
 /// The two things that kernels have changed about how the arguments are stored.

@@ -2,11 +2,11 @@
 
 use super::arguments::{MOST_ARGUMENTS, write_arguments};
 use super::bprint;
-use super::digits::push_hex;
 use super::fields::LONGEST_MESSAGE;
 use super::helpers::{write_all, write_hex};
 use super::pointers::{write_module, write_symbol};
 use crate::base::abi::extend;
+use crate::base::digits::push_hex;
 use crate::base::strings::until_nul;
 use crate::description::{Description, Field, StackKind};
 use crate::kernel::{Callers, Kernel};
@@ -82,19 +82,19 @@ impl Builtin {
         out: &mut Vec<u8>,
     ) -> Option<()> {
         let write_caller = |ip: &Field, out: &mut Vec<u8>| {
-            write_function(ip.bits(payload)?, kernel, out);
+            write_function(ip.try_uint(payload)?, kernel, out);
             out.extend_from_slice(b": ");
             Some(())
         };
         match self {
             Builtin::Print { ip, text } => {
                 write_caller(ip, out)?;
-                out.extend_from_slice(text.text(payload)?);
+                out.extend_from_slice(text.try_text(payload)?);
             }
             Builtin::Bputs { ip, text } => {
                 write_caller(ip, out)?;
                 let text =
-                    string_or_placeholder(text.bits(payload)?, kernel, out).unwrap_or_default();
+                    string_or_placeholder(text.try_uint(payload)?, kernel, out).unwrap_or_default();
                 out.extend_from_slice(&text[..text.len().min(LONGEST_MESSAGE)]);
             }
             Builtin::Bprint {
@@ -104,7 +104,7 @@ impl Builtin {
             } => {
                 write_caller(ip, out)?;
                 let arguments = payload.get(arguments.offset()..)?;
-                match string_or_placeholder(template.bits(payload)?, kernel, out) {
+                match string_or_placeholder(template.try_uint(payload)?, kernel, out) {
                     Some(template) => bprint::write(template, arguments, kernel, out),
                     None => write_hex(arguments, None, out),
                 }
@@ -114,23 +114,24 @@ impl Builtin {
                 parent,
                 arguments,
             } => {
-                let ip = ip.bits(payload)?;
+                let ip = ip.try_uint(payload)?;
                 write_function(ip, kernel, out);
-                if let Some(arguments @ [_, ..]) =
-                    arguments.as_ref().and_then(|field| field.bytes(payload))
+                if let Some(arguments @ [_, ..]) = arguments
+                    .as_ref()
+                    .and_then(|field| field.try_bytes(payload))
                 {
                     write_arguments(ip, arguments, kernel, out);
                 }
-                if let parent @ 1.. = parent.bits(payload)? {
+                if let parent @ 1.. = parent.try_uint(payload)? {
                     out.extend_from_slice(b" <-");
                     write_function(parent, kernel, out);
                 }
             }
             Builtin::RawData { id, bytes } => {
                 out.extend_from_slice(b"# ");
-                push_hex(out, id.bits(payload)?, 1);
+                push_hex(out, id.try_uint(payload)?, 1);
                 out.extend_from_slice(b" buf: ");
-                write_hex(bytes.bytes(payload)?, Some(b' '), out);
+                write_hex(bytes.try_bytes(payload)?, Some(b' '), out);
             }
             Builtin::Stack(kind) => {
                 let callers = Callers::of_record(description, payload).unwrap_or_default();
@@ -140,7 +141,7 @@ impl Builtin {
             Builtin::SyscallExit(result) => {
                 let name = &description.name()["sys_exit_".len()..];
                 write_all([b"sys_", name.as_bytes(), b" -> 0x"], out);
-                let result = extend(result.bits(payload)?, kernel.abi.long_size(), false);
+                let result = extend(result.try_uint(payload)?, kernel.abi.long_size(), false);
                 push_hex(out, result, 1);
             }
         }
@@ -211,7 +212,7 @@ fn write_syscall(description: &Description, payload: &[u8], out: &mut Vec<u8>) -
     // The first field is the call's number.
     let arguments = fields.iter().skip(1).filter(|field| field.is_integer());
     for (index, argument) in arguments.take(MOST_ARGUMENTS).enumerate() {
-        let value = argument.bits(payload)?;
+        let value = argument.try_uint(payload)?;
         if index > 0 {
             out.extend_from_slice(b", ");
         }
@@ -234,7 +235,7 @@ fn saved_pointee<'a>(argument: &Field, fields: &[Field], payload: &'a [u8]) -> O
         let name = field.name().strip_prefix("__");
         name.and_then(|name| name.strip_suffix("_val")) == Some(argument.name())
     })?;
-    copy.bytes(payload)
+    copy.try_bytes(payload)
 }
 
 /// Appends a C string in quotes, and any other bytes in hex.

@@ -1,10 +1,7 @@
 //! Values that no file holds, but that are the same in every kernel.
 
+use crate::base::strings::SOFTIRQS;
 use crate::kernel::Kernel;
-
-pub(crate) const SOFTIRQS: [&str; 10] = [
-    "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
-];
 
 pub(super) fn stable_enumerator(name: &str) -> Option<i128> {
     if let Some(vector) = name.strip_suffix("_SOFTIRQ") {

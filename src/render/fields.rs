@@ -1,7 +1,7 @@
 //! An event's fields as `name=value`, which is also what shows where a message cannot be made.
 
-use super::digits::{push_decimal, push_hex, push_signed};
 use super::helpers::write_hex;
+use crate::base::digits::{push_decimal, push_hex, push_signed};
 use crate::base::strings::until_nul;
 use crate::description::{Description, Field, Value};
 
@@ -9,7 +9,7 @@ use crate::description::{Description, Field, Value};
 pub(super) const LONGEST_MESSAGE: usize = 128 << 10;
 
 /// A value as `tracedat report -R` shows it, but with pointers in decimal.
-pub(crate) fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
+fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Signed(number) => push_signed(out, number),
         Value::Unsigned(number) => push_decimal(out, number, 1),

@@ -1,8 +1,8 @@
 //! The output of the tracer's `__print_*` helpers.
 
-use super::digits::{push_decimal, push_hex, push_spaces};
 use super::pointers::write_symbol;
 use crate::base::abi::Abi;
+use crate::base::digits::{push_decimal, push_hex, push_spaces};
 use crate::description::CpuMask;
 use crate::kernel::Kernel;
 

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::builtin::{Builtin, write_frames};
-use super::digits::Snippet;
 use super::fields::{LONGEST_MESSAGE, write_fields};
 use super::names::NameTable;
+use super::naming::Naming;
 use super::program::Program;
+use crate::base::digits::Snippet;
 use crate::description::{Description, Field};
 use crate::kernel::{Callers, Kernel};
 
@@ -44,6 +45,8 @@ enum Method {
 pub(crate) struct Renderer {
     method: Method,
     program: Program,
+    /// For each of the format's own fields.
+    namings: Vec<Option<Naming>>,
     pub(crate) status: RenderStatus,
     /// The name as a report's column.
     pub(crate) column: Snippet,
@@ -53,11 +56,19 @@ pub(crate) struct Renderer {
 
 impl Renderer {
     pub(crate) fn new(description: &Description, kernel: &Kernel) -> Renderer {
+        let mut renderer = Renderer::without_namings(description, kernel);
+        let naming = |field| Naming::of(field, description, &renderer.program);
+        renderer.namings = description.fields().iter().map(naming).collect();
+        renderer
+    }
+
+    fn without_namings(description: &Description, kernel: &Kernel) -> Renderer {
         let label = format!("{}: ", description.name());
         let is_tracer_text = description.is_ftrace("print") || description.is_ftrace("function");
         let mut renderer = Renderer {
             method: Method::Program,
             program: Program::default(),
+            namings: Vec::new(),
             status: RenderStatus::Exact,
             column: Snippet::new(format!(" {label:<22}").as_bytes()),
             is_nameless: is_tracer_text,
@@ -88,6 +99,37 @@ impl Renderer {
     pub(crate) fn extra_work(&self) -> usize {
         const USUAL_WEIGHT: usize = 512;
         16 * self.program.weight.saturating_sub(USUAL_WEIGHT)
+    }
+
+    /// `field` must be one of this format's.
+    pub(crate) fn naming(&self, field: &Field) -> Option<&Naming> {
+        self.namings.get(field.position())?.as_ref()
+    }
+
+    /// See [`Format::print_fmt_of`](crate::Format::print_fmt_of).
+    pub(crate) fn print_fmt_of(
+        &self,
+        description: &Description,
+        field: &Field,
+        new_name: &str,
+    ) -> Option<String> {
+        let conversion = match self.naming(field) {
+            Some(Naming::Table(table)) => {
+                let arguments =
+                    description.table_arguments(field, table.argument_count().max(1), new_name)?;
+                return Some(format!(
+                    "\"{}\", {}",
+                    "%s".repeat(arguments.len()),
+                    arguments.join(", ")
+                ));
+            }
+            Some(Naming::Symbol) => "%ps",
+            Some(Naming::String) => "%s",
+            None if !self.program.prints_in_hex(field) => return None,
+            None if field.size() == 8 => "0x%llx",
+            None => "0x%x",
+        };
+        Some(format!("\"{conversion}\", REC->{new_name}"))
     }
 
     pub(crate) fn name_table(&self, field: &Field) -> Option<&NameTable> {

@@ -5,11 +5,12 @@ mod bprint;
 mod builtin;
 mod c;
 mod constants;
-pub(crate) mod digits;
+
 mod fields;
 mod helpers;
 mod message;
 mod names;
+mod naming;
 mod node;
 mod operator;
 mod pointers;
@@ -18,11 +19,10 @@ mod program;
 mod table;
 
 pub(crate) use arguments::write_arguments;
-pub(crate) use constants::SOFTIRQS;
-#[cfg(feature = "export")]
-pub(crate) use fields::write_value;
+
 pub(crate) use fields::{write_fields, write_unknown};
 pub use message::RenderStatus;
 pub(crate) use message::{Renderer, write_given};
 pub use names::NameTable;
+pub(crate) use naming::Naming;
 pub(crate) use pointers::write_symbol;

@@ -82,23 +82,28 @@ impl NameTable {
     /// The value as the kernel prints it: the names joined, with what has no name in hex.
     pub fn describe(&self, value: u64) -> String {
         let mut text = Vec::new();
-        if self.write_as_printed(value, &mut text).is_none() {
-            text.clear();
-            self.table
-                .write(self.key_for(value).unwrap_or(value), &mut text);
-        }
+        let payload = self.payload_with(value).unwrap_or_default();
+        self.write(value, &payload, &Kernel::unknown(self.field.abi), &mut text);
         String::from_utf8_lossy(&text).into_owned()
     }
 
-    fn write_as_printed(&self, value: u64, out: &mut Vec<u8>) -> Option<()> {
-        self.printed_by.first()?;
-        let abi = self.field.abi;
-        let payload = &self.payload_with(value)?;
-        let kernel = Kernel::unknown(abi);
-        for argument in &self.printed_by {
-            argument.text(Record { payload, abi }, &kernel, out)?;
+    /// Appends what [`describe`](Self::describe) gives for the `value` that `payload` has.
+    pub(super) fn write(&self, value: u64, payload: &[u8], kernel: &Kernel, out: &mut Vec<u8>) {
+        let record = Record {
+            payload,
+            abi: self.field.abi,
+        };
+        let start = out.len();
+        let is_printed = |argument: &Link| argument.text(record, kernel, out).is_some();
+        if self.printed_by.is_empty() || !self.printed_by.iter().all(is_printed) {
+            out.truncate(start);
+            self.table.write(self.key.int(record).unwrap_or(value), out);
         }
-        Some(())
+    }
+
+    /// How many of the print fmt's arguments print the field together.
+    pub(super) fn argument_count(&self) -> usize {
+        self.printed_by.len()
     }
 
     fn key_for(&self, value: u64) -> Option<u64> {

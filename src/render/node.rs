@@ -106,7 +106,7 @@ impl Node {
     pub(super) fn int(&self, record: Record<'_>) -> Option<u64> {
         match self {
             Node::Constant(value) => Some(*value),
-            Node::Field(field) => field.bits(record.payload),
+            Node::Field(field) => field.try_uint(record.payload),
             _ => self.compound_int(record),
         }
     }
@@ -124,7 +124,7 @@ impl Node {
             }
             Node::Convert(inner, int) => Some(int.wrap(inner.int(record)?)),
             Node::Choice(condition, yes, no) => condition.select(yes, no, record)?.int(record),
-            Node::Length(field) => Some(field.bytes(record.payload)?.len() as u64),
+            Node::Length(field) => Some(field.try_bytes(record.payload)?.len() as u64),
             Node::Load(pointer, int) => {
                 let bits = record
                     .abi
@@ -145,7 +145,7 @@ impl Node {
             Node::Bytes(field) if field.storage == Storage::Fixed => {
                 record.payload.get(field.offset()..)
             }
-            Node::Bytes(field) => field.bytes(record.payload),
+            Node::Bytes(field) => field.try_bytes(record.payload),
             Node::Literal(bytes) => Some(bytes),
             Node::Offset(pointer, offset) => pointer
                 .bytes(record)?
@@ -211,10 +211,12 @@ impl Node {
                 dump.write(bytes.bytes(record)?.get(..count(length)?)?, record.abi, out);
             }
             Node::Bitmask(field) => {
-                let bytes = field.bytes(record.payload)?;
+                let bytes = field.try_bytes(record.payload)?;
                 helpers::write_bitmap(bytes, 8 * bytes.len(), record.abi, out);
             }
-            Node::Stack(field) => helpers::write_stack(field.bytes(record.payload)?, kernel, out),
+            Node::Stack(field) => {
+                helpers::write_stack(field.try_bytes(record.payload)?, kernel, out)
+            }
             _ => out.extend_from_slice(until_nul(self.bytes(record)?)),
         }
         Some(())

@@ -1,10 +1,10 @@
 //! The `%p` extensions.
 
 use super::constants::error_name;
-use super::digits::{push_decimal, push_hex, push_signed};
 use super::helpers::{write_all, write_bit_list, write_bitmap, write_hex, write_separated};
 use super::printf::Spec;
 use crate::base::abi::{Abi, extend};
+use crate::base::digits::{push_decimal, push_hex, push_signed};
 use crate::kernel::Kernel;
 
 /// What an extension needs of its argument.

@@ -1,7 +1,7 @@
 //! The kernel's printf: its conversions, and how it lays out numbers and strings.
 
-use super::digits::{push_decimal, push_hex, push_spaces};
 use crate::base::abi::Abi;
+use crate::base::digits::{push_decimal, push_hex, push_spaces};
 use crate::description::ctype::IntType;
 
 /// The cap on a width or a precision. The kernel's own output ends at about this length.

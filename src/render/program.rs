@@ -1,12 +1,12 @@
 //! A compiled print fmt: literal text and conversions, in order.
 
 use super::c::{Compiler, Expr, Kind, Typed, parse_arguments};
-use super::digits::{Snippet, push_decimal, push_signed, push_text};
 use super::fields::{LONGEST_MESSAGE, write_field};
 use super::names::NameTable;
 use super::node::{Link, Node, Record};
 use super::pointers::{self, Needs};
 use super::printf::{Part, Spec, parts};
+use crate::base::digits::{Snippet, push_decimal, push_signed, push_text};
 use crate::base::strings::{lossy, until_nul};
 use crate::description::ctype::IntType;
 use crate::description::{Description, Field, Storage, located};
@@ -147,6 +147,21 @@ impl Program {
             tables: compiler.tables,
             ..program
         })
+    }
+
+    pub(super) fn prints_as_symbol(&self, field: &Field) -> bool {
+        self.pieces.iter().any(|piece| {
+  let is_symbol = matches!(&piece.action, Action::Address(style) if matches!(style.first(), Some(b's' | b'S' | b'f' | b'F' | b'B')));
+  is_symbol && matches!(&piece.fields[..], [only] if only.name() == field.name()) })
+    }
+
+    pub(super) fn prints_in_hex(&self, field: &Field) -> bool {
+        let mut own = self
+            .pieces
+            .iter()
+            .filter(|piece| matches!(&piece.fields[..], [only] if only.name() == field.name()));
+        own.next()
+            .is_some_and(|piece| matches!(piece.spec.conversion, b'x' | b'X'))
     }
 
     #[inline]

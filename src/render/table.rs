@@ -1,6 +1,6 @@
 //! The tables of `__print_flags` and `__print_symbolic`.
 
-use super::digits::push_hex;
+use crate::base::digits::push_hex;
 
 #[derive(Debug)]
 pub(super) struct Table {

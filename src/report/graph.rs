@@ -5,10 +5,10 @@ use std::io::Write;
 
 use super::line::Lines;
 use crate::base::abi::extend;
+use crate::base::digits::push_spaces;
 use crate::base::error::Result;
 use crate::encode::Piece;
 use crate::event::Event;
-use crate::render::digits::push_spaces;
 use crate::render::{write_arguments, write_symbol};
 use crate::scan::Events;
 use foldhash::HashMap;
@@ -74,7 +74,7 @@ fn is_exit(event: &Event<'_>) -> bool {
 }
 
 fn number(event: &Event<'_>, name: &str) -> Option<u64> {
-    event.format().find(name)?.bits(event.payload())
+    event.format().find_field(name)?.try_uint(event.payload())
 }
 
 impl<'t> Graph<'t> {

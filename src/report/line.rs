@@ -1,14 +1,14 @@
 //! The columns of one line.
 
 use super::layout::Layout;
+use crate::base::digits::{Snippet, push_decimal, push_signed, push_spaces};
+use crate::base::strings::UNKNOWN_TASK;
 use crate::base::strings::{escape, is_unsafe_on_terminal};
 use crate::description::EventFlags;
 use crate::encode::{Encoder, Place};
 use crate::event::Event;
-use crate::kernel::Kernel;
 use crate::loss::Loss;
 use crate::render::Renderer;
-use crate::render::digits::{Snippet, push_decimal, push_signed, push_spaces};
 use crate::trace::Trace;
 
 const TASK_CACHE_SIZE: usize = 256;
@@ -214,7 +214,7 @@ impl<'r> Lines<'r> {
             return cached.column.push_to(out);
         }
         let start = out.len();
-        let name = event.task_name_bytes().unwrap_or(Kernel::UNKNOWN_TASK);
+        let name = event.task_name_bytes().unwrap_or(UNKNOWN_TASK);
         let (name, width) = if self.layout.latency_layout {
             (&name[..name.len().min(8)], 8)
         } else {

@@ -60,6 +60,12 @@ impl Report {
         self
     }
 
+    /// The event lines of the kernel's `trace` file in place of trace-cmd's, without any header.
+    pub fn kernel_layout(mut self, kernel_layout: bool) -> Report {
+        self.layout.kernel_layout = kernel_layout;
+        self
+    }
+
     /// Function-graph events as nested calls with their durations (`--graph`).
     pub fn graph(self, graph: bool) -> Report {
         Report { graph, ..self }
@@ -73,37 +79,35 @@ impl Report {
 
     /// Writes the report, rendering with the scan's [threads](Scan::threads). It stops at the first
     /// error, after writing all that came before; see [`Scan::skip_damage`] for going on.
-    pub fn write_to<'t>(&self, source: impl Into<Scan<'t>>, mut out: impl Write) -> Result<()> {
-        let scan = &source.into();
-        let prefixes = Prefixes::new(scan.traces());
-        let mut header = Vec::new();
-        for trace in scan.traces() {
-            self.write_header(trace, &prefixes, scan.traces().len() > 1, &mut header);
-        }
-        out.write_all(&header)?;
-        let limit = OutputLimit::new(scan);
-        self.write_events(scan, &prefixes, &limit, &mut limit.watch(out), &mut |_| {})
+    pub fn write_to<'t>(&self, source: impl Into<Scan<'t>>, out: impl Write) -> Result<()> {
+        self.write_with_progress(source, out, |_| {})
     }
 
-    /// The event lines of the kernel's `trace` file.
-    #[cfg(feature = "export")]
-    pub(crate) fn write_as_kernel(
-        scan: &Scan<'_>,
-        escapes: bool,
-        limit: &OutputLimit<'_>,
-        out: &mut dyn Write,
-        progress: &mut dyn FnMut(u64),
+    /// Like [`write_to`](Self::write_to), and tells `progress` now and then the time that it has reached.
+    pub fn write_with_progress<'t>(
+        &self,
+        source: impl Into<Scan<'t>>,
+        mut out: impl Write,
+        mut progress: impl FnMut(u64),
     ) -> Result<()> {
-        let layout = Layout {
-            kernel_layout: true,
-            escapes,
-            ..Layout::default()
-        };
-        Report {
-            layout,
-            graph: false,
+        let scan = &source.into();
+        let mut prefixes = Prefixes::default();
+        if !self.layout.kernel_layout {
+            prefixes = Prefixes::new(scan.traces());
+            let mut header = Vec::new();
+            for trace in scan.traces() {
+                self.write_header(trace, &prefixes, scan.traces().len() > 1, &mut header);
+            }
+            out.write_all(&header)?;
         }
-        .write_events(scan, &Prefixes::default(), limit, out, progress)
+        let limit = OutputLimit::new(scan);
+        self.write_events(
+            scan,
+            &prefixes,
+            &limit,
+            &mut limit.watch(out),
+            &mut progress,
+        )
     }
 
     fn write_header(
@@ -139,7 +143,13 @@ impl Report {
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
-        let mut events = scan.clone().learn_task_names().events();
+        // Calls nest only forwards.
+        let ordered = if self.graph {
+            scan.clone().forwards()
+        } else {
+            scan.clone()
+        };
+        let mut events = ordered.learn_task_names().events();
         let lines = Lines::new(self.layout, prefixes);
 
         let mut write = |piece: &Piece| {

@@ -10,6 +10,7 @@ use super::run::Run;
 use crate::base::error::Result;
 use crate::batch::{Batch, Mark};
 use crate::event::{Event, Origin};
+use crate::format::Format;
 use crate::input::Buffer;
 use crate::loss::Loss;
 use crate::merge::Source;
@@ -44,6 +45,21 @@ impl<'t> EventBatch<'t> {
             event
         });
         recorded.chain(self.synthetic.iter().cloned())
+    }
+
+    /// The format of one of its events, with the trace's lifetime.
+    ///
+    /// # Panics
+    ///
+    /// If `index` is not less than the [length](Self::len).
+    pub fn format_at(&self, index: usize) -> &'t Format {
+        if let Some(event) = &self.synthetic {
+            return event.format();
+        }
+        self.trace()
+            .recording()
+            .catalog
+            .by_id(self.columns.rows.records[self.rows.clone()][index].format_id)
     }
 
     /// The number of events.

@@ -1,32 +1,43 @@
 //! Scans whose events are computed from those of another scan.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use super::EventTest;
 use super::pending::PendingGaps;
 use crate::base::error::Result;
-use crate::batch::{Criteria, Stream};
+use crate::batch::Criteria;
 use crate::event::Event;
 use crate::format::Format;
 use crate::loss::Loss;
 
-/// One of the scans that another was split into. Both numbers are unique in the process.
-#[derive(Clone, Copy)]
-pub(crate) struct Part {
-    pub(crate) whole: u64,
-    pub(crate) number: u64,
+/// One of the scans that another was [split](crate::Scan::split_by_cpu) into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ScanPart {
+    pub(super) whole: u64,
+    pub(super) number: u64,
 }
 
-/// A recipe for such events.
-pub(crate) trait Derivation: Sync {
-    /// `part` says which part of a split scan the source is, if it is one.
-    fn start(&self, part: Option<Part>) -> Box<dyn Deriver + '_>;
+impl ScanPart {
+    /// Whether both come from the same splitting.
+    pub fn is_sibling_of(self, other: ScanPart) -> bool {
+        self.whole == other.whole
+    }
+}
 
+/// A recipe for events that are computed from those of a scan; see [`Scan::derive`](crate::Scan::derive).
+pub trait Derivation: Sync {
+    /// Starts a run. `part` says which part of a split scan the source is, if it is one.
+    fn start(&self, part: Option<ScanPart>) -> Box<dyn Deriver + '_>;
+
+    /// The format of the new events.
     fn format(&self) -> &Format;
 }
 
-/// One run of a recipe.
-pub(crate) trait Deriver: Send {
+/// One run of a [`Derivation`].
+pub trait Deriver: Send + Sync {
     /// Sees the next source event, and returns the payload of the event that it gives, if any.
+    /// The new event has the source's time, CPU, task and call chain.
     fn derive(&mut self, source: &Event<'_>) -> Option<&[u8]>;
 }
 
@@ -40,16 +51,24 @@ pub(super) trait Lender<'t> {
     fn take_trailing_losses(&mut self) -> Vec<Loss<'t>>;
 }
 
+/// What is wanted of the results.
+pub(super) struct Wanted {
+    pub(super) sources: bool,
+    pub(super) criteria: Criteria,
+    pub(super) tests: Vec<Arc<EventTest>>,
+    /// Their serial numbers, unless all are wanted.
+    pub(super) streams: Option<HashSet<u32>>,
+    pub(super) is_reversed: bool,
+}
+
 pub(super) struct Derived<'t, Source> {
     source: Source,
     format: &'t Format,
     /// Dropped at the source's end, when it reports its counts.
     deriver: Option<Box<dyn Deriver + 't>>,
-    keeps_sources: bool,
-    /// What is wanted of the results.
-    criteria: Criteria,
-    /// The addresses of the streams that results are wanted from, if not from all.
-    streams: Option<HashSet<usize>>,
+    wanted: Wanted,
+    /// For a scan backwards: all its events, once they have been computed. The last is next.
+    kept: Vec<Event<'t>>,
     /// The last derived event. It is kept for its buffers once it has been yielded.
     made: Option<Event<'t>>,
     /// Whether `made` is yet to be yielded, after its source.
@@ -58,26 +77,19 @@ pub(super) struct Derived<'t, Source> {
     is_made_lent: bool,
 }
 
-fn address(stream: &Stream) -> usize {
-    std::ptr::from_ref(stream).addr()
-}
-
 impl<'t, Source: Lender<'t>> Derived<'t, Source> {
     pub(super) fn new(
         source: Source,
         recipe: &'t dyn Derivation,
-        part: Option<Part>,
-        keeps_sources: bool,
-        criteria: Criteria,
-        streams: Option<Vec<&Stream>>,
+        part: Option<ScanPart>,
+        wanted: Wanted,
     ) -> Self {
         Derived {
             source,
             format: recipe.format(),
             deriver: Some(recipe.start(part)),
-            keeps_sources,
-            criteria,
-            streams: streams.map(|streams| streams.into_iter().map(address).collect()),
+            wanted,
+            kept: Vec::new(),
             made: None,
             is_made_next: false,
             is_made_lent: false,
@@ -86,6 +98,32 @@ impl<'t, Source: Lender<'t>> Derived<'t, Source> {
 
     /// Replaces `current` with the next event, or with none at the end.
     pub(super) fn advance(
+        &mut self,
+        current: &mut Option<Event<'t>>,
+        gaps: &mut PendingGaps<'t>,
+    ) -> Result<()> {
+        if !self.wanted.is_reversed {
+            return self.advance_forwards(current, gaps);
+        }
+        while self.deriver.is_some() || self.is_made_next {
+            self.advance_forwards(current, gaps)?;
+            self.kept.extend(current.clone());
+        }
+        // Each event tells of the gaps that the one after it told of, and the last of those at the end.
+        *current = self.kept.pop();
+        if let Some(event) = current {
+            let mut earlier = PendingGaps::default();
+            earlier.take_from(event);
+            event.swap_losses(&mut Vec::new(), &mut Vec::new());
+            gaps.had_gap |= !gaps.losses.is_empty();
+            gaps.losses_begun = gaps.losses.clone();
+            gaps.give_to(event);
+            *gaps = earlier;
+        }
+        Ok(())
+    }
+
+    fn advance_forwards(
         &mut self,
         current: &mut Option<Event<'t>>,
         gaps: &mut PendingGaps<'t>,
@@ -111,7 +149,7 @@ impl<'t, Source: Lender<'t>> Derived<'t, Source> {
                 made.derive_from(&source, self.format, payload);
                 self.is_made_next = self.made.as_ref().is_some_and(|made| self.wants(made));
             }
-            if self.keeps_sources && self.wants(&source) {
+            if self.wanted.sources && self.wants(&source) {
                 gaps.give_to(&mut source);
                 *current = Some(source);
                 return Ok(());
@@ -128,8 +166,17 @@ impl<'t, Source: Lender<'t>> Derived<'t, Source> {
 
     #[inline]
     fn wants(&self, event: &Event<'_>) -> bool {
-        let has_stream = |streams: &HashSet<usize>| streams.contains(&address(event.stream()));
-        self.streams.as_ref().is_none_or(has_stream)
-            && (self.criteria.is_everything() || self.criteria.accepts(&event.view()))
+        let Wanted {
+            criteria,
+            tests,
+            streams,
+            ..
+        } = &self.wanted;
+        streams
+            .as_ref()
+            .is_none_or(|streams| streams.contains(&event.stream().serial))
+            && (criteria.is_everything() || criteria.accepts(&event.view()))
+            && (criteria.positions.is_empty() || criteria.has_position(event.position()))
+            && tests.iter().all(|test| test(event))
     }
 }

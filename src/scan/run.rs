@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::damage::DamageLog;
 use crate::base::error::{Error, Result};
-use crate::batch::{Batch, Cause, Gap, Plan, Readers};
+use crate::batch::{Batch, Cause, Gap, Plan, Readers, Reverse};
 use crate::event::Origin;
 use crate::merge::Source;
 use crate::trace::Trace;
@@ -12,6 +12,8 @@ use crate::trace::Trace;
 pub(super) struct Run<'t> {
     traces: Vec<&'t Trace>,
     readers: Readers<'t>,
+    /// For a scan backwards, in the order that breaks its ties.
+    reversed: Vec<Reverse<'t>>,
     damage_log: Option<&'t DamageLog>,
     /// Damage that belongs to no stream.
     closing_errors: VecDeque<Error>,
@@ -33,6 +35,7 @@ impl<'t> Run<'t> {
         Run {
             traces,
             readers: Readers::new(plan),
+            reversed: Vec::new(),
             damage_log,
             closing_errors,
             has_failed: false,
@@ -42,6 +45,15 @@ impl<'t> Run<'t> {
     /// For a run that is only a part of a scan.
     pub(super) fn without_closing_errors(mut self) -> Run<'t> {
         self.closing_errors.clear();
+        self
+    }
+
+    /// `are_ordered` tells for each stretch whether its time can be taken to rise.
+    pub(super) fn reversed(mut self, are_ordered: Vec<bool>) -> Run<'t> {
+        let stretches = are_ordered.into_iter().enumerate().rev();
+        self.reversed = stretches
+            .map(|(reader, is_ordered)| Reverse::new(&self.readers, reader, is_ordered))
+            .collect();
         self
     }
 
@@ -89,9 +101,13 @@ impl<'t> Source<'t> for Run<'t> {
     type Label = Origin<'t>;
 
     fn next_batch(&mut self, stretch: usize) -> Result<Option<(Batch<'t>, Origin<'t>)>> {
-        let (trace, stream) = self.readers.origin(stretch);
+        let (reader, result) = match self.reversed.get_mut(stretch) {
+            Some(reverse) => (reverse.reader(), reverse.next_batch(&mut self.readers)),
+            None => (stretch, self.readers.next_batch(stretch)),
+        };
+        let (trace, stream) = self.readers.origin(reader);
         let trace = self.traces[trace];
-        match self.readers.next_batch(stretch) {
+        match result {
             Ok(batch) => Ok(batch.map(|batch| (batch, Origin { trace, stream }))),
             Err(error) => {
                 self.has_failed = true;

@@ -173,8 +173,8 @@ impl<'t> Tally<'t> {
         // Real formats have few fields, and the last ones are the first to be missed.
         let payload = event.payload();
         let mut last_fields = format.fields().iter().rev().take(16);
-        let missing =
-            last_fields.find(|field| field.bytes(payload).is_none() && field.is_present(payload));
+        let missing = last_fields
+            .find(|field| field.try_bytes(payload).is_none() && field.is_present(payload));
         if missing.is_none() && format.is_known() {
             return;
         }

@@ -2,11 +2,9 @@
 
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use super::{Column, END, Source};
-use crate::base::error::Result;
-use crate::description::{Field, FieldKind, FormatText};
-use crate::format::Format;
-use crate::trace::Trace;
+use super::{Column, END, Side, Source};
+use crate::base::format_text::FormatText;
+use crate::{Field, FieldKind, Format, Result, Trace};
 
 #[derive(Clone, Copy)]
 pub(super) struct IntegerType {
@@ -56,7 +54,7 @@ struct Declaration {
     size: usize,
     is_signed: bool,
     /// The printf conversion, such as `%lld`.
-    conversion: &'static str,
+    conversion: String,
     /// The expression that is printed.
     argument: String,
 }
@@ -81,10 +79,27 @@ impl Declaration {
             Source::Field(field) if !field.is_integer() => Declaration::dynamic(name, field),
             Source::Field(field) if field.is_pointer() => Declaration {
                 type_name: "void *".to_owned(),
-                conversion: "0x%llx",
+                conversion: String::from("0x%llx"),
                 ..Declaration::integer(name, integer)
             },
             _ => Declaration::integer(name, integer),
+        }
+    }
+
+    /// Prints a copy of `field` as its source does, where that is as a name or in hex.
+    fn print_like(&mut self, field: &Field, source: &Format, name: &str) {
+        let Some(print_fmt) = source
+            .print_fmt_of(field, name)
+            .filter(|_| field.is_integer())
+        else {
+            return;
+        };
+        if let Some((conversion, argument)) = print_fmt[1..].split_once("\", ") {
+            self.conversion = conversion.to_owned();
+            self.argument = argument.to_owned();
+            if conversion == "%s" && field.is_pointer() {
+                self.type_name = "const char *".to_owned();
+            }
         }
     }
 
@@ -93,7 +108,7 @@ impl Declaration {
             type_name: integer.name(),
             size: integer.size,
             is_signed: integer.is_signed,
-            conversion: if integer.is_signed { "%lld" } else { "%llu" },
+            conversion: String::from(if integer.is_signed { "%lld" } else { "%llu" }),
             argument: format!("REC->{name}"),
         }
     }
@@ -124,14 +139,19 @@ impl Declaration {
             type_name: format!("__data_loc {type_name}"),
             size: 4,
             is_signed: field.is_signed(),
-            conversion: "%s",
+            conversion: String::from("%s"),
             argument,
         }
     }
 }
 
 /// Writes a format's text as a kernel would, and parses it.
-pub(super) fn make_format(name: &str, columns: &[Column<'_>], trace: &Trace) -> Result<Format> {
+pub(super) fn make_format(
+    name: &str,
+    columns: &[Column<'_>],
+    sides: &[Side<'_>; 2],
+    trace: &Trace,
+) -> Result<Format> {
     // Kernels hand out ids from the bottom, so these come from the top.
     static DEFINED: AtomicU16 = AtomicU16::new(0);
     let id = u16::MAX - DEFINED.fetch_add(1, Ordering::Relaxed) % 4096;
@@ -139,7 +159,10 @@ pub(super) fn make_format(name: &str, columns: &[Column<'_>], trace: &Trace) -> 
     let mut conversions = Vec::new();
     let mut arguments = String::new();
     for (index, column) in columns.iter().enumerate() {
-        let declaration = Declaration::of(column);
+        let mut declaration = Declaration::of(column);
+        if let (Source::Field(field), None) = (column.first.source, column.second) {
+            declaration.print_like(field, sides[column.first.side].format, &column.name);
+        }
         text.field(
             &format!("{} {}", declaration.type_name, column.name),
             8 + 8 * index,
@@ -150,5 +173,5 @@ pub(super) fn make_format(name: &str, columns: &[Column<'_>], trace: &Trace) -> 
         arguments += &format!(", {}", declaration.argument);
     }
     let print_format = format!("\"{}\"{arguments}", conversions.join(" "));
-    Format::parse("synthetic", text.finish(&print_format), trace.abi())
+    trace.parse_format("synthetic", text.finish(&print_format))
 }

@@ -3,12 +3,9 @@
 use std::fmt;
 
 use super::format::make_format;
-use super::{Column, END, Operand, Operator, START, Side, Source, Synthetic};
-use crate::base::error::{Error, Result};
-use crate::description::{Field, FieldKind};
-use crate::filter::{Condition, Test};
-use crate::format::Format;
-use crate::trace::Trace;
+use super::{Column, Conditions, END, Operand, Operator, START, Side, Source, Synthetic};
+use crate::faults::{invalid, wrong_type};
+use crate::{Error, Field, FieldKind, Filter, Format, Result, Trace};
 
 /// The kernel's own limit.
 const MOST_COLUMNS: usize = 64;
@@ -50,7 +47,7 @@ fn check_name(name: &str) -> Result<()> {
     if is_word && name.len() < 64 && name.starts_with(|c: char| !c.is_ascii_digit()) {
         return Ok(());
     }
-    Err(Error::invalid(format!(
+    Err(invalid(format!(
         "`{name}` is not a name of letters, digits and underscores"
     )))
 }
@@ -61,12 +58,12 @@ fn check_calculation(first: Source<'_>, second: Source<'_>) -> Result<()> {
         if let Source::Field(field) = source
             && !field.is_integer()
         {
-            return Err(field.wrong_type("a number"));
+            return Err(wrong_type(field, "a number"));
         }
     }
     match (first, second) {
         (Source::Nanoseconds, Source::Microseconds)
-        | (Source::Microseconds, Source::Nanoseconds) => Err(Error::invalid(
+        | (Source::Microseconds, Source::Nanoseconds) => Err(invalid(
             "this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides",
         )),
         _ => Ok(()),
@@ -74,20 +71,13 @@ fn check_calculation(first: Source<'_>, second: Source<'_>) -> Result<()> {
 }
 
 /// Adds `condition` to a filter.
-fn narrow(
-    filter: &mut Option<(Condition, Test)>,
-    format: &Format,
-    condition: Condition,
-    text: &str,
-) -> Result<()> {
-    let mut tests = Test::compile(&condition, &[format], text)?;
-    let mut conditions = vec![condition];
-    if let Some((Condition::All(earlier), Test::All(earlier_tests))) = filter.take() {
-        conditions.splice(..0, earlier);
-        tests.splice(..0, earlier_tests);
+impl Conditions {
+    /// Checks `condition` against `format`. An error points into it.
+    fn add(&mut self, format: &Format, condition: &str) -> Result<()> {
+        self.filters.push(Filter::for_format(format, condition)?);
+        self.texts.push(condition.trim().to_owned());
+        Ok(())
     }
-    *filter = Some((Condition::All(conditions), Test::All(tests)));
-    Ok(())
 }
 
 impl<'t> Join<'t> {
@@ -96,7 +86,7 @@ impl<'t> Join<'t> {
         let sides = [start, end].map(|format| Side {
             format,
             keys: Vec::new(),
-            filter: None,
+            conditions: Conditions::default(),
         });
         Join {
             trace,
@@ -195,12 +185,12 @@ impl<'t> Join<'t> {
 
     /// Ignores start events that fail a condition, written as in a [`Filter`](crate::Filter).
     pub fn filter_start(self, condition: &str) -> Join<'t> {
-        self.attempt(|join| join.add_filter(START, Condition::parse(condition, 0)?, condition))
+        self.attempt(|join| join.add_filter(START, condition))
     }
 
     /// Ignores end events that fail a condition. They leave the start pending.
     pub fn filter_end(self, condition: &str) -> Join<'t> {
-        self.attempt(|join| join.add_filter(END, Condition::parse(condition, 0)?, condition))
+        self.attempt(|join| join.add_filter(END, condition))
     }
 
     /// Drops results that fail a condition on the new fields.
@@ -211,7 +201,30 @@ impl<'t> Join<'t> {
 
     /// Finishes the definition.
     pub fn build(self) -> Result<Synthetic<'t>> {
-        self.build_with(Vec::new(), "")
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        if self.sides[START].keys.is_empty() {
+            return Err(invalid("a join needs a pair of fields to match on"));
+        }
+        let format = make_format(&self.name, &self.columns, &self.sides, self.trace)?;
+        let mut on_result = Conditions::default();
+        let mut rejections = Vec::new();
+        for condition in &self.result_filters {
+            on_result.add(&format, condition)?;
+            rejections.push(Filter::for_format(
+                &format,
+                &format!("!({})", condition.trim_end().trim_end_matches(';')),
+            )?);
+        }
+        Ok(Synthetic {
+            format,
+            sides: self.sides,
+            columns: self.columns,
+            on_result,
+            rejections,
+            counts: Default::default(),
+        })
     }
 
     fn carry(self, side: usize, field: &str, name: Option<&str>) -> Join<'t> {
@@ -241,7 +254,7 @@ impl<'t> Join<'t> {
             (_, "TIMESTAMP" | "COMMON_TIMESTAMP") => Source::Nanoseconds,
             (_, "TIMESTAMP_USECS") if clock.is_nanoseconds() => Source::Microseconds,
             (_, "TIMESTAMP_USECS") => {
-                return Err(Error::invalid(format!(
+                return Err(invalid(format!(
                     "the clock `{clock}` does not count nanoseconds"
                 )));
             }
@@ -254,26 +267,23 @@ impl<'t> Join<'t> {
     pub(super) fn add_key(&mut self, [start, end]: [&'t Field; 2]) -> Result<()> {
         if start.is_text() {
             if !end.is_text() {
-                return Err(end.wrong_type("text like the other key"));
+                return Err(wrong_type(end, "text like the other key"));
             }
         } else if !start.is_integer() {
-            return Err(start.wrong_type("a number or text, as a key must be"));
+            return Err(wrong_type(start, "a number or text, as a key must be"));
         } else if !end.is_integer() {
-            return Err(end.wrong_type("a number like the other key"));
+            return Err(wrong_type(end, "a number like the other key"));
         }
         self.sides[START].keys.push(start);
         self.sides[END].keys.push(end);
         Ok(())
     }
 
-    pub(super) fn add_filter(
-        &mut self,
-        side: usize,
-        condition: Condition,
-        text: &str,
-    ) -> Result<()> {
-        let Side { format, filter, .. } = &mut self.sides[side];
-        narrow(filter, format, condition, text)
+    pub(super) fn add_filter(&mut self, side: usize, condition: &str) -> Result<()> {
+        let Side {
+            format, conditions, ..
+        } = &mut self.sides[side];
+        conditions.add(format, condition)
     }
 
     pub(super) fn has_column(&self, name: &str) -> bool {
@@ -291,14 +301,12 @@ impl<'t> Join<'t> {
         } else if let Source::Field(field) = first.source
             && field.kind() == FieldKind::TextArray
         {
-            return Err(field.wrong_type("one that can be carried"));
+            return Err(wrong_type(field, "one that can be carried"));
         }
         let name = match (name, first.source, second) {
             (Some(name), ..) => name,
             (None, _, Some(_)) => {
-                return Err(Error::invalid(
-                    "a calculated field needs a name: add `AS name`",
-                ));
+                return Err(invalid("a calculated field needs a name: add `AS name`"));
             }
             // The new event has common fields of its own.
             (None, Source::Field(field), _) => field.name().trim_start_matches("common_"),
@@ -307,12 +315,12 @@ impl<'t> Join<'t> {
         };
         check_name(name)?;
         if self.has_column(name) || name.starts_with("common_") {
-            return Err(Error::invalid(format!(
+            return Err(invalid(format!(
                 "the field name `{name}` is taken; give another"
             )));
         }
         if self.columns.len() == MOST_COLUMNS {
-            return Err(Error::invalid(format!(
+            return Err(invalid(format!(
                 "a synthetic event has at most {MOST_COLUMNS} fields"
             )));
         }
@@ -322,36 +330,6 @@ impl<'t> Join<'t> {
             second,
         });
         Ok(())
-    }
-
-    /// Takes more conditions on the result, which were parsed from `text`.
-    pub(super) fn build_with(
-        self,
-        conditions: Vec<Condition>,
-        text: &str,
-    ) -> Result<Synthetic<'t>> {
-        if let Some(error) = self.error {
-            return Err(error);
-        }
-        if self.sides[START].keys.is_empty() {
-            return Err(Error::invalid("a join needs a pair of fields to match on"));
-        }
-        let format = make_format(&self.name, &self.columns, self.trace)?;
-        let mut result_filter = None;
-        for condition in conditions {
-            narrow(&mut result_filter, &format, condition, text)?;
-        }
-        for text in &self.result_filters {
-            let condition = Condition::parse(text, 0)?;
-            narrow(&mut result_filter, &format, condition, text)?;
-        }
-        Ok(Synthetic {
-            format,
-            sides: self.sides,
-            columns: self.columns,
-            result_filter,
-            counts: Default::default(),
-        })
     }
 }
 

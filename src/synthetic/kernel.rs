@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::{Column, END, Operand, Operator, START, Side, Source, Synthetic};
-use crate::base::error::{Error, Result};
-use crate::description::Storage;
+use super::{Column, Conditions, END, Operand, Operator, START, Side, Source, Synthetic};
+use crate::Result;
+use crate::faults::invalid;
+use crate::syntax::Condition;
 
 /// What to append to which files of tracefs so that a kernel records a [`Synthetic`] event itself.
 /// It displays as shell commands.
@@ -41,9 +42,7 @@ fn shell_safe(name: &str) -> Result<&str> {
     if name.bytes().all(is_safe) {
         return Ok(name);
     }
-    Err(Error::invalid(format!(
-        "`{name}` is not a name that a kernel has"
-    )))
+    Err(invalid(format!("`{name}` is not a name that a kernel has")))
 }
 
 /// What a `hist` trigger calls `source`.
@@ -64,12 +63,12 @@ fn declaration(source: Source<'_>, name: &str) -> Result<String> {
     if let Source::Field(field) = source
         && field.is_text()
     {
-        if field.storage == Storage::Fixed {
+        if field.is_fixed() {
             return Ok(format!("char {name}[{}]", field.size()));
         }
         return Ok(format!("char {name}[]"));
     }
-    Err(Error::invalid(format!(
+    Err(invalid(format!(
         "a kernel cannot carry `{name}`, which is neither a number nor text"
     )))
 }
@@ -123,6 +122,20 @@ fn consumes_start(column: &Column<'_>) -> bool {
         .is_some_and(|(_, second)| column.first.side == START || second.side == START)
 }
 
+impl Conditions {
+    fn for_kernel(&self) -> Result<Option<String>> {
+        if self.texts.is_empty() {
+            return Ok(None);
+        }
+        let parts = self
+            .texts
+            .iter()
+            .map(|text| Condition::parse(text, 0))
+            .collect::<Result<_>>()?;
+        Condition::All(parts).for_kernel().map(Some)
+    }
+}
+
 /// The path of one side's `trigger` file, and the line for it.
 fn trigger(side: &Side<'_>, definitions: &[String], action: &str) -> Result<(String, String)> {
     let mut keys = Vec::new();
@@ -134,8 +147,8 @@ fn trigger(side: &Side<'_>, definitions: &[String], action: &str) -> Result<(Str
         keys.join(","),
         definitions.join(",")
     );
-    if let Some((condition, _)) = &side.filter {
-        line += &format!(" if {}", condition.for_kernel()?);
+    if let Some(condition) = side.conditions.for_kernel()? {
+        line += &format!(" if {condition}");
     }
     let system = shell_safe(side.format.system())?;
     let event = shell_safe(side.format.name())?;
@@ -178,11 +191,8 @@ impl Synthetic<'_> {
             trigger(&self.sides[START], &variables.definitions[START], "")?,
             trigger(&self.sides[END], &variables.definitions[END], &action)?,
         ];
-        if let Some((condition, _)) = &self.result_filter {
-            lines.push((
-                format!("events/synthetic/{name}/filter"),
-                condition.for_kernel()?,
-            ));
+        if let Some(condition) = self.on_result.for_kernel()? {
+            lines.push((format!("events/synthetic/{name}/filter"), condition));
         }
         Ok(KernelSetup(lines))
     }

@@ -11,10 +11,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
-use crate::description::Field;
-use crate::filter::{Condition, Test};
-use crate::format::Format;
-use crate::scan::Scan;
+use crate::{Field, Filter, Format, Scan, ScanPart};
+
 pub use join::Join;
 pub use kernel::KernelSetup;
 
@@ -27,16 +25,14 @@ pub struct Synthetic<'t> {
     format: Format,
     sides: [Side<'t>; 2],
     columns: Vec<Column<'t>>,
-    result_filter: Option<(Condition, Test)>,
+    on_result: Conditions,
+    /// What passes the results that fail one of those.
+    rejections: Vec<Filter>,
     counts: Mutex<Tally>,
 }
 
 /// The counts of the last scan. If that was split, each of its parts has its own.
-#[derive(Default)]
-struct Tally {
-    whole: Option<u64>,
-    by_part: HashMap<Option<u64>, JoinCounts>,
-}
+type Tally = HashMap<Option<ScanPart>, JoinCounts>;
 
 // The positions of the two sides in `sides`, and in other arrays with an element for each.
 const START: usize = 0;
@@ -46,7 +42,14 @@ const END: usize = 1;
 struct Side<'t> {
     format: &'t Format,
     keys: Vec<&'t Field>,
-    filter: Option<(Condition, Test)>,
+    conditions: Conditions,
+}
+
+/// Conditions that must all hold.
+#[derive(Default)]
+struct Conditions {
+    texts: Vec<String>,
+    filters: Vec<Filter>,
 }
 
 /// A value that can be read from an event: a field, its time or its CPU.
@@ -113,15 +116,18 @@ impl Synthetic<'_> {
     /// The new events that the events of `source` give. Selecting from the result leaves the source
     /// as it is.
     pub fn scan<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
-        self.prepared(source)
-            .formats(self.sides.iter().map(|side| side.format))
-            .derive(self, false)
+        self.results(
+            source
+                .into()
+                .formats(self.sides.iter().map(|side| side.format)),
+            false,
+        )
     }
 
     /// All events of `source`, with each new event after its end. This is also the source for a
     /// second join.
     pub fn merged_with<'s>(&'s self, source: impl Into<Scan<'s>>) -> Scan<'s> {
-        self.prepared(source).derive(self, true)
+        self.results(source.into(), true)
     }
 
     /// The counts of the scan that last reached its end, or was dropped before it. If its source is
@@ -132,7 +138,6 @@ impl Synthetic<'_> {
             .counts
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .by_part
             .values()
         {
             sum.matched += part.matched;
@@ -142,17 +147,14 @@ impl Synthetic<'_> {
         sum
     }
 
-    /// Makes `source` learn task names if a condition looks at them.
-    fn prepared<'s>(&self, source: impl Into<Scan<'s>>) -> Scan<'s> {
-        let filters = self
-            .sides
-            .iter()
-            .map(|side| &side.filter)
-            .chain([&self.result_filter]);
-        if filters.flatten().any(|(_, test)| test.needs_task_names()) {
-            return source.into().learn_task_names();
+    fn results<'s>(&'s self, mut source: Scan<'s>, keeps_sources: bool) -> Scan<'s> {
+        let mut filters = self.sides.iter().flat_map(|side| &side.conditions.filters);
+        if filters.any(Filter::needs_task_names) {
+            source = source.learn_task_names();
         }
-        source.into()
+        self.rejections
+            .iter()
+            .fold(source.derive(self, keeps_sources), Scan::exclude)
     }
 }
 

@@ -5,11 +5,8 @@ use std::hash::Hash;
 use std::sync::PoisonError;
 
 use super::{END, JoinCounts, Operand, Operator, START, Side, Source, Synthetic};
-use crate::batch::EventView;
-use crate::description::{Field, FieldKind};
-use crate::event::Event;
-use crate::format::Format;
-use crate::scan::{Derivation, Deriver, Part};
+use crate::{Derivation, Deriver, Event, Field, FieldKind, Format, ScanPart};
+
 use foldhash::HashMap;
 
 /// What is kept of a start event.
@@ -22,14 +19,14 @@ struct Start {
 
 /// The value that pairs a start with an end. One number is by far the most usual key, so it has an
 /// implementation of its own that does not allocate.
-trait Key: Eq + Hash + Send + Sized {
+trait Key: Eq + Hash + Send + Sync + Sized {
     fn read(fields: &[&Field], payload: &[u8]) -> Option<Self>;
 }
 
 impl Key for u64 {
     #[inline(always)]
     fn read(fields: &[&Field], payload: &[u8]) -> Option<u64> {
-        fields.first()?.bits(payload)
+        fields.first()?.try_uint(payload)
     }
 }
 
@@ -38,12 +35,12 @@ impl Key for Vec<u8> {
         let mut bytes = Vec::new();
         for field in fields {
             if field.is_integer() {
-                bytes.extend(field.bits(payload)?.to_le_bytes());
+                bytes.extend(field.try_uint(payload)?.to_le_bytes());
             } else {
                 let mut value = if field.kind() == FieldKind::Bytes {
-                    field.bytes(payload)?
+                    field.try_bytes(payload)?
                 } else {
-                    field.text(payload)?
+                    field.try_text(payload)?
                 };
                 while let [start @ .., 0] = value {
                     value = start;
@@ -58,19 +55,21 @@ impl Key for Vec<u8> {
 
 struct Run<'t, K> {
     definition: &'t Synthetic<'t>,
-    part: Option<Part>,
+    part: Option<ScanPart>,
     /// Positions in `starts`.
     pending: HashMap<K, usize>,
     starts: Vec<Start>,
     /// The positions of consumed starts.
     free: Vec<usize>,
     counts: JoinCounts,
+    /// Of the common field that holds an event's id. The oldest kernels have one byte.
+    type_size: usize,
     /// The payload of the last new event.
     payload: Vec<u8>,
 }
 
 impl Derivation for Synthetic<'_> {
-    fn start(&self, part: Option<Part>) -> Box<dyn Deriver + '_> {
+    fn start(&self, part: Option<ScanPart>) -> Box<dyn Deriver + '_> {
         match self.sides[START].keys[..] {
             [only] if only.is_integer() => Box::new(Run::<u64>::new(self, part)),
             _ => Box::new(Run::<Vec<u8>>::new(self, part)),
@@ -88,9 +87,10 @@ impl Side<'_> {
     fn key<K: Key>(&self, format: &Format, event: &Event<'_>) -> Option<K> {
         let is_ours = format == self.format
             && self
-                .filter
-                .as_ref()
-                .is_none_or(|(_, test)| test.passes(&event.view()));
+                .conditions
+                .filters
+                .iter()
+                .all(|filter| filter.matches(event));
         if is_ours {
             K::read(&self.keys, event.payload())
         } else {
@@ -119,7 +119,7 @@ impl<K: Key> Deriver for Run<'_, K> {
 }
 
 impl<'t, K: Key> Run<'t, K> {
-    fn new(definition: &'t Synthetic<'t>, part: Option<Part>) -> Run<'t, K> {
+    fn new(definition: &'t Synthetic<'t>, part: Option<ScanPart>) -> Run<'t, K> {
         Run {
             definition,
             part,
@@ -127,6 +127,10 @@ impl<'t, K: Key> Run<'t, K> {
             starts: Vec::new(),
             free: Vec::new(),
             counts: JoinCounts::default(),
+            type_size: definition.sides[END]
+                .format
+                .find_field("common_type")
+                .map_or(2, |field| field.size().min(2)),
             payload: Vec::new(),
         }
     }
@@ -161,14 +165,7 @@ impl<'t, K: Key> Run<'t, K> {
             return false;
         }
         self.counts.matched += 1;
-        let Some((_, test)) = &self.definition.result_filter else {
-            return true;
-        };
-        test.passes(&EventView {
-            format: &self.definition.format,
-            payload: &self.payload,
-            ..event.view()
-        })
+        true
     }
 
     /// `None` if either event lacks a field that is wanted.
@@ -179,16 +176,20 @@ impl<'t, K: Key> Run<'t, K> {
         let cpus = [start.cpu, end.cpu()];
         let payloads = [&start.payload[..], end.payload()];
         let number = |Operand { side, source }: Operand<'_>| match source {
-            Source::Field(field) => field.bits(payloads[side]),
+            Source::Field(field) => field.try_uint(payloads[side]),
             Source::Nanoseconds => Some(times[side]),
             Source::Microseconds => Some(times[side].wrapping_add(500) / 1000),
             Source::Cpu => Some(cpus[side].into()),
         };
-        let abi = end.trace().abi();
+        let is_big_endian = end.trace().abi().is_big_endian();
         let payload = &mut self.payload;
         payload.resize(8 + 8 * self.definition.columns.len(), 0);
         payload[..8].copy_from_slice(end.payload().first_chunk::<8>()?);
-        end.common_layout().set_type_id(payload, format.id());
+        store(
+            format.id().into(),
+            &mut payload[..self.type_size],
+            is_big_endian,
+        );
         for (column, field) in self.definition.columns.iter().zip(format.fields()) {
             let first = column.first;
             let value = match column.second {
@@ -201,18 +202,31 @@ impl<'t, K: Key> Run<'t, K> {
                 Some((Operator::Add, second)) => number(first)?.wrapping_add(number(second)?),
                 Some((Operator::Subtract, second)) => number(first)?.wrapping_sub(number(second)?),
             };
-            payload[field.offset()..][..8].copy_from_slice(&abi.padded(value, field.size()));
+            store(
+                value,
+                &mut payload[field.offset()..][..field.size()],
+                is_big_endian,
+            );
         }
         Some(())
+    }
+}
+
+/// Stores the low bytes of `value` in all of `target`.
+#[inline]
+fn store(value: u64, target: &mut [u8], is_big_endian: bool) {
+    target.copy_from_slice(&value.to_le_bytes()[..target.len()]);
+    if is_big_endian {
+        target.reverse();
     }
 }
 
 /// Appends a field's bytes, and returns their `__data_loc` descriptor.
 fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
     let bytes = if field.kind() == FieldKind::Text {
-        field.text(from)?
+        field.try_text(from)?
     } else {
-        field.bytes(from)?
+        field.try_bytes(from)?
     };
     let offset = u16::try_from(payload.len()).ok()?;
     let length = u16::try_from(bytes.len()).ok()?;
@@ -232,13 +246,12 @@ impl<K> Drop for Run<'_, K> {
             .counts
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        let whole = self.part.map(|part| part.whole);
-        if tally.whole != whole {
-            tally.whole = whole;
-            tally.by_part.clear();
-        }
-        tally
-            .by_part
-            .insert(self.part.map(|part| part.number), counts);
+        let is_sibling = |other: &Option<ScanPart>| {
+            other
+                .zip(self.part)
+                .is_some_and(|(other, own)| own.is_sibling_of(other))
+        };
+        tally.retain(|other, _| is_sibling(other));
+        tally.insert(self.part, counts);
     }
 }

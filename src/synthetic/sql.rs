@@ -1,11 +1,11 @@
 //! The SQL of `trace-cmd sqlhist`.
 
 use super::{END, Join, Operand, Operator, START, Source, Synthetic};
-use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
-use crate::filter::{Condition, Token, Tokens, Word};
-use crate::format::Format;
-use crate::trace::Trace;
+use crate::faults::invalid;
+use crate::syntax::{Condition, Token, Tokens, Word};
+use crate::{Error, ErrorKind, Format, Result, Trace};
+use std::ops::Range;
 
 /// One item of the `SELECT` list.
 struct Selected {
@@ -51,7 +51,7 @@ impl<'t> Synthetic<'t> {
         tokens.expect(&["FROM"])?;
         let (start, start_alias) = event(tokens, trace)?;
         tokens.expect(&["JOIN"]).map_err(|error| {
-            error.advise("a statement without one makes a histogram, not an event")
+            error.context("a statement without `JOIN` makes a histogram, not an event")
         })?;
         let (end, end_alias) = event(tokens, trace)?;
         let mut query = Query {
@@ -67,19 +67,53 @@ impl<'t> Synthetic<'t> {
         for item in &selected {
             query.select(item)?;
         }
-        let conditions = if tokens.accept(&["WHERE"])? {
-            Condition::read(tokens)?.conjuncts()
-        } else {
-            Vec::new()
-        };
-        tokens.expect_end("`WHERE`, `&&`")?;
-        let mut on_result = Vec::new();
-        for condition in conditions {
-            if let Some(condition) = query.restrict(condition)? {
-                on_result.push(condition);
-            }
+        let mut clauses = Vec::new();
+        if tokens.accept(&["WHERE"])? {
+            read_clauses(tokens, &mut clauses)?;
         }
-        query.join.build_with(on_result, sql)
+        tokens.expect_end("`WHERE`, `&&`")?;
+        for (span, condition) in clauses {
+            query = query.restrict(span, condition)?;
+        }
+        query
+            .join
+            .build()
+            .map_err(|error| point_at_query(error, sql))
+    }
+}
+
+/// Reads a condition as the parts that must all hold, each with its place in the text.
+fn read_clauses(
+    tokens: &mut Tokens<'_>,
+    clauses: &mut Vec<(Range<usize>, Condition)>,
+) -> Result<()> {
+    let mut parts = tokens.clone();
+    let start = tokens.span.start;
+    let condition = Condition::read(tokens)?;
+    if !matches!(condition, Condition::All(_)) {
+        clauses.push((start..tokens.span.start, condition));
+        return Ok(());
+    }
+    loop {
+        let mut inside = parts.clone();
+        let start = parts.span.start;
+        let part = Condition::read_term(&mut parts)?;
+        if inside.accept(&["("])? {
+            read_clauses(&mut inside, clauses)?;
+        } else {
+            clauses.push((start..parts.span.start, part));
+        }
+        if !parts.accept(&["&&", "AND"])? {
+            return Ok(());
+        }
+    }
+}
+
+/// A clause is compiled from a copy of the query with all else blanked, so its places are the same.
+fn point_at_query(error: Error, sql: &str) -> Error {
+    match error.span() {
+        Some(span) => error.pointing(sql, span),
+        None => error,
     }
 }
 
@@ -157,7 +191,7 @@ impl<'t> Query<'_, 't> {
                 || qualifier == side.to_string()
         };
         let by_event = |side: usize| match qualifier {
-            "" => formats[side].find(name).is_some(),
+            "" => formats[side].find_field(name).is_some(),
             _ => {
                 qualifier == formats[side].name()
                     || qualifier.replacen('.', "/", 1) == formats[side].to_string()
@@ -184,9 +218,13 @@ impl<'t> Query<'_, 't> {
     fn not_found(&self, qualifier: &str, name: &str) -> Error {
         let formats = [START, END].map(|side| self.join.sides[side].format);
         let message = if qualifier.is_empty() {
-            let fields = formats
-                .iter()
-                .flat_map(|format| format.description.field_names());
+            let fields = formats.iter().flat_map(|format| {
+                format
+                    .fields()
+                    .iter()
+                    .chain(format.common_fields())
+                    .map(|field| field.name().to_owned())
+            });
             let hint = suggestion(name, fields);
             format!("neither event has a field `{name}`{hint}")
         } else {
@@ -221,7 +259,7 @@ impl<'t> Query<'_, 't> {
             [(START, Source::Field(start)), (END, Source::Field(end))] => {
                 self.join.add_key([start, end])
             }
-            _ => Err(Error::invalid(
+            _ => Err(invalid(
                 "a key compares a field of the start event with one of the end event",
             )),
         };
@@ -241,8 +279,9 @@ impl<'t> Query<'_, 't> {
         added.map_err(self.pointing(name.unwrap_or(&selected.first)))
     }
 
-    /// Gives a condition to the side that it is about, or returns it if it is about the new fields.
-    fn restrict(&mut self, mut condition: Condition) -> Result<Option<Condition>> {
+    /// Gives a clause to the side that it is about, or to the new fields.
+    fn restrict(mut self, span: Range<usize>, mut condition: Condition) -> Result<Self> {
+        let mut text = " ".repeat(span.start) + &self.sql[span];
         let mut first_owner = None;
         for word in condition.fields_mut() {
             let (owner, name) = match self.locate(word) {
@@ -251,16 +290,20 @@ impl<'t> Query<'_, 't> {
                 Err(error) => return Err(error),
             };
             if *first_owner.get_or_insert(owner) != owner {
-                return Err(self.pointing(word)(Error::invalid(
+                return Err(self.pointing(word)(invalid(
                     "conditions on different events can only be joined by the outermost `&&`",
                 )));
             }
-            word.text = name;
+            let padding = " ".repeat(word.span.len() - name.len());
+            text.replace_range(word.span.clone(), &(padding + &name));
         }
-        let Some(Owner::Side(side)) = first_owner else {
-            return Ok(Some(condition));
-        };
-        self.join.add_filter(side, condition, self.sql)?;
-        Ok(None)
+        match first_owner {
+            Some(Owner::Side(side)) => self
+                .join
+                .add_filter(side, &text)
+                .map_err(|error| point_at_query(error, self.sql))?,
+            _ => self.join = self.join.filter_result(&text),
+        }
+        Ok(self)
     }
 }

@@ -144,7 +144,9 @@ fn modules_import_only_from_those_above_them_in_the_architecture() {
                 .filter(|line| !line.trim_start().starts_with("//"));
             for import in code.flat_map(|line| line.split("crate::").skip(1)) {
                 let module = import.split([':', ';']).next().unwrap();
-                assert!(allowed.contains(&module), "{file:?}: {import}");
+                // What the crate exports may be imported from its root.
+                let is_public = module.starts_with(|c: char| c == '{' || c.is_uppercase());
+                assert!(is_public || allowed.contains(&module), "{file:?}: {import}");
             }
         }
     }

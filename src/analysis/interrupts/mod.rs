@@ -5,8 +5,8 @@ mod tally;
 use super::distribution::Distribution;
 use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded};
-use crate::base::error::{Error, Result};
-use crate::scan::Scan;
+use crate::faults::beyond_limit;
+use crate::{Result, Scan};
 use tally::{Role, Tally};
 
 /// The times of softirqs and of hard interrupt handlers.
@@ -70,7 +70,7 @@ impl InterruptTimes {
         mut visit: impl FnMut(SoftirqRun),
     ) -> Result<InterruptTimes> {
         let (mut roles, scan) = Roles::bind(&source.into(), Role::of);
-        let limit = scan.limits().tasks;
+        let limit = scan.limits().task_limit();
         let mut events = scan.events();
         let mut tally = Tally::default();
         let machines = Machines::of(&scan);
@@ -89,30 +89,30 @@ impl InterruptTimes {
                     names,
                 }) => {
                     if let Some(run) =
-                        tally.softirq(event, place, step, vector.bits(payload), names)
+                        tally.softirq(event, place, step, vector.try_uint(payload), names)
                     {
                         visit(run);
                     }
                 }
                 Some(&Role::IrqEntry { irq, name }) => {
-                    if let Some(irq) = irq.bits(payload) {
+                    if let Some(irq) = irq.try_uint(payload) {
                         tally.enter_irq(
                             event,
                             place,
                             irq as i32,
-                            name.text(payload).unwrap_or_default(),
+                            name.try_text(payload).unwrap_or_default(),
                         );
                     }
                 }
                 Some(&Role::IrqExit { irq }) => {
-                    if let Some(irq) = irq.bits(payload) {
+                    if let Some(irq) = irq.try_uint(payload) {
                         tally.exit_irq(event, place, irq as i32);
                     }
                 }
                 None => {}
             }
             if tally.handler_count() > limit {
-                return Err(Error::limit(
+                return Err(beyond_limit(
                     "the number of interrupt handlers",
                     limit,
                     "max_tasks",

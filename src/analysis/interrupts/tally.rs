@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
 use crate::analysis::roles::grown_to;
-use crate::description::Field;
-use crate::event::Event;
-use crate::format::Format;
-use crate::render::{NameTable, SOFTIRQS};
-use crate::trace::Trace;
+use crate::base::strings::SOFTIRQS;
+use crate::{Event, Field, Format, NameTable, Trace};
 
 /// The kernel keeps pending softirqs in a 32-bit mask.
 const VECTORS: u64 = 32;
@@ -43,7 +40,7 @@ impl<'t> Role<'t> {
         if format.system() != "irq" {
             return None;
         }
-        let number = |name| format.find(name).filter(|field| field.is_integer());
+        let number = |name| format.find_field(name).filter(|field| field.is_integer());
         let softirq = |step| {
             let vector = number("vec")?;
             Some(Role::Softirq {
@@ -58,7 +55,7 @@ impl<'t> Role<'t> {
             "softirq_exit" => softirq(Step::Exit),
             "irq_handler_entry" => Some(Role::IrqEntry {
                 irq: number("irq")?,
-                name: format.find("name")?,
+                name: format.find_field("name")?,
             }),
             "irq_handler_exit" => Some(Role::IrqExit {
                 irq: number("irq")?,

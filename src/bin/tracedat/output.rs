@@ -100,6 +100,9 @@ pub(crate) struct Export {
     /// Add each event's rendered message
     #[arg(long, alias = "messages")]
     message: bool,
+    /// Add FIELD_name beside each field that has a table of names or holds a kernel address
+    #[arg(long)]
+    names: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -116,7 +119,9 @@ impl Export {
             .ok_or(Failure::Usage("say which `--format` to write".into()))?;
         self.reading.with_scan(&self.files, damage, |scan| {
             let scan = self.selection.apply(scan)?;
-            let export = tracedat::Export::events(format, scan).messages(self.message);
+            let export = tracedat::Export::events(format, scan)
+                .messages(self.message)
+                .names(self.names);
             self.output.write(export)
         })
     }

@@ -80,20 +80,22 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32) -> Contents {
             }
             (None, None) => Box::new(PageRuns::new(data.extent, stream_count)),
         };
-        streams.push(Stream {
-            buffer: data.buffer,
-            cpu: data.cpu,
-            kernel: kernels[data.buffer].clone(),
-            dropped_events: dropped
-                .get(&(buffers[data.buffer].name(), data.cpu))
-                .copied()
-                .unwrap_or(0),
-            correction,
-            blocks,
-        });
+        let mut stream = Stream::new(data.buffer, data.cpu, kernels[data.buffer].clone(), blocks);
+        stream.correction = correction;
+        stream.dropped_events = dropped
+            .get(&(buffers[data.buffer].name(), data.cpu))
+            .copied()
+            .unwrap_or(0);
+        streams.push(stream);
     }
 
-    let recording = Recording::new(kernel, catalog, streams, draft.file_size);
+    let recording = Recording::new(
+        kernel,
+        catalog,
+        streams,
+        |stream| !buffers[stream.buffer].is_top(),
+        draft.file_size,
+    );
     Contents {
         version: Some(version),
         size: draft.source.len(),

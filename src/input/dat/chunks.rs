@@ -246,6 +246,10 @@ fn drop_unused_bytes(batch: &mut Batch<'_>) {
         let payload = &batch.bytes[record.payload().range()];
         record.offset = payloads.len() as u32;
         payloads.extend_from_slice(payload);
+        // An event's position needs an offset of its own.
+        if payload.is_empty() {
+            payloads.push(0);
+        }
     }
     batch.bytes = payloads.into();
 }

@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use super::known::{Found, Known};
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
+use crate::base::format_text::FormatText;
 use crate::base::strings::{lossy, parse_integer};
 use crate::description::ctype::IntType;
-use crate::description::{Description, Field, FormatText};
+use crate::description::{Description, Field};
 
 /// The layout of the payloads that are made here.
 pub(super) const ABI: Abi = Abi::LITTLE_64;

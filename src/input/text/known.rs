@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::base::strings::SOFTIRQS;
 use crate::base::strings::{find, parse_digits, parse_integer};
-use crate::render::SOFTIRQS;
 
 pub(super) struct Known {
     pub(super) system: &'static str,

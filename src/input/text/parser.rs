@@ -10,7 +10,7 @@ use super::store::{Store, StoredEvent};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
 use crate::base::strings::{find, lossy, parse_digits, split_once};
-use crate::batch::{Correction, Recording, Stream};
+use crate::batch::{Recording, Stream};
 use crate::format::Catalog;
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
@@ -484,17 +484,17 @@ impl Parser {
         let mut streams = Vec::new();
         for ((buffer, cpu), store) in self.streams {
             buffers[buffer].cpus.push(cpu);
-            streams.push(Stream {
-                buffer,
-                cpu,
-                kernel: kernel.clone(),
-                correction: Correction::default(),
-                dropped_events: 0,
-                blocks: Box::new(store.finish(source.clone())),
-            });
+            let blocks = Box::new(store.finish(source.clone()));
+            streams.push(Stream::new(buffer, cpu, kernel.clone(), blocks));
         }
         let catalog = Catalog::new(self.kinds.descriptions()?, &kernel);
-        let recording = Recording::new(kernel, catalog, streams, source.len());
+        let recording = Recording::new(
+            kernel,
+            catalog,
+            streams,
+            |stream| stream.buffer > 0,
+            source.len(),
+        );
         let mut contents = Contents::new(recording, buffers, self.cpu_count);
         contents.skipped_lines = self.skipped;
         contents.size = source.len();

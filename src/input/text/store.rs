@@ -186,6 +186,7 @@ fn push_row(bytes: &[u8], at: usize, batch: &mut Batch<'_>) -> usize {
             length: length_at(16),
         },
         line_number: LittleEndian::read_u32(&head[12..]),
+        rank: LittleEndian::read_u32(&head[8..]),
         kernel_frames,
         user_frames,
         frame_encoding: FrameEncoding::Resolved,

@@ -2,8 +2,7 @@
 //! table.
 
 use super::table::ColumnType;
-use crate::description::Field;
-use crate::format::Format;
+use crate::{Field, Format};
 
 const USUAL_COMMON_FIELDS: [&str; 4] = [
     "common_type",
@@ -27,6 +26,8 @@ pub(super) struct FieldColumn<'t> {
     pub(super) kind: ColumnType,
     /// The field that fills this column in the format that was asked about, if it has one.
     pub(super) field: Option<&'t Field>,
+    /// Whether that field has names in any of the formats.
+    pub(super) has_names: bool,
     may_be_negative: bool,
 }
 
@@ -77,11 +78,13 @@ pub(super) fn shared_columns<'t>(formats: &[&'t Format], asked: &Format) -> Vec<
                         name: field.name(),
                         kind: ColumnType::of(field),
                         field: None,
+                        has_names: false,
                         may_be_negative: field.is_signed(),
                     });
                     columns.len() - 1
                 }
             };
+            columns[at].has_names |= format.has_names(field);
             if format == asked {
                 columns[at].field.get_or_insert(field);
             }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::base::error::{Error, Result};
 use crate::base::strings::parse_integer;
+use crate::{Error, ErrorKind, Result};
 
 const LONGEST_TEXT: usize = 64 << 10;
 /// Operators and punctuation. Longer marks come first, so that `<=` is not read as `<`.
@@ -40,9 +40,10 @@ pub(crate) struct Tokens<'s> {
 impl<'s> Tokens<'s> {
     pub(crate) fn new(text: &'s str, start: usize) -> Result<Tokens<'s>> {
         if text.len() > LONGEST_TEXT {
-            return Err(Error::invalid(format!(
-                "the text is longer than {LONGEST_TEXT} bytes"
-            )));
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("the text is longer than {LONGEST_TEXT} bytes"),
+            ));
         }
         let mut tokens = Tokens {
             text,
@@ -60,7 +61,7 @@ impl<'s> Tokens<'s> {
         let ends_word = |c: char| !c.is_alphanumeric() && !"_.\\".contains(c);
         let word = &rest[..rest.find(ends_word).unwrap_or(rest.len())];
         let invalid = |message: &str, length| {
-            Error::invalid(message).pointing(self.text, start..start + length)
+            Error::new(ErrorKind::Invalid, message).pointing(self.text, start..start + length)
         };
         let (token, length) = match rest.chars().next() {
             None => (Token::End, 0),
@@ -135,6 +136,7 @@ impl<'s> Tokens<'s> {
     }
 
     pub(crate) fn unexpected(&self, wanted: &str) -> Error {
-        Error::invalid(format!("expected {wanted}")).pointing(self.text, self.span.clone())
+        Error::new(ErrorKind::Invalid, format!("expected {wanted}"))
+            .pointing(self.text, self.span.clone())
     }
 }

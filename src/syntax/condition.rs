@@ -1,7 +1,7 @@
 //! The syntax of a condition.
 
 use super::lexer::{Token, Tokens, Word};
-use crate::base::error::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const DEEPEST: usize = 64;
 const ARITHMETIC: [&str; 10] = ["+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^"];
@@ -17,16 +17,16 @@ pub(crate) enum Condition {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {
-    pub(super) field: Word,
+    pub(crate) field: Word,
     /// An operator and its right operand, which are applied to the field before it is compared.
-    pub(super) arithmetic: Option<(&'static str, i128)>,
-    pub(super) relation: &'static str,
-    pub(super) value: Literal,
-    pub(super) value_span: std::ops::Range<usize>,
+    pub(crate) arithmetic: Option<(&'static str, i128)>,
+    pub(crate) relation: &'static str,
+    pub(crate) value: Literal,
+    pub(crate) value_span: std::ops::Range<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Literal {
+pub(crate) enum Literal {
     Number(i128),
     Quoted(String),
 }
@@ -44,12 +44,9 @@ impl Condition {
         any(tokens, 0)
     }
 
-    /// The parts that must all hold.
-    pub(crate) fn conjuncts(self) -> Vec<Condition> {
-        match self {
-            Condition::All(parts) => parts.into_iter().flat_map(Condition::conjuncts).collect(),
-            other => vec![other],
-        }
+    /// Reads one of the parts between `&&`.
+    pub(crate) fn read_term(tokens: &mut Tokens<'_>) -> Result<Condition> {
+        term(tokens, 0)
     }
 
     pub(crate) fn fields_mut(&mut self) -> Vec<&mut Word> {
@@ -90,9 +87,12 @@ impl Comparison {
         let relation = self.relation;
         match (self.arithmetic, relation, &self.value) {
             (Some(("&", mask)), "!=", Literal::Number(0)) => Ok(format!("{field} & {mask}")),
-            (Some(_), ..) | (_, "=~" | "!~", _) => Err(Error::invalid(format!(
-                "the test of `{field}` needs arithmetic or a regular expression, which kernels lack"
-            ))),
+            (Some(_), ..) | (_, "=~" | "!~", _) => Err(Error::new(
+                ErrorKind::Invalid,
+                format!(
+                    "the test of `{field}` needs arithmetic or a regular expression, which kernels lack"
+                ),
+            )),
             (None, _, Literal::Number(number)) => Ok(format!("{field} {relation} {number}")),
             (None, _, Literal::Quoted(text)) if text.contains('"') => {
                 Ok(format!("{field} {relation} '{text}'"))
@@ -133,8 +133,11 @@ fn any(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
 /// Reads a negation, a condition in brackets, or a comparison.
 fn term(tokens: &mut Tokens<'_>, depth: usize) -> Result<Condition> {
     if depth > DEEPEST {
-        return Err(Error::invalid(format!("this nests deeper than {DEEPEST}"))
-            .pointing(tokens.text, tokens.span.clone()));
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("this nests deeper than {DEEPEST}"),
+        )
+        .pointing(tokens.text, tokens.span.clone()));
     }
     if tokens.accept(&["!", "not"])? {
         return Ok(Condition::Not(Box::new(term(tokens, depth + 1)?)));

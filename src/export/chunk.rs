@@ -1,0 +1,383 @@
+//! Some rows of one table. The thread that scans only sets events aside, and any thread then
+//! gathers their fields a column at a time.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::column::Column;
+use super::table::{Cell, ColumnType, Schema};
+use crate::base::strings::until_nul;
+use crate::{Buffer, CallChain, Event, Field, FieldKind, Frame, Loss, Value};
+
+/// The events that all columns are gathered from before the next are, so that they stay in the cache.
+const EVENTS_PER_PASS: usize = 512;
+
+pub(super) enum Chunk<'t> {
+    Events(EventChunk<'t>),
+    /// Each with the sequence number of its event.
+    CallChains(Vec<(i64, CallChain<'t>)>),
+    Columns(Vec<Column>),
+}
+
+/// What fills a column of a table of events.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Content {
+    Timestamp,
+    Sequence,
+    Cpu,
+    Buffer,
+    Pid,
+    TaskName,
+    Flags,
+    PreemptCount,
+    File,
+    /// A position in a [`Layout`]'s fields.
+    Field(usize),
+    // These need the event itself, and are filled when it is set aside.
+    Message,
+    Stack,
+    Losses,
+    Payload,
+    NameOf(usize),
+}
+
+/// How the events of one format fill their table. Formats of several files may share a table.
+pub(super) struct Layout<'t> {
+    pub(super) file: i32,
+    pub(super) contents: Vec<Content>,
+    /// `None` where only another file has the field.
+    fields: Vec<Option<&'t Field>>,
+    /// The columns that need the event itself.
+    eager_columns: Vec<usize>,
+    /// The most bytes of columns that one byte of a payload can become.
+    growth: usize,
+}
+
+pub(super) struct EventChunk<'t> {
+    columns: Vec<Column>,
+    /// Each with the first row that has it.
+    layouts: Vec<(usize, Arc<Layout<'t>>)>,
+    heads: Vec<Head<'t>>,
+    /// Each event's payload, and then its task's name.
+    bytes: Vec<u8>,
+    /// About the most that its columns will take.
+    pub(super) size: usize,
+}
+
+struct Head<'t> {
+    timestamp: u64,
+    sequence: i64,
+    buffer: &'t Buffer,
+    cpu: u32,
+    pid: i32,
+    start: u32,
+    payload_length: u32,
+    name_length: Option<u8>,
+    flags: u8,
+    preempt_count: u8,
+}
+
+impl<'t> Layout<'t> {
+    pub(super) fn new(
+        file: i32,
+        contents: Vec<Content>,
+        fields: Vec<Option<&'t Field>>,
+    ) -> Layout<'t> {
+        let is_eager = |&column: &usize| {
+            matches!(
+                contents[column],
+                Content::Message
+                    | Content::Stack
+                    | Content::Losses
+                    | Content::Payload
+                    | Content::NameOf(_)
+            )
+        };
+        let growth = |field: &&Field| match field.kind() {
+            FieldKind::Signed | FieldKind::Unsigned => 0,
+            FieldKind::Text | FieldKind::Bytes => 1,
+            FieldKind::Array => 8,
+            _ => 64,
+        };
+        Layout {
+            file,
+            eager_columns: (0..contents.len()).filter(is_eager).collect(),
+            growth: fields.iter().flatten().map(growth).sum::<usize>().max(1),
+            contents,
+            fields,
+        }
+    }
+}
+
+impl<'t> Chunk<'t> {
+    pub(super) fn into_columns(self) -> Vec<Column> {
+        match self {
+            Chunk::Events(events) => events.gather(),
+            Chunk::CallChains(chains) => frame_columns(&chains),
+            Chunk::Columns(columns) => columns,
+        }
+    }
+}
+
+impl<'t> EventChunk<'t> {
+    pub(super) fn new(kinds: impl Iterator<Item = ColumnType>) -> EventChunk<'t> {
+        EventChunk {
+            columns: kinds.map(Column::new).collect(),
+            layouts: Vec::new(),
+            heads: Vec::new(),
+            bytes: Vec::new(),
+            size: 0,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.heads.len()
+    }
+
+    /// Leaves it empty. If `expects_more` is set, it has room for as much again.
+    pub(super) fn take(&mut self, expects_more: bool) -> EventChunk<'t> {
+        let mut empty = EventChunk::new(self.columns.iter().map(|column| column.kind));
+        if expects_more {
+            empty.heads.reserve(self.heads.len());
+            empty.bytes.reserve(self.bytes.len() + self.bytes.len() / 8);
+        }
+        std::mem::replace(self, empty)
+    }
+
+    /// `buffer` is the event's. Returns how much the size has grown.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        event: &Event<'_>,
+        buffer: &'t Buffer,
+        task_name: Option<&[u8]>,
+        sequence: i64,
+        layout: &Arc<Layout<'t>>,
+    ) -> usize {
+        if self
+            .layouts
+            .last()
+            .is_none_or(|(_, last)| !Arc::ptr_eq(last, layout))
+        {
+            self.layouts.push((self.heads.len(), layout.clone()));
+        }
+        let payload = event.payload();
+        let task_name = task_name.map(|name| &name[..name.len().min(u8::MAX.into())]);
+        self.heads.push(Head {
+            timestamp: event.timestamp(),
+            sequence,
+            buffer,
+            cpu: event.cpu(),
+            pid: event.pid(),
+            start: self.bytes.len() as u32,
+            payload_length: payload.len() as u32,
+            name_length: task_name.map(|name| name.len() as u8),
+            flags: event.flags().bits(),
+            preempt_count: event.preempt_count(),
+        });
+        self.bytes.extend_from_slice(payload);
+        self.bytes.extend_from_slice(task_name.unwrap_or_default());
+        let mut size = 8 * self.columns.len() + layout.growth * payload.len() + buffer.name().len();
+        for &position in &layout.eager_columns {
+            let column = &mut self.columns[position];
+            let before = column.size();
+            fill_from_event(column, layout.contents[position], event, layout);
+            size += column.size() - before;
+        }
+        self.size += size;
+        size
+    }
+
+    fn gather(mut self) -> Vec<Column> {
+        for column in &mut self.columns {
+            column.reserve(self.heads.len());
+        }
+        for (index, (start, layout)) in self.layouts.iter().enumerate() {
+            let end = self
+                .layouts
+                .get(index + 1)
+                .map_or(self.heads.len(), |(next, _)| *next);
+            for heads in self.heads[*start..end].chunks(EVENTS_PER_PASS) {
+                for (column, &content) in self.columns.iter_mut().zip(&layout.contents) {
+                    gather_column(column, content, heads, &self.bytes, layout);
+                }
+            }
+        }
+        self.columns
+    }
+}
+
+fn fill_from_event(column: &mut Column, content: Content, event: &Event<'_>, layout: &Layout<'_>) {
+    let push_list = |column: &mut Column, list: &[String]| {
+        column.push(if list.is_empty() {
+            Cell::Null
+        } else {
+            Cell::Texts(list)
+        })
+    };
+    match content {
+        Content::Message => {
+            event.write_message(&mut column.bytes);
+            column.push_start(&[], 0);
+        }
+        Content::NameOf(field) => {
+            match layout.fields[field].map(|field| event.write_name(field, &mut column.bytes)) {
+                Some(Ok(true)) => column.push_start(&[], 0),
+                _ => column.push(Cell::Null),
+            }
+        }
+        Content::Stack => push_list(
+            column,
+            &Vec::from_iter(event.frames().map(|frame| frame.to_string())),
+        ),
+        Content::Losses => push_list(column, &describe_losses(event.losses())),
+        _ => column.push(Cell::Value(Value::Bytes(event.payload()))),
+    }
+}
+
+pub(super) fn describe_losses(losses: &[Loss<'_>]) -> Vec<String> {
+    let describe = |loss: &Loss<'_>| match loss.count() {
+        Some(count) => format!("CPU {}: {count}", loss.cpu()),
+        None => format!("CPU {}: ?", loss.cpu()),
+    };
+    losses.iter().map(describe).collect()
+}
+
+fn gather_column(
+    column: &mut Column,
+    content: Content,
+    heads: &[Head<'_>],
+    bytes: &[u8],
+    layout: &Layout<'_>,
+) {
+    let all = heads.iter();
+    match content {
+        Content::Timestamp => all.for_each(|head| column.push_unsigned(head.timestamp)),
+        Content::Sequence => column.numbers.extend(all.map(|head| head.sequence)),
+        Content::Cpu => column.numbers.extend(all.map(|head| i64::from(head.cpu))),
+        Content::Pid => column.numbers.extend(all.map(|head| i64::from(head.pid))),
+        Content::Flags => column.numbers.extend(all.map(|head| i64::from(head.flags))),
+        Content::PreemptCount => column
+            .numbers
+            .extend(all.map(|head| i64::from(head.preempt_count))),
+        Content::File => column.numbers.extend(all.map(|_| i64::from(layout.file))),
+        Content::Buffer => {
+            for head in heads {
+                let name = head.buffer.name().as_bytes();
+                if !name.is_empty() {
+                    column.bytes.extend_from_slice(name);
+                }
+                column.offsets.push(column.bytes.len() as i32);
+            }
+        }
+        Content::TaskName => {
+            for head in heads {
+                let rest = &bytes[(head.start + head.payload_length) as usize..];
+                match head.name_length {
+                    Some(length) => column.push_start(rest, length.into()),
+                    None => column.push(Cell::Null),
+                }
+            }
+        }
+        Content::Field(field) => {
+            let payloads =
+                all.map(|head| &bytes[head.start as usize..][..head.payload_length as usize]);
+            gather_field(column, layout.fields[field], payloads);
+        }
+        Content::Message
+        | Content::Stack
+        | Content::Losses
+        | Content::Payload
+        | Content::NameOf(_) => {}
+    }
+}
+
+fn gather_field<'p>(
+    column: &mut Column,
+    field: Option<&Field>,
+    payloads: impl Iterator<Item = &'p [u8]>,
+) {
+    match field {
+        Some(field) if field.is_integer() => {
+            for payload in payloads {
+                match field.try_uint(payload) {
+                    Some(bits) => column.numbers.push(bits as i64),
+                    None => column.push(Cell::Null),
+                }
+            }
+        }
+        Some(field) if field.kind() == FieldKind::Text => {
+            for payload in payloads {
+                match field.try_bytes(payload) {
+                    Some(bytes) => column.push_start(bytes, text_length(bytes)),
+                    None => column.push(Cell::Null),
+                }
+            }
+        }
+        _ => {
+            for payload in payloads {
+                column.push(Cell::maybe(
+                    field.and_then(|field| field.try_value(payload)),
+                    Cell::Value,
+                ));
+            }
+        }
+    }
+}
+
+/// Most strings are a task's name of 16 bytes, whose NUL arithmetic finds faster than a call.
+#[inline(always)]
+pub(super) fn text_length(bytes: &[u8]) -> usize {
+    const ONES: u128 = u128::MAX / 255;
+    let Ok(name) = bytes.try_into() else {
+        return until_nul(bytes).len();
+    };
+    let word = u128::from_le_bytes(name);
+    (word.wrapping_sub(ONES) & !word & ONES << 7).trailing_zeros() as usize / 8
+}
+
+pub(super) fn call_chain_schema() -> Schema {
+    Schema::side_table(
+        "call_chains",
+        &[
+            ("sequence", ColumnType::I64),
+            ("depth", ColumnType::I32),
+            ("address", ColumnType::U64),
+            ("symbol", ColumnType::Text),
+            ("offset", ColumnType::U64),
+            ("module", ColumnType::Text),
+            ("user", ColumnType::Bool),
+        ],
+    )
+}
+
+fn frame_columns(chains: &[(i64, CallChain<'_>)]) -> Vec<Column> {
+    let mut columns: Vec<_> = call_chain_schema()
+        .columns
+        .iter()
+        .map(|(_, kind)| Column::new(*kind))
+        .collect();
+    // The same few chains come again and again, and looking up their symbols is most of the work.
+    let mut resolved: HashMap<&CallChain<'_>, Vec<Frame<'_>>> = HashMap::default();
+    for (sequence, chain) in chains {
+        let frames = resolved
+            .entry(chain)
+            .or_insert_with(|| chain.frames().collect());
+        for (depth, frame) in (0..).zip(frames) {
+            let row = [
+                Cell::int(*sequence),
+                Cell::int(depth),
+                Cell::maybe(frame.address(), Cell::uint),
+                Cell::maybe(frame.symbol_bytes(), Cell::text),
+                Cell::maybe(frame.offset(), Cell::uint),
+                Cell::maybe(frame.module_bytes(), Cell::text),
+                Cell::Bool(frame.is_user()),
+            ];
+            for (column, cell) in columns.iter_mut().zip(row) {
+                column.push(cell);
+            }
+        }
+    }
+    columns
+}

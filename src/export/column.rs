@@ -1,0 +1,135 @@
+//! The values of one column for some rows, laid out as Arrow lays them out.
+
+use super::table::{Cell, ColumnType};
+use crate::Value;
+use crate::base::digits::push_text;
+
+#[derive(Debug)]
+pub(super) struct Column {
+    pub(super) kind: ColumnType,
+    /// Integers, the bits of reals, or the elements of lists of integers. A null has a 0.
+    pub(super) numbers: Vec<i64>,
+    /// Strings, one after the other. Each starts at an offset, and a last offset marks the end.
+    pub(super) bytes: Vec<u8>,
+    pub(super) offsets: Vec<i32>,
+    /// The same for the elements of lists.
+    pub(super) list_offsets: Vec<i32>,
+    /// The rows that are null, in rising order.
+    pub(super) nulls: Vec<usize>,
+    /// Text shows a time beyond 2^63 as it is, though its column is signed.
+    is_unsigned: bool,
+}
+
+impl Column {
+    pub(super) fn new(kind: ColumnType) -> Column {
+        let is_unsigned = matches!(
+            kind,
+            ColumnType::Int { signed: false, .. } | ColumnType::Ints { signed: false, .. }
+        );
+        Column {
+            kind,
+            numbers: Vec::new(),
+            bytes: Vec::new(),
+            offsets: vec![0],
+            list_offsets: vec![0],
+            nulls: Vec::new(),
+            is_unsigned,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self.kind {
+            ColumnType::Int { .. } | ColumnType::Real | ColumnType::Bool => self.numbers.len(),
+            ColumnType::Text | ColumnType::Bytes => self.offsets.len() - 1,
+            ColumnType::Ints { .. } | ColumnType::Texts => self.list_offsets.len() - 1,
+        }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        8 * self.numbers.len()
+            + self.bytes.len()
+            + 4 * (self.offsets.len() + self.list_offsets.len())
+    }
+
+    pub(super) fn reserve(&mut self, rows: usize) {
+        match self.kind {
+            ColumnType::Text => self.offsets.reserve(rows),
+            ColumnType::Int { .. } => self.numbers.reserve(rows),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push_unsigned(&mut self, number: u64) {
+        self.is_unsigned |= number >> 63 == 1;
+        self.numbers.push(number as i64);
+    }
+
+    /// Appends the first `length` of `bytes`. With more bytes behind them, that is faster.
+    #[inline(always)]
+    pub(super) fn push_start(&mut self, bytes: &[u8], length: usize) {
+        push_text(&mut self.bytes, bytes, length);
+        self.offsets.push(self.bytes.len() as i32);
+    }
+
+    pub(super) fn push(&mut self, cell: Cell<'_>) {
+        if let Cell::Null = cell {
+            self.nulls.push(self.len());
+        }
+        match (self.kind, cell) {
+            (ColumnType::Ints { .. } | ColumnType::Texts, list) => {
+                list.for_each_element(|element| self.push_element(element));
+                let count = self.numbers.len() + self.offsets.len() - 1;
+                self.list_offsets.push(count as i32);
+            }
+            (_, Cell::Value(value)) => self.push_element(value),
+            (_, Cell::Real(number)) => self.numbers.push(number.to_bits() as i64),
+            (_, Cell::Bool(flag)) => self.numbers.push(flag.into()),
+            (ColumnType::Text | ColumnType::Bytes, _) => self.push_start(&[], 0),
+            _ => self.numbers.push(0),
+        }
+    }
+
+    #[inline]
+    fn push_element(&mut self, value: Value<'_>) {
+        match value {
+            Value::Signed(number) => self.numbers.push(number),
+            Value::Unsigned(number) => self.push_unsigned(number),
+            other => {
+                let bytes = other.as_bytes().unwrap_or_default();
+                self.push_start(bytes, bytes.len());
+            }
+        }
+    }
+
+    /// A value that is not null, or an element of a list.
+    #[inline(always)]
+    pub(super) fn element(&self, index: usize) -> Value<'_> {
+        let bytes = || &self.bytes[self.offsets[index] as usize..self.offsets[index + 1] as usize];
+        match self.kind {
+            ColumnType::Text | ColumnType::Texts => Value::Text(bytes()),
+            ColumnType::Bytes => Value::Bytes(bytes()),
+            _ if self.is_unsigned => Value::Unsigned(self.numbers[index] as u64),
+            _ => Value::Signed(self.numbers[index]),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn cell(&self, row: usize) -> Cell<'_> {
+        match self.kind {
+            _ if !self.nulls.is_empty() && self.nulls.binary_search(&row).is_ok() => Cell::Null,
+            ColumnType::Real => Cell::Real(f64::from_bits(self.numbers[row] as u64)),
+            ColumnType::Bool => Cell::Bool(self.numbers[row] != 0),
+            ColumnType::Ints { .. } | ColumnType::Texts => Cell::List(
+                self,
+                self.list_offsets[row] as usize,
+                self.list_offsets[row + 1] as usize,
+            ),
+            _ => Cell::Value(self.element(row)),
+        }
+    }
+}
+
+pub(super) fn row_count(columns: &[Column]) -> usize {
+    columns.first().map_or(0, Column::len)
+}

@@ -1,0 +1,28 @@
+//! The errors that the layers above the core have in common, made with the public API.
+
+use std::fmt::Display;
+
+use crate::{Error, ErrorKind, Field};
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+/// `setting` names the method of `Limits` that raises the limit.
+pub(crate) fn beyond_limit(what: impl Display, limit: impl Display, setting: &str) -> Error {
+    Error::new(
+        ErrorKind::Limit,
+        format!("{what} exceeds the limit of {limit}; `Limits::{setting}` raises it"),
+    )
+}
+
+pub(crate) fn wrong_type(field: &Field, wanted: &str) -> Error {
+    Error::new(
+        ErrorKind::WrongType,
+        format!(
+            "field `{}` is `{}`, not {wanted}",
+            field.name(),
+            field.type_name()
+        ),
+    )
+}
