@@ -6,6 +6,7 @@
 mod writer;
 
 use std::hint::black_box;
+use std::ops::Bound;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
@@ -215,6 +216,115 @@ fn asking(criterion: &mut Criterion) {
     });
 }
 
+/// The file of `TRACEDAT_BENCH_FILE`, or else one that is built here.
+fn own_file_or(codec: Codec) -> Trace {
+    match std::env::var_os("TRACEDAT_BENCH_FILE") {
+        Some(path) => Trace::open(path).unwrap(),
+        None => enlarged(8, codec),
+    }
+}
+
+/// What a viewer does. Times are for one step or one event, but for the whole scans.
+fn random_access(criterion: &mut Criterion) {
+    let trace = own_file_or(Codec::Zstd);
+    let positions: Vec<_> = trace
+        .events()
+        .step_by(97)
+        .map(|event| event.unwrap().position())
+        .collect();
+    // Far apart, so that the cache seldom has their chunks.
+    let mut scattered = (0..).map(|n: usize| positions[n.wrapping_mul(7919) % positions.len()]);
+    let mut group = criterion.benchmark_group("random access");
+    group.bench_function("event at a position", |bencher| {
+        bencher.iter(|| trace.event_at(scattered.next().unwrap()).unwrap())
+    });
+    for (name, scan) in [
+        ("forwards", trace.scan()),
+        ("backwards", trace.scan().reversed()),
+    ] {
+        group.bench_function(format!("a new scan, one step {name}"), |bencher| {
+            let mut here = positions[positions.len() / 2];
+            bencher.iter(|| {
+                let side = if name == "forwards" {
+                    (Bound::Excluded(here), Bound::Unbounded)
+                } else {
+                    (Bound::Unbounded, Bound::Excluded(here))
+                };
+                let next = scan.clone().position_range(side).events().next();
+                here = next.map_or(positions[positions.len() / 2], |event| {
+                    event.unwrap().position()
+                });
+            })
+        });
+        group.bench_function(format!("all events {name}"), |bencher| {
+            bencher.iter(|| lend(&scan, digest))
+        });
+    }
+    let chunks = trace
+        .decompressed_size()
+        .div_ceil(10 * trace.buffers()[0].page_size() as u64);
+    group.throughput(Throughput::Elements(chunks));
+    group.bench_function("all chunks", |bencher| {
+        bencher.iter(|| lend(&trace.scan().formats([]), digest))
+    });
+}
+
+fn typed_rows(_criterion: &mut Criterion) {
+    #[cfg(feature = "serde")]
+    {
+        #[derive(serde::Deserialize)]
+        struct Switch<'a> {
+            common_timestamp: u64,
+            prev_comm: &'a str,
+            prev_state: i64,
+            next_pid: i32,
+        }
+
+        let trace = own_file_or(Codec::None);
+        let switch = trace.format("sched_switch").unwrap();
+        let scan = trace.scan().formats([switch]);
+        let [comm, state, pid] =
+            ["prev_comm", "prev_state", "next_pid"].map(|name| switch.field(name).unwrap());
+        measure(_criterion, "rows", "by handle", &trace, || {
+            lend(&scan, |event| {
+                let numbers = event.int(state).unwrap() + event.int(pid).unwrap();
+                event.timestamp() + event.text(comm).unwrap().len() as u64 + numbers as u64
+            })
+        });
+        measure(_criterion, "rows", "typed", &trace, || {
+            let mut rows = tracedat::Rows::new(&scan);
+            let mut sum = 0u64;
+            while let Some(row) = rows.next_row::<Switch>().unwrap() {
+                let numbers = row.prev_state + i64::from(row.next_pid);
+                sum = sum.wrapping_add(
+                    row.common_timestamp + row.prev_comm.len() as u64 + numbers as u64,
+                );
+            }
+            sum
+        });
+    }
+}
+
+fn tables(_criterion: &mut Criterion) {
+    #[cfg(feature = "arrow-60")]
+    {
+        let trace = own_file_or(Codec::None);
+        for (name, has_sequence) in [("with sequence", true), ("without sequence", false)] {
+            let export =
+                tracedat::Export::events(tracedat::ExportFormat::Arrow, trace.scan().threads(2))
+                    .sequence(has_sequence);
+            measure(_criterion, "arrow", name, &trace, || {
+                export
+                    .for_each_batch(|_, batch| {
+                        black_box(batch);
+                        Ok(())
+                    })
+                    .unwrap()
+            });
+        }
+    }
+}
+
 fn parsing_text(criterion: &mut Criterion) {
     let mut text = Vec::new();
     Report::new()
@@ -235,6 +345,6 @@ fn parsing_text(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(20).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = reading, using, asking, parsing_text
+    targets = reading, using, asking, random_access, typed_rows, tables, parsing_text
 }
 criterion_main!(benches);

@@ -29,6 +29,7 @@
 //! | Open a file, a stream or a damaged file | [`Trace`], [`OpenOptions`], [`Limits`] |
 //! | Read events and their fields | [`Events`], [`Event`], [`Format`], [`Field`] |
 //! | Read less, in parallel, or from several files | [`Scan`], [`Filter`] |
+//! | Keep a trace with its events; jump, or go backwards | [`OwnedScan`], [`Position`] |
 //! | Print events | [`Event::message`], [`Report`], [`printable`] |
 //! | Run closures by event, with call chains | [`Handlers`], [`Frame`] |
 //! | Pair a start with an end | [`Join`], [`Synthetic`], [`Distribution`] |
@@ -43,7 +44,8 @@
 //! | `ruzstd` | The same in pure Rust, and slower |
 //! | `xz` | Whole files compressed with xz |
 //! | `regex` | Regular expressions in filters |
-//! | `export`, `parquet`, `sqlite` | `Export`, and those two formats |
+//! | `serde` | `Rows`, and `Serialize` for events and results |
+//! | `export`, `arrow-60`, `parquet`, `sqlite` | `Export`, and those three formats |
 //! | `cli`, `full` | The command line; with all that it can do |
 //!
 //! The package's `docs/` folder has a guide by task, the export schemas, and the limits.

@@ -118,21 +118,42 @@ fn elements(mut column: Column, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     })
 }
 
-/// Escapes what is not UTF-8 in a column's strings. One look at them all mostly finds nothing.
+/// Escapes what is not UTF-8 in a column's strings. Few need that, so the others are passed over
+/// and copied many at a time.
 fn make_recoverable(column: &mut Column) {
-    let is_ordinary = |text: &[u8]| text.is_ascii() && memchr::memchr(b'\\', text).is_none();
+    const STRINGS_PER_LOOK: usize = 8;
+    // A fold has no early exit, so it is vectorized.
+    let is_ordinary = |text: &[u8]| {
+        text.iter().fold(true, |is_ordinary, &byte| {
+            is_ordinary & byte.is_ascii() & (byte != b'\\')
+        })
+    };
     if is_ordinary(&column.bytes) {
         return;
     }
     let source = std::mem::take(&mut column.bytes);
+    let bytes = &mut column.bytes;
+    bytes.reserve(source.len() + source.len() / 8);
     let mut start = 0;
-    for end in &mut column.offsets[1..] {
-        let text = &source[start..*end as usize];
-        start = *end as usize;
-        column
-            .bytes
-            .extend_from_slice(recoverable(text, false).as_bytes());
-        *end = column.bytes.len() as i32;
+    for ends in column.offsets[1..].chunks_mut(STRINGS_PER_LOOK) {
+        let all = &source[start..ends[ends.len() - 1] as usize];
+        if is_ordinary(all) {
+            let shift = (bytes.len() - start) as i32;
+            ends.iter_mut().for_each(|end| *end += shift);
+            bytes.extend_from_slice(all);
+            start += all.len();
+            continue;
+        }
+        for end in ends {
+            let text = &source[start..*end as usize];
+            start += text.len();
+            if is_ordinary(text) {
+                bytes.extend_from_slice(text);
+            } else {
+                bytes.extend_from_slice(recoverable(text, false).as_bytes());
+            }
+            *end = bytes.len() as i32;
+        }
     }
 }
 

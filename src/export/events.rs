@@ -76,6 +76,8 @@ struct Writer<'s, 't> {
     call_chains: Vec<(i64, CallChain<'t>)>,
     waiting_frames: usize,
     task_names: HashMap<TaskKey, Vec<u8>>,
+    /// By the low byte of a pid: a task whose entry is the name at this address in the file's table.
+    recent_tasks: [Option<(TaskKey, usize)>; 256],
 }
 
 pub(super) fn write<'t>(
@@ -190,6 +192,7 @@ impl<'s, 't> Writer<'s, 't> {
             call_chains: Vec::new(),
             waiting_frames: 0,
             task_names: HashMap::default(),
+            recent_tasks: [None; 256],
         }
     }
 
@@ -341,15 +344,18 @@ impl<'s, 't> Writer<'s, 't> {
         }
         let task_name = event.task_name_bytes();
         if let Some(name) = task_name {
-            let known = self
-                .task_names
-                .entry(TaskKey {
-                    file: layout.file,
-                    pid: event.pid(),
-                })
-                .or_default();
-            if known != name {
-                name.clone_into(known);
+            let task = TaskKey {
+                file: layout.file,
+                pid: event.pid(),
+            };
+            let recent = &mut self.recent_tasks[usize::from(task.pid as u8)];
+            if *recent != Some((task, name.as_ptr().addr())) {
+                name.clone_into(self.task_names.entry(task).or_default());
+                let is_from_table = event
+                    .trace()
+                    .task_name_bytes(task.pid)
+                    .is_some_and(|listed| std::ptr::eq(listed, name));
+                *recent = is_from_table.then_some((task, name.as_ptr().addr()));
             }
         }
         let chunk = &mut self.tables[table].chunk;

@@ -67,6 +67,7 @@ pub(super) struct Folder {
     path: PathBuf,
     names: UniqueNames,
     metadata: Vec<KeyValue>,
+    has_instances: bool,
     tables: Vec<Table>,
 }
 
@@ -90,6 +91,11 @@ impl Folder {
             path,
             names: UniqueNames::default(),
             metadata,
+            has_instances: scan
+                .traces()
+                .iter()
+                .flat_map(|trace| trace.buffers())
+                .any(|buffer| !buffer.is_top()),
             tables: Vec::new(),
         })
     }
@@ -104,15 +110,26 @@ impl Folder {
         for (name, kind) in &schema.columns {
             let column = || ColumnPath::from(name.as_str());
             // These only rise, and seldom repeat.
-            if *kind == ColumnType::I64
+            let rises = *kind == ColumnType::I64
                 && matches!(
                     name.as_str(),
                     "common_timestamp" | "common_sequence" | "start"
-                )
-            {
+                );
+            // These have so few bits that a dictionary would only cost time.
+            let is_small = *kind == ColumnType::I32
+                && matches!(
+                    name.as_str(),
+                    "common_cpu" | "common_flags" | "common_preempt_count"
+                );
+            if rises || is_small {
                 properties = properties
                     .set_column_dictionary_enabled(column(), false)
                     .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+            }
+            if name == "common_buffer" && !self.has_instances {
+                properties = properties
+                    .set_column_dictionary_enabled(column(), false)
+                    .set_column_encoding(column(), Encoding::DELTA_LENGTH_BYTE_ARRAY);
             }
             // The least and greatest name would help no query, and cost a tenth of the encoding.
             if *kind == ColumnType::Text {

@@ -17,15 +17,19 @@ mod limits;
 mod losses;
 #[cfg(all(feature = "cli", unix))]
 mod output;
+mod positions;
 mod promises;
 mod recorded;
 mod render;
 mod round_trip;
+#[cfg(feature = "serde")]
+mod rows;
 mod selection;
 mod support;
 mod synthetic;
 mod text;
 mod timeline;
+mod tools;
 mod values;
 mod windows;
 mod writer;
