@@ -65,7 +65,10 @@ impl<'t> Event<'t> {
         self.storage.raw_timestamp().unwrap_or(self.timestamp)
     }
 
-    /// The CPU that it happened on.
+    /// What [`cpu`](Self::cpu) gives if the recording has no CPUs. Exports have -1 for it.
+    pub const UNKNOWN_CPU: u32 = crate::batch::UNKNOWN_CPU;
+
+    /// The CPU that it happened on. See [`Trace::has_cpus`].
     #[inline]
     pub fn cpu(&self) -> u32 {
         self.origin.stream.cpu
@@ -115,6 +118,17 @@ impl<'t> Event<'t> {
     #[inline]
     pub fn pid(&self) -> i32 {
         self.pid
+    }
+
+    /// The process that the thread belongs to. A perf.data has it, and so does a text with TGIDs or
+    /// with perf's `pid/tid`. A trace.dat does not.
+    #[inline]
+    pub fn process_id(&self) -> Option<i32> {
+        match self.details() {
+            Details::Own(extras) => extras.process_id,
+            Details::InBatch(batch, row) => batch.rows.details.get(row)?.process_id,
+            Details::None => None,
+        }
     }
 
     /// The name of that thread: from the file's table, else as
@@ -488,6 +502,7 @@ impl<'t> Event<'t> {
         let extras = self.extras.get_or_insert_default().make_mut();
         extras.clear();
         extras.format = Some(format);
+        extras.process_id = source.process_id();
         extras.rank = source.position().rank;
         extras.task_name.extend_from_slice(source.own_task_name());
         extras.frames.add(source.callers());
@@ -631,13 +646,11 @@ impl<'t> Clone for Event<'t> {
 impl fmt::Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = self.buffer().clock().format_time(self.timestamp());
-        write!(
-            f,
-            "{}-{} [{:03}] {time}: ",
-            self.task_name(),
-            self.pid(),
-            self.cpu()
-        )?;
+        write!(f, "{}-{} ", self.task_name(), self.pid())?;
+        match self.cpu() {
+            Event::UNKNOWN_CPU => write!(f, "[???] {time}: ")?,
+            cpu => write!(f, "[{cpu:03}] {time}: ")?,
+        }
         write!(f, "{}: {}", self.name(), self.message())
     }
 }

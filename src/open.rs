@@ -44,6 +44,22 @@ impl OpenOptions {
         self
     }
 
+    /// Gives the kernel's symbols, as the text of the traced machine's `/proc/kallsyms`. They replace
+    /// any that the trace has. A perf.data has none of its own.
+    pub fn kallsyms(mut self, text: impl Into<Vec<u8>>) -> OpenOptions {
+        self.0.kallsyms = Some(text.into().into());
+        self
+    }
+
+    /// Names a folder that has the traced machine's programs and libraries under their paths there.
+    /// User frames then get demangled symbols. A file is not used if the trace records a build id
+    /// for it and that differs. Without this, no program is ever opened.
+    #[cfg(feature = "symfs")]
+    pub fn symfs(mut self, folder: impl AsRef<Path>) -> OpenOptions {
+        self.0.symfs = Some(folder.as_ref().to_owned());
+        self
+    }
+
     /// Opens a file or a named pipe.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Trace> {
         let path = path.as_ref();

@@ -26,8 +26,9 @@ macro_rules! as_struct {
 
 as_struct!(Event<'_>, event, {
     ts: event.timestamp(),
-    cpu: event.cpu(),
+    cpu: event.cpu() as i32,
     pid: event.pid(),
+    tgid: event.process_id(),
     comm: event.task_name(),
     system: event.system(),
     event: event.name(),
@@ -51,7 +52,7 @@ as_struct!(Loss<'_>, loss, {
     ts: loss.timestamp(),
     start: loss.start(),
     end: loss.end(),
-    cpu: loss.cpu(),
+    cpu: loss.cpu() as i32,
     buffer: loss.buffer().name(),
     count: loss.count(),
     damage: loss.is_damage(),
@@ -62,7 +63,7 @@ as_struct!(Distribution, values, {
     min: values.min(),
     max: values.max(),
     max_at: values.max_at().map(|(time, _)| time),
-    max_cpu: values.max_at().map(|(_, cpu)| cpu),
+    max_cpu: values.max_at().map(|(_, cpu)| cpu as i32),
     mean: values.mean(),
     stddev: values.standard_deviation(),
     p50: values.percentile(50.0),
@@ -139,7 +140,7 @@ as_struct!(Survey<'_>, survey, {
 
 as_struct!(CpuSurvey<'_>, cpu, {
     buffer: cpu.buffer().name(),
-    cpu: cpu.cpu(),
+    cpu: cpu.cpu() as i32,
     events: cpu.events(),
     gaps: cpu.gaps(),
     damaged_gaps: cpu.damaged_gaps(),

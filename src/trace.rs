@@ -35,7 +35,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Opens a trace.dat or a text trace, which may be compressed with gzip or zstd, or with the feature `xz` with that. The content tells which.
+    /// Opens a trace.dat, a text trace, or with the feature `perf` a perf.data. Each may be compressed with gzip or zstd, or with the feature `xz` with that. The content tells which.
     ///
     /// A trace.dat is mapped into memory, and must not be truncated or rewritten while it is open: the process could
     /// be killed by `SIGBUS`. If that may happen, use [`OpenOptions::map`].
@@ -96,7 +96,7 @@ impl Trace {
         self.kernel().limits
     }
 
-    /// The version of the trace.dat format, or `None` for a text trace.
+    /// The version of the trace.dat format, or `None` for another input.
     pub fn file_version(&self) -> Option<u32> {
         self.contents.version
     }
@@ -115,6 +115,24 @@ impl Trace {
     /// How many CPUs the machine had. Not all need have events.
     pub fn cpu_count(&self) -> u32 {
         self.contents.cpu_count
+    }
+
+    /// Whether it tells on which CPU each event happened. `perf record` leaves that out for the
+    /// samples of one program, whose events then have [`Event::UNKNOWN_CPU`].
+    pub fn has_cpus(&self) -> bool {
+        self.buffers()
+            .iter()
+            .all(|buffer| buffer.cpus().last() != Some(&Event::UNKNOWN_CPU))
+    }
+
+    /// Whether it was read from a perf.data.
+    pub fn is_perf_data(&self) -> bool {
+        self.contents.is_perf_data
+    }
+
+    /// Whether any of its events have a [process id](Event::process_id).
+    pub fn has_process_ids(&self) -> bool {
+        self.contents.has_process_ids
     }
 
     /// What the recorder noted: the kernel, statistics, guests and more.

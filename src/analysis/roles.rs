@@ -54,6 +54,16 @@ impl<Role> Roles<Role> {
     }
 }
 
+/// An analysis follows each CPU, so it cannot do without them.
+pub(super) fn require_cpus(scan: &Scan<'_>) -> Result<(), Error> {
+    if scan.traces().iter().all(|trace| trace.has_cpus()) {
+        return Ok(());
+    }
+    Err(crate::faults::invalid(
+        "this needs the CPU of each event, which the recording lacks; record with `perf record -a` or `--sample-cpu`, and keep `cpu` among the fields of `perf script`",
+    ))
+}
+
 /// The error for a trace that lacks an analysis's events. `options` are those that record them.
 pub(super) fn nothing_recorded(scan: &Scan<'_>, what: &str, options: &str) -> Error {
     let message = format!(

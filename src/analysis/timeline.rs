@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::machines::Machines;
-use super::roles::{Roles, nothing_recorded};
+use super::roles::{Roles, nothing_recorded, require_cpus};
 use super::sched_event::Role;
 use super::span::{Task, TaskSpan, TimelineItem};
 use super::tracker::{Observer, Tracker};
@@ -141,6 +141,7 @@ impl<'t> Timeline<'t> {
                 "a timeline needs every task's events; use `Timeline::pids`",
             ));
         }
+        require_cpus(&self.scan)?;
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
         let events = scan.call_chains().time_range(..=*self.times.end()).events();
         let machines = Machines::of(&self.scan);

@@ -98,6 +98,10 @@ impl<'t> Tracker<'t> {
     ) -> Option<()> {
         let payload = event.payload();
         let cpu = event.cpu();
+        // The format that is made for a text has this field, whether or not the kernel had it.
+        if let Role::Runtime { vruntime, .. } = role {
+            vruntime.try_uint(payload)?;
+        }
         self.now = self.now.max(event.timestamp());
         if std::mem::take(&mut grown_to(&mut self.cpus, cpu).is_untraced) {
             self.untraced_cpus -= 1;

@@ -258,12 +258,15 @@ impl fmt::Display for Details {
         if let Some(offset) = self.offset {
             write!(f, "offset {offset}: ")?;
         }
-        match &self.stream {
-            Some((buffer, cpu)) if buffer.is_empty() => write!(f, "top buffer, CPU {cpu}: ")?,
-            Some((buffer, cpu)) => {
-                write!(f, "buffer {}, CPU {cpu}: ", printable(buffer.as_bytes()))?
+        if let Some((buffer, cpu)) = &self.stream {
+            match &buffer[..] {
+                "" => f.write_str("top buffer")?,
+                name => write!(f, "buffer {}", printable(name.as_bytes()))?,
             }
-            None => {}
+            match *cpu {
+                u32::MAX => f.write_str(": ")?,
+                cpu => write!(f, ", CPU {cpu}: ")?,
+            }
         }
         f.write_str(&printable(self.message.as_bytes()))?;
         if let Some(Excerpt { line, carets }) = &self.excerpt {

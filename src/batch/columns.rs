@@ -70,6 +70,8 @@ pub(crate) struct Details {
     pub(crate) line_number: u32,
     /// What its sort key adds to its time.
     pub(crate) rank: u32,
+    /// The process that the event's thread belongs to, if the input says.
+    pub(crate) process_id: Option<i32>,
     pub(crate) kernel_frames: Span,
     pub(crate) user_frames: Span,
     /// Whose addresses the user frames are.
@@ -111,7 +113,11 @@ impl Details {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         let lengths = self.task_name.length | self.kernel_frames.length | self.user_frames.length;
-        lengths == 0 && self.line_number == 0 && self.rank == 0 && !self.is_attached
+        lengths == 0
+            && self.line_number == 0
+            && self.rank == 0
+            && !self.is_attached
+            && self.process_id.is_none()
     }
 }
 

@@ -32,6 +32,6 @@ pub(crate) use recording::Recording;
 pub(crate) use reverse::Reverse;
 pub(crate) use seek::WHOLE_STREAM;
 pub(crate) use select::{Criteria, EventView, Predicate, StackRecords};
-pub(crate) use stream::{Blocks, Stream};
+pub(crate) use stream::{Blocks, Stream, UNKNOWN_CPU};
 
 pub(crate) use stretch::Stretch;

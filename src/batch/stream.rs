@@ -33,6 +33,9 @@ pub(crate) trait Blocks: Send + Sync + RefUnwindSafe + UnwindSafe {
     }
 }
 
+/// The CPU of a stream whose input does not tell CPUs apart.
+pub(crate) const UNKNOWN_CPU: u32 = u32::MAX;
+
 /// The events of one CPU in one buffer.
 pub(crate) struct Stream {
     /// A position in the trace's buffers.

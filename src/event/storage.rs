@@ -47,6 +47,7 @@ pub(super) struct Extras<'t> {
     pub(super) message: Vec<u8>,
     pub(super) line_number: u32,
     pub(super) rank: u32,
+    pub(super) process_id: Option<i32>,
     pub(super) is_attached: bool,
 }
 
@@ -208,6 +209,7 @@ impl<'t> Extras<'t> {
         self.is_attached = details.is_attached;
         self.line_number = details.line_number;
         self.rank = details.rank;
+        self.process_id = details.process_id;
         if details.line_number > 0 {
             self.message.extend_from_slice(batch.slice(details.message));
         }
@@ -222,6 +224,7 @@ impl<'t> Extras<'t> {
         self.message.clear();
         self.line_number = 0;
         self.rank = 0;
+        self.process_id = None;
         self.is_attached = false;
     }
 }

@@ -35,6 +35,7 @@ pub(super) enum Content {
     /// A position in a [`Layout`]'s fields.
     Field(usize),
     // These need the event itself, and are filled when it is set aside.
+    ProcessId,
     Message,
     Stack,
     Losses,
@@ -88,6 +89,7 @@ impl<'t> Layout<'t> {
             matches!(
                 contents[column],
                 Content::Message
+                    | Content::ProcessId
                     | Content::Stack
                     | Content::Losses
                     | Content::Payload
@@ -217,6 +219,7 @@ fn fill_from_event(column: &mut Column, content: Content, event: &Event<'_>, lay
         })
     };
     match content {
+        Content::ProcessId => column.numbers.push(event.process_id().unwrap_or(-1).into()),
         Content::Message => {
             event.write_message(&mut column.bytes);
             column.push_start(&[], 0);
@@ -238,8 +241,8 @@ fn fill_from_event(column: &mut Column, content: Content, event: &Event<'_>, lay
 
 pub(super) fn describe_losses(losses: &[Loss<'_>]) -> Vec<String> {
     let describe = |loss: &Loss<'_>| match loss.count() {
-        Some(count) => format!("CPU {}: {count}", loss.cpu()),
-        None => format!("CPU {}: ?", loss.cpu()),
+        Some(count) => format!("CPU {}: {count}", loss.cpu() as i32),
+        None => format!("CPU {}: ?", loss.cpu() as i32),
     };
     losses.iter().map(describe).collect()
 }
@@ -255,7 +258,9 @@ fn gather_column(
     match content {
         Content::Timestamp => all.for_each(|head| column.push_unsigned(head.timestamp)),
         Content::Sequence => column.numbers.extend(all.map(|head| head.sequence)),
-        Content::Cpu => column.numbers.extend(all.map(|head| i64::from(head.cpu))),
+        Content::Cpu => column
+            .numbers
+            .extend(all.map(|head| i64::from(head.cpu as i32))),
         Content::Pid => column.numbers.extend(all.map(|head| i64::from(head.pid))),
         Content::Flags => column.numbers.extend(all.map(|head| i64::from(head.flags))),
         Content::PreemptCount => column
@@ -286,6 +291,7 @@ fn gather_column(
             gather_field(column, layout.fields[field], payloads);
         }
         Content::Message
+        | Content::ProcessId
         | Content::Stack
         | Content::Losses
         | Content::Payload

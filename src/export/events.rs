@@ -300,6 +300,14 @@ impl<'s, 't> Writer<'s, 't> {
         if self.scan.traces().len() > 1 {
             add("common_file", ColumnType::I32, Content::File);
         }
+        if self
+            .scan
+            .traces()
+            .iter()
+            .any(|trace| trace.has_process_ids())
+        {
+            add("common_tgid", ColumnType::I32, Content::ProcessId);
+        }
         if self.style.messages {
             add("common_message", ColumnType::Text, Content::Message);
         }
@@ -417,7 +425,7 @@ impl<'s, 't> Writer<'s, 't> {
             let row = [
                 sequence,
                 Cell::uint(loss.timestamp()),
-                Cell::int(loss.cpu()),
+                Cell::int(loss.cpu() as i32),
                 Cell::text(loss.buffer().name()),
                 Cell::int(file_number(self.scan, loss.trace())),
                 Cell::maybe(loss.count(), Cell::uint),

@@ -119,9 +119,13 @@ impl<'t> Encoder<'t> for LineEncoder<'_, 't> {
         out.extend_from_slice(b"{\"ts\":");
         push_decimal(out, event.timestamp(), 1);
         out.extend_from_slice(b",\"cpu\":");
-        push_decimal(out, event.cpu().into(), 1);
+        push_signed(out, (event.cpu() as i32).into());
         out.extend_from_slice(b",\"pid\":");
         push_signed(out, event.pid().into());
+        if let Some(process_id) = event.process_id() {
+            out.extend_from_slice(b",\"tgid\":");
+            push_signed(out, process_id.into());
+        }
         out.extend_from_slice(b",\"comm\":");
         let task_name = event.task_name_bytes().unwrap_or(UNKNOWN_TASK);
         write_text(task_name, task_name.len(), style, out);
@@ -267,7 +271,7 @@ fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Ve
     write_list("losses", losses, out, |loss, out| {
         let members = [
             ("ts", Cell::uint(loss.timestamp())),
-            ("cpu", Cell::int(loss.cpu())),
+            ("cpu", Cell::int(loss.cpu() as i32)),
             ("buffer", Cell::text(loss.buffer().name())),
             ("file", Cell::int(file_number(scan, loss.trace()))),
             ("count", Cell::maybe(loss.count(), Cell::uint)),

@@ -16,6 +16,8 @@ pub(crate) struct Contents {
     pub(crate) file_id: Option<FileId>,
     /// The version of the trace.dat format, if it is one.
     pub(crate) version: Option<u32>,
+    pub(crate) is_perf_data: bool,
+    pub(crate) has_process_ids: bool,
     pub(crate) compression: Option<Compression>,
     pub(crate) metadata: Metadata,
     /// Damage that may have cost events, and belongs to no stream. Every scan ends with it.
@@ -38,6 +40,8 @@ impl Contents {
             size: 0,
             file_id: None,
             version: None,
+            is_perf_data: false,
+            has_process_ids: false,
             compression: None,
             metadata: Metadata::default(),
             missing_data: Vec::new(),

@@ -16,14 +16,22 @@ pub(super) fn directory(path: &Path) -> Error {
     })
 }
 
+pub(super) fn is_perf_data(start: &[u8]) -> bool {
+    start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP")
+}
+
 /// Fails unless `start`, the first bytes of a file, could be those of a text trace.
 pub(super) fn refuse(start: &[u8]) -> Result<()> {
     let is_binary = start.iter().filter(|&&byte| byte < 9).count() * 20 > start.len();
     let message = match start {
         [] => "the file is empty; record a trace with `trace-cmd record`",
-        _ if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => {
-            "this is a perf.data file; turn it into text with `perf script --ns > trace.txt` and open that"
+        _ if is_perf_data(start) => {
+            "this is a perf.data file; build tracedat with the feature `perf`, or open the text of `perf script --ns`"
         }
+        _ if start.starts_with(b"PERFFILE") => {
+            "this perf.data is in the format from before Linux 3.4; open the text of `perf script`"
+        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Ok(()),
         [0xc1, 0x1f, 0xfc, 0xc1, ..] | [0xc1, 0xfc, 0x1f, 0xc1, ..] => CTF,
         [0x57, 0x1d, 0xd1, 0x75, ..] | [0x75, 0xd1, 0x1d, 0x57, ..] => CTF,
         _ if start.starts_with(b"/* CTF ") => CTF,
@@ -37,11 +45,8 @@ pub(super) fn refuse(start: &[u8]) -> Result<()> {
         _ if is_perfetto(start) => {
             "this is a Perfetto trace; turn it into text with `traceconv systrace` and open that"
         }
-        _ if start.starts_with(b"TRACE:\nx\x9c") => {
-            "this is a compressed atrace capture; record it without `-z`"
-        }
-        _ if is_binary && !super::text::looks_like_utf16(start) => {
-            "this is neither a trace.dat, which starts with 17 08 44 \"tracing\", nor a text trace"
+        _ if is_binary => {
+            "this is neither a trace.dat, which starts with 17 08 44 \"tracing\", nor a perf.data, nor a text in UTF-8 or with a byte-order mark"
         }
         _ => return Ok(()),
     };

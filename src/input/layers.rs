@@ -6,6 +6,7 @@ use std::io::{self, Cursor, Read};
 use crate::base::compression::{ZSTD_MAGIC, zstd_stream};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
+use crate::base::strings::find;
 
 /// How many of an input's first bytes tell its kind.
 pub(super) const START_SIZE: usize = 512;
@@ -16,6 +17,8 @@ enum Layer {
     Gzip,
     Zstd,
     Xz,
+    /// `atrace -z` writes a title of this many bytes, and then zlib.
+    Atrace(u64),
 }
 
 impl Layer {
@@ -26,7 +29,11 @@ impl Layer {
             [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Layer::Zstd),
             _ if start.starts_with(&ZSTD_MAGIC) => Some(Layer::Zstd),
             [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Layer::Xz),
-            _ => None,
+            _ => {
+                let title_end = find(start, b"TRACE:\n")? + b"TRACE:\n".len();
+                let is_zlib = matches!(start[title_end..], [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]);
+                is_zlib.then_some(Layer::Atrace(title_end as u64))
+            }
         }
     }
 
@@ -35,11 +42,16 @@ impl Layer {
             Layer::Gzip => "gzip",
             Layer::Zstd => "zstd",
             Layer::Xz => "xz",
+            Layer::Atrace(_) => "zlib",
         }
     }
 
-    fn decoder<'a>(self, stream: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+    fn decoder<'a>(self, mut stream: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
         match self {
+            Layer::Atrace(title_size) => {
+                io::copy(&mut stream.by_ref().take(title_size), &mut io::sink())?;
+                Ok(Box::new(flate2::read::ZlibDecoder::new(stream)))
+            }
             Layer::Gzip => Ok(Box::new(flate2::read::MultiGzDecoder::new(stream))),
             Layer::Zstd => zstd_stream(stream),
             #[cfg(feature = "xz")]

@@ -4,11 +4,15 @@ mod buffer;
 mod clock;
 mod contents;
 mod dat;
+mod event_name;
 mod foreign;
 mod layers;
 mod open;
+#[cfg(feature = "perf")]
+mod perf;
 mod source;
 mod spool;
+mod store;
 mod text;
 
 pub use buffer::{Buffer, CpuSpan};

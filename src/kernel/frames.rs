@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::process_map::ProcessMap;
+use super::programs::{Place, Programs};
 use super::symbols::Symbols;
 use crate::base::abi::{Abi, extend};
 use crate::base::strings::{parse_digits, split_once};
@@ -83,25 +84,21 @@ impl<'a> Callers<'a> {
         }
     }
 
-    /// `look_up` gets an address, and whether it is a program's.
-    pub(super) fn frames(
-        self,
-        abi: Abi,
-        look_up: impl Fn(u64, bool) -> Frame<'a> + Copy,
-    ) -> impl DoubleEndedIterator<Item = Frame<'a>> {
+    /// The frames with no more than their encoding says.
+    pub(super) fn frames(self, abi: Abi) -> impl DoubleEndedIterator<Item = Frame<'a>> {
         let sides = [(self.kernel, false), (self.user, true)];
         sides.into_iter().flat_map(move |(bytes, is_user)| {
             let (longs, lines): (&[u8], &[u8]) = match self.encoding {
                 FrameEncoding::Addresses => (bytes, &[]),
                 FrameEncoding::Resolved => (&[], bytes),
             };
-            let looked_up = longs
+            let bare = longs
                 .chunks_exact(abi.long_size())
-                .filter_map(move |long| Some(look_up(abi.read_long(long, 0)?, is_user)));
+                .filter_map(move |long| Some(Frame::unresolved(abi.read_long(long, 0)?, is_user)));
             let resolved = lines
                 .split(|&byte| byte == b'\n')
                 .filter_map(move |line| Frame::from_line(line, is_user));
-            looked_up.chain(resolved)
+            bare.chain(resolved)
         })
     }
 }
@@ -163,25 +160,48 @@ impl<'a> Frame<'a> {
         }
     }
 
-    pub(super) fn in_kernel(address: u64, symbols: &'a Symbols) -> Frame<'a> {
-        let mut frame = Frame::unresolved(address, false);
+    /// Gives it a symbol if it has only an address.
+    pub(super) fn in_kernel(mut self, symbols: &'a Symbols) -> Frame<'a> {
+        let (Some(address), None) = (self.address, self.symbol) else {
+            return self;
+        };
         if address == TRAMPOLINE_MARKER {
-            frame.symbol = Some(b"[FTRACE TRAMPOLINE]");
+            self.symbol = Some(b"[FTRACE TRAMPOLINE]");
         } else if let Some(symbol) = symbols.resolve(address) {
-            frame.symbol = Some(symbol.name_bytes());
-            frame.module = symbol.module_bytes();
-            frame.offset = Some(address - symbol.address());
+            self.symbol = Some(symbol.name_bytes());
+            self.module = symbol.module_bytes();
+            self.offset = Some(address - symbol.address());
         }
-        frame
+        self
     }
 
-    pub(super) fn in_program(address: u64, map: Option<&'a ProcessMap>) -> Frame<'a> {
-        let mut frame = Frame::unresolved(address, true);
-        if let Some(mapping) = map.and_then(|map| map.resolve(address)) {
-            frame.module = Some(mapping.path().as_bytes());
-            frame.offset = Some(address - mapping.addresses().start);
+    /// Gives it the file that `map` has at its address, and that file's symbol.
+    pub(super) fn in_program(
+        mut self,
+        map: Option<&'a ProcessMap>,
+        programs: &'a Programs,
+    ) -> Frame<'a> {
+        let mut place = self.offset.map(Place::InFile);
+        if let (Some(address), Some(map)) = (self.address, map)
+            && let Some(mapping) = map.resolve(address)
+        {
+            self.module = Some(mapping.path().as_bytes());
+            self.offset = Some(address - mapping.addresses().start);
+            if !programs.is_empty() {
+                let first = map
+                    .mappings()
+                    .iter()
+                    .find(|other| other.path() == mapping.path());
+                place = first.map(|first| Place::InImage(address - first.addresses().start));
+            }
         }
-        frame
+        if let (None, Some(path), Some(place)) = (self.symbol, self.module, place)
+            && let Some((symbol, offset)) = programs.resolve(path, place)
+        {
+            self.symbol = Some(symbol);
+            self.offset = Some(offset);
+        }
+        self
     }
 
     fn from_line(line: &'a [u8], is_user: bool) -> Option<Frame<'a>> {
@@ -203,12 +223,14 @@ impl<'a> Frame<'a> {
         self.address
     }
 
-    /// The function. A trace.dat has symbols for the kernel only.
+    /// The function. A trace.dat has symbols for the kernel only, and a perf.data has none; see
+    /// [`OpenOptions::kallsyms`](crate::OpenOptions::kallsyms).
     pub fn symbol(&self) -> Option<Cow<'a, str>> {
         self.symbol.map(String::from_utf8_lossy)
     }
 
-    /// The distance from the start of the symbol, or without one from the start of the mapping.
+    /// The distance from the start of the symbol, or without one from the start of the mapping (in a
+    /// perf.data, of the mapped file).
     pub fn offset(&self) -> Option<u64> {
         self.offset
     }

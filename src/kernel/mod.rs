@@ -2,9 +2,12 @@
 //! types.
 
 mod btf;
+#[cfg(feature = "symfs")]
+mod elf;
 mod frames;
 mod last_boot;
 mod process_map;
+mod programs;
 mod symbols;
 mod tables;
 mod traced;
@@ -14,6 +17,7 @@ pub use frames::Frame;
 pub(crate) use frames::{Callers, FrameEncoding, StoredFrames};
 pub(crate) use last_boot::LastBoot;
 pub use process_map::{Mapping, ProcessMap};
+pub(crate) use programs::Programs;
 pub use symbols::{Symbol, Symbols};
 pub(crate) use tables::{LONGEST_TASK_NAME, Table, Tables, TaskTable};
 pub(crate) use traced::Kernel;

@@ -71,7 +71,7 @@ fn parse_address(digits: &[u8]) -> Option<u64> {
 
 impl Symbols {
     /// Also returns the number of the first malformed line.
-    pub(super) fn parse(text: Vec<u8>) -> (Symbols, Option<usize>) {
+    pub(crate) fn parse(text: Vec<u8>) -> (Symbols, Option<usize>) {
         let mut entries = Vec::new();
         let mut malformed = None;
         let mut start = 0;
@@ -103,7 +103,7 @@ impl Symbols {
     }
 
     /// A table in which each symbol has moved back by its `shift`. One that has none is left out.
-    pub(super) fn moved_back(&self, shift: impl Fn(&Symbol<'_>) -> Option<u64>) -> Symbols {
+    pub(crate) fn moved_back(&self, shift: impl Fn(&Symbol<'_>) -> Option<u64>) -> Symbols {
         let mut entries = Vec::new();
         for (symbol, (address, name)) in self.iter().zip(&self.entries) {
             if let Some(shift) = shift(&symbol) {

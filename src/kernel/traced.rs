@@ -4,6 +4,7 @@ use super::btf::{TypeIndex, Types};
 use super::frames::{Callers, Frame};
 use super::last_boot::{LastBoot, Relocated};
 use super::process_map::ProcessMap;
+use super::programs::Programs;
 use super::symbols::Symbols;
 use super::tables::Tables;
 use crate::base::abi::Abi;
@@ -21,6 +22,7 @@ pub(crate) struct Kernel {
     pub(crate) tables: Arc<Tables>,
     /// Sorted by pid.
     pub(crate) process_maps: Arc<[ProcessMap]>,
+    pub(crate) programs: Arc<Programs>,
     pub(crate) limits: Limits,
     type_index: Arc<OnceLock<TypeIndex>>,
     /// Set if its addresses are those of the boot before the one that the tables are from.
@@ -40,6 +42,7 @@ impl Kernel {
             char_is_signed: false,
             tables: Arc::new(tables),
             process_maps: Arc::default(),
+            programs: Arc::default(),
             limits,
             type_index: Arc::default(),
             last_boot: None,
@@ -52,6 +55,7 @@ impl Kernel {
             machine: self.machine.clone(),
             tables: self.tables.clone(),
             process_maps: Arc::default(),
+            programs: Arc::default(),
             type_index: self.type_index.clone(),
             last_boot: Some((boot, OnceLock::new())),
             ..*self
@@ -109,11 +113,11 @@ impl Kernel {
         &'a self,
         callers: Callers<'a>,
     ) -> impl DoubleEndedIterator<Item = Frame<'a>> {
-        callers.frames(self.abi, move |address, is_user| {
-            if is_user {
-                Frame::in_program(address, self.process_map(callers.process))
+        callers.frames(self.abi).map(move |frame| {
+            if frame.is_user() {
+                frame.in_program(self.process_map(callers.process), &self.programs)
             } else {
-                Frame::in_kernel(address, self.symbols())
+                frame.in_kernel(self.symbols())
             }
         })
     }

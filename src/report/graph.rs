@@ -7,6 +7,7 @@ use super::line::Lines;
 use crate::base::abi::extend;
 use crate::base::digits::push_spaces;
 use crate::base::error::Result;
+use crate::description::Value;
 use crate::encode::Piece;
 use crate::event::Event;
 use crate::render::{write_arguments, write_symbol};
@@ -77,6 +78,21 @@ fn number(event: &Event<'_>, name: &str) -> Option<u64> {
     event.format().find_field(name)?.try_uint(event.payload())
 }
 
+/// The function that an event enters or leaves: its address, or in a text trace its name.
+fn function<'e>(event: &'e Event<'_>) -> Option<Value<'e>> {
+    event
+        .format()
+        .find_field("func")?
+        .try_value(event.payload())
+}
+
+fn write_function(function: Value<'_>, event: &Event<'_>, out: &mut Vec<u8>) {
+    match function {
+        Value::Text(name) => out.extend_from_slice(name),
+        address => write_symbol(address.as_u64().unwrap_or(0), false, event.kernel(), out),
+    }
+}
+
 impl<'t> Graph<'t> {
     fn write(&mut self, event: &Event<'t>, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
         if !event.losses().is_empty() || !event.losses_begun().is_empty() {
@@ -93,7 +109,7 @@ impl<'t> Graph<'t> {
             .and_then(|line| line.checked_sub(self.written));
         if let Some(entry) = position.and_then(|position| self.waiting.get_mut(position as usize))
             && is_exit(event)
-            && number(&entry.event, "func") == number(event, "func")
+            && function(&entry.event) == function(event)
         {
             entry.leaf_exit = Some(event.clone());
         } else {
@@ -122,7 +138,7 @@ impl<'t> Graph<'t> {
             return;
         };
         self.written += 1;
-        match number(&event, "func").filter(|_| is_entry(&event) || is_exit(&event)) {
+        match function(&event).filter(|_| is_entry(&event) || is_exit(&event)) {
             Some(function) => {
                 let exit = if is_exit(&event) {
                     Some(&event)
@@ -163,7 +179,7 @@ fn write_duration(nanoseconds: u64, out: &mut Vec<u8>) {
     );
 }
 
-fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &mut Vec<u8>) {
+fn write_call(event: &Event<'_>, function: Value<'_>, exit: Option<&Event<'_>>, out: &mut Vec<u8>) {
     let start = out.len();
     let kernel = event.kernel();
     if let Some(duration) = exit.and_then(duration) {
@@ -175,12 +191,12 @@ fn write_call(event: &Event<'_>, function: u64, exit: Option<&Event<'_>>, out: &
     push_spaces(out, 2 + 2 * depth.min(DEEPEST) as usize);
     if is_exit(event) {
         out.extend_from_slice(b"} /* ");
-        write_symbol(function, false, kernel, out);
+        write_function(function, event, out);
         out.extend_from_slice(b" */");
     } else {
-        write_symbol(function, false, kernel, out);
+        write_function(function, event, out);
         write_arguments(
-            function,
+            function.as_u64().unwrap_or(0),
             event.bytes("args").unwrap_or_default(),
             kernel,
             out,

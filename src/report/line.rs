@@ -185,7 +185,10 @@ impl<'r> Lines<'r> {
             return;
         }
         let start = out.len();
-        let cpu = loss.cpu();
+        let cpu = match loss.cpu() {
+            Event::UNKNOWN_CPU => "?".to_owned(),
+            cpu => cpu.to_string(),
+        };
         let count = match loss.count() {
             Some(count) => format!("{count} "),
             None => String::new(),
@@ -238,7 +241,13 @@ impl<'r> Lines<'r> {
 
     #[inline]
     fn write_cpu_and_flags(&self, event: &Event<'_>, out: &mut Vec<u8>) {
-        if self.layout.latency_layout {
+        if event.cpu() == Event::UNKNOWN_CPU {
+            out.extend_from_slice(if self.layout.latency_layout {
+                b"???"
+            } else {
+                b"[???] "
+            });
+        } else if self.layout.latency_layout {
             push_right_aligned(out, event.cpu().into(), 3);
         } else {
             out.push(b'[');

@@ -22,6 +22,7 @@ pub(super) enum Origin<'t> {
     Sequence,
     Cpu,
     Pid,
+    ProcessId,
     TaskName,
     Buffer,
     Flags,
@@ -37,6 +38,7 @@ impl<'t> Origin<'t> {
             "common_sequence" => Origin::Sequence,
             "common_cpu" => Origin::Cpu,
             "common_pid" => Origin::Pid,
+            "common_tgid" => Origin::ProcessId,
             "common_comm" => Origin::TaskName,
             "common_buffer" => Origin::Buffer,
             "common_flags" => Origin::Flags,
@@ -104,7 +106,8 @@ impl<'r> Cell<'r, '_> {
             Origin::NameOf(field) => made(event.name_of(field).ok()??),
             Origin::Timestamp => Value::Unsigned(event.timestamp()),
             Origin::Sequence => Value::Unsigned(self.sequence),
-            Origin::Cpu => Value::Unsigned(event.cpu().into()),
+            Origin::Cpu => Value::Signed((event.cpu() as i32).into()),
+            Origin::ProcessId => Value::Signed(event.process_id()?.into()),
             Origin::Pid => Value::Signed(event.pid().into()),
             Origin::TaskName => Value::Text(event.task_name_bytes()?),
             Origin::Buffer => Value::Text(event.buffer().name().as_bytes()),
@@ -149,7 +152,7 @@ impl<'r> Cell<'r, '_> {
                 }
             }
             Some(Origin::Timestamp) => visitor.visit_u64(self.event.timestamp()),
-            Some(Origin::Cpu) => visitor.visit_u32(self.event.cpu()),
+            Some(Origin::Cpu) => visitor.visit_i32(self.event.cpu() as i32),
             Some(Origin::Pid) => visitor.visit_i32(self.event.pid()),
             _ => de::Deserializer::deserialize_any(self, visitor),
         }

@@ -22,7 +22,7 @@ use plan::Plan;
 /// |---|---|
 /// | That of an event's field | Its value, as any integer that holds all its values, a `bool`, a string, bytes or a sequence |
 /// | `FIELD_name` | The [name](crate::Event::name_of) of that field's value, as a string or an enum |
-/// | `common_timestamp`, `common_sequence`, `common_cpu`, `common_pid`, `common_comm`, `common_buffer`, `common_flags`, `common_preempt_count`, `common_message` | What exports have in these columns |
+/// | `common_timestamp`, `common_sequence`, `common_cpu`, `common_pid`, `common_tgid`, `common_comm`, `common_buffer`, `common_flags`, `common_preempt_count`, `common_message` | What exports have in these columns |
 /// | `common_follows_gap` | [`Event::follows_gap`](crate::Event::follows_gap) |
 ///
 /// A string has U+FFFD for what is not UTF-8. A name that some selected format lacks needs an

@@ -57,7 +57,7 @@ impl<'t> TrialCell<'t> {
             ),
             Some(Origin::Timestamp | Origin::Sequence) => ("u64", not_negative(i64::MAX)),
             Some(Origin::Cpu) => ("u32", not_negative(i32::MAX.into())),
-            Some(Origin::Pid) => ("i32", integer(4, true)),
+            Some(Origin::Pid | Origin::ProcessId) => ("i32", integer(4, true)),
             Some(Origin::Flags | Origin::PreemptCount | Origin::FollowsGap) => {
                 ("u8", integer(1, false))
             }

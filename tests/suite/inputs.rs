@@ -83,7 +83,7 @@ fn other_files_are_named_for_what_they_are() {
     let directory = tempfile::tempdir().unwrap();
     let cases: [(&[u8], &str); 7] = [
         (b"", "empty"),
-        (b"PERFILE2\x68\0\0\0", "perf script"),
+        (b"PERFFILE\x68\0\0\0", "perf script"),
         (b"\x0a\x04\x50\x01\x32\x00\x0a\x02\x50\x01", "Perfetto"),
         (b"\xc1\x1f\xfc\xc1\0\0", "CTF"),
         (b"\x17\x08\x44tracing8\0\0\x08\0\x10\0\0", "version 8"),

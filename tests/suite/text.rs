@@ -265,7 +265,8 @@ fn what_is_not_understood_is_counted_or_refused() {
     );
     let refusal = |text: &[u8]| Trace::from_bytes(text).unwrap_err().to_string();
     assert!(refusal(b"# tracer: nop\n#\n").contains("no events"));
-    assert!(refusal(&gunzip("ppc64le-6.1-graph.kernel.txt.gz")).contains("function_graph"));
+    assert!(refusal(b"main;read;vfs_read 12\n").contains("folded stacks"));
+    assert!(refusal(b"read(3, \"\", 10) = 0\n").contains("strace"));
 }
 
 #[test]

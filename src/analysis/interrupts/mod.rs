@@ -4,7 +4,7 @@ mod tally;
 
 use super::distribution::Distribution;
 use super::machines::Machines;
-use super::roles::{Roles, nothing_recorded};
+use super::roles::{Roles, nothing_recorded, require_cpus};
 use crate::faults::beyond_limit;
 use crate::{Result, Scan};
 use tally::{Role, Tally};
@@ -70,6 +70,7 @@ impl InterruptTimes {
         mut visit: impl FnMut(SoftirqRun),
     ) -> Result<InterruptTimes> {
         let (mut roles, scan) = Roles::bind(&source.into(), Role::of);
+        require_cpus(&scan)?;
         let limit = scan.limits().task_limit();
         let mut events = scan.events();
         let mut tally = Tally::default();

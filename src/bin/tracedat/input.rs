@@ -19,6 +19,13 @@ pub(crate) struct Reading {
     /// Read the file without mmap, in case it shrinks while it is being read
     #[arg(long)]
     no_map: bool,
+    /// Take the kernel's symbols from FILE, a copy of the traced machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// Take the symbols of user frames from the traced machine's programs, copied under DIR
+    #[cfg(feature = "symfs")]
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
     #[command(flatten)]
     limits: LimitOptions,
 }
@@ -40,10 +47,26 @@ fn open_standard_input(options: &OpenOptions) -> tracedat::Result<Trace> {
 
 impl Reading {
     fn open(&self, path: &Path) -> Outcome<Trace> {
-        let options = OpenOptions::new()
+        let mut options = OpenOptions::new()
             .salvage(true)
             .map(!self.no_map)
             .limits(self.limits.limits());
+        if let Some(file) = &self.kallsyms {
+            let text = std::fs::read(file).map_err(|error| {
+                Failure::Usage(format!("--kallsyms {}: {error}", file.display()))
+            })?;
+            options = options.kallsyms(text);
+        }
+        #[cfg(feature = "symfs")]
+        if let Some(folder) = &self.symfs {
+            if !folder.is_dir() {
+                return Err(Failure::Usage(format!(
+                    "--symfs {}: no such folder",
+                    folder.display()
+                )));
+            }
+            options = options.symfs(folder);
+        }
         let opened = if path == Path::new("-") {
             open_standard_input(&options)
         } else {

@@ -132,6 +132,13 @@ fn add_header_rows(table: &mut Table, trace: &Trace) {
     }
 }
 
+fn cpu_name(cpu: u32) -> String {
+    match cpu {
+        tracedat::Event::UNKNOWN_CPU => "?".to_owned(),
+        _ => cpu.to_string(),
+    }
+}
+
 fn describe_buffer(trace: &Trace, buffer: &Buffer) -> String {
     let cpus = buffer.cpus().len();
     let contents = match buffer.latency_text() {
@@ -149,6 +156,9 @@ fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
     let mut table = Table::new(2, &[]);
     if let Some(version) = trace.file_version() {
         table.add(["version", &version.to_string()]);
+        add_header_rows(&mut table, trace);
+    } else if trace.is_perf_data() {
+        table.add(["version", "perf.data"]);
         add_header_rows(&mut table, trace);
     } else {
         table.add(["version", "text trace"]);
@@ -203,7 +213,7 @@ fn print_cpus(trace: &Trace, survey: &Survey<'_>) -> Outcome {
         };
         table.add([
             title(cpu.buffer()).to_owned(),
-            cpu.cpu().to_string(),
+            cpu_name(cpu.cpu()),
             time(span.map(|span| span.first())),
             time(span.map(|span| span.last())),
             cpu.events().to_string(),
@@ -262,7 +272,11 @@ fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
         print_line(format!("the recorder's statistics: {text}"))?;
     }
     for cpu in survey.cpus() {
-        let place = format!("{} buffer, CPU {}", title(cpu.buffer()), cpu.cpu());
+        let place = format!(
+            "{} buffer, CPU {}",
+            title(cpu.buffer()),
+            cpu_name(cpu.cpu())
+        );
         if cpu.gaps() > 0 || cpu.damaged_gaps() > 0 {
             let lost = losses(std::slice::from_ref(cpu));
             print_line(format!("{place}: lost events: {lost}"))?;
@@ -282,6 +296,12 @@ fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
             "{count} event(s) have no format or are too short for it"
         ))?;
         damage.add(first.clone());
+    }
+    if let Some((count, first)) = trace.skipped_lines() {
+        let message = format!(
+            "{count} line(s) were not understood and may have held events, the first at line {first}"
+        );
+        damage.add(tracedat::Error::new(tracedat::ErrorKind::Damaged, message));
     }
     let is_intact = damage.count() == 0 && metadata_damage.is_empty();
     Ok(print_line(if is_intact { "no damage" } else { "damaged" })?)

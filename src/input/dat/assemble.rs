@@ -16,7 +16,8 @@ use crate::format::Catalog;
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
-use crate::kernel::{Kernel, LastBoot};
+use crate::input::open::Settings;
+use crate::kernel::{Kernel, LastBoot, ProcessMap};
 
 /// The data of one CPU in one buffer, as the header lists it.
 struct CpuData {
@@ -28,9 +29,9 @@ struct CpuData {
     fault: Option<Error>,
 }
 
-pub(super) fn assemble(mut draft: Draft<'_>, version: u32) -> Contents {
+pub(super) fn assemble(mut draft: Draft<'_>, version: u32, settings: &Settings) -> Contents {
     draft.metadata.finish();
-    let kernel = Arc::new(take_kernel(&mut draft));
+    let kernel = Arc::new(take_kernel(&mut draft, settings));
     let catalog = Catalog::new(std::mem::take(&mut draft.formats), &kernel);
 
     let mut listings = std::mem::take(&mut draft.listings);
@@ -108,7 +109,10 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32) -> Contents {
     }
 }
 
-fn take_kernel(draft: &mut Draft<'_>) -> Kernel {
+fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Kernel {
+    draft
+        .inferences
+        .extend(settings.give_symbols(&mut draft.tables, None));
     let mut kernel = Kernel::new(draft.abi, *draft.limits, std::mem::take(&mut draft.tables));
     let uname = draft.metadata.uname();
     kernel.version = uname.and_then(Uname::version);
@@ -118,6 +122,8 @@ fn take_kernel(draft: &mut Draft<'_>) -> Kernel {
     kernel.char_is_signed = first_formats.find_map(|format| format.char_is_signed()) == Some(true);
 
     kernel.process_maps = draft.metadata.process_maps().into();
+    let mappings = kernel.process_maps.iter().flat_map(ProcessMap::mappings);
+    kernel.programs = settings.programs(mappings.map(|mapping| (mapping.path().into(), None)));
     kernel
 }
 

@@ -90,6 +90,11 @@ pub struct Guest {
 }
 
 impl Metadata {
+    #[cfg(feature = "perf")]
+    pub(crate) fn set_uname(&mut self, host: &str, release: &str, machine: &str) {
+        self.uname = Some(Uname(["Linux", host, release, machine].map(str::to_owned)));
+    }
+
     /// The traced machine.
     pub fn uname(&self) -> Option<&Uname> {
         self.uname.as_ref()

@@ -12,7 +12,11 @@ mod reader;
 mod salvage;
 mod section;
 mod section_header;
+#[cfg(feature = "perf")]
+mod tracing_data;
 mod v6;
 mod v7;
 
 pub(super) use preamble::{could_start_with, read};
+#[cfg(feature = "perf")]
+pub(super) use tracing_data::TracingData;

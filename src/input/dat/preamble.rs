@@ -8,12 +8,12 @@ use super::reader::Reader;
 use super::{v6, v7};
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
-use crate::base::limits::Limits;
 use crate::base::strings::parse_digits;
 use crate::input::contents::Contents;
+use crate::input::open::Settings;
 use crate::input::source::Source;
 
-const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+pub(super) const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
 /// Whether these first bytes are those of a trace.dat, which may be cut within its signature.
 pub(crate) fn could_start_with(start: &[u8]) -> bool {
@@ -21,35 +21,31 @@ pub(crate) fn could_start_with(start: &[u8]) -> bool {
 }
 
 /// `file_size` is less than the size of `source` if the whole file was compressed.
-pub(crate) fn read(
-    source: &Arc<Source>,
-    file_size: u64,
-    limits: &Limits,
-    salvage: bool,
-) -> Result<Contents> {
+pub(crate) fn read(source: &Arc<Source>, file_size: u64, settings: &Settings) -> Result<Contents> {
     let mut reader = Reader::new(source, Abi::LITTLE_64, 0);
     reader.skip(MAGIC.len() as u64, "its signature")?;
     let version = read_version(&mut reader)?;
 
     let abi_offset = reader.at;
-    reader.abi = match *reader.bytes(2, "the preamble")? {
-        [order @ (0 | 1), long @ (4 | 8)] => Abi::new(order == 1, long == 8),
-        _ => {
-            return Err(
-                Error::damaged("the byte order or the word size is not valid").at(abi_offset),
-            );
-        }
-    };
+    reader.abi = read_abi(&mut reader)?;
     let page_size = reader.u32("the preamble")?;
-    let mut draft = Draft::new(source, file_size, limits, reader.abi, page_size);
+    let mut draft = Draft::new(source, file_size, &settings.limits, reader.abi, page_size);
     draft
         .check_page_size(page_size)
         .map_err(|error| error.at(abi_offset + 2))?;
     match version {
-        7 => v7::read(&mut draft, reader, salvage)?,
+        7 => v7::read(&mut draft, reader, settings.salvage)?,
         _ => v6::read(&mut draft, reader)?,
     }
-    Ok(assemble(draft, version))
+    Ok(assemble(draft, version, settings))
+}
+
+pub(super) fn read_abi(reader: &mut Reader<'_>) -> Result<Abi> {
+    let at = reader.at;
+    match *reader.bytes(2, "the preamble")? {
+        [order @ (0 | 1), long @ (4 | 8)] => Ok(Abi::new(order == 1, long == 8)),
+        _ => Err(Error::damaged("the byte order or the word size is not valid").at(at)),
+    }
 }
 
 fn read_version(reader: &mut Reader<'_>) -> Result<u32> {

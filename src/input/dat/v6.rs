@@ -127,7 +127,7 @@ fn read_metadata(draft: &mut Draft<'_>, reader: &mut Reader<'_>) -> Result<()> {
 }
 
 /// Steps over a table that starts with a length of `prefix_size` bytes, and returns its place.
-fn skip_table(
+pub(super) fn skip_table(
     draft: &Draft<'_>,
     reader: &mut Reader<'_>,
     prefix_size: usize,

@@ -1,164 +1,324 @@
 //! The columns at the start of an event's line.
 //!
 //! ```text
-//! ftrace      [INSTANCE: ]TASK-PID [(TGID)] [CPU] [FLAGS] TIME: ...
-//! perf script TASK [PID/]TID [CPU] TIME: ...
+//! ftrace       [INSTANCE: ]TASK-PID [(TGID)] [CPU] [FLAGS] TIME: ...
+//! latency      [INSTANCE: ]TASK-PID CPUFLAGS TIME[us][MARK]: ...
+//! perf script  TASK [PID/]TID [[CPU]] [TIME:] ...
 //! ```
 
+use memchr::memchr_iter;
+
 use crate::base::strings::{parse_digits, split_once};
+use crate::batch::UNKNOWN_CPU;
 use crate::description::EventFlags;
 use crate::input::clock::parse_seconds;
 
 /// The width of the task's column, which is one more than the longest name.
 const TASK_WIDTH: usize = 16;
+/// No header is longer.
+const LONGEST_HEADER: usize = 400;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Time {
+    /// Nanoseconds, and the worth of the last digit that was printed.
+    Clock { nanoseconds: u64, resolution: u64 },
+    /// What a clock without a unit has counted.
+    Count(u64),
+    #[default]
+    Missing,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Layout {
+    #[default]
+    Ftrace,
+    /// Its times count from the start of the trace.
+    Latency,
+    Perf,
+}
+
+#[derive(Clone, Copy, Default)]
 pub(super) struct Header<'l> {
+    pub(super) layout: Layout,
     pub(super) instance: &'l [u8],
     pub(super) task: &'l [u8],
     pub(super) pid: i32,
+    pub(super) process_id: Option<i32>,
     pub(super) cpu: u32,
     pub(super) flags: u8,
     pub(super) preempt_count: u8,
-    pub(super) time: u64,
-    /// The time's last digit in nanoseconds; `None` if it is a bare count.
-    pub(super) resolution: Option<u64>,
-    pub(super) is_perf: bool,
+    pub(super) time: Time,
     pub(super) rest: &'l [u8],
 }
 
-fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }
 
 fn split_last_digits(text: &[u8]) -> (&[u8], &[u8]) {
+    let digits = text
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    text.split_at(text.len() - digits)
+}
+
+/// What stands before the last word, and that word.
+fn split_last_word(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(
-        text.len()
-            - text
-                .iter()
-                .rev()
-                .take_while(|byte| byte.is_ascii_digit())
-                .count(),
+        text.iter()
+            .rposition(u8::is_ascii_whitespace)
+            .map_or(0, |space| space + 1),
     )
 }
 
-impl<'l> Header<'l> {
-    /// A name may hold anything, so the line is read outward from each `[` until all fits.
-    pub(super) fn parse(line: &'l [u8]) -> Option<Header<'l>> {
-        let bracket_from = |start: usize| {
-            Some(start + memchr::memchr(b'[', line[..line.len().min(400)].get(start..)?)?)
-        };
-        let brackets = std::iter::successors(bracket_from(0), |at| bracket_from(at + 1));
-        let mut candidates = brackets.filter_map(|at| Header::around(&line[..at], &line[at + 1..]));
-        let first = candidates.next()?;
-        // A whole header that fits the task's column is a task's name.
-        Some(if line.len() - first.rest.len() <= TASK_WIDTH + 1 {
-            candidates.next().unwrap_or(first)
-        } else {
-            first
+/// A pid, or the -1 that perf prints for a thread that is gone.
+pub(super) fn parse_pid(text: &[u8]) -> Option<i32> {
+    if text == b"-1" {
+        return Some(-1);
+    }
+    parse_digits(text, 10)?.try_into().ok()
+}
+
+impl Time {
+    pub(super) fn parse(text: &[u8]) -> Option<Time> {
+        Some(match text.iter().rev().position(|&byte| byte == b'.') {
+            Some(decimals) => Time::Clock {
+                nanoseconds: parse_seconds(text)?,
+                resolution: 10u64.pow(9 - decimals as u32),
+            },
+            None => Time::Count(parse_digits(text, 10)?),
         })
     }
 
-    fn around(before: &'l [u8], after: &'l [u8]) -> Option<Header<'l>> {
-        let (cpu, after) = split_digits(after);
+    pub(super) fn from_microseconds(digits: &[u8]) -> Option<Time> {
+        Some(Time::Clock {
+            nanoseconds: parse_digits(digits, 10)?.checked_mul(1000)?,
+            resolution: 1000,
+        })
+    }
+}
+
+impl<'l> Header<'l> {
+    /// A name may hold anything, so the line is read outward from each `[` or `:` until all fits.
+    pub(super) fn parse(line: &'l [u8]) -> Option<Header<'l>> {
+        let start = &line[..line.len().min(LONGEST_HEADER)];
+        let mut with_cpu = memchr_iter(b'[', start)
+            .filter_map(|at| Header::around_cpu(&line[..at], &line[at + 1..]));
+        if let Some(first) = with_cpu.next() {
+            // A whole header that fits the task's column is a task's name.
+            let is_name = line.len() - first.rest.len() <= TASK_WIDTH + 1;
+            return Some(if is_name {
+                with_cpu.next().unwrap_or(first)
+            } else {
+                first
+            });
+        }
+        memchr_iter(b':', start).find_map(|at| {
+            let (columns, rest) = (&line[..at], line[at + 1..].trim_ascii_start());
+            let header = Header::latency(columns).or_else(|| Header::perf_without_cpu(columns))?;
+            Some(Header { rest, ..header })
+        })
+    }
+
+    fn around_cpu(before: &'l [u8], after: &'l [u8]) -> Option<Header<'l>> {
+        let (cpu, after) = match after {
+            [b'?', b'?', b'?', after @ ..]
+            | [b'-', b'0', b'1', after @ ..]
+            | [b'-', b'0', b'0', b'1', after @ ..] => (UNKNOWN_CPU, after),
+            _ => {
+                let (digits, after) = split_digits(after);
+                (i32::try_from(parse_digits(digits, 10)?).ok()? as u32, after)
+            }
+        };
         let (columns, rest) = split_once(after.strip_prefix(b"]")?, b":")?;
-        let time_at = columns
+        let mut time_at = columns
             .iter()
             .rposition(|byte| !byte.is_ascii_digit() && *byte != b'.')?
             + 1;
         // trace-cmd lets a long count run into the flags.
-        let glued = columns.len() > 16
-            && columns[0] == b' '
+        if let [b' ', first_flag, ..] = columns
+            && columns.len() > 16
+            && !first_flag.is_ascii_digit()
             && !columns[1..].contains(&b' ')
-            && !columns[6..].contains(&b'.');
-        let (flags, time) = columns.split_at(if glued && !columns[1].is_ascii_digit() {
-            6
-        } else {
-            time_at
-        });
-        let decimals = time.iter().rev().position(|&byte| byte == b'.');
-        let time = if decimals.is_some() {
-            parse_seconds(time)?
-        } else {
-            parse_digits(time, 10)?
-        };
-        let (flags, preempt_count) = parse_flags(flags.trim_ascii())?;
-
-        let mut before = before.trim_ascii_end();
-        if let Some(inside) = before.strip_suffix(b")") {
-            let tgid_length = inside
-                .iter()
-                .rev()
-                .take_while(|byte| matches!(byte, b'0'..=b'9' | b'-' | b' '))
-                .count();
-            before = inside[..inside.len() - tgid_length]
-                .strip_suffix(b"(")?
-                .trim_ascii_end();
+            && !columns[6..].contains(&b'.')
+        {
+            time_at = 6;
         }
-        let (before, pid) = split_last_digits(before);
-        let pid = i32::try_from(parse_digits(pid, 10)?).ok()?;
-        let (task, pid, is_perf) = match before {
-            [task @ .., b' ', b'-'] if pid == 1 && task.trim_ascii().starts_with(b":-1") => {
-                (task, -1, true)
-            }
-            [task @ .., b'-', b'1', b'/', b'-'] if pid == 1 => (task, -1, true),
-            [task @ .., b'-'] => (task, pid, false),
-            [task @ .., b'/'] => (split_last_digits(task).0, pid, true),
-            [task @ .., b' '] => (task, pid, true),
-            _ => return None,
-        };
-        let (prefix, column) = task.split_at(task.len().saturating_sub(TASK_WIDTH));
-        let (instance, task) = match prefix.trim_ascii().strip_suffix(b":") {
-            Some(instance) if !is_perf => (instance, column.trim_ascii_start()),
-            _ => (
-                &b""[..],
-                if is_perf {
-                    task.trim_ascii()
-                } else {
-                    task.trim_ascii_start()
-                },
-            ),
-        };
-        let (cpu, resolution) = (
-            parse_digits(cpu, 10)?.try_into().ok()?,
-            decimals.map(|decimals| 10u64.pow(9 - decimals as u32)),
-        );
+        let time = Time::parse(&columns[time_at..])?;
+        let (flags, preempt_count) = parse_flags(columns[..time_at].trim_ascii())?;
+        let before = before.trim_ascii_end();
+        let task = Header::ftrace_task(before).or_else(|| Header::perf_task(before))?;
         Some(Header {
-            instance,
-            task,
-            pid,
             cpu,
             flags,
             preempt_count,
             time,
-            resolution,
-            is_perf,
             rest: rest.trim_ascii_start(),
+            ..task
         })
+    }
+
+    /// `[INSTANCE: ]TASK-PID [(TGID)]`.
+    fn ftrace_task(mut text: &'l [u8]) -> Option<Header<'l>> {
+        let mut process_id = None;
+        if let Some(inside) = text.strip_suffix(b")") {
+            let opening = inside
+                .iter()
+                .rposition(|byte| !matches!(byte, b'0'..=b'9' | b'-' | b' '))?;
+            process_id = parse_pid(inside[opening + 1..].trim_ascii());
+            text = inside[..=opening].strip_suffix(b"(")?.trim_ascii_end();
+        }
+        let (before, digits) = split_last_digits(text);
+        let task = before.strip_suffix(b"-")?;
+        // These are perf's `:-1 -1` and `-1/-1`.
+        if digits == b"1"
+            && (task.ends_with(b"-1/")
+                || task.ends_with(b" ") && task.trim_ascii().starts_with(b":-1"))
+        {
+            return None;
+        }
+        let (prefix, column) = task.split_at(task.len().saturating_sub(TASK_WIDTH));
+        let (instance, task) = match prefix.trim_ascii().strip_suffix(b":") {
+            Some(instance) => (instance, column),
+            None => (&b""[..], task),
+        };
+        Some(Header {
+            instance,
+            task: task.trim_ascii_start(),
+            pid: parse_pid(digits)?,
+            process_id,
+            ..Header::default()
+        })
+    }
+
+    /// `TASK [PID/]TID`.
+    fn perf_task(text: &'l [u8]) -> Option<Header<'l>> {
+        let (task, ids) = split_last_word(text);
+        let (process_id, tid) = match split_once(ids, b"/") {
+            Some((pid, tid)) => (Some(parse_pid(pid)?), tid),
+            None if task.is_empty() => return None,
+            None => (None, ids),
+        };
+        Some(Header {
+            layout: Layout::Perf,
+            task: task.trim_ascii(),
+            pid: parse_pid(tid)?,
+            process_id: process_id.filter(|&pid| pid >= 0),
+            cpu: UNKNOWN_CPU,
+            ..Header::default()
+        })
+    }
+
+    fn perf_without_cpu(columns: &'l [u8]) -> Option<Header<'l>> {
+        let (before, time) = split_last_word(columns);
+        let time = Time::parse(time).filter(|time| matches!(time, Time::Clock { .. }))?;
+        Some(Header {
+            time,
+            ..Header::perf_task(before.trim_ascii_end())?
+        })
+    }
+
+    fn latency(columns: &'l [u8]) -> Option<Header<'l>> {
+        // A mark tells how long it is until the next line.
+        let (layout, (before, time)) = match columns {
+            [time @ .., b'u', b's', _] => (Layout::Latency, split_last_word(time)),
+            _ => (Layout::Ftrace, split_last_word(columns)),
+        };
+        let time = if layout == Layout::Latency {
+            Time::from_microseconds(time)?
+        } else {
+            Time::parse(time)?
+        };
+        let (before, cpu_and_flags) = split_last_word(before.trim_ascii_end());
+        let (cpu, flags) = match cpu_and_flags.strip_prefix(b"???") {
+            Some(flags) => (UNKNOWN_CPU, flags),
+            None => {
+                let (digits, flags) = split_digits(cpu_and_flags);
+                (i32::try_from(parse_digits(digits, 10)?).ok()? as u32, flags)
+            }
+        };
+        let (flags, preempt_count) = parse_flags(flags)
+            .filter(|_| matches!(flags.first(), Some(b'.' | b'd' | b'D' | b'b' | b'X')))?;
+        let mut header = Header::ftrace_task(before.trim_ascii_end())?;
+        // The layout cuts names, so one that fills its column is not known.
+        if header.task.len() >= 8 {
+            header.task = &[];
+        }
+        Some(Header {
+            layout,
+            cpu,
+            flags,
+            preempt_count,
+            time,
+            ..header
+        })
+    }
+
+    /// `TASK [PID/]TID [[CPU]] [PERIOD] EVENT:` and no more, which is a sample that has no time.
+    pub(super) fn parse_timeless(line: &'l [u8]) -> Option<Header<'l>> {
+        let (before, _event) = split_last_word(line.trim_ascii_end().strip_suffix(b":")?);
+        let rest = &line[before.len()..];
+        let (task, last) = split_last_word(before.trim_ascii_end());
+        if let [b'[', cpu @ .., b']'] = last {
+            let cpu = i32::try_from(parse_digits(cpu, 10)?).ok()? as u32;
+            return Some(Header {
+                cpu,
+                rest,
+                ..Header::perf_task(task.trim_ascii_end())?
+            });
+        }
+        match Header::perf_task(task.trim_ascii_end()) {
+            Some(header) if parse_digits(last, 10).is_some() => Some(Header {
+                rest: &line[task.len()..],
+                ..header
+            }),
+            _ => Some(Header {
+                rest,
+                ..Header::perf_task(before.trim_ascii_end())?
+            }),
+        }
     }
 }
 
 /// Returns `common_flags` and `common_preempt_count`.
-fn parse_flags(text: &[u8]) -> Option<(u8, u8)> {
-    if let Some(hex) = text.strip_prefix(b"-0x") {
-        return Some((parse_digits(hex, 16)? as u8, 0));
-    }
-    if !matches!(text.len(), 0 | 4..=8) || text.contains(&b' ') {
-        return None;
-    }
+pub(super) fn parse_flags(text: &[u8]) -> Option<(u8, u8)> {
     let mut flags = EventFlags::empty();
-    for (letter, (column, letters)) in text.iter().zip(EventFlags::KERNEL_COLUMNS) {
-        let position = letters
-            .iter()
-            .position(|known| known == letter)
-            .unwrap_or(0);
-        (0..3)
-            .filter(|bit| position >> bit & 1 == 1)
-            .for_each(|bit| flags |= column[bit]);
-    }
-    let depth = |at: usize| {
-        text.get(at..=at)
-            .and_then(|digit| parse_digits(digit, 16))
-            .unwrap_or(0) as u8
+    let (letters, depth, migration_depth) = match *text {
+        [] => return Some((0, 0)),
+        [b'-', b'0', b'x', ref hex @ ..] => return Some((parse_digits(hex, 16)? as u8, 0)),
+        _ if text.len() > 8 || text.contains(&b' ') => return None,
+        // PREEMPT_RT has a column for lazy preemption after the second, and one for its depth.
+        [
+            interrupts,
+            resched,
+            lazy @ (b'.' | b'L'),
+            context,
+            depth,
+            _,
+            ref rest @ ..,
+        ] => {
+            flags.set(EventFlags::NEED_RESCHED_LAZY, lazy == b'L');
+            ([interrupts, resched, context], depth, rest.first().copied())
+        }
+        [interrupts, resched, context, depth, ref rest @ ..] => {
+            ([interrupts, resched, context], depth, rest.first().copied())
+        }
+        _ => return None,
     };
-    Some((flags.bits(), depth(3) | depth(4) << 4))
+    for (letter, (column, known)) in letters.iter().zip(EventFlags::KERNEL_COLUMNS) {
+        // A letter's position has a bit for each of its column's flags.
+        let position = known.iter().position(|known| known == letter).unwrap_or(0);
+        for (bit, flag) in column.into_iter().enumerate() {
+            if position >> bit & 1 == 1 {
+                flags |= flag;
+            }
+        }
+    }
+    let digit = |letter: u8| char::from(letter).to_digit(16).unwrap_or(0) as u8;
+    Some((
+        flags.bits(),
+        digit(depth) | migration_depth.map_or(0, digit) << 4,
+    ))
 }

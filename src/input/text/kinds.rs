@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::known::{Found, Known};
+use super::known::Known;
+use super::pairs::{self, Pair};
+use super::spelling::{Found, Spelling};
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::format_text::FormatText;
-use crate::base::strings::{lossy, parse_integer};
+use crate::base::strings::lossy;
 use crate::description::ctype::IntType;
 use crate::description::{Description, Field};
 
@@ -25,6 +27,7 @@ const KEY_SIZE: usize = 8 + TEXT_SIZE;
 /// A key of `key=value`, and what its values have been.
 struct Key {
     name: Vec<u8>,
+    may_be_bare_hex: bool,
     has_text: bool,
     has_negative: bool,
     /// Too large to be signed.
@@ -35,6 +38,8 @@ pub(super) struct Kind {
     system: String,
     name: String,
     known: Option<&'static Known>,
+    spellings: Vec<Spelling>,
+    is_syscall: bool,
     keys: Vec<Key>,
     /// Where each field starts, and where the last one ends.
     offsets: Vec<usize>,
@@ -48,7 +53,12 @@ pub(super) struct Kinds {
 }
 
 impl Kinds {
-    pub(super) fn get(&mut self, written: &[u8], limit: usize) -> Result<(u16, &mut Kind)> {
+    pub(super) fn get(
+        &mut self,
+        written: &[u8],
+        message: &[u8],
+        limit: usize,
+    ) -> Result<(u16, &mut Kind)> {
         // Each costs more memory than a format, for its keys.
         let limit = limit.min(65_535) / 4;
         let id = match self.ids.get(written) {
@@ -61,7 +71,7 @@ impl Kinds {
                 ));
             }
             None => {
-                self.kinds.push(Kind::new(&lossy(written)));
+                self.kinds.push(Kind::new(&lossy(written), message));
                 *self
                     .ids
                     .entry(written.to_vec())
@@ -80,11 +90,11 @@ impl Kinds {
 }
 
 impl Kind {
-    fn new(written: &str) -> Kind {
+    fn new(written: &str, message: &[u8]) -> Kind {
         let (system, name) = written
             .split_once(':')
             .map_or((None, written), |(system, name)| (Some(system), name));
-        let known = Known::named(system, name);
+        let known = Known::named(system, name, message);
         let by_prefix = [("sched_", "sched"), ("sys_enter_", "syscalls")]
             .into_iter()
             .find(|(prefix, _)| name.starts_with(prefix));
@@ -101,6 +111,9 @@ impl Kind {
             system: system.to_owned(),
             name: name.to_owned(),
             known,
+            spellings: known.map(Known::compile).unwrap_or_default(),
+            is_syscall: name.starts_with("sys_enter_")
+                && pairs::arguments_in(message).next().is_some(),
             keys: Vec::new(),
             offsets,
         }
@@ -109,14 +122,32 @@ impl Kind {
     /// Finds the fields in a message. Returns false if a known event is spelt in an unknown way, or
     /// there are too many keys.
     pub(super) fn read(&mut self, message: &[u8], found: &mut Vec<Found>) -> bool {
-        if let Some(known) = self.known {
-            return known.read(message, found);
-        }
         found.clear();
-        let mut keys = keys_in(message).peekable();
+        if let Some(known) = self.known {
+            found.resize(known.fields.len(), Found::Absent);
+            for spelling in &self.spellings {
+                if spelling.matches(message, found) {
+                    return true;
+                }
+                found.fill(Found::Absent);
+            }
+            false
+        } else if self.is_syscall {
+            self.read_pairs(message, pairs::arguments_in(message), found)
+        } else {
+            self.read_pairs(message, pairs::pairs_in(message), found)
+        }
+    }
+
+    fn read_pairs(
+        &mut self,
+        message: &[u8],
+        pairs: impl Iterator<Item = Pair>,
+        found: &mut Vec<Found>,
+    ) -> bool {
         let mut has_all = true;
-        while let Some(key) = keys.next() {
-            let name = &message[key.clone()];
+        for pair in pairs {
+            let (name, value) = (&message[pair.key], &message[pair.value.clone()]);
             if name.starts_with(b"common_") {
                 continue;
             }
@@ -127,10 +158,14 @@ impl Kind {
             found.resize(found.len().max(slot + 1), Found::Absent);
             // Of a key that a line repeats, the first value counts.
             if let Found::Absent = found[slot] {
-                let next_key = keys.peek().map_or(message.len(), |next| next.start);
-                let end = key.end + 1 + trim_value(&message[key.end + 1..next_key]).len();
-                let value = message[key.end + 1..end].trim_ascii_start();
-                found[slot] = Found::Either(end - value.len()..end, self.keys[slot].note(value));
+                let key = &mut self.keys[slot];
+                let number = if self.is_syscall {
+                    pairs::argument_as_number(name, value, pairs::radix_of_arguments(message))
+                } else {
+                    pairs::value_as_number(value, key.may_be_bare_hex)
+                };
+                found[slot] =
+                    Found::Either(pair.value, key.note(number.filter(|_| !pair.is_quoted)));
             }
         }
         has_all
@@ -150,6 +185,7 @@ impl Kind {
         }
         self.keys.push(Key {
             name: name.to_vec(),
+            may_be_bare_hex: pairs::may_be_bare_hex(name),
             has_text: false,
             has_negative: false,
             has_unsigned: false,
@@ -171,7 +207,7 @@ impl Kind {
             match found {
                 Found::Absent => continue,
                 Found::Text(text) => ABI.write(room, descriptor(text)),
-                Found::Number(number) => ABI.write(room, *number),
+                Found::Number(number) | Found::OldState(number) => ABI.write(room, *number),
                 Found::Either(text, number) => {
                     ABI.write(&mut room[..8], *number);
                     ABI.write(&mut room[8..], descriptor(text));
@@ -212,11 +248,9 @@ impl Kind {
 }
 
 impl Key {
-    /// Returns the value as a number, or 0 if it is none.
-    fn note(&mut self, value: &[u8]) -> u64 {
-        // A pointer is printed as bare hex, and may happen to have no letter in it.
-        let is_padded = value.len() >= 8 && value[0] == b'0' && value[1] != b'x';
-        let Some(number) = parse_integer(value, 10).filter(|_| !is_padded) else {
+    /// `None` stands for a value that is no number, and gives 0.
+    fn note(&mut self, number: Option<i128>) -> u64 {
+        let Some(number) = number else {
             self.has_text = true;
             return 0;
         };
@@ -231,37 +265,6 @@ impl Key {
             (_, _, true) => "u64",
             _ => "s64",
         }
-    }
-}
-
-/// Where each word stands that is followed by `=` and starts a pair.
-fn keys_in(message: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let signs = message
-        .iter()
-        .enumerate()
-        .filter(|&(at, &byte)| byte == b'=' && message.get(at + 1) != Some(&b'='));
-    signs.filter_map(|(end, _)| {
-        let start = end
-            - message[..end]
-                .iter()
-                .rev()
-                .take(64)
-                .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
-                .count();
-        let starts_word = start == 0 || b" ,[({\t".contains(&message[start - 1]);
-        (start < end && starts_word && !message[start].is_ascii_digit()).then_some(start..end)
-    })
-}
-
-/// Takes off what separates a value from the next key, a bracket that it did not open, and a unit.
-fn trim_value(mut value: &[u8]) -> &[u8] {
-    while let [rest @ .., b' ' | b'\t' | b',' | b'[' | b'(' | b'{'] = value {
-        value = rest;
-    }
-    match value {
-        [rest @ .., b']'] if !rest.contains(&b'[') => rest,
-        [rest @ .., b')'] if !rest.contains(&b'(') => rest,
-        _ => value.strip_suffix(b" [ns]").unwrap_or(value),
     }
 }
 

@@ -1,18 +1,16 @@
 //! The events whose fields are known, with each way that kernels, trace-cmd and perf have spelt them.
 
-use std::ops::Range;
-
+use super::spelling::{Found, STATES, Spelling};
+use super::tracers::POSITIONAL;
 use crate::base::strings::SOFTIRQS;
-use crate::base::strings::{find, parse_digits, parse_integer};
 
 pub(super) struct Known {
     pub(super) system: &'static str,
     pub(super) names: &'static [&'static str],
     /// Each is a type and a name.
     pub(super) fields: &'static [&'static str],
-    /// `{n}` is field n and `{_}` a word to pass over. `{n:x}` is hex, `{n:s}` a task's state, `{n:r}` an interrupt
-    /// handler's result, and `{n:v}` a softirq's name. More may follow after a space.
-    spellings: &'static [&'static str],
+    /// As [`Spelling`] describes them.
+    pub(super) spellings: &'static [&'static str],
 }
 
 const COMM_PID_PRIO: [&str; 3] = ["char[] comm", "pid_t pid", "int prio"];
@@ -35,7 +33,7 @@ const KNOWN: &[Known] = &[
         ],
         spellings: &[
             "prev_comm={0} prev_pid={1} prev_prio={2} prev_state={3:s} ==> next_comm={4} next_pid={5} next_prio={6}",
-            "prev_comm={0} prev_pid={1} prev_prio={2} prev_state={3} next_comm={4} next_pid={5} next_prio={6}",
+            "prev_comm={0} prev_pid={1} prev_prio={2} prev_state={3:n} next_comm={4} next_pid={5} next_prio={6}",
             "task {0}:{1} [{2}] ({3:s}) ==> {4}:{5} [{6}]",
             "task {0}:{1} [{2}] ==> {4}:{5} [{6}]",
             "{0}:{1} [{2}] {3:s} ==> {4}:{5} [{6}]",
@@ -201,10 +199,10 @@ const KNOWN: &[Known] = &[
         ],
         fields: &["void * work", "char[] function"],
         spellings: &[
-            "work struct {0:x}: function {1}",
-            "work struct {0:x} function={1}",
+            "work struct {0:x}: function {1:w}",
+            "work struct {0:x} function={1:w}",
             "work struct {0:x}",
-            "work={0:x} function={1}",
+            "work={0:x} function={1:w}",
             "work={0:x}",
         ],
     },
@@ -212,7 +210,7 @@ const KNOWN: &[Known] = &[
         system: "workqueue",
         names: &["workqueue_insertion", "workqueue_execution"],
         fields: &["char[] thread", "char[] function"],
-        spellings: &["thread={0} func={1}"],
+        spellings: &["thread={0} func={1:w}"],
     },
     Known {
         system: "power",
@@ -265,13 +263,13 @@ const KNOWN: &[Known] = &[
         system: "ftrace",
         names: &["print", "bprint", "bputs"],
         fields: &["char[] ip", "char[] buf"],
-        spellings: &["ip={0} buf={1}", "{0}: {1}", "{0}:", "{1}"],
+        spellings: &["ip={0} buf={1}", "{0:f}: {1}", "{0:f}:", "{1}"],
     },
     Known {
         system: "ftrace",
         names: &["function"],
         fields: &["char[] ip", "char[] parent_ip"],
-        spellings: &["{0} <-- {1}", "{0} <-{1}", "{0}"],
+        spellings: &["{0:f} <-- {1:f}", "{0:f} <-{1:f}", "<-{1:f}", "{0:f}"],
     },
     Known {
         system: "ftrace",
@@ -281,31 +279,39 @@ const KNOWN: &[Known] = &[
     },
 ];
 
-/// Today's letters and bits, and then those that only older kernels have. `+` is preemption.
-const STATES: &[u8; 13] = b"SDTtXZPI+KWNx";
-
-/// A field's value in a line.
-#[derive(Clone)]
-pub(super) enum Found {
-    Absent,
-    /// A part of the message.
-    Text(Range<usize>),
-    Number(u64),
-    /// The value of a key, and what it is as a number. Which of them counts is known only once all its
-    /// values have been seen.
-    Either(Range<usize>, u64),
-}
-
 impl Known {
-    pub(super) fn named(system: Option<&str>, name: &str) -> Option<&'static Known> {
+    /// `message` is the first of its kind.
+    pub(super) fn named(
+        system: Option<&str>,
+        name: &str,
+        message: &[u8],
+    ) -> Option<&'static Known> {
         let name = if name.starts_with(SYSCALL_EXITS) {
             SYSCALL_EXITS
         } else {
             name
         };
-        KNOWN.iter().find(|known| {
+        let is_named = |known: &&Known| {
             known.names.contains(&name) && system.is_none_or(|system| system == known.system)
-        })
+        };
+        let fits = |known: &&Known| {
+            let mut found = vec![Found::Absent; known.fields.len()];
+            known
+                .compile()
+                .iter()
+                .any(|spelling| spelling.matches(message, &mut found))
+        };
+        KNOWN
+            .iter()
+            .find(is_named)
+            .or_else(|| POSITIONAL.iter().find(is_named).filter(fits))
+    }
+
+    pub(super) fn compile(&self) -> Vec<Spelling> {
+        self.spellings
+            .iter()
+            .map(|text| Spelling::compile(text, self.fields))
+            .collect()
     }
 
     /// Messages are shown as they were written; a print fmt only carries the table of names.
@@ -335,117 +341,5 @@ impl Known {
             }
             _ => "\"\"".to_owned(),
         }
-    }
-
-    /// Returns whether any spelling fits.
-    pub(super) fn read(&self, message: &[u8], found: &mut Vec<Found>) -> bool {
-        let mut attempt = |spelling: &str| {
-            found.clear();
-            found.resize(self.fields.len(), Found::Absent);
-            self.matches(spelling.as_bytes(), message, 0, found, &mut 256)
-                .is_some()
-        };
-        let is_read = self.spellings.iter().any(|spelling| attempt(spelling));
-        if !is_read {
-            found.fill(Found::Absent);
-        }
-        is_read
-    }
-
-    /// Text takes as little as lets the rest fit. `attempts` bounds that search.
-    fn matches(
-        &self,
-        mut spelling: &[u8],
-        message: &[u8],
-        mut at: usize,
-        found: &mut [Found],
-        attempts: &mut u32,
-    ) -> Option<()> {
-        let literal_of = |spelling: &[u8]| memchr::memchr(b'{', spelling).unwrap_or(spelling.len());
-        loop {
-            let (literal, hole) = spelling.split_at(literal_of(spelling));
-            at += message[at..]
-                .starts_with(literal)
-                .then_some(literal.len())?;
-            let (index, style);
-            (index, style, spelling) = match hole {
-                [_, index, b'}', rest @ ..] => (*index, 0, rest),
-                [_, index, _, style, _, rest @ ..] => (*index, *style, rest),
-                _ => {
-                    return (literal.is_empty() && at == 0
-                        || message.get(at).is_none_or(|&next| next == b' '))
-                    .then_some(());
-                }
-            };
-            let (slot, rest) = (usize::from(index.wrapping_sub(b'0')), &message[at..]);
-            let Some(declaration) = self.fields.get(slot) else {
-                at += rest.iter().take_while(|&&byte| byte != b' ').count();
-                continue;
-            };
-            if !declaration.starts_with("char") {
-                let length = rest
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_alphanumeric() || b"-+|_".contains(byte))
-                    .count();
-                found[slot] = match style {
-                    0 => parse_integer(&rest[..length], 10)
-                        .filter(|&number| fits(declaration, number))
-                        .map(|number| Found::Number(number as u64))?,
-                    _ => Found::Number(convert(style, &rest[..length])?),
-                };
-                at += length;
-                continue;
-            }
-            if spelling.is_empty() {
-                let end = if self.system == "workqueue" {
-                    message.trim_ascii_end().len().max(at)
-                } else {
-                    message.len()
-                };
-                found[slot] = Found::Text(at..end);
-                return Some(());
-            }
-            let mut end = at;
-            loop {
-                *attempts = attempts.checked_sub(1)?;
-                end += find(&message[end..], &spelling[..literal_of(spelling)])?;
-                found[slot] = Found::Text(at..end);
-                if self
-                    .matches(spelling, message, end, found, attempts)
-                    .is_some()
-                {
-                    return Some(());
-                }
-                end += 1;
-            }
-        }
-    }
-}
-
-fn fits(declaration: &str, number: i128) -> bool {
-    (i32::MIN.into()..=u32::MAX.into()).contains(&number)
-        || declaration.starts_with("u64")
-        || declaration.starts_with("long")
-}
-
-fn convert(style: u8, word: &[u8]) -> Option<u64> {
-    match (style, word) {
-        (b'x', _) => parse_digits(word.strip_prefix(b"0x").unwrap_or(word), 16),
-        (b'v', _) => SOFTIRQS
-            .iter()
-            .position(|name| name.as_bytes() == word)
-            .map(|vector| vector as u64),
-        (b'r', b"handled" | b"true") => Some(1),
-        (b'r', b"unhandled" | b"false") => Some(0),
-        (b'r', _) => parse_digits(word, 10),
-        (_, []) => None,
-        // Idle in older kernels, and in the short form of trace-cmd.
-        (_, b"D|N" | b"D|K|N" | b"W") => Some(0x80),
-        _ => word
-            .iter()
-            .filter(|letter| !b"R|".contains(letter))
-            .try_fold(0, |state, letter| {
-                Some(state | 1 << STATES.iter().position(|known| known == letter)?)
-            }),
     }
 }

@@ -3,55 +3,91 @@
 //! A payload has the common fields, a word with a bit for each field that the line has, the fields,
 //! and then the message, which text fields point into.
 
-mod encoding;
+mod frames;
+mod graph;
 mod header;
+mod identify;
 mod kinds;
 mod known;
+mod pairs;
 mod parser;
-mod store;
+mod remarks;
+mod spelling;
+mod tracers;
+mod wrappers;
+mod writer;
 
 use std::io::{BufRead, BufReader, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 use super::contents::Contents;
-use crate::base::error::Result;
-use crate::base::limits::Limits;
+use super::open::Settings;
+use crate::base::error::{Error, Result};
 
-pub(crate) use encoding::looks_like_utf16;
-
+const BUFFER_SIZE: usize = 256 << 10;
 /// The rest of a longer line is passed over.
 const LONGEST_LINE: u64 = 128 << 10;
-
 /// A web page has some megabytes of scripts before its trace. An endless text must end somewhere.
 const LONGEST_TITLE: u64 = 64 << 20;
 
-pub(crate) fn read(mut stream: impl Read, limits: Limits) -> Result<Contents> {
+pub(crate) fn read(stream: impl Read, settings: &Settings) -> Result<Contents> {
+    let mut decoded = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(stream);
     let mut start = Vec::new();
-    stream.by_ref().take(512).read_to_end(&mut start)?;
-    let text = BufReader::with_capacity(256 << 10, encoding::as_utf8(&start, stream));
+    decoded.by_ref().take(4096).read_to_end(&mut start)?;
+    let unquoted = start
+        .strip_prefix(b"\"")
+        .filter(|_| wrappers::is_escaped(&start))
+        .unwrap_or(&start);
+    let mut text = BufReader::with_capacity(BUFFER_SIZE, unquoted.chain(decoded));
+
+    if wrappers::is_json(&start) {
+        if !wrappers::seek_json_trace(&mut text)? {
+            return Err(Error::unsupported(
+                "this JSON has no text of the kernel's events under `systemTraceEvents`",
+            ));
+        }
+    } else if !wrappers::is_escaped(&start) {
+        let line_end = if start.contains(&b'\r') && !start.trim_ascii_end().contains(&b'\n') {
+            b'\r'
+        } else {
+            b'\n'
+        };
+        return read_lines(text, line_end, settings);
+    }
+    read_lines(
+        BufReader::with_capacity(BUFFER_SIZE, wrappers::Unescaped::new(text)),
+        b'\n',
+        settings,
+    )
+}
+
+fn read_lines(text: impl BufRead, line_end: u8, settings: &Settings) -> Result<Contents> {
     let mut lines = text.take(LONGEST_TITLE);
-    let mut parser = parser::Parser::new(limits);
+    let mut parser = parser::Parser::new(settings.limits);
     let mut line = Vec::new();
     let mut has_line_end = true;
     while lines
         .by_ref()
         .take(LONGEST_LINE)
-        .read_until(b'\n', &mut line)?
+        .read_until(line_end, &mut line)?
         > 0
     {
-        has_line_end = line.ends_with(b"\n") || lines.skip_until(b'\n')? > 0;
+        has_line_end = line.ends_with(&[line_end]) || lines.skip_until(line_end)? > 0;
         if lines.limit() == 0 {
             return Err(parser.refusal());
         }
-        let ending = line
-            .iter()
-            .rev()
-            .take_while(|byte| matches!(byte, b'\n' | b'\r'))
-            .count();
-        parser.add_line(&line[..line.len() - ending])?;
+        while let Some(b'\n' | b'\r') = line.last() {
+            line.pop();
+        }
+        parser.add_line(&line)?;
         if parser.has_events() {
             lines.set_limit(u64::MAX);
         }
         line.clear();
     }
-    parser.finish(has_line_end)
+    parser.finish(has_line_end, settings)
 }

@@ -1,503 +1,371 @@
-//! Turns lines into records.
+//! Decides what each line is, and gathers the lines that belong to one event.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use super::header::Header;
-use super::kinds::{ABI, Kinds};
-use super::known::Found;
-use super::store::{Store, StoredEvent};
+use super::frames::PerfFrame;
+use super::graph::{self, Graph};
+use super::header::{Header, Layout, Time};
+use super::identify::identify;
+use super::remarks::{LossNote, Remark, Remarks, name_layout};
+use super::wrappers::{without_colours, without_script_quotes};
+use super::writer::{Draft, Writer};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
-use crate::base::strings::{find, lossy, parse_digits, split_once};
-use crate::batch::{Recording, Stream};
-use crate::format::Catalog;
-use crate::input::buffer::Buffer;
+use crate::base::strings::{find, parse_digits};
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
-use crate::input::spool::Spool;
-use crate::kernel::{Kernel, LONGEST_TASK_NAME, Tables, TaskTable};
+use crate::input::open::Settings;
+use crate::input::store::LONGEST_PART;
 
 /// Descriptors have 16 bits, and need room beside the message.
 const LONGEST_MESSAGE: usize = 60_000;
-const LONGEST_FRAMES: usize = 65_535;
-/// What [`Buffer::page_size`] says of a text, which has no pages.
-const NOMINAL_PAGE_SIZE: usize = 128 << 10;
 
-/// The last event, which frames may still follow.
-#[derive(Default)]
-struct Pending {
-    /// A buffer's position and a CPU.
-    stream: (usize, u32),
-    time: u64,
-    rank: u32,
-    line_number: u32,
-    /// Empty if there is none.
-    payload: Vec<u8>,
-    message_length: usize,
-    task_name: Vec<u8>,
-    /// The kernel's and the program's.
-    frames: [Vec<u8>; 2],
-    /// Which of them a line of `=> function` belongs to, if this is a stack record.
-    stack_side: Option<usize>,
-    is_perf: bool,
+/// Which lines may still belong to the last event.
+#[derive(Clone, Copy, PartialEq)]
+enum Sequel {
+    Nothing,
+    KernelFrames,
+    UserFrames,
+    PerfFrames,
+    /// A marker may have several lines.
+    Text,
 }
 
-#[derive(Default)]
 pub(super) struct Parser {
     limits: Limits,
-    kinds: Kinds,
-    instances: Vec<Vec<u8>>,
-    streams: BTreeMap<(usize, u32), Store>,
-    spool: Spool,
-    tasks: TaskTable,
-    cpu_count: u32,
-    /// That of the first event, which the others must not be finer than.
-    resolution: Option<Option<u64>>,
+    writer: Writer,
+    remarks: Remarks,
+    graph: Graph,
+    /// The last event, if `sequel` is set.
+    draft: Draft,
+    sequel: Option<Sequel>,
+    /// That of the first event. The others must have the same unit, and not be finer.
+    first_time: Option<Time>,
     /// The last time, and how many events before the last had it too.
     tie: (u64, u64),
-    pending: Pending,
-    found: Vec<Found>,
     /// trace-cmd gives an event's prefix to the line about a loss before it.
     lent_instance: Option<Vec<u8>>,
+    /// The CPUs that have been told of the events which the title says were overwritten.
+    overwritten_cpus: BTreeSet<u32>,
+    inferences: BTreeSet<&'static str>,
+    spare: Vec<u8>,
     line_number: u64,
+    /// How many lines were not understood, and the first one's number.
     skipped: Option<(u64, u64)>,
-    /// For HTML: whether this is the trace within the page.
-    in_trace_of_page: Option<bool>,
-    tracer: Vec<u8>,
-    /// The number of the last line that was an event, and of the last that was not understood.
-    last_event: u64,
+    first_skipped: Vec<u8>,
     last_skipped: u64,
-}
-
-fn is_name(text: &[u8]) -> bool {
-    (1..=128).contains(&text.len())
-        && text
-            .iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte))
-}
-
-/// Splits `name: message`, or perf's `system:name: message`.
-fn split_name(rest: &[u8], has_system: bool) -> Option<(&[u8], &[u8])> {
-    let word = &rest[..rest
-        .iter()
-        .position(|&byte| byte == b' ')
-        .unwrap_or(rest.len())];
-    let name = word.strip_suffix(b":")?;
-    let is_valid = if has_system {
-        name.splitn(2, |&byte| byte == b':').all(is_name)
-    } else {
-        is_name(name)
-    };
-    is_valid.then(|| (name, rest[word.len()..].trim_ascii_start()))
-}
-
-/// The event's name and message. The kernel leaves the name out for some. `spare` may hold the name.
-fn identify<'l>(header: &Header<'l>, spare: &'l mut Vec<u8>) -> Option<(&'l [u8], &'l [u8])> {
-    let mut rest = header.rest;
-    // A sample's period, or the column of `--ts-diff`.
-    if let Some((first, after)) =
-        split_once(rest, b" ").filter(|_| header.is_perf || rest.starts_with(b"(+"))
-        && (first.starts_with(b"(+") || parse_digits(first, 10).is_some())
-    {
-        rest = after.trim_ascii_start();
-    }
-    let word = &rest[..rest
-        .iter()
-        .position(|byte| b" (".contains(byte))
-        .unwrap_or(rest.len())];
-    Some(match split_name(rest, header.is_perf) {
-        Some((b"tracing_mark_write" | b"0", _)) => (b"print", rest),
-        Some(named) => named,
-        None if rest.starts_with(b"<stack trace") => (b"kernel_stack", rest),
-        None if rest.starts_with(b"<user stack trace") => (b"user_stack", rest),
-        None if rest.starts_with(b"# ") && find(rest, b" buf:").is_some() => {
-            (b"ftrace:raw_data", rest)
-        }
-        None if !is_name(word) || header.is_perf => return None,
-        None if find(rest, b" <-").is_some() || word == rest && rest.contains(&b'_') => {
-            (b"function", rest)
-        }
-        None => {
-            let side: &[u8] = if rest[word.len()..].starts_with(b" -> ") {
-                b"sys_exit_"
-            } else {
-                rest.ends_with(b")").then_some(b"sys_enter_")?
-            };
-            spare.extend([side, word.strip_prefix(b"sys_")?].concat());
-            (spare, rest)
-        }
-    })
-}
-
-/// A frame as a line of `ADDRESS\tSYMBOL\tOFFSET\tMODULE`, from `[ADDRESS] SYMBOL[+0xOFFSET[/0xSIZE]] [[MODULE]]`.
-fn push_frame(frames: &mut Vec<u8>, address: &[u8], place: &[u8], module: &[u8]) {
-    let (symbol, offset) = split_once(place, b"+0x").unwrap_or((place, b""));
-    let offset = offset
-        .split(|&byte| byte == b'/')
-        .next()
-        .unwrap_or_default();
-    let [symbol, module] = [symbol, module].map(|text| {
-        if matches!(text, b"[unknown]" | b"[kernel.kallsyms]" | b"??") {
-            b""
-        } else {
-            text
-        }
-    });
-    for (part, end) in [address, symbol, offset, module]
-        .into_iter()
-        .zip(b"\t\t\t\n")
-    {
-        frames.extend(part.iter().filter(|&&byte| byte != b'\t').chain([end]));
-    }
-}
-
-impl Pending {
-    /// A line after `=>`: `name`, `name [module]`, `name (address)`, `0xaddress` or `<address>`.
-    fn add_stack_frame(&mut self, side: usize, text: &[u8]) {
-        let bare = text
-            .strip_prefix(b"<")
-            .and_then(|text| text.strip_suffix(b">"))
-            .or(text.strip_prefix(b"0x"));
-        let bare =
-            bare.or(Some(text).filter(|text| text.len() >= 8 && parse_digits(text, 16).is_some()));
-        let (place, note) = split_once(text, b" ").unwrap_or((text, b""));
-        match (bare, note.trim_ascii()) {
-            (Some(b"0" | b"ffffffffffffffff"), _) => {}
-            (Some(address), _) => push_frame(&mut self.frames[side], address, b"", b""),
-            (_, [b'(', address @ .., b')'] | [b'<', address @ .., b'>']) => {
-                push_frame(&mut self.frames[side], address, place, b"")
-            }
-            (_, [b'[', module @ .., b']']) => {
-                push_frame(&mut self.frames[side], b"", place, module)
-            }
-            _ => push_frame(&mut self.frames[side], b"", place, b""),
-        }
-    }
-
-    /// `ADDRESS SYMBOL+0xOFFSET (FILE)`.
-    fn add_perf_frame(&mut self, text: &[u8]) -> Option<()> {
-        let (address, rest) = split_once(text, b" ").unwrap_or((text, b""));
-        let opening = rest
-            .windows(2)
-            .rposition(|pair| pair == b" (")
-            .filter(|_| rest.ends_with(b")"));
-        let (place, module) = opening.map_or((rest, &b""[..]), |at| {
-            (&rest[..at], &rest[at + 2..rest.len() - 1])
-        });
-        let is_kernel = parse_digits(address, 16)? >> 63 == 1
-            || module.starts_with(b"[kernel")
-            || find(module, b".ko").is_some();
-        push_frame(
-            &mut self.frames[usize::from(!is_kernel)],
-            address,
-            place,
-            module,
-        );
-        Some(())
-    }
-
-    /// Returns whether `line` is a frame of this event.
-    fn add_frame(&mut self, line: &[u8]) -> bool {
-        let text = line.trim_ascii();
-        match (self.stack_side, text.strip_prefix(b"=>")) {
-            _ if self.payload.is_empty()
-                || self
-                    .frames
-                    .iter()
-                    .any(|frames| frames.len() > LONGEST_FRAMES) =>
-            {
-                false
-            }
-            (Some(side), Some(frame)) => {
-                self.add_stack_frame(side, frame.trim_ascii());
-                true
-            }
-            _ => {
-                self.is_perf && line[0].is_ascii_whitespace() && self.add_perf_frame(text).is_some()
-            }
-        }
-    }
+    last_event: u64,
 }
 
 impl Parser {
     pub(super) fn new(limits: Limits) -> Parser {
         Parser {
             limits,
-            instances: vec![Vec::new()],
-            ..Parser::default()
+            writer: Writer::new(limits),
+            remarks: Remarks::default(),
+            graph: Graph::default(),
+            draft: Draft::default(),
+            sequel: None,
+            first_time: None,
+            tie: (0, 0),
+            lent_instance: None,
+            overwritten_cpus: BTreeSet::new(),
+            inferences: BTreeSet::new(),
+            spare: Vec::new(),
+            line_number: 0,
+            skipped: None,
+            first_skipped: Vec::new(),
+            last_skipped: 0,
+            last_event: 0,
         }
     }
 
-    pub(super) fn add_line(&mut self, mut line: &[u8]) -> Result<()> {
+    pub(super) fn has_events(&self) -> bool {
+        self.first_time.is_some()
+    }
+
+    pub(super) fn add_line(&mut self, line: &[u8]) -> Result<()> {
         self.line_number += 1;
-        if self.in_trace_of_page.is_some() {
-            // Older pages hold the trace as a JavaScript string.
-            line = line
-                .strip_suffix(b"\\n\\")
-                .or(line.strip_suffix(b"\\n\";"))
-                .unwrap_or(line);
-        }
-        let is_understood = match line.trim_ascii() {
-            [] => true,
-            _ if line[0] == b'\t' && self.pending.add_frame(line) => true,
-            text => match Header::parse(line) {
-                Some(header) => self
-                    .add_event(&header)
-                    .map_err(|error| error.context(format_args!("line {}", self.line_number)))?,
-                None => {
-                    self.pending.add_frame(line) || self.add_loss(text)? || self.add_remark(text)
-                }
-            },
-        };
-        if !is_understood && self.in_trace_of_page != Some(false) {
-            self.skipped.get_or_insert((0, self.line_number)).0 += 1;
-            self.last_skipped = self.line_number;
+        let line = without_script_quotes(line);
+        // Colour codes in a marker are a part of what the program wrote.
+        let plain = without_colours(line)
+            .filter(|_| line[0] == 0x1b || find(line, b"tracing_mark_write: ").is_none());
+        let line = plain.as_deref().unwrap_or(line);
+        let line_number = self.line_number;
+        if !self
+            .understand(line)
+            .map_err(|error| error.context(format_args!("line {line_number}")))?
+        {
+            // Frames after this line are not those of the event before it.
+            self.end_event()?;
+            if self.skipped.is_none() {
+                line.clone_into(&mut self.first_skipped);
+            }
+            self.skip(line_number);
         }
         Ok(())
     }
 
-    /// Returns whether `text` is a header or a comment.
-    fn add_remark(&mut self, text: &[u8]) -> bool {
-        let starts_with_tag = |tag: &[u8]| {
-            text.get(..tag.len())
-                .is_some_and(|start| start.eq_ignore_ascii_case(tag))
-        };
-        let stated_cpus = text
-            .strip_prefix(b"cpus=")
-            .or_else(|| Some(split_once(text, b"#P:")?.1));
-        if let Some(count) = stated_cpus.and_then(|count| parse_digits(count, 10)) {
-            self.cpu_count = self
-                .cpu_count
-                .max(count.min(self.limits.streams as u64) as u32);
+    fn skip(&mut self, line_number: u64) {
+        if self.remarks.in_trace_of_page != Some(false) {
+            self.skipped.get_or_insert((0, line_number)).0 += 1;
+            self.last_skipped = line_number;
         }
-        if let Some((_, tracer)) = split_once(text, b"# tracer:") {
-            self.tracer = tracer.trim_ascii().to_vec();
-            self.in_trace_of_page = self.in_trace_of_page.map(|_| true);
-        } else if starts_with_tag(b"<!doctype html")
-            || starts_with_tag(b"<html")
-            || self.in_trace_of_page.is_some() && find(text, b"</script>").is_some()
+    }
+
+    /// Returns whether the line made sense.
+    fn understand(&mut self, line: &[u8]) -> Result<bool> {
+        let text = line.trim_ascii();
+        if text.is_empty() || line[0] == b'\t' && self.add_frame(line) {
+            return Ok(true);
+        }
+        if let Some(header) = Header::parse(line) {
+            return self.add_event(&header);
+        }
+        let is_graph = self.remarks.tracer == b"function_graph";
+        if self.add_frame(line) {
+            return Ok(true);
+        }
+        if let Some(note) = LossNote::parse(text) {
+            self.lent_instance = Some(note.instance.to_vec());
+            return self.add_loss(note.instance, note.cpu, note.count);
+        }
+        if !text.starts_with(b"#")
+            && let Some(line) = graph::Line::parse(line, is_graph)
         {
-            self.in_trace_of_page = Some(false);
-        } else if stated_cpus.is_none() {
-            return text[0] == b'#'
-                || text.starts_with(b"version = ")
-                || text.starts_with(b"CPU ") && text.ends_with(b" is empty");
+            return self.add_graph_line(&line);
         }
-        // Whatever stands above a header is a title.
-        self.skipped = self.skipped.filter(|_| self.resolution.is_some());
+        if self.sequel == Some(Sequel::Text)
+            && !text.starts_with(b"##### CPU")
+            && self.continue_marker(line)
+        {
+            return Ok(true);
+        }
+        if let Some(remark) = self.remarks.add(text) {
+            if remark == Remark::Heading && !self.has_events() {
+                self.skipped = None;
+            }
+            return Ok(true);
+        }
+        if (is_graph || self.graph.is_in_use()) && self.graph.add_banner(text, self.limits.streams)
+        {
+            return Ok(true);
+        }
+        match Header::parse_timeless(line) {
+            Some(header) if self.remarks.in_trace_of_page.is_none() => self.add_event(&header),
+            _ => Ok(false),
+        }
+    }
+
+    /// Returns whether `line` is a frame of the last event.
+    fn add_frame(&mut self, line: &[u8]) -> bool {
+        let frames = &mut self.draft.frames;
+        let text = line.trim_ascii();
+        match (self.sequel, text.strip_prefix(b"=>")) {
+            _ if frames.size() > LONGEST_PART => return false,
+            (Some(side @ (Sequel::KernelFrames | Sequel::UserFrames)), Some(frame)) => {
+                frames.add_stack_frame(side == Sequel::UserFrames, frame.trim_ascii());
+            }
+            (Some(Sequel::PerfFrames), None) if line[0].is_ascii_whitespace() => {
+                match PerfFrame::parse(text) {
+                    Some(frame) => frames.add_perf_frame(&frame),
+                    None => return false,
+                }
+            }
+            _ => return false,
+        }
         true
     }
 
-    /// `CPU:3 [LOST 12 EVENTS]` or `CPU:3 [12 EVENTS DROPPED]`.
-    fn add_loss(&mut self, text: &[u8]) -> Result<bool> {
-        let parts = split_once(text, b"CPU:")
-            .and_then(|(prefix, rest)| Some((prefix, split_once(rest, b" [")?)));
-        let Some((prefix, (cpu, words))) = parts else {
-            return Ok(false);
-        };
-        let count = words
-            .strip_suffix(b"EVENTS DROPPED]")
-            .or_else(|| words.strip_suffix(b"EVENTS]")?.strip_prefix(b"LOST"));
-        let (Some(cpu), Some(count)) = (
-            parse_digits(cpu, 10).and_then(|cpu| cpu.try_into().ok()),
-            count,
-        ) else {
-            return Ok(false);
-        };
-        let instance = prefix.trim_ascii().strip_suffix(b":").unwrap_or_default();
-        self.lent_instance = Some(instance.to_vec());
-        self.lose(instance, cpu, parse_digits(count.trim_ascii(), 10))
+    /// Returns whether `line` can be more of the last marker's text, and not a broken line of its own.
+    fn continue_marker(&mut self, line: &[u8]) -> bool {
+        let has_cpu_column = line
+            .windows(5)
+            .any(|part| matches!(part, [b'[', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b']']));
+        let is_frame = line.trim_ascii_start().starts_with(b"=>");
+        let is_markup =
+            self.remarks.in_trace_of_page.is_some() && find(line, b"</script>").is_some();
+        let is_title = line.starts_with(b"# tracer:");
+        if has_cpu_column
+            || is_frame
+            || is_markup
+            || is_title
+            || self.draft.message.len() + line.len() >= LONGEST_MESSAGE
+        {
+            return false;
+        }
+        self.inferences
+            .insert("lines without columns that follow a marker are taken to be more of its text");
+        self.draft.message.push(b'\n');
+        self.draft.message.extend_from_slice(line);
+        true
     }
 
-    fn lose(&mut self, instance: &[u8], cpu: u32, count: Option<u64>) -> Result<bool> {
-        self.flush()?;
-        let stream = self.stream(instance, cpu)?;
-        let stream_count = self.streams.len() + 1;
-        let store = self.streams.entry(stream).or_default();
-        store.add_loss(count);
-        store.spool_if_full(&mut self.spool, stream_count)?;
+    fn add_loss(&mut self, instance: &[u8], cpu: u32, count: Option<u64>) -> Result<bool> {
+        self.end_event()?;
+        let buffer = self.writer.buffer(instance)?;
+        self.writer.stores.add_loss((buffer, cpu), count)?;
         Ok(true)
     }
 
-    fn stream(&mut self, instance: &[u8], cpu: u32) -> Result<(usize, u32)> {
-        let position = || {
-            self.instances
-                .iter()
-                .position(|known| known == instance)
-                .unwrap_or(self.instances.len())
-        };
-        let buffer = if instance.is_empty() { 0 } else { position() };
-        if (cpu as usize).max(self.streams.len()).max(256 * buffer) >= self.limits.streams {
-            return Err(Error::limit(
-                "the number of CPUs and instances",
-                self.limits.streams,
-                "max_streams",
-            ));
+    fn add_event(&mut self, header: &Header<'_>) -> Result<bool> {
+        if let Some(record) = header.rest.strip_prefix(b"PERF_RECORD_") {
+            self.end_event()?;
+            return match record.strip_prefix(b"LOST lost ") {
+                Some(count) => self.add_loss(b"", header.cpu, parse_digits(count.trim_ascii(), 10)),
+                None => Ok(true),
+            };
         }
-        self.instances
-            .extend((buffer == self.instances.len()).then(|| instance.to_vec()));
-        self.cpu_count = self.cpu_count.max(cpu + 1);
-        Ok((buffer, cpu))
+        let mut spare = std::mem::take(&mut self.spare);
+        let is_understood = match identify(header, &self.remarks.tracer, &mut spare) {
+            None => false,
+            // trace-cmd draws the graph in these events' messages.
+            Some(event)
+                if event.name.starts_with(b"funcgraph_")
+                    && let Some(line) = graph::Line::after(Header {
+                        rest: event.message,
+                        ..*header
+                    }) =>
+            {
+                self.add_graph_line(&line)?
+            }
+            Some(event) => {
+                let is_started = self.start_event(header, event.name, event.message)?;
+                if let Some(frame) = event.frame.filter(|_| is_started) {
+                    self.draft.frames.add_perf_frame(&frame);
+                }
+                is_started
+            }
+        };
+        self.spare = spare;
+        Ok(is_understood)
     }
 
-    /// Returns whether the line was fully understood.
-    fn add_event(&mut self, header: &Header<'_>) -> Result<bool> {
-        self.flush()?;
-        if let Some(count) = header.rest.strip_prefix(b"PERF_RECORD_LOST") {
-            return self.lose(
-                b"",
-                header.cpu,
-                count
-                    .rsplit(|&byte| byte == b' ')
-                    .next()
-                    .and_then(|count| parse_digits(count, 10)),
-            );
+    fn add_graph_line(&mut self, line: &graph::Line<'_>) -> Result<bool> {
+        let mut graph = std::mem::take(&mut self.graph);
+        let mut is_understood = true;
+        graph.add_line(line, |step| -> Result<()> {
+            let mut spare = Vec::new();
+            let (name, message) = match identify(&step.header, b"", &mut spare) {
+                _ if !step.name.is_empty() => (step.name, step.header.rest),
+                Some(event) if event.name != b"function" => (event.name, event.message),
+                _ => (&b"print"[..], step.header.rest),
+            };
+            is_understood &= self.start_event(&step.header, name, message)?;
+            self.sequel = self.sequel.map(|sequel| {
+                if sequel == Sequel::Text {
+                    Sequel::Nothing
+                } else {
+                    sequel
+                }
+            });
+            Ok(())
+        })?;
+        self.graph = graph;
+        Ok(is_understood)
+    }
+
+    /// The time, and the worth of its last digit. `None` if it does not go with the times before it.
+    fn accept_time(&mut self, time: Time) -> Option<(u64, u64)> {
+        match (*self.first_time.get_or_insert(time), time) {
+            (Time::Clock { resolution, .. }, Time::Clock { nanoseconds, .. })
+                if nanoseconds.is_multiple_of(resolution) =>
+            {
+                Some((nanoseconds, resolution))
+            }
+            (Time::Count(_), Time::Count(count)) => Some((count, 1)),
+            (Time::Missing, Time::Missing) => {
+                self.inferences
+                    .insert("the samples have no times, so each has the number of its line");
+                Some((self.line_number, 1))
+            }
+            _ => None,
         }
-        let mut spare = Vec::new();
-        let Some((name, message)) =
-            identify(header, &mut spare).filter(|(_, message)| message.len() <= LONGEST_MESSAGE)
-        else {
+    }
+
+    /// Returns false if the event cannot be kept.
+    fn start_event(&mut self, header: &Header<'_>, name: &[u8], message: &[u8]) -> Result<bool> {
+        self.end_event()?;
+        if message.len() > LONGEST_MESSAGE {
+            return Ok(false);
+        }
+        let Some((time, resolution)) = self.accept_time(header.time) else {
             return Ok(false);
         };
-        let resolution = *self.resolution.get_or_insert(header.resolution);
-        if resolution.is_some() != header.resolution.is_some()
-            || !header.time.is_multiple_of(resolution.unwrap_or(1))
-        {
-            return Ok(false);
+        if header.layout == Layout::Latency {
+            self.inferences.insert("times in the latency layout count from the trace's start, and long task names are cut off");
         }
         let lent = self
             .lent_instance
             .take()
             .filter(|_| header.instance.is_empty());
-        self.pending.stream =
-            self.stream(lent.as_deref().unwrap_or(header.instance), header.cpu)?;
+        let stream = (
+            self.writer
+                .buffer(lent.as_deref().unwrap_or(header.instance))?,
+            header.cpu,
+        );
+        // The title does not say whose events were overwritten, so any CPU may lack some.
+        if self.remarks.overwritten > 0 && self.overwritten_cpus.insert(header.cpu) {
+            let count = Some(self.remarks.overwritten).filter(|_| self.remarks.cpu_count == 1);
+            self.writer.stores.add_loss(stream, count)?;
+        }
         // Events with equal times keep the file's order.
-        let earlier_ties = if self.tie.0 == header.time {
+        let earlier_ties = if self.tie.0 == time {
             self.tie.1 + 1
         } else {
             0
         };
-        self.tie = (header.time, earlier_ties);
-        let task = self.note_task(header);
-        let (id, kind) = self.kinds.get(name, self.limits.formats)?;
-        let is_read = kind.read(message, &mut self.found);
+        self.tie = (time, earlier_ties);
 
-        let pending = &mut self.pending;
-        pending.time = header.time;
-        pending.rank = earlier_ties.min(resolution.unwrap_or(1) - 1) as u32;
-        pending.line_number = self.line_number.try_into().unwrap_or(u32::MAX);
-        pending.message_length = message.len();
-        pending.is_perf = header.is_perf;
-        task.clone_into(&mut pending.task_name);
-        pending.payload.extend(id.to_le_bytes());
-        pending.payload.extend([header.flags, header.preempt_count]);
-        pending.payload.extend(header.pid.to_le_bytes());
-        kind.write_fields(&self.found, message, &mut pending.payload);
+        self.draft.start(header, name, message);
+        self.draft.stream = stream;
+        self.draft.time = time;
+        self.draft.rank = earlier_ties.min(resolution - 1) as u32;
+        self.draft.line_number = self.line_number;
         self.last_event = self.line_number;
-        self.pending.stack_side = [&b"kernel_stack"[..], b"user_stack"]
-            .iter()
-            .position(|stack| *stack == name);
+        self.sequel = Some(match name {
+            _ if header.layout == Layout::Perf => Sequel::PerfFrames,
+            b"kernel_stack" => Sequel::KernelFrames,
+            b"user_stack" => Sequel::UserFrames,
+            b"print" | b"bprint" | b"bputs" => Sequel::Text,
+            _ => Sequel::Nothing,
+        });
         // `trace-cmd report -N` has the first frame on the event's own line.
-        if self.pending.stack_side.is_some() && message.starts_with(b"=>") {
-            self.pending.add_frame(message);
+        if message.starts_with(b"=>") {
+            self.add_frame(message);
         }
-        Ok(is_read)
+        Ok(true)
     }
 
-    /// Returns the name, if the line has one.
-    fn note_task<'l>(
-        &mut self,
-        &Header {
-            task, pid, is_perf, ..
-        }: &Header<'l>,
-    ) -> &'l [u8] {
-        if task == b"<...>" || is_perf && task.starts_with(b":") || task.len() > LONGEST_TASK_NAME {
-            return &task[..0];
+    /// Stores the last event, which no more lines belong to.
+    fn end_event(&mut self) -> Result<()> {
+        if self.sequel.take().is_some() && !self.writer.add(&self.draft)? {
+            self.skip(self.draft.line_number);
         }
-        let is_news = match self.tasks.get(&pid) {
-            Some(known) => **known != *task,
-            None => self.tasks.len() < self.limits.tasks,
-        };
-        if is_news {
-            self.tasks.insert(pid, task.into());
-        }
-        task
+        Ok(())
     }
 
-    /// Stores the pending event, which no more frames follow.
-    fn flush(&mut self) -> Result<()> {
-        let pending = &mut self.pending;
-        if pending.payload.is_empty() {
-            return Ok(());
-        }
-        let [kernel_frames, user_frames] = pending.frames.each_ref().map(|frames| {
-            let fitting = &frames[..frames.len().min(LONGEST_FRAMES)];
-            &fitting[..fitting
-                .iter()
-                .rposition(|&byte| byte == b'\n')
-                .map_or(0, |end| end + 1)]
-        });
-        let stream_count = self.streams.len() + 1;
-        let store = self.streams.entry(pending.stream).or_default();
-        store.add(&StoredEvent {
-            time: pending.time,
-            rank: pending.rank,
-            line_number: pending.line_number,
-            payload: &pending.payload,
-            message_length: pending.message_length,
-            task_name: &pending.task_name,
-            kernel_frames,
-            user_frames,
-        });
-        pending.payload.clear();
-        pending.frames.iter_mut().for_each(Vec::clear);
-        store.spool_if_full(&mut self.spool, stream_count)
-    }
-
-    pub(super) fn has_events(&self) -> bool {
-        self.resolution.is_some()
-    }
-
-    pub(super) fn finish(mut self, has_line_end: bool) -> Result<Contents> {
-        self.flush()?;
-        let Some(resolution) = self.resolution else {
+    pub(super) fn finish(mut self, has_line_end: bool, settings: &Settings) -> Result<Contents> {
+        self.end_event()?;
+        let Some(first_time) = self.first_time else {
             return Err(self.refusal());
         };
-        let mut tables = Tables::default();
-        tables.tasks.set(self.tasks);
-        let kernel = Arc::new(Kernel::new(ABI, self.limits, tables));
-
-        let empty_buffer = |name: &Vec<u8>| Buffer {
-            name: lossy(name),
-            clock: Clock::new("unknown", resolution.is_some()),
-            page_size: NOMINAL_PAGE_SIZE,
-            cpus: Vec::new(),
-            latency_text: None,
-        };
-        let mut buffers: Vec<_> = self.instances.iter().map(empty_buffer).collect();
-        for store in self.streams.values_mut() {
-            store.spool(&mut self.spool)?;
+        if self.graph.lacks_times {
+            self.inferences.insert(
+                "the graph has no times, so they are made by adding up each CPU's durations: durations and depths are \
+                 true, but time windows, the order between CPUs and analyses of waiting are not; record with the \
+                 option `funcgraph-abstime`",
+            );
         }
-        // No one else can change a nameless file, so it is always safe to map.
-        let source = Arc::new(self.spool.finish()?.mapped());
-        let mut streams = Vec::new();
-        for ((buffer, cpu), store) in self.streams {
-            buffers[buffer].cpus.push(cpu);
-            let blocks = Box::new(store.finish(source.clone()));
-            streams.push(Stream::new(buffer, cpu, kernel.clone(), blocks));
-        }
-        let catalog = Catalog::new(self.kinds.descriptions()?, &kernel);
-        let recording = Recording::new(
-            kernel,
-            catalog,
-            streams,
-            |stream| stream.buffer > 0,
-            source.len(),
-        );
-        let mut contents = Contents::new(recording, buffers, self.cpu_count);
+        let clock = Clock::new("unknown", matches!(first_time, Time::Clock { .. }));
+        let mut contents = self.writer.finish(&clock, settings)?;
+        contents.cpu_count = contents
+            .cpu_count
+            .max(self.remarks.cpu_count.min(self.limits.streams as u64) as u32);
         contents.skipped_lines = self.skipped;
-        contents.size = source.len();
+        contents
+            .inferences
+            .extend(self.inferences.into_iter().map(str::to_owned));
 
         // An editor may leave the last line end out, so only a line that makes no sense is surely cut.
         let line = self.line_number;
@@ -516,19 +384,12 @@ impl Parser {
 
     /// Why a text without any event is no trace.
     pub(super) fn refusal(&self) -> Error {
-        if self.tracer == b"function_graph" {
-            return Error::unsupported(
-                "this is the text of the function_graph tracer, which is not read; \
-                 record a trace.dat, and use `report --graph`",
-            );
-        }
         let Some((_, line)) = self.skipped else {
             return Error::unsupported("this text holds no events");
         };
+        let layout = name_layout(&self.first_skipped, &self.remarks.tracer);
         Error::unsupported(format!(
-            "this is not a trace.dat, and as text it holds no events: line {line} and on are not in \
-             a layout of ftrace, `trace-cmd report` or `perf script` that is read, with a task, a \
-             pid, a [CPU] and a time"
+            "this is not a trace.dat, and as text it holds no events: from line {line} on, {layout}"
         ))
     }
 }

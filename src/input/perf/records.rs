@@ -1,0 +1,188 @@
+//! Cuts the data into records, and opens those that are compressed.
+
+use std::ops::Range;
+
+use zstd::stream::raw::{Decoder, Operation};
+
+use super::header::Header;
+use super::words::Words;
+use crate::base::abi::Abi;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits::{Budget, Limits};
+use crate::input::source::Source;
+
+pub(super) const HEAD_SIZE: usize = 8;
+
+/// `PERF_RECORD_*`. Those from 64 on are made by perf and not by the kernel.
+pub(super) mod kind {
+    pub(crate) const MMAP: u32 = 1;
+    pub(crate) const LOST: u32 = 2;
+    pub(crate) const COMM: u32 = 3;
+    pub(crate) const FORK: u32 = 7;
+    pub(crate) const SAMPLE: u32 = 9;
+    pub(crate) const MMAP2: u32 = 10;
+    pub(crate) const LOST_SAMPLES: u32 = 13;
+    pub(crate) const DEFERRED_CALL_CHAIN: u32 = 22;
+    pub(crate) const ATTR: u32 = 64;
+    pub(crate) const TRACING_DATA: u32 = 66;
+    pub(crate) const BUILD_ID: u32 = 67;
+    pub(crate) const FINISHED_ROUND: u32 = 68;
+    pub(crate) const AUXTRACE: u32 = 71;
+    pub(crate) const EVENT_UPDATE: u32 = 78;
+    pub(crate) const FEATURE: u32 = 80;
+    pub(super) const COMPRESSED: u32 = 81;
+    pub(super) const COMPRESSED2: u32 = 83;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub(super) kind: u32,
+    pub(super) misc: u16,
+    /// Where it is in the file, or where the compressed record that ends it is.
+    pub(super) at: u64,
+    /// What follows its head. For tracing data it is the data, which follows the record.
+    pub(super) body: &'a [u8],
+}
+
+pub(super) struct Records<'s> {
+    source: &'s Source,
+    data: Range<u64>,
+    abi: Abi,
+    section_size: usize,
+    budget: Budget,
+    /// One zstd stream runs through all compressed records.
+    decoder: Option<Decoder<'static>>,
+    /// The start of a record that the next compressed record continues.
+    decompressed: Vec<u8>,
+}
+
+/// A record's kind, its `misc` bits, and the size of its body. `None` if `bytes` is less than a head.
+fn read_head(bytes: &[u8], abi: Abi, at: u64) -> Option<Result<(u32, u16, usize)>> {
+    let mut words = Words::new(bytes, abi);
+    let (kind, misc, size) = (words.u32()?, words.u16()?, words.u16()?);
+    Some(match usize::from(size).checked_sub(HEAD_SIZE) {
+        Some(body_size) if (1..256).contains(&kind) => Ok((kind, misc, body_size)),
+        _ => Err(Error::damaged(format!(
+            "a record has type {kind} and size {size}, so those after it cannot be found"
+        ))
+        .at(at)),
+    })
+}
+
+impl<'s> Records<'s> {
+    pub(super) fn new(
+        source: &'s Source,
+        header: &Header,
+        file_size: u64,
+        limits: &Limits,
+    ) -> Records<'s> {
+        Records {
+            source,
+            data: header.data.start..header.data.end.min(source.len()),
+            abi: header.abi,
+            section_size: limits.section_size,
+            budget: limits.decompression_budget(file_size),
+            decoder: None,
+            decompressed: Vec::new(),
+        }
+    }
+
+    pub(super) fn for_each(
+        &mut self,
+        mut visit: impl FnMut(Record<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let cut = |at| Error::new(ErrorKind::Truncated, "the data ends inside a record").at(at);
+        let (source, end) = (self.source, self.data.end);
+        let mut next = self.data.start;
+        while next < end {
+            let at = next;
+            let head = source.read_up_to(at, HEAD_SIZE)?;
+            let (kind, misc, size) = read_head(&head, self.abi, at).ok_or_else(|| cut(at))??;
+            next += (HEAD_SIZE + size) as u64;
+            if next > end {
+                return Err(cut(at));
+            }
+            let mut body = source.read(at + HEAD_SIZE as u64, size)?;
+            let mut words = Words::new(&body, self.abi);
+            match kind {
+                kind::COMPRESSED => self.decompress(&body, at, &mut visit)?,
+                kind::COMPRESSED2 => {
+                    let compressed = words.u64().and_then(|size| words.bytes(size));
+                    self.decompress(compressed.ok_or_else(|| cut(at))?, at, &mut visit)?;
+                }
+                kind::AUXTRACE => next = next.saturating_add(words.u64().unwrap_or(0)),
+                kind::TRACING_DATA => {
+                    let size = words.u32().ok_or_else(|| cut(at))? as usize;
+                    if next + size as u64 > end {
+                        return Err(cut(at));
+                    }
+                    if size > self.section_size {
+                        return Err(Error::limit(
+                            "the tracing data",
+                            self.section_size,
+                            "max_section_size",
+                        )
+                        .at(at));
+                    }
+                    body = source.read(next, size)?;
+                    next += size as u64;
+                }
+                _ => {}
+            }
+            visit(Record {
+                kind,
+                misc,
+                at,
+                body: &body,
+            })?;
+        }
+        if next > end || !self.decompressed.is_empty() {
+            return Err(cut(end));
+        }
+        Ok(())
+    }
+
+    fn decompress(
+        &mut self,
+        mut compressed: &[u8],
+        at: u64,
+        visit: &mut impl FnMut(Record<'_>) -> Result<()>,
+    ) -> Result<()> {
+        const STEP: usize = 64 << 10;
+        let decoder = match &mut self.decoder {
+            Some(decoder) => decoder,
+            none => none.insert(Decoder::new()?),
+        };
+        loop {
+            let length = self.decompressed.len();
+            self.decompressed.resize(length + STEP, 0);
+            let status = decoder
+                .run_on_buffers(compressed, &mut self.decompressed[length..])
+                .map_err(|error| {
+                    Error::damaged(format!("a zstd record does not decompress: {error}")).at(at)
+                })?;
+            self.decompressed.truncate(length + status.bytes_written);
+            self.budget
+                .spend(status.bytes_written as u64, "the decompressed data")?;
+            compressed = &compressed[status.bytes_read..];
+
+            let mut rest = &self.decompressed[..];
+            while let Some((kind, misc, size)) = read_head(rest, self.abi, at).transpose()?
+                && let Some(body) = rest.get(HEAD_SIZE..HEAD_SIZE + size)
+            {
+                visit(Record {
+                    kind,
+                    misc,
+                    at,
+                    body,
+                })?;
+                rest = &rest[HEAD_SIZE + size..];
+            }
+            let used = self.decompressed.len() - rest.len();
+            self.decompressed.drain(..used);
+            if compressed.is_empty() && status.bytes_written < STEP {
+                return Ok(());
+            }
+        }
+    }
+}

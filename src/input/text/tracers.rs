@@ -1,0 +1,220 @@
+//! The tracers' own events and the block layer's, whose messages do not name their fields.
+//!
+//! `trace-cmd report -R` prints these as `name=value`, so a kind whose first message fits no
+//! spelling here is read by its keys.
+
+use super::known::Known;
+
+pub(super) const POSITIONAL: &[Known] = &[
+    Known {
+        system: "ftrace",
+        names: &["funcgraph_entry"],
+        fields: &["char[] func", "int depth"],
+        spellings: &["--> {0:f} ({1})"],
+    },
+    Known {
+        system: "ftrace",
+        names: &["funcgraph_exit"],
+        fields: &[
+            "char[] func",
+            "int depth",
+            "u64 calltime",
+            "u64 rettime",
+            "long retval",
+            "unsigned int overrun",
+        ],
+        spellings: &[
+            "<-- {0:f} ({1}) (start: {2:x}  end: {3:x}) retval: {4:x}",
+            "<-- {0:f} ({1}) (start: {2:x}  end: {3:x}) over: {5} retval: {4:x}",
+            "<-- {0:f} ({1}) (start: {2:x}  end: {3:x}) over: {5}",
+            "<-- {0:f} ({1}) (start: {2:x}  end: {3:x})",
+            "<-- {0:f} ({1}) retval: {4:x}",
+            "<-- {0:f} ({1})",
+        ],
+    },
+    Known {
+        system: "ftrace",
+        names: &["hwlat"],
+        fields: &[
+            "u64 duration",
+            "u64 outer_duration",
+            "u64 nmi_total_ts",
+            "long tv_sec",
+            "long tv_nsec",
+            "unsigned int nmi_count",
+            "unsigned int seqnum",
+            "unsigned int count",
+        ],
+        spellings: &[
+            "#{6}{~}inner/outer(us):{~}{0}/{1}{~}ts:{3}.{4} count:{7} nmi-total:{2} nmi-count:{5}",
+            "#{6}{~}inner/outer(us):{~}{0}/{1}{~}ts:{3}.{4} count:{7} nmi-count:{5}",
+            "#{6}{~}inner/outer(us):{~}{0}/{1}{~}ts:{3}.{4} count:{7}",
+            "#{6}{~}inner/outer(us):{~}{0}/{1}{~}ts:{3}.{4}",
+        ],
+    },
+    Known {
+        system: "ftrace",
+        names: &["osnoise"],
+        fields: &[
+            "u64 noise",
+            "u64 runtime",
+            "u64 max_sample",
+            "unsigned int hw_count",
+            "unsigned int nmi_count",
+            "unsigned int irq_count",
+            "unsigned int softirq_count",
+            "unsigned int thread_count",
+        ],
+        spellings: &["{1}{~}{0}{~}{_}{~}{2}{~}{3}{~}{4}{~}{5}{~}{6}{~}{7}"],
+    },
+    Known {
+        system: "ftrace",
+        names: &["timerlat"],
+        fields: &["unsigned int seqnum", "int context", "u64 timer_latency"],
+        spellings: &["#{0}{~}context{~}{1:c} timer_latency{~}{2}"],
+    },
+    Known {
+        system: "ftrace",
+        names: &["wakeup", "context_switch"],
+        fields: &[
+            "unsigned int prev_pid",
+            "unsigned int next_pid",
+            "unsigned int next_cpu",
+            "unsigned char prev_prio",
+            "unsigned char prev_state",
+            "unsigned char next_prio",
+            "unsigned char next_state",
+        ],
+        spellings: &["{0}:{~}{3}:{4:i}{~}{_} [{2}]{~}{1}:{~}{5}:{6:i}"],
+    },
+    Known {
+        system: "ftrace",
+        names: &["blk"],
+        fields: &[
+            "u32 dev",
+            "char[] action",
+            "char[] rwbs",
+            "u64 sector",
+            "u32 nr_sector",
+        ],
+        spellings: &["{0:d}{~}{1:w}{~}{2:w} {3} + {4}", "{0:d}{~}{1:w}{~}{2:w}"],
+    },
+    Known {
+        system: "block",
+        names: &[
+            "block_rq_insert",
+            "block_rq_issue",
+            "block_rq_merge",
+            "block_io_start",
+            "block_io_done",
+        ],
+        fields: &[
+            "u32 dev",
+            "u64 sector",
+            "u32 nr_sector",
+            "u32 bytes",
+            "char[] rwbs",
+            "char[] comm",
+            "char[] cmd",
+        ],
+        spellings: &[
+            "{0:d} {4:w} {3} ({6}) {1} + {2} [{5}]",
+            "{0:d} {4:w} {3} ({6}) {1} + {2} {_} [{5}]",
+        ],
+    },
+    Known {
+        system: "block",
+        names: &[
+            "block_rq_complete",
+            "block_rq_error",
+            "block_rq_requeue",
+            "block_rq_abort",
+        ],
+        fields: &[
+            "u32 dev",
+            "u64 sector",
+            "u32 nr_sector",
+            "int error",
+            "char[] rwbs",
+            "char[] cmd",
+        ],
+        spellings: &[
+            "{0:d} {4:w} ({5}) {1} + {2} [{3}]",
+            "{0:d} {4:w} ({5}) {1} + {2} {_} [{3}]",
+        ],
+    },
+    Known {
+        system: "block",
+        names: &[
+            "block_bio_queue",
+            "block_bio_backmerge",
+            "block_bio_frontmerge",
+            "block_bio_bounce",
+            "block_getrq",
+            "block_sleeprq",
+        ],
+        fields: &[
+            "u32 dev",
+            "u64 sector",
+            "u32 nr_sector",
+            "char[] rwbs",
+            "char[] comm",
+        ],
+        spellings: &["{0:d} {3:w} {1} + {2} [{4}]"],
+    },
+    Known {
+        system: "block",
+        names: &["block_bio_complete"],
+        fields: &[
+            "u32 dev",
+            "u64 sector",
+            "u32 nr_sector",
+            "int error",
+            "char[] rwbs",
+        ],
+        spellings: &["{0:d} {4:w} {1} + {2} [{3}]"],
+    },
+    Known {
+        system: "block",
+        names: &["block_bio_remap", "block_rq_remap"],
+        fields: &[
+            "u32 dev",
+            "u64 sector",
+            "u32 nr_sector",
+            "u32 old_dev",
+            "u64 old_sector",
+            "char[] rwbs",
+        ],
+        spellings: &["{0:d} {5:w} {1} + {2} <- ({3:d}) {4}"],
+    },
+    Known {
+        system: "block",
+        names: &["block_split"],
+        fields: &[
+            "u32 dev",
+            "u64 sector",
+            "u64 new_sector",
+            "char[] rwbs",
+            "char[] comm",
+        ],
+        spellings: &["{0:d} {3:w} {1} / {2} [{4}]"],
+    },
+    Known {
+        system: "block",
+        names: &["block_touch_buffer", "block_dirty_buffer"],
+        fields: &["u32 dev", "u64 sector", "u64 size"],
+        spellings: &["{0:d} sector={1} size={2}"],
+    },
+    Known {
+        system: "block",
+        names: &["block_plug"],
+        fields: &["char[] comm"],
+        spellings: &["[{0}]"],
+    },
+    Known {
+        system: "block",
+        names: &["block_unplug"],
+        fields: &["int nr_rq", "char[] comm"],
+        spellings: &["[{1}] {0}"],
+    },
+];
