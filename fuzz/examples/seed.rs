@@ -107,6 +107,16 @@ fn add_text(path: &std::path::Path) {
         .for_each(|run| add("text", &run.concat()));
 }
 
+/// Recordings with their first few records, as a file and as a pipe has them.
+fn add_perf(mut bytes: Vec<u8>) {
+    if let Ok(decompressed) = zstd::decode_all(&bytes[..]) {
+        bytes = decompressed;
+    }
+    let order = u8::from(bytes[0] == b'2');
+    bytes.truncate(64 << 10);
+    add("perf", &[&[order], &bytes[8..]].concat());
+}
+
 fn main() {
     for line in fs::read_to_string("../testdata/recording/joins.sql")
         .unwrap()
@@ -121,13 +131,13 @@ fn main() {
     ] {
         add("filter", filter.as_bytes());
     }
-    for path in fs::read_dir("../testdata")
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
-        let Ok(trace) = Trace::open(&path) else {
+    let folders = ["", "cases", "perf", "tracers"].map(|name| fs::read_dir(format!("../testdata/{name}")).unwrap());
+    for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {
+        let Ok(trace) = Trace::open(&path) else { continue; };
+        if trace.is_perf_data() {
+            add_perf(fs::read(path).unwrap());
             continue;
-        };
+        }
         let kernel =
             u8::from(trace.abi().is_big_endian()) | u8::from(trace.abi().long_size() == 4) << 1;
         let mut seen = HashSet::new();

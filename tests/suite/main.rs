@@ -17,6 +17,8 @@ mod limits;
 mod losses;
 #[cfg(all(feature = "cli", unix))]
 mod output;
+#[cfg(feature = "perf")]
+mod perf;
 mod positions;
 mod promises;
 mod recorded;
@@ -26,10 +28,19 @@ mod round_trip;
 mod rows;
 mod selection;
 mod support;
+#[cfg(all(
+    feature = "perf",
+    feature = "symfs",
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little"
+))]
+mod symfs;
 mod synthetic;
 mod text;
 mod timeline;
 mod tools;
+mod tracers;
 mod values;
 mod windows;
 mod writer;
