@@ -43,6 +43,8 @@
 //! | `zstd` (default) | Files compressed with zstd, as trace-cmd 3 writes them. It needs a C compiler |
 //! | `ruzstd` | The same in pure Rust, and slower |
 //! | `xz` | Whole files compressed with xz |
+//! | `perf` | perf.data files |
+//! | `symfs` | User symbols, from ELF files |
 //! | `regex` | Regular expressions in filters |
 //! | `serde` | `Rows`, and `Serialize` for events and results |
 //! | `export`, `arrow-60`, `parquet`, `sqlite` | `Export`, and those three formats |

@@ -1,19 +1,36 @@
 //! Gives random access to bytes that come one after another, through a temporary file unless they
 //! are few.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::panic::AssertUnwindSafe;
 
-use tempfile::{SpooledData, SpooledTempFile};
+use memmap2::MmapMut;
 
 use super::source::Source;
 use crate::base::error::{Error, Result};
 
-const LARGEST_IN_MEMORY: usize = 8 << 20;
 const BUFFER_SIZE: usize = 256 << 10;
 
 pub(super) struct Spool {
-    file: BufWriter<SpooledTempFile>,
+    largest_in_memory: usize,
+    place: Place,
     length: u64,
+}
+
+enum Place {
+    Empty,
+    Memory(MmapMut),
+    File(BufWriter<File>),
+}
+
+/// The used part of a map.
+struct Filled(MmapMut, usize);
+
+impl AsRef<[u8]> for Filled {
+    fn as_ref(&self) -> &[u8] {
+        &self.0[..self.1]
+    }
 }
 
 fn failed(error: io::Error) -> Error {
@@ -21,18 +38,17 @@ fn failed(error: io::Error) -> Error {
     Error::from(error).context(format_args!("a temporary copy in {}", directory.display()))
 }
 
-impl Default for Spool {
-    fn default() -> Spool {
+impl Spool {
+    pub(super) fn new(largest_in_memory: usize) -> Spool {
         Spool {
-            file: BufWriter::with_capacity(BUFFER_SIZE, SpooledTempFile::new(LARGEST_IN_MEMORY)),
+            largest_in_memory,
+            place: Place::Empty,
             length: 0,
         }
     }
-}
 
-impl Spool {
     pub(super) fn copy_of(mut stream: impl Read) -> Result<Source> {
-        let mut spool = Spool::default();
+        let mut spool = Spool::new(8 << 20);
         let mut bytes = Vec::with_capacity(BUFFER_SIZE);
         while stream
             .by_ref()
@@ -48,20 +64,43 @@ impl Spool {
 
     /// Returns the offset of `bytes`.
     pub(super) fn append(&mut self, bytes: &[u8]) -> Result<u64> {
-        self.file.write_all(bytes).map_err(failed)?;
         let offset = self.length;
+        match &mut self.place {
+            Place::Empty => {
+                let map = MmapMut::map_anon(self.largest_in_memory)?;
+                // Faulting small pages in would take longer than all the parsing. A small input is
+                // spared a huge one.
+                #[cfg(target_os = "linux")]
+                let _ = map.advise_range(memmap2::Advice::HugePage, 1 << 20, map.len() - (1 << 20));
+                self.place = Place::Memory(map);
+                return self.append(bytes);
+            }
+            Place::Memory(map) if bytes.len() <= map.len() - offset as usize => {
+                map[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+            }
+            Place::Memory(map) => {
+                let mut file = tempfile::tempfile().map_err(failed)?;
+                file.write_all(&map[..offset as usize]).map_err(failed)?;
+                self.place = Place::File(BufWriter::with_capacity(BUFFER_SIZE, file));
+                return self.append(bytes);
+            }
+            Place::File(file) => file.write_all(bytes).map_err(failed)?,
+        }
         self.length += bytes.len() as u64;
         Ok(offset)
     }
 
     pub(super) fn finish(self) -> Result<Source> {
-        let file = self
-            .file
-            .into_inner()
-            .map_err(|error| failed(error.into_error()))?;
-        match file.into_inner() {
-            SpooledData::InMemory(bytes) => Ok(Source::from_bytes(bytes.into_inner())),
-            SpooledData::OnDisk(file) => Source::unmapped(file),
+        match self.place {
+            Place::Empty => Ok(Source::from_bytes(Vec::new())),
+            Place::Memory(map) => Ok(Source::Owner(AssertUnwindSafe(Box::new(Filled(
+                map,
+                self.length as usize,
+            ))))),
+            Place::File(file) => Source::unmapped(
+                file.into_inner()
+                    .map_err(|error| failed(error.into_error()))?,
+            ),
         }
     }
 }

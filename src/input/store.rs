@@ -20,6 +20,7 @@ use crate::description::Description;
 use crate::format::Catalog;
 use crate::kernel::{FrameEncoding, Kernel};
 
+const LARGEST_IN_MEMORY: usize = 64 << 20;
 /// Each stream fills a block in memory, so with many streams they are smaller.
 const ALL_BLOCKS_SIZE: usize = 16 << 20;
 const SMALLEST_BLOCK: usize = 1 << 10;
@@ -108,7 +109,7 @@ impl Stores {
     pub(super) fn new(limits: Limits) -> Stores {
         Stores {
             streams: BTreeMap::new(),
-            spool: Spool::default(),
+            spool: Spool::new(LARGEST_IN_MEMORY),
             most_streams: limits.streams,
             size: 0,
             has_process_ids: false,
@@ -175,7 +176,7 @@ impl Stores {
         );
         let start = store.block.len();
         store.block.extend_from_slice(&head);
-        for part in parts {
+        for part in parts.iter().filter(|part| !part.is_empty()) {
             store.block.extend_from_slice(part);
         }
         self.size += (store.block.len() - start) as u64;
@@ -295,14 +296,16 @@ fn push_row(bytes: &[u8], at: usize, batch: &mut Batch<'_>) -> usize {
     let head = &bytes[at..at + head::SIZE];
     let short_at = |place: usize| u32::from(LittleEndian::read_u16(&head[place..]));
     let mut end = (at + head::SIZE) as u32;
-    let [payload, task_name, kernel_frames, user_frames] = [0, 1, 2, 3].map(|part| {
+    let mut next_part = |part: usize| {
         let span = Span {
             offset: end,
             length: short_at(head::LENGTHS + 2 * part),
         };
         end += span.length;
         span
-    });
+    };
+    let (payload, task_name, kernel_frames, user_frames) =
+        (next_part(0), next_part(1), next_part(2), next_part(3));
     let time = LittleEndian::read_u64(&head[head::TIME..]);
     let rank = LittleEndian::read_u32(&head[head::RANK..]);
     if payload.length == 0 {

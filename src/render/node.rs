@@ -27,6 +27,8 @@ pub(super) enum Node {
     /// The type is the left operand's, which is also the right one's except in a shift.
     Binary(Op, Link, Link, IntType),
     Load(Link, IntType),
+    /// An element of a fixed array, at this offset in the payload.
+    Element(usize, IntType),
     SwapBytes(Link, IntType),
 
     // Pointers to bytes that the file has
@@ -107,6 +109,9 @@ impl Node {
         match self {
             Node::Constant(value) => Some(*value),
             Node::Field(field) => field.try_uint(record.payload),
+            Node::Element(offset, int) => {
+                Some(int.wrap(record.abi.read(record.payload, *offset, int.size.into())?))
+            }
             _ => self.compound_int(record),
         }
     }

@@ -6,7 +6,7 @@ use super::names::NameTable;
 use super::node::{Link, Node, Record};
 use super::pointers::{self, Needs};
 use super::printf::{Part, Spec, parts};
-use crate::base::digits::{Snippet, push_decimal, push_signed, push_text};
+use crate::base::digits::{Snippet, push_decimal, push_hex, push_signed, push_text};
 use crate::base::strings::{lossy, until_nul};
 use crate::description::ctype::IntType;
 use crate::description::{Description, Field, Storage, located};
@@ -48,6 +48,8 @@ enum Action {
     },
     /// `%d` or `%u` with no flags.
     Decimal(IntType),
+    /// `%x` with no flags.
+    Hex(IntType),
     /// `%s` of a fixed array at this offset, with no flags.
     InlineText(usize),
     /// `%s` of a `__data_loc` field at this offset, with no flags.
@@ -284,6 +286,10 @@ fn choose_action(
             Action::Decimal(spec.int_type()),
             compiler.convert(value, IntType::new(8, false)),
         ),
+        (b'x', _) if spec.is_bare() => (
+            Action::Hex(spec.int_type()),
+            compiler.convert(value, IntType::new(8, false)),
+        ),
         _ => (Action::Int, compiler.convert(value, IntType::new(8, false))),
     }
 }
@@ -296,6 +302,7 @@ impl Piece {
                 value if int.signed => push_signed(out, value as i64),
                 value => push_decimal(out, value, 1),
             },
+            Action::Hex(int) => push_hex(out, int.wrap(self.value.int(record)?), 1),
             Action::Word { offset, digits } => {
                 let bytes = record.payload.get(offset..)?.first_chunk()?;
                 match u32::try_from(i32::from_le_bytes(*bytes)) {
@@ -335,7 +342,7 @@ impl Piece {
             spec.set_precision(precision.int(record)?);
         }
         match &self.action {
-            Action::Int | Action::Decimal(_) | Action::Word { .. } => {
+            Action::Int | Action::Decimal(_) | Action::Hex(_) | Action::Word { .. } => {
                 spec.write_int(self.value.int(record)?, out)
             }
             Action::Text | Action::InlineText(_) | Action::LocatedText(_) => {

@@ -78,6 +78,8 @@ pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
 struct CachedTask {
     trace_address: usize,
     pid: i32,
+    /// Empty if the name is from the file's table.
+    own_name: Vec<u8>,
     column: Snippet,
 }
 
@@ -210,10 +212,10 @@ impl<'r> Lines<'r> {
         let pid = event.pid();
         let trace_address = std::ptr::from_ref(event.trace()).addr();
         let cached = &mut self.tasks[pid as usize % TASK_CACHE_SIZE];
-        if cached.trace_address == trace_address
-            && cached.pid == pid
-            && event.own_task_name().is_empty()
-        {
+        let own_name = event.own_task_name();
+        let is_same_name = cached.own_name.len() == own_name.len()
+            && (own_name.is_empty() || cached.own_name == own_name);
+        if cached.trace_address == trace_address && cached.pid == pid && is_same_name {
             return cached.column.push_to(out);
         }
         let start = out.len();
@@ -230,13 +232,10 @@ impl<'r> Lines<'r> {
         push_signed(out, pid.into());
         let pid_width: usize = if self.layout.kernel_layout { 7 } else { 5 };
         push_spaces(out, pid_width.saturating_sub(out.len() - pid_start) + 1);
-        if event.own_task_name().is_empty() {
-            *cached = CachedTask {
-                trace_address,
-                pid,
-                column: Snippet::new(&out[start..]),
-            };
-        }
+        cached.trace_address = trace_address;
+        cached.pid = pid;
+        own_name.clone_into(&mut cached.own_name);
+        cached.column = Snippet::new(&out[start..]);
     }
 
     #[inline]

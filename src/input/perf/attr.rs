@@ -135,11 +135,13 @@ impl Attr {
     }
 
     /// The bytes of those of `parts` that a sample has. Each takes eight.
+    #[inline]
     fn size_of(&self, parts: Parts) -> usize {
-        8 * (self.parts & parts).bits().count_ones() as usize
+        8 * (self.parts.bits() & parts.bits()).count_ones() as usize
     }
 
     /// Where a sample has the id that tells its attr. perf sees to it that all attrs agree on this.
+    #[inline]
     pub(super) fn id_offset(&self) -> Option<usize> {
         if self.parts.contains(Parts::IDENTIFIER) {
             return Some(0);
@@ -148,6 +150,7 @@ impl Attr {
         self.parts.contains(Parts::ID).then(|| self.size_of(before))
     }
 
+    #[inline]
     pub(super) fn time_offset(&self) -> Option<usize> {
         let before = Parts::IDENTIFIER | Parts::IP | Parts::TID;
         self.parts
@@ -156,6 +159,7 @@ impl Attr {
     }
 
     /// Reads the parts that lie in `wanted`, which come in the same order in samples and trailers.
+    #[inline]
     fn read_identity<'a>(&self, words: &mut Words<'a>, wanted: Parts) -> Option<Sample<'a>> {
         let has = |part| (self.parts & wanted).contains(part);
         let ip = if has(Parts::IP) { words.u64()? } else { 0 };
@@ -190,6 +194,7 @@ impl Attr {
         })
     }
 
+    #[inline]
     pub(super) fn read_sample<'a>(&self, mut words: Words<'a>) -> Option<Sample<'a>> {
         words.bytes(self.size_of(Parts::IDENTIFIER) as u64)?;
         let mut sample = self.read_identity(&mut words, Parts::all())?;

@@ -1,4 +1,4 @@
-//! The perf.data of `perf record`, as a file or in pipe mode. `docs/perf.md` describes what is read.
+//! The perf.data of `perf record`, as a file or in pipe mode. `docs/inputs.md` describes what is read.
 //!
 //! perf interleaves the CPUs' records, and what a record means depends on those before it in time.
 //! So the file is read once when it is opened: records are sorted, and the samples are stored by CPU.
@@ -21,7 +21,7 @@ pub(super) fn read(source: &Source, file_size: u64, settings: &Settings) -> Resu
     let header = header::Header::read(source, &settings.limits)?;
     let mut records = records::Records::new(source, &header, file_size, &settings.limits);
     let mut session = session::Session::new(header, file_size, settings.limits);
-    let mut queue = queue::Queue::default();
+    let mut queue = queue::Queue::new(source.memory().unwrap_or_default());
     let outcome = records.for_each(|record| session.receive(record, &mut queue));
     match outcome {
         Err(error) if error.is_fatal() => return Err(error),

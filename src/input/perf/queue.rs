@@ -3,49 +3,81 @@
 //! perf copies each CPU's buffer in turn, and then marks the end of the round. No record of a later
 //! round can be older than the newest of the round before the last.
 
-use std::ops::Range;
-
-use super::records::Record;
+use super::records::{HEAD_SIZE, Record};
 use crate::base::error::Result;
 
 /// If more waits than this, the older half goes. Each CPU's own events stay in order even then.
 const MOST_BYTES: usize = 96 << 20;
+/// In place of a copy's start, for a body that stays in the file.
+const IN_FILE: u32 = u32::MAX;
 
 struct Waiting {
     time: u64,
     at: u64,
-    body: Range<u32>,
-    kind: u32,
+    /// Where its body starts among the copies.
+    copy: u32,
+    length: u16,
     misc: u16,
+    kind: u32,
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct Queue<'s> {
+    /// The file, if it is in memory.
+    file: &'s [u8],
     waiting: Vec<Waiting>,
-    bodies: Vec<u8>,
-    /// Where the bodies that stay are moved to.
+    copies: Vec<u8>,
+    /// Where the copies that stay are moved to.
     spare: Vec<u8>,
     newest: u64,
     newest_of_last_round: u64,
 }
 
-impl Queue {
+impl Waiting {
+    #[inline]
+    fn body<'a>(&self, file: &'a [u8], copies: &'a [u8]) -> &'a [u8] {
+        let rest = match self.copy {
+            IN_FILE => &file[self.at as usize + HEAD_SIZE..],
+            start => &copies[start as usize..],
+        };
+        &rest[..self.length.into()]
+    }
+}
+
+impl<'s> Queue<'s> {
+    pub(super) fn new(file: &'s [u8]) -> Queue<'s> {
+        Queue {
+            file,
+            ..Queue::default()
+        }
+    }
+
+    #[inline]
     pub(super) fn push(&mut self, time: u64, record: Record<'_>) {
-        let start = self.bodies.len() as u32;
-        self.bodies.extend_from_slice(record.body);
-        let body = start..self.bodies.len() as u32;
+        let mut copy = IN_FILE;
+        if !self.file.as_ptr_range().contains(&record.body.as_ptr()) {
+            copy = self.copies.len() as u32;
+            self.copies.extend_from_slice(record.body);
+        }
+        let Record {
+            at,
+            misc,
+            kind,
+            body,
+        } = record;
         self.waiting.push(Waiting {
             time,
-            at: record.at,
-            body,
-            kind: record.kind,
-            misc: record.misc,
+            at,
+            copy,
+            length: body.len() as u16,
+            misc,
+            kind,
         });
         self.newest = self.newest.max(time);
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.bodies.len() + size_of_val(&self.waiting[..]) > MOST_BYTES
+        self.copies.len() + size_of_val(&self.waiting[..]) > MOST_BYTES
     }
 
     pub(super) fn end_round(&mut self, apply: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
@@ -77,29 +109,27 @@ impl Queue {
         mut apply: impl FnMut(Record<'_>) -> Result<()>,
     ) -> Result<()> {
         self.waiting.sort_by_key(|record| record.time);
-        let body_of = |range: &Range<u32>| &self.bodies[range.start as usize..range.end as usize];
-        for Waiting {
-            at,
-            body,
-            kind,
-            misc,
-            ..
-        } in self.waiting.drain(..count(&self.waiting))
-        {
+        for record in self.waiting.drain(..count(&self.waiting)) {
+            let Waiting { at, kind, misc, .. } = record;
             apply(Record {
                 kind,
                 misc,
                 at,
-                body: body_of(&body),
+                body: record.body(self.file, &self.copies),
             })?;
         }
         self.spare.clear();
-        for record in &mut self.waiting {
+        for record in self
+            .waiting
+            .iter_mut()
+            .filter(|record| record.copy != IN_FILE)
+        {
             let start = self.spare.len() as u32;
-            self.spare.extend_from_slice(body_of(&record.body));
-            record.body = start..self.spare.len() as u32;
+            self.spare
+                .extend_from_slice(record.body(self.file, &self.copies));
+            record.copy = start;
         }
-        std::mem::swap(&mut self.bodies, &mut self.spare);
+        std::mem::swap(&mut self.copies, &mut self.spare);
         Ok(())
     }
 }

@@ -84,7 +84,7 @@ impl Session {
     }
 
     /// Takes the records in the file's order.
-    pub(super) fn receive(&mut self, record: Record<'_>, queue: &mut Queue) -> Result<()> {
+    pub(super) fn receive(&mut self, record: Record<'_>, queue: &mut Queue<'_>) -> Result<()> {
         match record.kind {
             kind::FINISHED_ROUND => queue.end_round(|record| self.apply(record)),
             kind::ATTR.. => self.describe(record).map_err(|error| error.at(record.at)),
@@ -150,6 +150,7 @@ impl Session {
     }
 
     /// The position of a sample's attr.
+    #[inline]
     fn attr_of(&self, body: &[u8]) -> Option<usize> {
         let Header {
             attrs,
@@ -180,6 +181,7 @@ impl Session {
         attr.read_trailer(body, *abi)
     }
 
+    #[inline]
     fn time_of(&self, record: Record<'_>) -> Option<u64> {
         if record.kind != kind::SAMPLE {
             return Some(self.trailer(record.body)?.time);

@@ -82,6 +82,10 @@ impl Writer {
 
     /// The position of the buffer called `instance`, which is added if it is new.
     pub(super) fn buffer(&mut self, instance: &[u8]) -> Result<usize> {
+        // Comparing empty slices is very slow in some C libraries.
+        if instance.is_empty() {
+            return Ok(0);
+        }
         if let Some(known) = self.instances.iter().position(|known| known == instance) {
             return Ok(known);
         }

@@ -318,6 +318,15 @@ impl<'c, 's> Compiler<'c, 's> {
     }
 
     pub(super) fn load(&mut self, pointer: &Typed) -> Typed {
+        if let (Kind::Bytes(element, _), Node::Offset(base, distance)) =
+            (pointer.kind, &*pointer.node)
+            && let (Node::Bytes(field), &Node::Constant(distance @ ..0x1_0000)) =
+                (&**base, &**distance)
+            && field.is_fixed()
+        {
+            let offset = field.offset().saturating_add(distance as usize);
+            return Typed::leaf(Node::Element(offset, element), Kind::Int(element));
+        }
         match pointer.kind {
             Kind::Bytes(element, _) => self.combine(
                 Node::Load(pointer.node.clone(), element),
