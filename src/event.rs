@@ -533,7 +533,7 @@ impl<'t> Event<'t> {
 
     /// The frames that a scan or the input gave it.
     #[inline]
-    fn given_callers(&self) -> Callers<'_> {
+    pub(crate) fn given_callers(&self) -> Callers<'_> {
         match self.details() {
             Details::Own(extras) => extras.frames.callers(),
             Details::InBatch(batch, row) => batch.given_callers(row),

@@ -83,6 +83,8 @@ mod serialize;
 mod syntax;
 mod synthetic;
 mod trace;
+#[cfg(feature = "export")]
+mod writer;
 
 pub use analysis::{
     Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task,
@@ -116,6 +118,8 @@ pub use scan::{
 };
 pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
 pub use trace::Trace;
+#[cfg(feature = "export")]
+pub use writer::DatWriter;
 
 /// Runs the manual's Rust as tests.
 #[cfg(all(doctest, feature = "full"))]

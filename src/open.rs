@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::base::error::Result;
 use crate::base::limits::Limits;
-use crate::input::Settings;
+use crate::input::{Contents, Settings};
 use crate::trace::Trace;
 
 /// How to open a trace, where [`Trace::open`] does not do.
@@ -60,31 +60,62 @@ impl OpenOptions {
         self
     }
 
+    /// Whether to leave times as the kernel stamped them, as bare counts. This overrides all other
+    /// options about time. Default: false.
+    pub fn raw_times(mut self, is_raw: bool) -> OpenOptions {
+        self.0.retiming.is_raw = is_raw;
+        self
+    }
+
+    /// Whether times are dates, if `trace-cmd record --date` has made them so. Default: true.
+    pub fn dates(mut self, dates: bool) -> OpenOptions {
+        self.0.retiming.ignores_date = !dates;
+        self
+    }
+
+    /// Converts the times of a clock that counts cycles to nanoseconds.
+    pub fn clock_frequency(mut self, hertz: u64) -> OpenOptions {
+        self.0.retiming.frequency = Some(hertz);
+        self
+    }
+
+    /// Adds this many counts of the trace's clock to every time. See also [`Trace::align_times`].
+    pub fn time_offset(mut self, counts: i64) -> OpenOptions {
+        self.0.retiming.offset = counts;
+        self
+    }
+
     /// Opens a file or a named pipe.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Trace> {
         let path = path.as_ref();
-        Trace::new(self.0.read_path(path), Some(path))
+        self.finish(self.0.read_path(path), Some(path))
     }
 
     /// Opens a file that is open already, from its current position. Errors and reports will call it
     /// `name`. Unlike a [reader](Self::open_reader), it can be mapped, and no export will replace it.
     pub fn open_file(&self, file: File, name: impl AsRef<Path>) -> Result<Trace> {
-        Trace::new(self.0.read_file(file), Some(name.as_ref()))
+        self.finish(self.0.read_file(file), Some(name.as_ref()))
     }
 
     /// Opens a trace that is in memory.
     pub fn open_bytes(&self, bytes: impl Into<Vec<u8>>) -> Result<Trace> {
-        Trace::new(self.0.read_bytes(bytes.into()), None)
+        self.finish(self.0.read_bytes(bytes.into()), None)
     }
 
     /// Opens a trace in memory that anything owns, without a copy.
     pub fn open_owner(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Trace> {
-        Trace::new(self.0.read_owner(Box::new(bytes)), None)
+        self.finish(self.0.read_owner(Box::new(bytes)), None)
     }
 
     /// Opens a stream such as standard input, which errors and reports will call `name`. It is first
     /// copied to a temporary file, so its size is not limited by memory.
     pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {
-        Trace::new(self.0.read_stream(reader, 0), Some(name.as_ref()))
+        self.finish(self.0.read_stream(reader, 0), Some(name.as_ref()))
+    }
+
+    fn finish(&self, contents: Result<Contents>, path: Option<&Path>) -> Result<Trace> {
+        let mut trace = Trace::new(contents, path)?;
+        self.0.retiming.apply(&mut trace.contents)?;
+        Ok(trace)
     }
 }

@@ -141,7 +141,7 @@ impl<'t> Scan<'t> {
             return self
                 .traces
                 .iter()
-                .flat_map(|trace| trace.formats())
+                .flat_map(|trace| trace.recording().catalog.all())
                 .collect();
         };
         let mut formats = derivation.source.known_formats();
@@ -207,7 +207,9 @@ impl<'t> Scan<'t> {
                 .map(|format| (format.system(), format.name()))
                 .collect();
             let namesakes = trace
-                .formats()
+                .recording()
+                .catalog
+                .all()
                 .iter()
                 .filter(|format| names.contains(&(format.system(), format.name())));
             keys.extend(namesakes.map(|format| format.unique_id()));
@@ -528,7 +530,26 @@ impl<'t> Scan<'t> {
                 .blocks
                 .count()
         };
-        let parts = Stretch::share_out(self.stretches(), block_count, count);
+        self.as_batches(Stretch::share_out(self.stretches(), block_count, count))
+    }
+
+    /// The batches of each stream apart, or all together if they are synthetic.
+    #[cfg(feature = "export")]
+    pub(crate) fn batches_by_stream(&self) -> Vec<Batches<'t>> {
+        let scan = self.clone().forwards().threads(1);
+        if scan.derivation.is_some() || scan.streams.is_empty() {
+            return vec![scan.batches()];
+        }
+        scan.as_batches(
+            scan.stretches()
+                .into_iter()
+                .map(|stretch| vec![stretch])
+                .collect(),
+        )
+    }
+
+    /// Only the last part ends with the errors that belong to no stream.
+    fn as_batches(&self, parts: Vec<Vec<Stretch>>) -> Vec<Batches<'t>> {
         let last = parts.len() - 1;
         let batches_of = |(index, stretches)| {
             let run = self.run(stretches, 1, 1);
@@ -539,6 +560,21 @@ impl<'t> Scan<'t> {
             })
         };
         parts.into_iter().enumerate().map(batches_of).collect()
+    }
+
+    /// Whether it leaves no event of its traces out.
+    #[cfg(feature = "export")]
+    pub(crate) fn is_whole(&self) -> bool {
+        let stream_count: usize = self
+            .traces
+            .iter()
+            .map(|trace| trace.recording().streams.len())
+            .sum();
+        self.criteria.is_everything()
+            && self.criteria.excluded.is_empty()
+            && self.tests.is_empty()
+            && self.derivation.is_none()
+            && self.streams.len() == stream_count
     }
 
     /// Gives every batch to `add` on the scan's [threads](Self::threads). Each thread has a state of

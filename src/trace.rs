@@ -68,6 +68,21 @@ impl Trace {
         Scan::across([self])
     }
 
+    /// Moves the times of all `traces` by the same amount, so that their first event is at 0.
+    pub fn align_times(traces: &mut [Trace]) -> Result<()> {
+        let first = traces
+            .iter()
+            .filter_map(|trace| Some(*trace.span()?.start()))
+            .min();
+        for trace in traces {
+            trace.contents.is_retimed = true;
+            trace.contents.recording.change_corrections(|correction| {
+                correction.offset = correction.offset.wrapping_sub_unsigned(first.unwrap_or(0));
+            })?;
+        }
+        Ok(())
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
@@ -179,13 +194,14 @@ impl Trace {
 
     /// Every event format in the file, whether or not it has events.
     pub fn formats(&self) -> &[Format] {
-        self.recording().catalog.all()
+        self.recording().catalog.listed()
     }
 
     /// The format called `name` or `system/name`. The error for an unknown or ambiguous name lists near matches.
     /// A file may describe events that it has none of.
     pub fn format(&self, name: &str) -> Result<&Format> {
-        find_format(self.formats().iter(), name).map_err(|error| error.in_file(self.path()))
+        find_format(self.recording().catalog.all().iter(), name)
+            .map_err(|error| error.in_file(self.path()))
     }
 
     /// The format with this id.
@@ -195,7 +211,7 @@ impl Trace {
 
     /// The format that `id` stands for, if it is one of this trace's.
     pub fn format_of(&self, id: FormatId) -> Option<&Format> {
-        let formats = self.formats();
+        let formats = self.recording().catalog.all();
         Some(&formats[formats.binary_search_by_key(&id, Format::unique_id).ok()?])
     }
 
@@ -219,6 +235,26 @@ impl Trace {
     #[inline]
     pub fn task_name_bytes(&self, pid: i32) -> Option<&[u8]> {
         self.kernel().task_name(pid)
+    }
+
+    /// The file's table of tasks: each pid with its last name, in no order.
+    pub fn task_names(&self) -> impl Iterator<Item = (i32, &[u8])> {
+        self.kernel()
+            .tables
+            .tasks
+            .get()
+            .iter()
+            .map(|(pid, name)| (*pid, &name[..]))
+    }
+
+    /// The kernel's constant strings with their addresses, in no order.
+    pub fn printk_strings(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.kernel()
+            .tables
+            .printk
+            .get()
+            .iter()
+            .map(|(address, text)| (*address, &text[..]))
     }
 
     /// The constant string at a kernel address, such as the format of a `trace_printk`.

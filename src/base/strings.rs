@@ -144,3 +144,8 @@ pub(crate) fn suggestion(wanted: &str, candidates: impl IntoIterator<Item = Stri
 pub(crate) const SOFTIRQS: [&str; 10] = [
     "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
 ];
+
+/// The block tracer's letters, by the number of the action.
+pub(crate) const BLOCK_ACTIONS: [&str; 16] = [
+    "", "Q", "M", "F", "G", "S", "R", "D", "C", "P", "U", "UT", "I", "X", "B", "A",
+];

@@ -19,6 +19,8 @@ pub(crate) struct Correction {
     pub(crate) interpolate: bool,
     /// A multiplier and a shift.
     pub(crate) cycles_to_nanoseconds: Option<(u32, u32)>,
+    /// Takes the place of that, if the caller has given the clock's frequency.
+    pub(crate) nanoseconds_per_count: Option<f64>,
     pub(crate) offset: i64,
 }
 
@@ -51,7 +53,10 @@ impl Corrected {
 
 impl Correction {
     pub(super) fn is_identity(&self) -> bool {
-        self.samples.is_empty() && self.cycles_to_nanoseconds.is_none() && self.offset == 0
+        self.samples.is_empty()
+            && self.cycles_to_nanoseconds.is_none()
+            && self.nanoseconds_per_count.is_none()
+            && self.offset == 0
     }
 
     pub(super) fn correct(&self, rows: &mut Rows) {
@@ -77,7 +82,9 @@ impl Correction {
     #[inline]
     fn corrected(&self, raw: u64) -> Corrected {
         let mut time = self.on_host_clock(raw);
-        if let Some((multiplier, shift)) = self.cycles_to_nanoseconds {
+        if let Some(scale) = self.nanoseconds_per_count {
+            time.time = (time.time as f64 * scale) as u64;
+        } else if let Some((multiplier, shift)) = self.cycles_to_nanoseconds {
             time = time.scaled(multiplier.into(), shift.into());
         }
         time.plus(self.offset)
@@ -136,7 +143,10 @@ impl Correction {
         let mut slack = 0;
         if self.samples.len() > 1 {
             let (multiplier, shift) = self.cycles_to_nanoseconds.unwrap_or((0, 0));
-            slack = 2 * (u64::from(multiplier.unbounded_shr(shift)) + 1);
+            let count = self
+                .nanoseconds_per_count
+                .map_or(multiplier.unbounded_shr(shift), |scale| scale as u32);
+            slack = 2 * (u64::from(count) + 1);
         }
         Some((least.saturating_sub(slack), greatest.saturating_add(slack)))
     }

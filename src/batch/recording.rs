@@ -2,9 +2,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::cache::BlockCache;
+use super::correct::Correction;
 use super::name_history::NameHistory;
 use super::seek::{Samples, Seeker};
 use super::stream::Stream;
+use crate::base::error::{Error, Result};
 use crate::base::limits::Budget;
 use crate::format::Catalog;
 use crate::kernel::Kernel;
@@ -52,6 +54,20 @@ impl Recording {
             budget,
             memory_budget,
         }
+    }
+
+    /// Changes how each stream's times are corrected, and forgets all that depends on them.
+    pub(crate) fn change_corrections(&mut self, change: impl Fn(&mut Correction)) -> Result<()> {
+        let streams = Arc::get_mut(&mut self.streams)
+            .ok_or_else(|| Error::invalid("a scan of the trace has been leaked"))?;
+        let cache = Arc::<BlockCache>::default();
+        for stream in streams.iter_mut() {
+            change(&mut stream.correction);
+            stream.cache = cache.clone();
+        }
+        self.samples = Samples::new(streams.len());
+        self.name_history = Mutex::new(NameHistory::new(streams.len(), self.budget));
+        Ok(())
     }
 
     /// The bytes that the compressed blocks have when they are decompressed.

@@ -49,7 +49,7 @@ impl IntType {
         };
         match words[..] {
             [] => None,
-            ["enum", _] => Some(IntType::new(4, false)),
+            ["enum", _] | ["union", "kvm_mmu_page_role"] => Some(IntType::new(4, false)),
             _ if words.iter().all(is_keyword) => {
                 let size = match words.iter().filter(|&&word| word == "long").count() {
                     0 if words.contains(&"char") => 1,
@@ -77,7 +77,7 @@ fn typedef(name: &str, abi: Abi) -> Option<IntType> {
         "s16" | "int16_t" => (2, true),
         "u32" | "uint32_t" | "le32" | "be32" | "wsum" | "uint" | "gfp_t" | "fmode_t" | "dev_t"
         | "uid_t" | "gid_t" | "blk_opf_t" | "vm_fault_t" | "slab_flags_t" | "isolate_mode_t"
-        | "poll_t" => (4, false),
+        | "poll_t" | "OM_uint32" => (4, false),
         "s32" | "int32_t" | "pid_t" | "rwf_t" | "clockid_t" | "key_t" => (4, true),
         "u64" | "uint64_t" | "le64" | "be64" => (8, false),
         "s64" | "int64_t" | "loff_t" | "ktime_t" | "time64_t" => (8, true),

@@ -30,7 +30,7 @@ use progress::Progress;
 use table::Sink;
 
 use crate::faults::invalid;
-use crate::{InterruptTimes, Result, Scan, Timeline};
+use crate::{DatWriter, InterruptTimes, Result, Scan, Timeline};
 
 /// The kinds of output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +50,8 @@ pub enum ExportFormat {
     Arrow,
     /// A chart; see [`Export::chart`].
     Svg,
+    /// A trace.dat; see [`Export::dat`] for its options.
+    Dat,
 }
 
 enum Subject<'t> {
@@ -75,6 +77,7 @@ enum Subject<'t> {
 pub struct Export<'t> {
     format: ExportFormat,
     subject: Subject<'t>,
+    dat_writer: DatWriter,
     overwrites: bool,
     style: Style,
     progress: Option<Box<dyn Fn(f64) + 't>>,
@@ -96,6 +99,7 @@ impl<'t> Export<'t> {
         Export {
             format,
             subject,
+            dat_writer: DatWriter::new(),
             overwrites: false,
             style: Style::default(),
             progress: None,
@@ -105,6 +109,14 @@ impl<'t> Export<'t> {
     /// The events of a trace or a scan.
     pub fn events(format: ExportFormat, source: impl Into<Scan<'t>>) -> Export<'t> {
         Export::new(format, Subject::Events(source.into()))
+    }
+
+    /// The events of a trace or a scan, as the trace.dat that `writer` makes.
+    pub fn dat(writer: DatWriter, source: impl Into<Scan<'t>>) -> Export<'t> {
+        Export {
+            dat_writer: writer,
+            ..Export::events(ExportFormat::Dat, source)
+        }
     }
 
     /// The spans of a timeline.
@@ -173,7 +185,7 @@ impl<'t> Export<'t> {
         }
     }
 
-    /// Writes JSON lines, ftrace text, a single CSV table, or a chart.
+    /// Writes any format that is a single stream: all but Parquet, SQLite and a folder of CSV.
     pub fn write_to(&self, out: impl Write) -> Result<()> {
         self.write_stream(out, self.style)
     }
@@ -213,11 +225,16 @@ impl<'t> Export<'t> {
     fn write_stream(&self, out: impl Write, style: Style) -> Result<()> {
         let progress = &self.progress();
         let mut out = BufWriter::with_capacity(64 << 10, progress.limit.watch(out));
-        self.write_text(&mut out, style, progress)?;
+        self.write_format(&mut out, style, progress)?;
         Ok(out.flush()?)
     }
 
-    fn write_text(&self, out: &mut dyn Write, style: Style, progress: &Progress<'_>) -> Result<()> {
+    fn write_format(
+        &self,
+        out: &mut dyn Write,
+        style: Style,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
         match (self.format, &self.subject) {
             (_, Subject::Chart(svg, _)) => Ok(out.write_all(svg.as_bytes())?),
             (ExportFormat::JsonLines, Subject::Events(scan)) => {
@@ -232,7 +249,13 @@ impl<'t> Export<'t> {
             (ExportFormat::Ftrace, Subject::Events(scan)) => {
                 ftrace::write(scan, style, progress, out)
             }
-            (ExportFormat::Ftrace, _) => Err(invalid("only events can be written as ftrace text")),
+            (ExportFormat::Dat, _) if style.escapes_controls => {
+                Err(invalid("this format is binary, and not for a terminal"))
+            }
+            (ExportFormat::Dat, Subject::Events(scan)) => self.dat_writer.write_to(scan, out),
+            (ExportFormat::Ftrace | ExportFormat::Dat, _) => {
+                Err(invalid("only events can be written in this format"))
+            }
             (ExportFormat::Svg, _) => Err(invalid("only a chart can be written as SVG")),
             (ExportFormat::Arrow, _) => Err(invalid(
                 "Arrow's batches are not written; see `Export::for_each_batch`",
@@ -278,6 +301,7 @@ impl<'t> Export<'t> {
             | ExportFormat::JsonLines
             | ExportFormat::Ftrace
             | ExportFormat::Arrow
+            | ExportFormat::Dat
             | ExportFormat::Svg => {
                 let file = destination.file()?;
                 let mut style = self.style;

@@ -1,16 +1,15 @@
 //! A condition, bound to the fields of one format.
 
+use super::cpus::CpuTest;
 use super::pattern::{Regex, glob_matches};
-use crate::base::abi::extend;
-use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::UNKNOWN_TASK;
-use crate::base::strings::suggestion;
 use crate::batch::EventView;
 use crate::description::Field;
 use crate::description::ctype::IntType;
+use crate::description::{CpuMask, FieldKind};
 use crate::format::Format;
 use crate::render::Naming;
-use crate::syntax::{Comparison, Condition, Literal};
+use crate::syntax::Operand;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
@@ -21,10 +20,22 @@ pub(crate) enum Test {
     /// `accepts` has an answer for less, equal and greater.
     Number {
         subject: Subject,
-        arithmetic: Option<(u8, i128)>,
+        arithmetic: Option<(u8, Term)>,
         accepts: [bool; 3],
-        value: i128,
+        value: Term,
     },
+    /// Two texts of the same event.
+    SameText {
+        subjects: Box<[Subject; 2]>,
+        wanted: bool,
+    },
+    /// Whether an address lies in the function with this name, or at this address in hex.
+    InFunction {
+        field: Field,
+        function: String,
+        wanted: bool,
+    },
+    Cpus(Subject, CpuTest),
     Text {
         subject: Subject,
         matcher: Matcher,
@@ -43,6 +54,37 @@ pub(crate) enum Subject {
     Comm,
 }
 
+/// A number in a comparison, after the first.
+#[derive(Clone, Debug)]
+pub(crate) enum Term {
+    Constant(i128),
+    Of(Box<Subject>),
+}
+
+impl Term {
+    /// `Ok(None)` if the format lacks the field.
+    pub(super) fn new(operand: &Operand, format: &Format) -> Result<Option<Term>, &'static str> {
+        match operand {
+            Operand::Number(number) => Ok(Some(Term::Constant(*number))),
+            Operand::Field(word) => match Subject::named(&word.text, format) {
+                Some(subject) if !subject.is_number() => Err(NUMBER_NEEDED),
+                subject => Ok(subject.map(|subject| Term::Of(Box::new(subject)))),
+            },
+            _ => Err(NUMBER_NEEDED),
+        }
+    }
+
+    #[inline]
+    fn number(&self, event: &EventView<'_>) -> Option<i128> {
+        match self {
+            Term::Constant(number) => Some(*number),
+            Term::Of(subject) => subject.number(event),
+        }
+    }
+}
+
+pub(super) const NUMBER_NEEDED: &str = "is a number, and must be compared with one";
+
 #[derive(Clone, Debug)]
 pub(crate) enum Matcher {
     Exact(String),
@@ -51,35 +93,6 @@ pub(crate) enum Matcher {
 }
 
 impl Test {
-    /// One test for each format. A comparison is false for a format that it does not fit, and must
-    /// fit some.
-    pub(crate) fn compile(
-        condition: &Condition,
-        formats: &[&Format],
-        text: &str,
-    ) -> Result<Vec<Test>> {
-        let joined = |parts: &[Condition], join: fn(Vec<Test>) -> Test| {
-            let mut by_format = vec![Vec::new(); formats.len()];
-            for part in parts {
-                let compiled = Test::compile(part, formats, text)?;
-                for (tests, test) in by_format.iter_mut().zip(compiled) {
-                    tests.push(test);
-                }
-            }
-            Ok(by_format.into_iter().map(join).collect())
-        };
-        match condition {
-            Condition::All(parts) => joined(parts, Test::All),
-            Condition::Any(parts) => joined(parts, Test::Any),
-            Condition::Not(inner) => Ok(Test::compile(inner, formats, text)?
-                .into_iter()
-                .map(Box::new)
-                .map(Test::Not)
-                .collect()),
-            Condition::Compare(comparison) => compile_comparison(comparison, formats, text),
-        }
-    }
-
     /// A test that passes what either of the two passes.
     pub(super) fn or(self, other: Test) -> Test {
         match (self, other) {
@@ -98,7 +111,10 @@ impl Test {
             Test::All(tests) | Test::Any(tests) => tests.iter().any(Test::needs_task_names),
             Test::Not(test) => test.needs_task_names(),
             Test::Text { subject, .. } => matches!(subject, Subject::Comm),
-            Test::Always(_) | Test::Number { .. } => false,
+            Test::SameText { subjects, .. } => subjects
+                .iter()
+                .any(|subject| matches!(subject, Subject::Comm)),
+            _ => false,
         }
     }
 
@@ -114,17 +130,54 @@ impl Test {
                 accepts,
                 value,
             } => {
-                let number = subject.number(event).and_then(|number| {
-                    arithmetic.map_or(Some(number), |(op, by)| calculate(number, op, by))
-                });
-                number.is_some_and(|number| accepts[(number.cmp(value) as i8 + 1) as usize])
+                let order = || {
+                    let mut number = subject.number(event)?;
+                    if let Some((op, right)) = arithmetic {
+                        number = calculate(number, *op, right.number(event)?)?;
+                    }
+                    Some(number.cmp(&value.number(event)?))
+                };
+                order().is_some_and(|order| accepts[(order as i8 + 1) as usize])
             }
+            Test::SameText { subjects, wanted } => {
+                let [first, second] = &**subjects;
+                let is_same =
+                    first.with_text(event, |text| second.with_text(event, |other| text == other));
+                is_same == Some(Some(*wanted))
+            }
+            Test::InFunction {
+                field,
+                function,
+                wanted,
+            } => field
+                .try_uint(event.payload)
+                .is_some_and(|address| is_in_function(address, function, event) == *wanted),
+            Test::Cpus(Subject::Field(field), test) if !field.is_integer() => field
+                .try_bytes(event.payload)
+                .is_some_and(|bytes| test.passes(CpuMask::new(bytes, field.abi).iter())),
+            Test::Cpus(subject, test) => subject
+                .number(event)
+                .is_some_and(|cpu| test.passes(u32::try_from(cpu).into_iter())),
             Test::Text {
                 subject,
                 matcher,
                 wanted,
             } => subject.with_text(event, |text| matcher.matches(text)) == Some(*wanted),
         }
+    }
+}
+
+fn is_in_function(address: u64, function: &str, event: &EventView<'_>) -> bool {
+    let symbols = event.kernel.symbols();
+    let Some(symbol) = symbols.resolve(address) else {
+        return false;
+    };
+    match function
+        .strip_prefix("0x")
+        .and_then(|digits| u64::from_str_radix(digits, 16).ok())
+    {
+        Some(inside) => symbols.resolve(inside) == Some(symbol),
+        None => symbol.name_bytes() == function.as_bytes(),
     }
 }
 
@@ -148,7 +201,7 @@ fn calculate(left: i128, op: u8, right: i128) -> Option<i128> {
 
 impl Subject {
     /// A field of the format hides the built-in subject of the same name.
-    fn named(name: &str, format: &Format) -> Option<Subject> {
+    pub(super) fn named(name: &str, format: &Format) -> Option<Subject> {
         if let Some(field) = format.find_field(name) {
             return Some(Subject::Field(field.clone()));
         }
@@ -165,14 +218,14 @@ impl Subject {
         }
     }
 
-    fn name_of(field: &Field, format: &Format) -> Option<Subject> {
+    pub(super) fn name_of(field: &Field, format: &Format) -> Option<Subject> {
         Some(Subject::Name(
             field.clone(),
             format.renderer().naming(field)?.clone(),
         ))
     }
 
-    fn is_number(&self) -> bool {
+    pub(super) fn is_number(&self) -> bool {
         match self {
             Subject::Field(field) => field.is_integer(),
             Subject::Narrowed(..) | Subject::Cpu => true,
@@ -180,7 +233,7 @@ impl Subject {
         }
     }
 
-    fn is_text(&self) -> bool {
+    pub(super) fn is_text(&self) -> bool {
         match self {
             Subject::Field(field) => field.is_text(),
             Subject::Narrowed(..) | Subject::Cpu => false,
@@ -188,8 +241,14 @@ impl Subject {
         }
     }
 
+    /// Whether it is a number or a bitmap.
+    pub(super) fn may_be_cpus(&self) -> bool {
+        self.is_number()
+            || matches!(self, Subject::Field(field) if matches!(field.kind(), FieldKind::CpuMask | FieldKind::Array))
+    }
+
     /// Whether it is an unsigned long, which may hold an address.
-    fn may_be_address(&self) -> bool {
+    pub(super) fn may_be_address(&self) -> bool {
         let Subject::Field(field) = self else {
             return false;
         };
@@ -210,7 +269,7 @@ impl Subject {
     }
 
     /// Applies `test` to the subject's text. An address stands for its string or its symbol.
-    fn with_text(&self, event: &EventView<'_>, test: impl Fn(&[u8]) -> bool) -> Option<bool> {
+    fn with_text<T>(&self, event: &EventView<'_>, test: impl Fn(&[u8]) -> T) -> Option<T> {
         Some(match self {
             Subject::Field(field) if field.is_integer() => {
                 let address = field.try_uint(event.payload)?;
@@ -243,7 +302,7 @@ impl Subject {
 }
 
 #[inline]
-fn widen(bits: u64, is_signed: bool) -> i128 {
+pub(super) fn widen(bits: u64, is_signed: bool) -> i128 {
     if is_signed {
         (bits as i64).into()
     } else {
@@ -262,161 +321,5 @@ impl Matcher {
             },
             Matcher::Regex(regex) => regex.matches(text),
         }
-    }
-}
-
-fn compile_comparison(
-    comparison: &Comparison,
-    formats: &[&Format],
-    text: &str,
-) -> Result<Vec<Test>> {
-    let name = &comparison.field.text;
-    let at_value = |error: Error| error.pointing(text, comparison.value_span.clone());
-    let literal = match &comparison.value {
-        Literal::Number(_) => text[comparison.value_span.clone()].to_owned(),
-        Literal::Quoted(text) => text.clone(),
-    };
-    let matcher = match comparison.relation {
-        "==" | "!=" => Some(Matcher::Exact(literal)),
-        "~" => Some(Matcher::Glob(literal)),
-        "=~" | "!~" => Some(Matcher::Regex(
-            Regex::new(&literal, false).map_err(at_value)?,
-        )),
-        _ => None,
-    };
-
-    let mut tests = Vec::with_capacity(formats.len());
-    let mut fits_any = false;
-    let mut first_mismatch = None;
-    for format in formats {
-        let mut test = Test::Always(false);
-        if let Some(mut subject) = Subject::named(name, format) {
-            // An address has a way of its own to be text.
-            if let (Subject::Field(field), Literal::Quoted(_)) = (&subject, &comparison.value)
-                && let Some(named @ Subject::Name(_, Naming::Table(_))) =
-                    Subject::name_of(field, format)
-            {
-                subject = named;
-            }
-            match bind(comparison, subject, matcher.as_ref()) {
-                Ok(bound) => {
-                    test = bound;
-                    fits_any = true;
-                }
-                Err(mismatch) => first_mismatch = first_mismatch.or(Some(mismatch)),
-            }
-        }
-        tests.push(test);
-    }
-    if fits_any {
-        return Ok(tests);
-    }
-    if let Some(mismatch) = first_mismatch {
-        let message = format!("`{name}` {mismatch}");
-        return Err(at_value(Error::new(ErrorKind::WrongType, message)));
-    }
-    Err(missing_field(name, formats).pointing(text, comparison.field.span.clone()))
-}
-
-fn missing_field(name: &str, formats: &[&Format]) -> Error {
-    if let [only] = formats {
-        return only.description.missing_field(name);
-    }
-    let known = formats
-        .iter()
-        .flat_map(|format| format.description.field_names());
-    let hint = suggestion(name, known);
-    Error::new(
-        ErrorKind::NotFound,
-        format!("none of these events has a field `{name}`{hint}"),
-    )
-}
-
-/// Makes the test of one subject. If the types do not fit, the error is the rest of a sentence that
-/// starts with the subject's name.
-fn bind(
-    comparison: &Comparison,
-    mut subject: Subject,
-    matcher: Option<&Matcher>,
-) -> Result<Test, &'static str> {
-    let Comparison {
-        arithmetic,
-        relation,
-        ..
-    } = *comparison;
-    if let Literal::Number(mut value) = comparison.value
-        && subject.is_number()
-        && !relation.contains('~')
-    {
-        if let Subject::Field(field) = &subject
-            && arithmetic.is_none()
-        {
-            let is_equality = matches!(relation, "==" | "!=");
-            match declared_type(field) {
-                Some(int) if !is_equality || fits(value, int.size.into()) => {
-                    if is_equality {
-                        value = widen(int.wrap(value as u64), int.signed);
-                    }
-                    subject = Subject::Narrowed(field.clone(), int);
-                }
-                _ if is_equality => value = literal_for_field(value, field),
-                _ => {}
-            }
-        }
-        return Ok(Test::Number {
-            subject,
-            arithmetic: arithmetic.map(|(op, by)| (op.as_bytes()[0], by)),
-            accepts: [
-                matches!(relation, "<" | "<=" | "!="),
-                matches!(relation, "==" | "<=" | ">="),
-                matches!(relation, ">" | ">=" | "!="),
-            ],
-            value,
-        });
-    }
-    if let Some(matcher) = matcher
-        && arithmetic.is_none()
-        && matches!(comparison.value, Literal::Quoted(_))
-        && (subject.is_text() || subject.may_be_address())
-    {
-        return Ok(Test::Text {
-            subject,
-            matcher: matcher.clone(),
-            wanted: !relation.starts_with('!'),
-        });
-    }
-    if subject.is_text() {
-        Err("is text: compare it by `==`, `!=`, `~`, `=~` or `!~` with text in quotes")
-    } else if subject.is_number() {
-        Err("is a number, and must be compared with one")
-    } else {
-        Err("is neither a number nor text, so it cannot be compared")
-    }
-}
-
-/// The type of a system call's `int` argument, say, which the kernel stores as an unsigned long.
-fn declared_type(field: &Field) -> Option<IntType> {
-    let words: Vec<_> = field.type_name().split_whitespace().collect();
-    IntType::named(&words, field.abi).filter(|int| int.signed && int.size == 4 && field.size() == 8)
-}
-
-/// Whether `size` bytes can hold `value`, with a sign or without.
-fn fits(value: i128, size: usize) -> bool {
-    (-1 << (8 * size - 1)..1 << (8 * size)).contains(&value)
-}
-
-/// For `==` and `!=`, a literal that fits the field's width takes its sign too, so -1 and 0xffffffff
-/// are the same for an int. A larger one is read as 64 bits with the field's sign.
-fn literal_for_field(value: i128, field: &Field) -> i128 {
-    let size = field.size().clamp(1, 8);
-    if fits(value, size) {
-        widen(
-            extend(value as u64, size, field.is_signed()),
-            field.is_signed(),
-        )
-    } else if field.is_signed() && value > 0 {
-        widen(value as u64, true)
-    } else {
-        value
     }
 }

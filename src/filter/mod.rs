@@ -1,7 +1,9 @@
 //! Filters, in the syntax of trace-cmd and of the kernel.
 
+mod bind;
 mod bound;
 
+mod cpus;
 mod pattern;
 
 use std::fmt;
@@ -23,7 +25,7 @@ use pattern::select_formats;
 ///
 /// Events are separated by commas. Each is an event, a system or `system/event`, and may be a glob.
 /// A condition compares fields, `COMM` and `CPU` with `== != < <= > >=`, tests bits with `&`,
-/// matches globs with `~`, and joins these with `&& || !` as C does. Regular expressions (`=~`,
+/// takes the kernel's `.function` and `CPUS{..}`, matches globs with `~`, and joins these with `&& || !` as C does. Regular expressions (`=~`,
 /// `!~`) need the feature `regex`.
 ///
 /// ```
@@ -49,7 +51,7 @@ impl Filter {
     /// Compiles a filter for one trace. An event or field that it lacks is an error that suggests
     /// the right name.
     pub fn new(trace: &Trace, text: &str) -> Result<Filter> {
-        Filter::for_formats(trace.formats(), text)
+        Filter::for_formats(trace.recording().catalog.all(), text)
     }
 
     /// Compiles a filter for any formats, such as those of several traces or of

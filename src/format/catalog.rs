@@ -10,6 +10,8 @@ use crate::kernel::Kernel;
 
 pub(crate) struct Catalog {
     formats: Vec<Format>,
+    /// How many of them the file describes.
+    listed: usize,
     /// By id, the position in `formats`. An unused id has one beyond the end.
     positions: Vec<u32>,
     unknown: Format,
@@ -18,6 +20,17 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn new(descriptions: Vec<Description>, kernel: &Arc<Kernel>) -> Catalog {
+        Catalog::with_implied(descriptions, None, kernel)
+    }
+
+    /// `implied` is a format that the file's events may have although it describes none such.
+    pub(crate) fn with_implied(
+        mut descriptions: Vec<Description>,
+        implied: Option<Description>,
+        kernel: &Arc<Kernel>,
+    ) -> Catalog {
+        let listed = descriptions.len();
+        descriptions.extend(implied);
         let highest_id = descriptions.iter().map(|description| description.id).max();
         let mut positions = vec![u32::MAX; highest_id.map_or(0, |id| id as usize + 1)];
         // Of formats with the same id, the first counts.
@@ -28,6 +41,7 @@ impl Catalog {
         Catalog {
             common: CommonLayout::of(&descriptions, kernel.abi),
             formats: descriptions.into_iter().map(into_format).collect(),
+            listed,
             positions,
             unknown: into_format(Description::unknown(kernel.abi)),
         }
@@ -35,6 +49,10 @@ impl Catalog {
 
     pub(crate) fn all(&self) -> &[Format] {
         &self.formats
+    }
+
+    pub(crate) fn listed(&self) -> &[Format] {
+        &self.formats[..self.listed]
     }
 
     /// One more than the highest id.

@@ -24,6 +24,14 @@ impl Clock {
         }
     }
 
+    /// A clock whose times are shown as bare counts, whatever it counts.
+    pub(crate) fn counting(name: &str) -> Clock {
+        Clock {
+            name: name.to_owned(),
+            nanoseconds: false,
+        }
+    }
+
     /// The clock of a trace that names none.
     pub(crate) fn fallback() -> &'static Clock {
         static LOCAL: std::sync::LazyLock<Clock> =

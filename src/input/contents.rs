@@ -16,6 +16,8 @@ pub(crate) struct Contents {
     pub(crate) file_id: Option<FileId>,
     /// The version of the trace.dat format, if it is one.
     pub(crate) version: Option<u32>,
+    /// Whether its times are corrected otherwise than the file says.
+    pub(crate) is_retimed: bool,
     pub(crate) is_perf_data: bool,
     pub(crate) has_process_ids: bool,
     pub(crate) compression: Option<Compression>,
@@ -40,6 +42,7 @@ impl Contents {
             size: 0,
             file_id: None,
             version: None,
+            is_retimed: false,
             is_perf_data: false,
             has_process_ids: false,
             compression: None,

@@ -10,6 +10,7 @@ mod layers;
 mod open;
 #[cfg(feature = "perf")]
 mod perf;
+mod retiming;
 mod source;
 mod spool;
 mod store;
@@ -20,3 +21,5 @@ pub use clock::Clock;
 pub(crate) use contents::Contents;
 pub use dat::metadata::{CpuStats, FileOption, Guest, Metadata, Uname};
 pub(crate) use open::Settings;
+#[cfg(feature = "export")]
+pub(crate) use {dat::MAGIC, dat::metadata::id as option_id, source::Source, spool::Spool};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::contents::Contents;
 use super::layers::{Decompressed, Layers, START_SIZE};
+use super::retiming::Retiming;
 use super::source::Source;
 use super::spool::Spool;
 use super::{dat, foreign, text};
@@ -21,6 +22,7 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) salvage: bool,
     pub(crate) is_unmapped: bool,
+    pub(crate) retiming: Retiming,
     /// The text of a symbol table that replaces the input's own.
     pub(crate) kallsyms: Option<Arc<Vec<u8>>>,
     /// A folder with copies of the traced machine's programs.

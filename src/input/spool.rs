@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 
 const BUFFER_SIZE: usize = 256 << 10;
 
-pub(super) struct Spool {
+pub(crate) struct Spool {
     largest_in_memory: usize,
     place: Place,
     length: u64,
@@ -39,7 +39,7 @@ fn failed(error: io::Error) -> Error {
 }
 
 impl Spool {
-    pub(super) fn new(largest_in_memory: usize) -> Spool {
+    pub(crate) fn new(largest_in_memory: usize) -> Spool {
         Spool {
             largest_in_memory,
             place: Place::Empty,
@@ -47,7 +47,7 @@ impl Spool {
         }
     }
 
-    pub(super) fn copy_of(mut stream: impl Read) -> Result<Source> {
+    pub(crate) fn copy_of(mut stream: impl Read) -> Result<Source> {
         let mut spool = Spool::new(8 << 20);
         let mut bytes = Vec::with_capacity(BUFFER_SIZE);
         while stream
@@ -63,7 +63,7 @@ impl Spool {
     }
 
     /// Returns the offset of `bytes`.
-    pub(super) fn append(&mut self, bytes: &[u8]) -> Result<u64> {
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<u64> {
         let offset = self.length;
         match &mut self.place {
             Place::Empty => {
@@ -90,7 +90,7 @@ impl Spool {
         Ok(offset)
     }
 
-    pub(super) fn finish(self) -> Result<Source> {
+    pub(crate) fn finish(self) -> Result<Source> {
         match self.place {
             Place::Empty => Ok(Source::from_bytes(Vec::new())),
             Place::Memory(map) => Ok(Source::Owner(AssertUnwindSafe(Box::new(Filled(

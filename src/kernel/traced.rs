@@ -62,6 +62,14 @@ impl Kernel {
         }
     }
 
+    /// The same kernel in the boot that its tables are from.
+    pub(crate) fn as_tables_are(&self) -> Kernel {
+        Kernel {
+            last_boot: None,
+            ..self.as_in(LastBoot::default())
+        }
+    }
+
     #[inline]
     fn relocated(&self) -> Option<&Relocated> {
         let (boot, relocated) = self.last_boot.as_ref()?;

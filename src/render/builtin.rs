@@ -1,13 +1,15 @@
 //! Events that the kernel prints with code of its own, whatever their print fmt says.
 
-use super::arguments::{MOST_ARGUMENTS, write_arguments};
+use super::arguments::write_arguments;
 use super::bprint;
 use super::fields::LONGEST_MESSAGE;
 use super::helpers::{write_all, write_hex};
+use super::names::NameTable;
 use super::pointers::{write_module, write_symbol};
+use super::syscall::SyscallEntry;
+use super::tracers::{self, WriteRecord};
 use crate::base::abi::extend;
 use crate::base::digits::push_hex;
-use crate::base::strings::until_nul;
 use crate::description::{Description, Field, StackKind};
 use crate::kernel::{Callers, Kernel};
 
@@ -35,12 +37,19 @@ pub(super) enum Builtin {
         bytes: Field,
     },
     Stack(StackKind),
-    SyscallEntry,
+    Tracer(WriteRecord),
+    SyscallEntry(SyscallEntry),
     SyscallExit(Field),
 }
 
 impl Builtin {
-    pub(super) fn of(format: &Description) -> Option<Builtin> {
+    /// `tables` are those of the format's print fmt.
+    pub(super) fn of(format: &Description, tables: &[NameTable]) -> Option<Builtin> {
+        if let Some(write) =
+            tracers::writer_of(format.name()).filter(|_| format.system() == "ftrace")
+        {
+            return Some(Builtin::Tracer(write));
+        }
         let field = |name| format.find(name).cloned();
         Some(match (format.system(), format.name()) {
             ("ftrace", "print") => Builtin::Print {
@@ -65,7 +74,9 @@ impl Builtin {
                 id: field("id")?,
                 bytes: field("buf")?,
             },
-            ("syscalls", name) if name.starts_with("sys_enter_") => Builtin::SyscallEntry,
+            ("syscalls", name) if name.starts_with("sys_enter_") => {
+                Builtin::SyscallEntry(SyscallEntry::new(format, tables))
+            }
             ("syscalls", name) if name.starts_with("sys_exit_") => {
                 Builtin::SyscallExit(field("ret")?)
             }
@@ -137,7 +148,15 @@ impl Builtin {
                 let callers = Callers::of_record(description, payload).unwrap_or_default();
                 write_frames(*kind, callers, kernel, out);
             }
-            Builtin::SyscallEntry => write_syscall(description, payload, out)?,
+            Builtin::Tracer(write) => write(
+                tracers::Record {
+                    description,
+                    payload,
+                    kernel,
+                },
+                out,
+            )?,
+            Builtin::SyscallEntry(entry) => entry.write(description, payload, kernel, out)?,
             Builtin::SyscallExit(result) => {
                 let name = &description.name()["sys_exit_".len()..];
                 write_all([b"sys_", name.as_bytes(), b" -> 0x"], out);
@@ -201,51 +220,5 @@ pub(super) fn write_frames(
         if out.len() > limit {
             break;
         }
-    }
-}
-
-fn write_syscall(description: &Description, payload: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let fields = description.fields();
-    let name = &description.name()["sys_enter_".len()..];
-    write_all([b"sys_", name.as_bytes(), b"("], out);
-    let limit = out.len() + LONGEST_MESSAGE;
-    // The first field is the call's number.
-    let arguments = fields.iter().skip(1).filter(|field| field.is_integer());
-    for (index, argument) in arguments.take(MOST_ARGUMENTS).enumerate() {
-        let value = argument.try_uint(payload)?;
-        if index > 0 {
-            out.extend_from_slice(b", ");
-        }
-        out.extend_from_slice(argument.name().as_bytes());
-        out.extend_from_slice(if value < 10 { b": " } else { b": 0x" });
-        push_hex(out, value, 1);
-        if out.len() < limit
-            && let Some(bytes) = saved_pointee(argument, fields, payload)
-        {
-            write_pointee(bytes, out);
-        }
-    }
-    out.push(b')');
-    Some(())
-}
-
-/// Newer kernels save what some arguments point at, in a field named `__ARGUMENT_val`.
-fn saved_pointee<'a>(argument: &Field, fields: &[Field], payload: &'a [u8]) -> Option<&'a [u8]> {
-    let copy = fields.iter().find(|field| {
-        let name = field.name().strip_prefix("__");
-        name.and_then(|name| name.strip_suffix("_val")) == Some(argument.name())
-    })?;
-    copy.try_bytes(payload)
-}
-
-/// Appends a C string in quotes, and any other bytes in hex.
-fn write_pointee(bytes: &[u8], out: &mut Vec<u8>) {
-    let text = until_nul(bytes);
-    if text.len() + 1 == bytes.len() {
-        write_all([b" \"", text, b"\""], out);
-    } else if !bytes.is_empty() {
-        out.extend_from_slice(b" (");
-        write_hex(bytes, Some(b':'), out);
-        out.push(b')');
     }
 }

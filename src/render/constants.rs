@@ -1,9 +1,34 @@
 //! Values that no file holds, but that are the same in every kernel.
 
+use std::ops::RangeInclusive;
+
 use crate::base::strings::SOFTIRQS;
 use crate::kernel::Kernel;
 
-pub(super) fn stable_enumerator(name: &str) -> Option<i128> {
+/// The oldest and the newest kernel that `enumerators.txt` has been compared with.
+const COMPARED_VERSIONS: RangeInclusive<(u32, u32)> = (6, 1)..=(7, 2);
+
+/// The value of a name in the print fmt of an event of `system`.
+pub(super) fn enumerator(name: &str, system: &str, kernel: &Kernel) -> Option<i128> {
+    if let Some(value) = stable_enumerator(name) {
+        return Some(value);
+    }
+    if kernel
+        .version
+        .is_some_and(|version| !COMPARED_VERSIONS.contains(&version))
+    {
+        return None;
+    }
+    let sections = include_str!("enumerators.txt")
+        .split("\n[")
+        .filter_map(|section| section.split_once(']'));
+    sections
+        .filter(|(heading, _)| heading.split(' ').any(|start| system.starts_with(start)))
+        .flat_map(|(_, values)| values.split_whitespace())
+        .find_map(|value| value.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+}
+
+fn stable_enumerator(name: &str) -> Option<i128> {
     if let Some(vector) = name.strip_suffix("_SOFTIRQ") {
         let vector = if vector == "BLOCK_IOPOLL" {
             "IRQ_POLL"

@@ -8,6 +8,7 @@ use super::names::NameTable;
 use super::naming::Naming;
 use super::program::Program;
 use crate::base::digits::Snippet;
+use crate::base::strings::find;
 use crate::description::{Description, Field};
 use crate::kernel::{Callers, Kernel};
 
@@ -73,12 +74,15 @@ impl Renderer {
             column: Snippet::new(format!(" {label:<22}").as_bytes()),
             is_nameless: is_tracer_text,
         };
-        if let Some(builtin) = Builtin::of(description) {
+        let compiled = compile(description, kernel);
+        let tables = compiled.as_ref().map_or(&[][..], |program| &program.tables);
+        if let Some(builtin) = Builtin::of(description, tables) {
+            renderer.program.tables = tables.to_vec();
             renderer.method = Method::Builtin(Box::new(builtin));
             renderer.is_nameless = true;
             return renderer;
         }
-        match compile(description, kernel) {
+        match compiled {
             Ok(program) => {
                 if !program.reasons.is_empty() {
                     renderer.status = RenderStatus::Partial(program.reasons.clone());
@@ -99,6 +103,17 @@ impl Renderer {
     pub(crate) fn extra_work(&self) -> usize {
         const USUAL_WEIGHT: usize = 512;
         16 * self.program.weight.saturating_sub(USUAL_WEIGHT)
+    }
+
+    /// Whether its fields are offsets from the symbol `_stext`.
+    #[cfg(feature = "export")]
+    pub(crate) fn uses_code_start(&self) -> bool {
+        self.program.uses_code_start
+    }
+
+    #[cfg(feature = "export")]
+    pub(crate) fn uses_btf(&self) -> bool {
+        self.program.uses_btf
     }
 
     /// `field` must be one of this format's.
@@ -147,6 +162,10 @@ impl Renderer {
     ) {
         let start = out.len();
         match &self.method {
+            // The address was taken from the tables as they are, whichever boot the event is from.
+            Method::Program if self.program.uses_code_start => {
+                self.program.write(payload, &kernel.as_tables_are(), out)
+            }
             Method::Program => self.program.write(payload, kernel, out),
             Method::Builtin(builtin) => {
                 if builtin.write(description, payload, kernel, out).is_none() {
@@ -169,7 +188,29 @@ impl Renderer {
 fn compile(description: &Description, kernel: &Kernel) -> Result<Program, String> {
     let source = description.print_fmt().ok_or("there is no print fmt")?;
     Program::compile(source, description, kernel)
+        .or_else(|cause| match with_inner_quotes_escaped(source) {
+            Some(mended) => Program::compile(&mended, description, kernel).or(Err(cause)),
+            None => Err(cause),
+        })
         .map_err(|cause| format!("the print fmt does not parse: {cause}"))
+}
+
+/// The kernel does not escape the quotes within the string that starts a print fmt.
+fn with_inner_quotes_escaped(source: &[u8]) -> Option<Vec<u8>> {
+    let first_argument = [&b"\", REC->"[..], b"\", __", b"\", ("];
+    let end = first_argument
+        .iter()
+        .filter_map(|start| find(source, start))
+        .min()?;
+    let mut mended = vec![b'"'];
+    for &byte in source.get(1..end)? {
+        if byte == b'"' && !mended.ends_with(b"\\") {
+            mended.push(b'\\');
+        }
+        mended.push(byte);
+    }
+    mended.extend_from_slice(&source[end..]);
+    Some(mended)
 }
 
 /// Appends a message that an input has as text. A stack record's is made of its frames, so that it

@@ -13,10 +13,14 @@ mod names;
 mod naming;
 mod node;
 mod operator;
+mod pointee;
 mod pointers;
 mod printf;
 mod program;
+mod scsi;
+mod syscall;
 mod table;
+mod tracers;
 
 pub(crate) use arguments::write_arguments;
 

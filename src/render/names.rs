@@ -101,6 +101,11 @@ impl NameTable {
         }
     }
 
+    /// Appends the names for a key of the table itself.
+    pub(super) fn write_key(&self, key: u64, out: &mut Vec<u8>) {
+        self.table.write(key, out);
+    }
+
     /// How many of the print fmt's arguments print the field together.
     pub(super) fn argument_count(&self) -> usize {
         self.printed_by.len()

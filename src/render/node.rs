@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::helpers::{self, HexDump};
 use super::operator::Op;
+use super::printf::Spec;
+use super::scsi;
 use super::table::Table;
 use crate::base::abi::Abi;
 use crate::base::strings::until_nul;
@@ -57,6 +59,10 @@ pub(super) enum Node {
     },
     Bitmask(Box<Field>),
     Stack(Box<Field>),
+    ScsiCommand(Link),
+    /// A value as a printf conversion shows it.
+    Printed(Spec, Link),
+    Joined(Vec<Link>),
 }
 
 #[derive(Clone, Copy)]
@@ -214,6 +220,18 @@ impl Node {
                     ascii: count(ascii)? != 0,
                 };
                 dump.write(bytes.bytes(record)?.get(..count(length)?)?, record.abi, out);
+            }
+            Node::ScsiCommand(bytes) => scsi::write_summary(bytes.bytes(record)?, out)?,
+            Node::Printed(spec, value) if spec.conversion == b's' => {
+                let start = out.len();
+                value.text(record, kernel, out)?;
+                spec.finish_text(start, out);
+            }
+            Node::Printed(spec, value) => spec.write_int(value.int(record)?, out),
+            Node::Joined(parts) => {
+                for part in parts.iter() {
+                    part.text(record, kernel, out)?;
+                }
             }
             Node::Bitmask(field) => {
                 let bytes = field.try_bytes(record.payload)?;

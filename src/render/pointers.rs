@@ -2,6 +2,7 @@
 
 use super::constants::error_name;
 use super::helpers::{write_all, write_bit_list, write_bitmap, write_hex, write_separated};
+use super::pointee::{write_date, write_escaped, write_pixel_format};
 use super::printf::Spec;
 use crate::base::abi::{Abi, extend};
 use crate::base::digits::{push_decimal, push_hex, push_signed};
@@ -20,12 +21,13 @@ pub(super) enum Needs {
 pub(super) fn needs(extension: &[u8]) -> Needs {
     match extension {
         [b'f', b'w', ..] => Needs::Kernel,
+        [b'E', ..] | [b'4', b'c', b'c', ..] => Needs::Bytes,
+        [b't', b'T', style @ ..] if !style.contains(&b'r') => Needs::Bytes,
         [b'M' | b'm' | b'I' | b'i' | b'U' | b'h' | b'b' | b'a', ..] | [b'N', b'F', ..] => {
             Needs::Bytes
         }
         [
-            b'd' | b'D' | b'E' | b'g' | b'G' | b'r' | b'R' | b't' | b'C' | b'4' | b'O' | b'V'
-            | b'A',
+            b'd' | b'D' | b'g' | b'G' | b'r' | b'R' | b't' | b'C' | b'4' | b'O' | b'V' | b'A',
             ..,
         ] => Needs::Kernel,
         _ => Needs::Address,
@@ -120,6 +122,12 @@ pub(super) fn write_bytes(
             write(bytes, spec.width.unwrap_or(0), abi, out);
             return Some(());
         }
+        [b'E', style @ ..] => {
+            write_escaped(bytes.get(..spec.width.unwrap_or(1))?, style, out);
+            return Some(());
+        }
+        [b'4', ..] => write_pixel_format(bytes, abi, out)?,
+        [b't', _, style @ ..] => write_date(bytes, style, abi, out)?,
         [kind @ (b'M' | b'm'), style @ ..] => {
             write_mac_address(*bytes.first_chunk()?, *kind == b'M', style, out)
         }

@@ -22,6 +22,9 @@ pub(super) struct Program {
     pieces: Vec<Piece>,
     ending: Snippet,
     pub(super) weight: usize,
+    pub(super) uses_code_start: bool,
+    #[cfg_attr(not(feature = "export"), expect(dead_code))]
+    pub(super) uses_btf: bool,
     pub(super) reasons: Vec<String>,
     pub(super) tables: Vec<NameTable>,
 }
@@ -145,6 +148,8 @@ impl Program {
         }
         Ok(Program {
             ending: Snippet::new(&literal),
+            uses_code_start: compiler.uses_code_start,
+            uses_btf: compiler.uses_btf,
             reasons: compiler.reasons,
             tables: compiler.tables,
             ..program

@@ -1,5 +1,6 @@
 //! The columns of one line.
 
+use super::annotate::annotate;
 use super::layout::Layout;
 use crate::base::digits::{Snippet, push_decimal, push_signed, push_spaces};
 use crate::base::strings::UNKNOWN_TASK;
@@ -73,6 +74,9 @@ pub(super) fn escape_from(start: usize, keeps_lines: bool, out: &mut Vec<u8>) {
     }
 }
 
+/// Appends an event's message, or returns false to leave that to the report.
+pub(super) type WriteMessage<'r> = dyn Fn(&Event<'_>, &mut Vec<u8>) -> bool + Sync + 'r;
+
 /// The task column as it was last written for a pid.
 #[derive(Clone, Default)]
 struct CachedTask {
@@ -87,6 +91,8 @@ struct CachedTask {
 pub(super) struct Lines<'r> {
     layout: Layout,
     prefixes: &'r Prefixes,
+    traces: &'r [&'r Trace],
+    own_messages: Option<&'r WriteMessage<'r>>,
     previous_time: Option<u64>,
     /// Indexed by the low bits of a pid.
     tasks: Box<[CachedTask]>,
@@ -98,7 +104,12 @@ pub(super) struct Lines<'r> {
 }
 
 impl<'r> Lines<'r> {
-    pub(super) fn new(layout: Layout, prefixes: &'r Prefixes) -> Lines<'r> {
+    pub(super) fn new(
+        layout: Layout,
+        prefixes: &'r Prefixes,
+        traces: &'r [&'r Trace],
+        own_messages: Option<&'r WriteMessage<'r>>,
+    ) -> Lines<'r> {
         let letters = if layout.kernel_layout {
             kernel_letters
         } else {
@@ -110,6 +121,8 @@ impl<'r> Lines<'r> {
         Lines {
             layout,
             prefixes,
+            traces,
+            own_messages,
             previous_time: None,
             tasks: vec![CachedTask::default(); TASK_CACHE_SIZE].into(),
             seconds: u64::MAX,
@@ -123,19 +136,26 @@ impl<'r> Lines<'r> {
     pub(super) fn write(&mut self, event: &Event<'_>, out: &mut Vec<u8>) -> usize {
         let renderer = event.format().renderer();
 
-        let raw_fields = self.layout.raw_fields;
-        self.write_with(
-            event,
-            out,
-            |out| {
-                if raw_fields {
-                    event.write_fields(out)
-                } else {
-                    event.write_message(out)
-                }
-            },
-            renderer,
-        );
+        let Lines {
+            layout,
+            traces,
+            own_messages,
+            ..
+        } = *self;
+        let write_message = |out: &mut Vec<u8>| {
+            if own_messages.is_some_and(|write| write(event, out)) {
+                return;
+            }
+            if layout.raw_fields {
+                return event.write_fields(out);
+            }
+            let start = out.len();
+            event.write_message(out);
+            if layout.annotates {
+                annotate(event, traces, start, out);
+            }
+        };
+        self.write_with(event, out, write_message, renderer);
         renderer.extra_work()
     }
 

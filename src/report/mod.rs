@@ -1,5 +1,6 @@
 //! Events as lines of text, in the layout of `trace-cmd report` or of the kernel.
 
+mod annotate;
 mod graph;
 mod layout;
 mod line;
@@ -8,11 +9,12 @@ use std::io::Write;
 
 use crate::base::error::Result;
 use crate::encode::{Piece, encode_all};
+use crate::event::Event;
 use crate::output_limit::OutputLimit;
 use crate::scan::Scan;
 use crate::trace::Trace;
 use layout::Layout;
-use line::{Lines, Prefixes};
+use line::{Lines, Prefixes, WriteMessage};
 
 /// Writes a scan as `trace-cmd report -N` lays it out, with the kernel's own messages.
 ///
@@ -71,6 +73,13 @@ impl Report {
         Report { graph, ..self }
     }
 
+    /// Adds what trace-cmd's plugins add to the kernel's messages: the name of a futex operation,
+    /// and the function that a guest was in, if the scan has the guest's trace too.
+    pub fn annotate(mut self, annotates: bool) -> Report {
+        self.layout.annotates = annotates;
+        self
+    }
+
     /// Escapes control characters and what is not UTF-8, as output for a terminal should.
     pub fn escape_controls(mut self, escapes: bool) -> Report {
         self.layout.escapes = escapes;
@@ -87,10 +96,30 @@ impl Report {
     pub fn write_with_progress<'t>(
         &self,
         source: impl Into<Scan<'t>>,
-        mut out: impl Write,
+        out: impl Write,
         mut progress: impl FnMut(u64),
     ) -> Result<()> {
-        let scan = &source.into();
+        self.write(&source.into(), out, &mut progress, None)
+    }
+
+    /// Like [`write_to`](Self::write_to), and lets `message` append an event's message and return
+    /// true. On a scan with one thread it sees the events in order.
+    pub fn write_with_messages<'t>(
+        &self,
+        source: impl Into<Scan<'t>>,
+        out: impl Write,
+        message: impl Fn(&Event<'_>, &mut Vec<u8>) -> bool + Sync,
+    ) -> Result<()> {
+        self.write(&source.into(), out, &mut |_| {}, Some(&message))
+    }
+
+    fn write(
+        &self,
+        scan: &Scan<'_>,
+        mut out: impl Write,
+        progress: &mut dyn FnMut(u64),
+        messages: Option<&WriteMessage<'_>>,
+    ) -> Result<()> {
         let mut prefixes = Prefixes::default();
         if !self.layout.kernel_layout {
             prefixes = Prefixes::new(scan.traces());
@@ -101,13 +130,8 @@ impl Report {
             out.write_all(&header)?;
         }
         let limit = OutputLimit::new(scan);
-        self.write_events(
-            scan,
-            &prefixes,
-            &limit,
-            &mut limit.watch(out),
-            &mut progress,
-        )
+        let lines = Lines::new(self.layout, &prefixes, scan.traces(), messages);
+        self.write_events(scan, lines, &limit, &mut limit.watch(out), progress)
     }
 
     fn write_header(
@@ -138,7 +162,7 @@ impl Report {
     fn write_events(
         &self,
         scan: &Scan<'_>,
-        prefixes: &Prefixes,
+        lines: Lines<'_>,
         limit: &OutputLimit<'_>,
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
@@ -150,7 +174,6 @@ impl Report {
             scan.clone()
         };
         let mut events = ordered.learn_task_names().events();
-        let lines = Lines::new(self.layout, prefixes);
 
         let mut write = |piece: &Piece| {
             out.write_all(&piece.text)?;

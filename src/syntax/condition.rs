@@ -1,5 +1,7 @@
 //! The syntax of a condition.
 
+use std::ops::RangeInclusive;
+
 use super::lexer::{Token, Tokens, Word};
 use crate::{Error, ErrorKind, Result};
 
@@ -19,16 +21,20 @@ pub(crate) enum Condition {
 pub(crate) struct Comparison {
     pub(crate) field: Word,
     /// An operator and its right operand, which are applied to the field before it is compared.
-    pub(crate) arithmetic: Option<(&'static str, i128)>,
+    pub(crate) arithmetic: Option<(&'static str, Operand)>,
     pub(crate) relation: &'static str,
-    pub(crate) value: Literal,
+    pub(crate) value: Operand,
     pub(crate) value_span: std::ops::Range<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Literal {
+#[derive(Clone, Debug)]
+pub(crate) enum Operand {
     Number(i128),
     Quoted(String),
+    Field(Word),
+    /// The name after `FIELD.function ==`.
+    Function(String),
+    Cpus(Vec<RangeInclusive<u32>>),
 }
 
 impl Condition {
@@ -55,7 +61,16 @@ impl Condition {
                 parts.iter_mut().flat_map(Condition::fields_mut).collect()
             }
             Condition::Not(inner) => inner.fields_mut(),
-            Condition::Compare(comparison) => vec![&mut comparison.field],
+            Condition::Compare(comparison) => {
+                let mut words = vec![&mut comparison.field];
+                let right = comparison.arithmetic.iter_mut().map(|(_, operand)| operand);
+                for operand in right.chain([&mut comparison.value]) {
+                    if let Operand::Field(word) = operand {
+                        words.push(word);
+                    }
+                }
+                words
+            }
         }
     }
 
@@ -85,19 +100,29 @@ impl Comparison {
     fn for_kernel(&self) -> Result<String> {
         let field = &self.field.text;
         let relation = self.relation;
-        match (self.arithmetic, relation, &self.value) {
-            (Some(("&", mask)), "!=", Literal::Number(0)) => Ok(format!("{field} & {mask}")),
-            (Some(_), ..) | (_, "=~" | "!~", _) => Err(Error::new(
+        match (&self.arithmetic, relation, &self.value) {
+            (Some(("&", Operand::Number(mask))), "!=", Operand::Number(0)) => {
+                Ok(format!("{field} & {mask}"))
+            }
+            (Some(_), ..) | (_, "=~" | "!~", _) | (.., Operand::Field(_)) => Err(Error::new(
                 ErrorKind::Invalid,
                 format!(
-                    "the test of `{field}` needs arithmetic or a regular expression, which kernels lack"
+                    "the test of `{field}` needs arithmetic, a second field or a regular expression, which kernels lack"
                 ),
             )),
-            (None, _, Literal::Number(number)) => Ok(format!("{field} {relation} {number}")),
-            (None, _, Literal::Quoted(text)) if text.contains('"') => {
+            (None, _, Operand::Number(number)) => Ok(format!("{field} {relation} {number}")),
+            (None, _, Operand::Quoted(text)) if text.contains('"') => {
                 Ok(format!("{field} {relation} '{text}'"))
             }
-            (None, _, Literal::Quoted(text)) => Ok(format!("{field} {relation} \"{text}\"")),
+            (None, _, Operand::Quoted(text)) => Ok(format!("{field} {relation} \"{text}\"")),
+            (None, _, Operand::Function(name)) => Ok(format!("{field}.function {relation} {name}")),
+            (None, _, Operand::Cpus(ranges)) => {
+                let list: Vec<_> = ranges
+                    .iter()
+                    .map(|range| format!("{}-{}", range.start(), range.end()))
+                    .collect();
+                Ok(format!("{field} {relation} CPUS{{{}}}", list.join(",")))
+            }
         }
     }
 }
@@ -161,26 +186,37 @@ fn mark_among(tokens: &mut Tokens<'_>, marks: &[&str]) -> Result<Option<&'static
     }
 }
 
-/// Reads `FIELD [OPERATOR NUMBER] RELATION VALUE`. After arithmetic, the relation and the value may
-/// be left out: `flags & 4` means `flags & 4 != 0`.
+/// Reads `FIELD [OPERATOR OPERAND] RELATION OPERAND`. After arithmetic, the rest may be left out:
+/// `flags & 4` means `flags & 4 != 0`.
 fn comparison(tokens: &mut Tokens<'_>) -> Result<Comparison> {
     let field = tokens.word("a field")?;
-    let arithmetic = match mark_among(tokens, &ARITHMETIC)? {
-        Some(op) => Some((op, number(tokens)?)),
-        None => None,
-    };
+    if field.text.ends_with(".function") {
+        return function_comparison(field, tokens);
+    }
+    let mut arithmetic = None;
+    if let Some(op) = mark_among(tokens, &ARITHMETIC)? {
+        let value_span = tokens.span.clone();
+        match operand(tokens)? {
+            value @ Operand::Cpus(_) if op == "&" => {
+                return Ok(Comparison {
+                    field,
+                    arithmetic,
+                    relation: op,
+                    value,
+                    value_span,
+                });
+            }
+            right => arithmetic = Some((op, right)),
+        }
+    }
     let relation = mark_among(tokens, &RELATIONS)?;
     let value_span = tokens.span.clone();
-    let value = match (relation, tokens.next.clone()) {
-        (None, _) if arithmetic.is_none() => {
+    let value = match relation {
+        None if arithmetic.is_none() => {
             return Err(tokens.unexpected("a comparison such as `==`, `<`, `&` or `~`"));
         }
-        (None, _) => Literal::Number(0),
-        (_, Token::Quoted(text)) => {
-            tokens.advance()?;
-            Literal::Quoted(text)
-        }
-        _ => Literal::Number(number(tokens)?),
+        None => Operand::Number(0),
+        Some(_) => operand(tokens)?,
     };
     let relation = match relation {
         Some("=") => "==",
@@ -196,10 +232,43 @@ fn comparison(tokens: &mut Tokens<'_>) -> Result<Comparison> {
     })
 }
 
+/// Reads what follows `FIELD.function`.
+fn function_comparison(mut field: Word, tokens: &mut Tokens<'_>) -> Result<Comparison> {
+    field.text.truncate(field.text.len() - ".function".len());
+    field.span.end -= ".function".len();
+    let relation =
+        mark_among(tokens, &["==", "!="])?.ok_or_else(|| tokens.unexpected("`==` or `!=`"))?;
+    let value_span = tokens.span.clone();
+    let name = match &tokens.next {
+        Token::Name(name) | Token::Quoted(name) => name.clone(),
+        Token::Number(address) => format!("{address:#x}"),
+        _ => return Err(tokens.unexpected("a function")),
+    };
+    tokens.advance()?;
+    Ok(Comparison {
+        field,
+        arithmetic: None,
+        relation,
+        value: Operand::Function(name),
+        value_span,
+    })
+}
+
+fn operand(tokens: &mut Tokens<'_>) -> Result<Operand> {
+    let operand = match &tokens.next {
+        Token::Name(_) => return Ok(Operand::Field(tokens.word("a field")?)),
+        Token::Quoted(text) => Operand::Quoted(text.clone()),
+        Token::Cpus(ranges) => Operand::Cpus(ranges.clone()),
+        _ => return Ok(Operand::Number(number(tokens)?)),
+    };
+    tokens.advance()?;
+    Ok(operand)
+}
+
 fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
     let sign = if tokens.accept(&["-"])? { -1 } else { 1 };
     let Token::Number(magnitude) = tokens.next else {
-        return Err(tokens.unexpected("a number, or text in quotes"));
+        return Err(tokens.unexpected("a number, a field, or text in quotes"));
     };
     tokens.advance()?;
     Ok(sign * i128::from(magnitude))

@@ -1,6 +1,6 @@
 //! The tokens of filters and of SQL.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::base::strings::parse_integer;
 use crate::{Error, ErrorKind, Result};
@@ -19,6 +19,8 @@ pub(crate) enum Token {
     Number(u64),
     Quoted(String),
     Mark(&'static str),
+    /// `CPUS{0-2,5}`.
+    Cpus(Vec<RangeInclusive<u32>>),
     End,
 }
 
@@ -76,6 +78,19 @@ impl<'s> Tokens<'s> {
                     .find(quote)
                     .ok_or_else(|| invalid("this quote is never closed", 1))?;
                 (Token::Quoted(rest[1..=end].to_owned()), end + 2)
+            }
+            Some(_) if word == "CPUS" && rest[word.len()..].trim_start().starts_with('{') => {
+                let end = rest
+                    .find('}')
+                    .ok_or_else(|| invalid("this list is never closed", word.len()))?;
+                let list = rest[word.len()..end].trim_start().trim_start_matches('{');
+                let cpus = list.split(',').map(cpu_range).collect::<Option<_>>();
+                (
+                    Token::Cpus(
+                        cpus.ok_or_else(|| invalid("expected CPUs, as in `CPUS{0-2,5}`", end + 1))?,
+                    ),
+                    end + 1,
+                )
             }
             Some(_) if !word.is_empty() => (Token::Name(word.to_owned()), word.len()),
             Some(other) => match MARKS.iter().find(|mark| rest.starts_with(**mark)) {
@@ -139,4 +154,9 @@ impl<'s> Tokens<'s> {
         Error::new(ErrorKind::Invalid, format!("expected {wanted}"))
             .pointing(self.text, self.span.clone())
     }
+}
+
+fn cpu_range(text: &str) -> Option<RangeInclusive<u32>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
 }

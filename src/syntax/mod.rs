@@ -2,6 +2,7 @@
 
 mod condition;
 mod lexer;
+mod sql;
 
-pub(crate) use condition::{Comparison, Condition, Literal};
+pub(crate) use condition::{Comparison, Condition, Operand};
 pub(crate) use lexer::{Token, Tokens, Word};

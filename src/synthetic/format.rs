@@ -41,7 +41,7 @@ impl Source<'_> {
                 size: field.size(),
                 is_signed: field.is_signed(),
             }),
-            Source::Field(_) => None,
+            Source::Field(_) | Source::Stack => None,
             Source::Cpu => Some(IntegerType::I32),
             Source::Nanoseconds | Source::Microseconds => Some(IntegerType::U64),
         }
@@ -77,6 +77,13 @@ impl Declaration {
         let integer = source.integer_type().unwrap_or(IntegerType::U64);
         match source {
             Source::Field(field) if !field.is_integer() => Declaration::dynamic(name, field),
+            Source::Stack => Declaration {
+                type_name: "__data_loc unsigned long[]".to_owned(),
+                size: 4,
+                is_signed: false,
+                conversion: "%s".to_owned(),
+                argument: format!("__get_stacktrace({name})"),
+            },
             Source::Field(field) if field.is_pointer() => Declaration {
                 type_name: "void *".to_owned(),
                 conversion: String::from("0x%llx"),
@@ -160,7 +167,9 @@ pub(super) fn make_format(
     let mut arguments = String::new();
     for (index, column) in columns.iter().enumerate() {
         let mut declaration = Declaration::of(column);
-        if let (Source::Field(field), None) = (column.first.source, column.second) {
+        if let Some(conversion) = column.conversion {
+            declaration.conversion = conversion.to_owned();
+        } else if let (Source::Field(field), None) = (column.first.source, column.second) {
             declaration.print_like(field, sides[column.first.side].format, &column.name);
         }
         text.field(

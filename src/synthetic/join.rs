@@ -62,6 +62,7 @@ fn check_calculation(first: Source<'_>, second: Source<'_>) -> Result<()> {
         }
     }
     match (first, second) {
+        (Source::Stack, _) | (_, Source::Stack) => Err(invalid("a stack is no number")),
         (Source::Nanoseconds, Source::Microseconds)
         | (Source::Microseconds, Source::Nanoseconds) => Err(invalid(
             "this mixes `TIMESTAMP` and `TIMESTAMP_USECS`; use one of them on both sides",
@@ -259,6 +260,7 @@ impl<'t> Join<'t> {
                 )));
             }
             (_, "COMMON_CPU") => Source::Cpu,
+            (_, "STACKTRACE" | "COMMON_STACKTRACE") => Source::Stack,
             (Err(error), _) => return Err(error),
         };
         Ok(Operand { side, source })
@@ -303,6 +305,7 @@ impl<'t> Join<'t> {
         {
             return Err(wrong_type(field, "one that can be carried"));
         }
+        let is_named = name.is_some();
         let name = match (name, first.source, second) {
             (Some(name), ..) => name,
             (None, _, Some(_)) => {
@@ -311,7 +314,20 @@ impl<'t> Join<'t> {
             // The new event has common fields of its own.
             (None, Source::Field(field), _) => field.name().trim_start_matches("common_"),
             (None, Source::Cpu, _) => "cpu",
+            (None, Source::Stack, _) => "stacktrace",
             (None, ..) => "timestamp",
+        };
+        // `pid` and `common_pid` are two fields to the kernel, so here they must not clash.
+        let is_common = |source| matches!(source, Source::Field(field) if field.is_common());
+        let namesake = self
+            .columns
+            .iter()
+            .find(|column| column.name == name && !is_named);
+        let name = &match namesake {
+            Some(other) if is_common(other.first.source) || is_common(first.source) => {
+                format!("{}_{name}", ["start", "end"][first.side])
+            }
+            _ => name.to_owned(),
         };
         check_name(name)?;
         if self.has_column(name) || name.starts_with("common_") {
@@ -328,8 +344,15 @@ impl<'t> Join<'t> {
             name: name.to_owned(),
             first,
             second,
+            conversion: None,
         });
         Ok(())
+    }
+
+    pub(super) fn print_last_column(&mut self, conversion: Option<&'static str>) {
+        if let Some(column) = self.columns.last_mut() {
+            column.conversion = conversion.filter(|_| column.first.source.integer_type().is_some());
+        }
     }
 }
 

@@ -52,6 +52,7 @@ fn kernel_name(source: Source<'_>) -> Result<&str> {
         Source::Nanoseconds => Ok("common_timestamp"),
         Source::Microseconds => Ok("common_timestamp.usecs"),
         Source::Cpu => Ok("common_cpu"),
+        Source::Stack => Ok("common_stacktrace"),
     }
 }
 
@@ -59,6 +60,9 @@ fn kernel_name(source: Source<'_>) -> Result<&str> {
 fn declaration(source: Source<'_>, name: &str) -> Result<String> {
     if let Some(integer) = source.integer_type() {
         return Ok(format!("{} {name}", integer.name()));
+    }
+    if let Source::Stack = source {
+        return Ok(format!("unsigned long {name}[]"));
     }
     if let Source::Field(field) = source
         && field.is_text()

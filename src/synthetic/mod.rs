@@ -52,13 +52,14 @@ struct Conditions {
     filters: Vec<Filter>,
 }
 
-/// A value that can be read from an event: a field, its time or its CPU.
+/// A value that can be read from an event: a field, its time, its CPU or its call chain.
 #[derive(Clone, Copy)]
 enum Source<'t> {
     Field(&'t Field),
     Nanoseconds,
     Microseconds,
     Cpu,
+    Stack,
 }
 
 /// A value of the start event or of the end event.
@@ -80,6 +81,8 @@ struct Column<'t> {
     first: Operand<'t>,
     /// What is added to `first` or subtracted from it, if the field is calculated.
     second: Option<(Operator, Operand<'t>)>,
+    /// How a number is printed, if not as its source is.
+    conversion: Option<&'static str>,
 }
 
 /// What became of the events that a [`Synthetic`] has seen.
@@ -147,10 +150,23 @@ impl Synthetic<'_> {
         sum
     }
 
+    fn carries_stack(&self, side: usize) -> bool {
+        self.columns
+            .iter()
+            .any(|column| matches!(column.first.source, Source::Stack) && column.first.side == side)
+    }
+
     fn results<'s>(&'s self, mut source: Scan<'s>, keeps_sources: bool) -> Scan<'s> {
         let mut filters = self.sides.iter().flat_map(|side| &side.conditions.filters);
         if filters.any(Filter::needs_task_names) {
             source = source.learn_task_names();
+        }
+        if self.carries_stack(START) || self.carries_stack(END) {
+            source = if keeps_sources {
+                source.call_chains_and_records()
+            } else {
+                source.call_chains()
+            };
         }
         self.rejections
             .iter()

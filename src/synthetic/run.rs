@@ -15,6 +15,8 @@ struct Start {
     timestamp: u64,
     cpu: u32,
     payload: Vec<u8>,
+    /// Empty unless the new event carries it.
+    stack: Vec<u8>,
 }
 
 /// The value that pairs a start with an end. One number is by far the most usual key, so it has an
@@ -62,6 +64,7 @@ struct Run<'t, K> {
     /// The positions of consumed starts.
     free: Vec<usize>,
     counts: JoinCounts,
+    keeps_stacks: bool,
     /// Of the common field that holds an event's id. The oldest kernels have one byte.
     type_size: usize,
     /// The payload of the last new event.
@@ -127,6 +130,7 @@ impl<'t, K: Key> Run<'t, K> {
             starts: Vec::new(),
             free: Vec::new(),
             counts: JoinCounts::default(),
+            keeps_stacks: definition.carries_stack(START),
             type_size: definition.sides[END]
                 .format
                 .find_field("common_type")
@@ -150,6 +154,9 @@ impl<'t, K: Key> Run<'t, K> {
         start.timestamp = event.timestamp();
         start.cpu = event.cpu();
         event.payload().clone_into(&mut start.payload);
+        if self.keeps_stacks {
+            start.stack = stack_of(event);
+        }
     }
 
     /// Returns whether there is a new event, which is then in `self.payload`.
@@ -180,6 +187,7 @@ impl<'t, K: Key> Run<'t, K> {
             Source::Nanoseconds => Some(times[side]),
             Source::Microseconds => Some(times[side].wrapping_add(500) / 1000),
             Source::Cpu => Some(cpus[side].into()),
+            Source::Stack => None,
         };
         let is_big_endian = end.trace().abi().is_big_endian();
         let payload = &mut self.payload;
@@ -197,6 +205,8 @@ impl<'t, K: Key> Run<'t, K> {
                     Source::Field(source) if !source.is_integer() => {
                         append(source, payloads[first.side], payload)?
                     }
+                    Source::Stack if first.side == START => append_bytes(&start.stack, payload)?,
+                    Source::Stack => append_bytes(&stack_of(end), payload)?,
                     _ => number(first)?,
                 },
                 Some((Operator::Add, second)) => number(first)?.wrapping_add(number(second)?),
@@ -228,6 +238,23 @@ fn append(field: &Field, from: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
     } else {
         field.try_bytes(from)?
     };
+    append_bytes(bytes, payload)
+}
+
+/// The kernel's frames as a synthetic event holds them: their number, and then each address.
+fn stack_of(event: &Event<'_>) -> Vec<u8> {
+    let abi = event.trace().abi();
+    let frames = event.frames().filter(|frame| !frame.is_user());
+    let mut longs: Vec<u64> = frames.filter_map(|frame| frame.address()).collect();
+    longs.insert(0, longs.len() as u64);
+    let mut bytes = vec![0; longs.len() * abi.long_size()];
+    for (slot, long) in bytes.chunks_mut(abi.long_size()).zip(longs) {
+        store(long, slot, abi.is_big_endian());
+    }
+    bytes
+}
+
+fn append_bytes(bytes: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
     let offset = u16::try_from(payload.len()).ok()?;
     let length = u16::try_from(bytes.len()).ok()?;
     payload.extend_from_slice(bytes);

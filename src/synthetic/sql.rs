@@ -12,6 +12,8 @@ struct Selected {
     first: Word,
     second: Option<(Operator, Word)>,
     name: Option<Word>,
+    /// The printf conversion that a `CAST` asks for.
+    conversion: Option<&'static str>,
 }
 
 /// The event that a field in the `WHERE` clause belongs to.
@@ -61,16 +63,13 @@ impl<'t> Synthetic<'t> {
         };
         tokens.expect(&["ON"])?;
         query.read_key(tokens)?;
-        while tokens.accept(&["&&", "AND"])? {
+        while tokens.accept(&["&&", "AND", ","])? {
             query.read_key(tokens)?;
         }
         for item in &selected {
             query.select(item)?;
         }
-        let mut clauses = Vec::new();
-        if tokens.accept(&["WHERE"])? {
-            read_clauses(tokens, &mut clauses)?;
-        }
+        let clauses = tokens.where_clauses()?;
         tokens.expect_end("`WHERE`, `&&`")?;
         for (span, condition) in clauses {
             query = query.restrict(span, condition)?;
@@ -79,33 +78,6 @@ impl<'t> Synthetic<'t> {
             .join
             .build()
             .map_err(|error| point_at_query(error, sql))
-    }
-}
-
-/// Reads a condition as the parts that must all hold, each with its place in the text.
-fn read_clauses(
-    tokens: &mut Tokens<'_>,
-    clauses: &mut Vec<(Range<usize>, Condition)>,
-) -> Result<()> {
-    let mut parts = tokens.clone();
-    let start = tokens.span.start;
-    let condition = Condition::read(tokens)?;
-    if !matches!(condition, Condition::All(_)) {
-        clauses.push((start..tokens.span.start, condition));
-        return Ok(());
-    }
-    loop {
-        let mut inside = parts.clone();
-        let start = parts.span.start;
-        let part = Condition::read_term(&mut parts)?;
-        if inside.accept(&["("])? {
-            read_clauses(&mut inside, clauses)?;
-        } else {
-            clauses.push((start..parts.span.start, part));
-        }
-        if !parts.accept(&["&&", "AND"])? {
-            return Ok(());
-        }
     }
 }
 
@@ -118,25 +90,44 @@ fn point_at_query(error: Error, sql: &str) -> Error {
 }
 
 fn selection(tokens: &mut Tokens<'_>) -> Result<Selected> {
-    let is_bracketed = tokens.accept(&["("])?;
-    if matches!(&tokens.next, Token::Name(name) if name.eq_ignore_ascii_case("from")) {
-        return Err(tokens.unexpected("a field"));
+    if let Some((first, kind)) = tokens.cast()? {
+        let conversion = match kind.text.split('=').next().unwrap_or_default() {
+            "hex" => Some("0x%llx"),
+            "sym" => Some("%ps"),
+            "sym-offset" => Some("%pS"),
+            // These shape the rows of a histogram, and sqlhist passes over them in a join.
+            "comm" | "execname" | "syscall" | "log" | "log2" | "buckets" | "usecs"
+            | "stacktrace" | "counter" | "_counter_" => None,
+            _ => {
+                return Err(
+                    invalid("this is no type of sqlhist's, such as `hex` or `sym`")
+                        .pointing(tokens.text, kind.span),
+                );
+            }
+        };
+        return Ok(Selected {
+            first,
+            second: None,
+            name: tokens.alias()?,
+            conversion,
+        });
     }
-    let mut first = tokens.word("a field")?;
+    let is_bracketed = tokens.accept(&["("])?;
+    let mut first = tokens.sql_field()?;
     let operator = if tokens.next == Token::Mark("+") {
         Operator::Add
     } else {
         Operator::Subtract
     };
     let mut second = if tokens.accept(&["+", "-"])? {
-        Some((operator, tokens.word("a field")?))
+        Some((operator, tokens.sql_field()?))
     } else {
         None
     };
     if is_bracketed {
         tokens.expect(&[")"])?;
     }
-    let mut name = alias(tokens)?;
+    let mut name = tokens.alias()?;
     // `TIMESTAMP_DELTA` is short for the end's time less the start's.
     if let Some(unit @ ("" | "_USECS")) = first
         .text
@@ -158,6 +149,7 @@ fn selection(tokens: &mut Tokens<'_>) -> Result<Selected> {
         first,
         second,
         name,
+        conversion: None,
     })
 }
 
@@ -166,16 +158,7 @@ fn event<'t>(tokens: &mut Tokens<'_>, trace: &'t Trace) -> Result<(&'t Format, O
     let format = trace
         .format(&name.text.replacen('.', "/", 1))
         .map_err(|error| error.pointing(tokens.text, name.span))?;
-    Ok((format, alias(tokens)?))
-}
-
-/// Reads `AS name`, if that comes next.
-fn alias(tokens: &mut Tokens<'_>) -> Result<Option<Word>> {
-    if tokens.accept(&["AS"])? {
-        Ok(Some(tokens.word("a name")?))
-    } else {
-        Ok(None)
-    }
+    Ok((format, tokens.alias()?))
 }
 
 impl<'t> Query<'_, 't> {
@@ -276,7 +259,9 @@ impl<'t> Query<'_, 't> {
         let added = self
             .join
             .add_column(name.map(|name| name.text.as_str()), first, second);
-        added.map_err(self.pointing(name.unwrap_or(&selected.first)))
+        added.map_err(self.pointing(name.unwrap_or(&selected.first)))?;
+        self.join.print_last_column(selected.conversion);
+        Ok(())
     }
 
     /// Gives a clause to the side that it is about, or to the new fields.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::block_format::block_format;
 use super::chunks::Chunks;
 use super::draft::{BufferListing, Draft};
 use super::extent::{Extent, Unreadable};
@@ -32,7 +33,8 @@ struct CpuData {
 pub(super) fn assemble(mut draft: Draft<'_>, version: u32, settings: &Settings) -> Contents {
     draft.metadata.finish();
     let kernel = Arc::new(take_kernel(&mut draft, settings));
-    let catalog = Catalog::new(std::mem::take(&mut draft.formats), &kernel);
+    let implied = block_format(&draft.formats, &kernel);
+    let catalog = Catalog::with_implied(std::mem::take(&mut draft.formats), implied, &kernel);
 
     let mut listings = std::mem::take(&mut draft.listings);
     listings.sort_by_key(|listing| !listing.name.is_empty());

@@ -8,7 +8,7 @@ use crate::batch::{Correction, Sample};
 use crate::input::source::Source;
 use crate::kernel::ProcessMap;
 
-pub(super) mod id {
+pub(crate) mod id {
     pub(crate) const DONE: u16 = 0;
     pub(crate) const DATE: u16 = 1;
     pub(crate) const CPUSTAT: u16 = 2;
@@ -56,6 +56,8 @@ pub struct Metadata {
     pub(super) clock: Option<String>,
     /// What applies to every stream.
     pub(super) correction: Correction,
+    /// The part of its offset that makes times dates.
+    pub(crate) date_offset: i64,
     /// By CPU, for the top buffer.
     pub(super) time_shifts: Vec<Vec<Sample>>,
 }
@@ -181,6 +183,9 @@ impl Metadata {
                 // DATE is in microseconds.
                 let scale = if id == id::DATE { 1000 } else { 1 };
                 let nanoseconds = number.wrapping_mul(scale);
+                if id == id::DATE {
+                    self.date_offset = self.date_offset.wrapping_add(nanoseconds);
+                }
                 self.correction.offset = self.correction.offset.wrapping_add(nanoseconds);
             }
             id::CPUSTAT => self.add_cpu_stats(text)?,

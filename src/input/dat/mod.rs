@@ -1,6 +1,7 @@
 //! The trace.dat of trace-cmd, in versions 6 and 7. `docs/format.md` describes it.
 
 mod assemble;
+mod block_format;
 mod chunks;
 mod draft;
 mod extent;
@@ -17,6 +18,8 @@ mod tracing_data;
 mod v6;
 mod v7;
 
+#[cfg(feature = "export")]
+pub(crate) use preamble::MAGIC;
 pub(super) use preamble::{could_start_with, read};
 #[cfg(feature = "perf")]
 pub(super) use tracing_data::TracingData;

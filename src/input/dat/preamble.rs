@@ -13,7 +13,7 @@ use crate::input::contents::Contents;
 use crate::input::open::Settings;
 use crate::input::source::Source;
 
-pub(super) const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+pub(crate) const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
 /// Whether these first bytes are those of a trace.dat, which may be cut within its signature.
 pub(crate) fn could_start_with(start: &[u8]) -> bool {

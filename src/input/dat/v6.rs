@@ -41,6 +41,7 @@ pub(super) fn read(draft: &mut Draft<'_>, mut reader: Reader<'_>) -> Result<()> 
             draft.add_option(id, &mut reader)?;
         }
     }
+    super::v7::read_btf_and_modules(draft)?;
     draft.cpu_count = draft.metadata.cpu_count.unwrap_or(stated_cpus);
     draft
         .check_stream_count(draft.cpu_count)

@@ -211,6 +211,20 @@ fn read_metadata(draft: &mut Draft<'_>, offsets: &BTreeMap<u16, u64>) -> Result<
     Ok(())
 }
 
+/// Version 6 has no place for these two tables, so tracedat writes them there as in version 7.
+pub(super) fn read_btf_and_modules(draft: &mut Draft<'_>) -> Result<()> {
+    let mut offsets = BTreeMap::new();
+    for option in &draft.metadata.options {
+        if let id::BTF_FILE | id::MODULES_FILE = option.id
+            && let Some(offset) = draft.abi.read(&option.bytes, 0, 8)
+            && Header::expect(draft, offset, option.id).is_ok()
+        {
+            offsets.insert(option.id, offset);
+        }
+    }
+    read_metadata(draft, &offsets)
+}
+
 /// Formats are read at once, and the other tables when they are first used.
 fn read_metadata_section(draft: &mut Draft<'_>, header: Header) -> Result<()> {
     use LengthPrefix::{Absent, U32, U64};

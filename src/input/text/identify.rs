@@ -72,7 +72,7 @@ fn nameless<'l>(message: &[u8], tracer: &[u8], spare: &'l mut Vec<u8>) -> Option
         ([b'#', ..], _) if has(b" timer_latency ") => b"timerlat",
         (_, [b':', ..]) if !number.is_empty() && has(b" + [") => b"wakeup",
         (_, [b':', ..]) if !number.is_empty() && has(b" ==> [") => b"context_switch",
-        (_, [b',', b'0'..=b'9', ..]) if !number.is_empty() => b"blk",
+        (_, [b',', b'0'..=b'9', ..]) if !number.is_empty() => b"blktrace",
         (_, [b' ', ..])
             if message
                 .iter()

@@ -11,12 +11,15 @@
 //! | `r` | an interrupt handler's result, or a truth value |
 //! | `v` | a softirq's name |
 //! | `c` | timerlat's context |
+//! | `a`, `b` | the block tracer's action; a number of bytes, written as sectors |
 //! | `f` | a function, whose offset, address and arguments are left out |
 //! | `w` | one word |
 
 use std::ops::Range;
 
-use crate::base::strings::{SOFTIRQS, find, parse_digits, parse_integer, split_once};
+use crate::base::strings::{
+    BLOCK_ACTIONS, SOFTIRQS, find, parse_digits, parse_integer, split_once,
+};
 
 /// Today's letters and bits, and then those that only older kernels have. `+` is preemption.
 pub(super) const STATES: &[u8; 13] = b"SDTtXZPI+KWNx";
@@ -189,6 +192,8 @@ fn convert(style: u8, word: &[u8], is_wide: bool) -> Option<Found> {
             let [major, minor] = [parse_digits(major, 10)?, parse_digits(minor, 10)?];
             (major < 1 << 12 && minor < 1 << 20).then_some(major << 20 | minor)?
         }
+        (b'a', [_, ..]) => position_in(&BLOCK_ACTIONS)?,
+        (b'b', _) => parse_digits(word, 10).filter(|sectors| *sectors < 1 << 23)? * 512,
         (b'v', _) => position_in(&SOFTIRQS)?,
         (b'c', _) => position_in(&["irq", "thread", "user-ret"])?,
         (b'i', _) => position_in(&["R", "S", "D", "T", "t", "X", "Z", "P", "I"])?,

@@ -89,15 +89,22 @@ pub(super) const POSITIONAL: &[Known] = &[
     },
     Known {
         system: "ftrace",
-        names: &["blk"],
+        names: &["blktrace"],
         fields: &[
-            "u32 dev",
-            "char[] action",
-            "char[] rwbs",
+            "u32 device",
+            "unsigned char action",
             "u64 sector",
-            "u32 nr_sector",
+            "u32 bytes",
+            "int error",
         ],
-        spellings: &["{0:d}{~}{1:w}{~}{2:w} {3} + {4}", "{0:d}{~}{1:w}{~}{2:w}"],
+        spellings: &[
+            "{0:d}{~}{1:a}{~}{_} {2} + {3:b} [{4}]",
+            "{0:d}{~}{1:a}{~}{_} {2} + {3:b}",
+            "{0:d}{~}{1:a}{~}{_} {2} [{4}]",
+            "{0:d}{~}{1:a}{~}{_} {2} /",
+            "{0:d}{~}{1:a}{~}{_}",
+            "{0:d}{~}m",
+        ],
     },
     Known {
         system: "block",

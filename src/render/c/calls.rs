@@ -123,7 +123,9 @@ impl<'s> Compiler<'_, 's> {
                     self.swap_bytes(&value, int)
                 }
             }
-            _ => self.unknown(format!("needs the kernel function `{name}`")),
+            _ => self
+                .kernel_function(name, values)
+                .unwrap_or_else(|| self.unknown(format!("needs the kernel function `{name}`"))),
         }
     }
 

@@ -103,7 +103,13 @@ pub(crate) struct Compiler<'c, 's> {
     pub(super) abi: Abi,
     /// The variables in scope, innermost last.
     pub(super) variables: Vec<Variable<'s>>,
+    /// The position of the variable that stands for what a print fmt prints by itself.
+    pub(super) output_variable: Option<usize>,
     pub(super) steps: usize,
+    /// Whether an address has been computed from that of the kernel's code.
+    pub(crate) uses_code_start: bool,
+    /// Whether anything has been found in the kernel's BTF.
+    pub(crate) uses_btf: bool,
     /// What the file cannot supply.
     pub(crate) reasons: Vec<String>,
     /// The fields that have been read, each time.
@@ -118,7 +124,10 @@ impl<'c, 's> Compiler<'c, 's> {
             kernel,
             abi: format.abi,
             variables: Vec::new(),
+            output_variable: None,
             steps: 0,
+            uses_code_start: false,
+            uses_btf: false,
             reasons: Vec::new(),
             fields_used: Vec::new(),
             tables: Vec::new(),
@@ -210,14 +219,21 @@ impl<'c, 's> Compiler<'c, 's> {
         if let Some(variable) = self.variables.iter().rfind(|known| known.name == name) {
             return variable.value.clone();
         }
+        if name == "_stext"
+            && let Some(start) = self.kernel.symbols().find(name)
+        {
+            self.uses_code_start = true;
+            let address = Typed::constant(start.address(), IntType::long(self.abi, false));
+            return address.as_kind(Kind::Pointer(Some(1)));
+        }
+        let from_btf = || self.kernel.types()?.enumerator(name);
         let value = match name {
-            "true" => Some(1),
-            "false" | "NULL" => Some(0),
-            _ => self
-                .kernel
-                .types()
-                .and_then(|types| types.enumerator(name))
-                .or_else(|| constants::stable_enumerator(name)),
+            // The function around a print fmt has the output as `p`, and 1 in `ret` by then.
+            "true" | "ret" => Some(1),
+            "false" | "NULL" | "p" => Some(0),
+            _ => from_btf()
+                .inspect(|_| self.uses_btf = true)
+                .or_else(|| constants::enumerator(name, self.format.system(), self.kernel)),
         };
         match value {
             Some(value) if i32::try_from(value).is_ok() => {
@@ -255,8 +271,16 @@ impl<'c, 's> Compiler<'c, 's> {
             return self.compile(value);
         }
         if !matches!(expr, Expr::Name("REC")) {
-            self.compile(expr);
-            return self.unknown("follows a pointer into kernel memory".into());
+            let base = self.compile(expr);
+            let known = match (expr, &path[..]) {
+                (Expr::Cast(target, _), [name]) if target.words == ["struct", "drm_rect"] => {
+                    self.corner(&base, name)
+                }
+                (Expr::Name("role"), [name]) => self.page_role_member(&base, name),
+                _ => None,
+            };
+            return known
+                .unwrap_or_else(|| self.unknown("follows a pointer into kernel memory".into()));
         }
         // `ent` is the structure of the common fields.
         let dotted = if let ["ent", common] = path[..] {
@@ -265,7 +289,9 @@ impl<'c, 's> Compiler<'c, 's> {
             path.join(".")
         };
         if self.format.find(&dotted).is_none() && self.field(path[0]).is_some() {
-            return self.unknown("needs the layout of a kernel structure".into());
+            let known = self.structure_member(path[0], &path[1..].join("."), wants_address);
+            return known
+                .unwrap_or_else(|| self.unknown("needs the layout of a kernel structure".into()));
         }
         let Some(field) = self.field(&dotted) else {
             return Typed::leaf(Node::Unknown, Kind::Unknown);
@@ -275,7 +301,10 @@ impl<'c, 's> Compiler<'c, 's> {
         }
         let int = IntType::new(field.size().min(8), field.is_signed());
         let pointee = field.type_name().strip_suffix('*').and_then(|base| {
-            IntType::named(&base.split_whitespace().collect::<Vec<_>>(), self.abi)
+            match base.split_whitespace().collect::<Vec<_>>()[..] {
+                ["void"] | ["const", "void"] => Some(CHAR),
+                ref words => IntType::named(words, self.abi),
+            }
         });
         let is_pointer = field.is_pointer() && int == IntType::long(self.abi, false);
         let kind = if is_pointer {

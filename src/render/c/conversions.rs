@@ -58,7 +58,7 @@ impl<'s> Compiler<'_, 's> {
             ["bool" | "_Bool"] => Kind::Bool,
             ["char"] => Kind::Int(IntType::new(1, self.char_is_signed())),
             _ => IntType::named(&declared.words, self.abi)
-                .or_else(from_btf)
+                .or_else(|| from_btf().inspect(|_| self.uses_btf = true))
                 .map_or(Kind::Unknown, Kind::Int),
         }
     }
@@ -69,10 +69,16 @@ impl<'s> Compiler<'_, 's> {
             .unwrap_or(self.kernel.char_is_signed)
     }
 
-    fn base_size(&self, declared: &Type<'s>, kind: Kind) -> Option<u64> {
+    fn base_size(&mut self, declared: &Type<'s>, kind: Kind) -> Option<u64> {
         match kind {
             _ if declared.words == ["void"] => Some(1),
-            Kind::Unknown => self.kernel.types()?.size(&declared.words),
+            // A structure without a name only ever holds a static assertion.
+            _ if declared.words == ["struct"] => Some(0),
+            Kind::Unknown => self
+                .kernel
+                .types()?
+                .size(&declared.words)
+                .inspect(|_| self.uses_btf = true),
             Kind::Bytes(_, Some(size)) => Some(size as u64),
             kind => Some(
                 self.int_type(kind)

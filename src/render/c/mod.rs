@@ -3,6 +3,7 @@
 mod calls;
 mod compiler;
 mod conversions;
+mod kernel_functions;
 mod lexer;
 mod parser;
 mod statements;

@@ -28,6 +28,12 @@ impl<'s> Compiler<'_, 's> {
 
     pub(super) fn assign(&mut self, op: Option<Op>, target: &Expr<'s>, value: &Expr<'s>) -> Typed {
         let mut value = self.compile(value);
+        // KVM's page role is a union of a word and its bits.
+        let target = if let Expr::Member(role, "word") = target {
+            role
+        } else {
+            target
+        };
         let is_target = |variable: &Variable<'_>| variable.is_named_by(target);
         let Some(slot) = self.variables.iter().rposition(is_target) else {
             return self.forget_variables("an assignment to something other than a variable");
