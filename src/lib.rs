@@ -87,8 +87,10 @@ mod trace;
 mod writer;
 
 pub use analysis::{
-    Distribution, Flow, Handlers, InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes, Task,
+    Call, Calls, Cell, ColumnKind, Context, Distribution, Flame, Flow, Handlers, Histogram,
+    InterruptTimes, IrqTimes, PowerStates, SoftirqRun, SoftirqTimes, Syscalls, Table, Task,
     TaskSpan, TaskState, TaskSummary, Timeline, TimelineItem, TimelineItems, TimelineSpans,
+    WaitPart, Waker, Wakeup,
 };
 pub use base::abi::Abi;
 pub use base::compression::Compression;

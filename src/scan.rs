@@ -23,7 +23,7 @@ use crate::event::Event;
 
 use crate::batch::{Criteria, Position, PositionRange, StackRecords, Stream, Stretch};
 use crate::filter::Filter;
-use crate::format::Format;
+use crate::format::{Format, find_format};
 use crate::input::{Buffer, Clock};
 use crate::trace::Trace;
 pub use batches::{Batches, EventBatch};
@@ -147,6 +147,12 @@ impl<'t> Scan<'t> {
         let mut formats = derivation.source.known_formats();
         formats.push(derivation.recipe.format());
         formats
+    }
+
+    /// The [known](Self::known_formats) format called `name` or `system/name`. Of namesakes in several
+    /// traces it gives the first.
+    pub fn format(&self, name: &str) -> Result<&'t Format> {
+        find_format(self.known_formats().iter().copied(), name)
     }
 
     /// The formats whose events it can yield, or `None` if it does not choose by format. Stack

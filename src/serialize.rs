@@ -4,9 +4,9 @@
 use serde::ser::{Serialize, SerializeMap, SerializeStruct, Serializer};
 
 use crate::{
-    CallChain, CpuSurvey, Distribution, Event, Frame, InterruptTimes, IrqTimes, JoinCounts, Loss,
-    OwnedEvent, SoftirqRun, SoftirqTimes, Survey, Task, TaskSpan, TaskState, TaskSummary,
-    TimelineItem, Value,
+    Call, CallChain, Cell, Context, CpuSurvey, Distribution, Event, Frame, InterruptTimes,
+    IrqTimes, JoinCounts, Loss, OwnedEvent, SoftirqRun, SoftirqTimes, Survey, Table, Task,
+    TaskSpan, TaskState, TaskSummary, TimelineItem, Value,
 };
 
 /// Serializes a type as a struct with these keys and values.
@@ -83,6 +83,7 @@ as_struct!(TaskSpan<'_>, span, {
     open: span.is_open(),
     task: span.task().id(),
     waker: span.waker(),
+    waker_context: span.waker_context().map(Context::name),
     vruntime_difference: span.vruntime_difference(),
     off_stack: span.off_stack(),
     on_stack: span.on_stack(),
@@ -94,6 +95,8 @@ as_struct!(TaskSummary, summary, {
     times: Times(summary),
     switches: summary.switches(),
     waits: summary.waits(),
+    worst_wakeup: summary.worst_wakeup(),
+    worst_preemption: summary.worst_preemption(),
 });
 
 as_struct!(InterruptTimes, times, {
@@ -113,6 +116,7 @@ as_struct!(SoftirqTimes, times, {
 
 as_struct!(IrqTimes, times, {
     irq: times.irq(),
+    is_vector: times.is_vector(),
     name: times.name(),
     durations: times.durations(),
     unmatched: times.unmatched(),
@@ -222,5 +226,42 @@ impl Serialize for Times<'_> {
                 .iter()
                 .map(|&state| (state, self.0.time_in(state))),
         )
+    }
+}
+
+as_struct!(Call, call, {
+    function: call.function(),
+    pid: call.pid(),
+    cpu: call.cpu(),
+    depth: call.depth(),
+    start: call.start(),
+    duration: call.duration(),
+    self_time: call.self_time(),
+});
+
+/// A list of rows, each a map by the columns' names.
+impl Serialize for Table {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.rows().iter().map(|cells| Row(self, cells)))
+    }
+}
+
+struct Row<'t>(&'t Table, &'t [Cell]);
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.columns().map(|(name, _)| name).zip(self.1))
+    }
+}
+
+impl Serialize for Cell {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Cell::Null => serializer.serialize_none(),
+            Cell::Integer(negative @ ..0) => serializer.serialize_i64(negative as i64),
+            Cell::Integer(number) => serializer.serialize_u64(number as u64),
+            Cell::Real(number) => serializer.serialize_f64(number),
+            Cell::Text(ref text) => serializer.serialize_str(&String::from_utf8_lossy(text)),
+        }
     }
 }

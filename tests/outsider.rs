@@ -4,7 +4,10 @@
 #![allow(dead_code, unused_imports, missing_docs)]
 
 // The crate's own items of the same names are hidden by these.
-pub use analysis::{Distribution, InterruptTimes, TaskState, TaskSummary, Timeline};
+pub use analysis::{
+    Cell, ColumnKind, Distribution, InterruptTimes, Table, Task, TaskSpan, TaskState, TaskSummary,
+    Timeline,
+};
 pub use tracedat::*;
 
 #[path = "../src/analysis/mod.rs"]

@@ -8,13 +8,25 @@ use crate::{Field, FieldKind, Format, NameTable, Trace};
 pub(super) struct TaskFields<'t> {
     pub(super) pid: &'t Field,
     pub(super) name: &'t Field,
+    priority: Option<&'t Field>,
 }
 
 impl<'t> TaskFields<'t> {
     fn find(format: &'t Format, pid: &str, name: &str) -> Option<TaskFields<'t>> {
+        let priority = format
+            .find_field(&pid.replace("pid", "prio"))
+            .filter(|field| field.is_integer());
         let pid = format.find_field(pid)?;
         let name = format.find_field(name)?;
-        (pid.is_integer() && name.kind() == FieldKind::Text).then_some(TaskFields { pid, name })
+        (pid.is_integer() && name.kind() == FieldKind::Text).then_some(TaskFields {
+            pid,
+            name,
+            priority,
+        })
+    }
+
+    pub(super) fn priority(&self, payload: &[u8]) -> Option<i32> {
+        Some(self.priority?.try_uint(payload)? as i32)
     }
 }
 
@@ -30,6 +42,7 @@ pub(super) enum Role<'t> {
         task: TaskFields<'t>,
         target: Option<&'t Field>,
         is_new: bool,
+        is_waking: bool,
     },
     Runtime {
         task: TaskFields<'t>,
@@ -58,6 +71,7 @@ impl<'t> Role<'t> {
                 task: TaskFields::find(format, "pid", "comm")?,
                 target: number("target_cpu"),
                 is_new: name == "sched_wakeup_new",
+                is_waking: name == "sched_waking",
             }),
             "sched_stat_runtime" => Some(Role::Runtime {
                 task: TaskFields::find(format, "pid", "comm")?,

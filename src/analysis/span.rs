@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::CallChain;
+use crate::{CallChain, Event, EventFlags};
 
 /// What a task is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,6 +75,47 @@ impl TaskState {
 impl fmt::Display for TaskState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// On whose behalf a CPU runs. Each kind can come upon those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Context {
+    /// The idle task.
+    Idle,
+    /// Any other task.
+    Task,
+    /// A softirq.
+    Softirq,
+    /// A hard interrupt, or an NMI.
+    Interrupt,
+}
+
+impl Context {
+    /// That in which an event happened, by its flags.
+    #[inline]
+    pub fn of(event: &Event<'_>) -> Context {
+        let flags = event.flags();
+        if flags.intersects(EventFlags::HARDIRQ | EventFlags::NMI) {
+            Context::Interrupt
+        } else if flags.contains(EventFlags::SOFTIRQ) {
+            Context::Softirq
+        } else if event.pid() == 0 {
+            Context::Idle
+        } else {
+            Context::Task
+        }
+    }
+
+    /// Its name in lower case, as exports have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Context::Idle => "idle",
+            Context::Task => "task",
+            Context::Softirq => "softirq",
+            Context::Interrupt => "interrupt",
+        }
     }
 }
 
@@ -150,7 +191,7 @@ pub struct TaskSpan<'t> {
     pub(super) end: u64,
     pub(super) open_start: bool,
     pub(super) open_end: bool,
-    pub(super) waker: Option<i32>,
+    pub(super) waker: Option<(i32, Context)>,
     pub(super) vruntime_difference: Option<i64>,
     pub(super) off_stack: Stack<'t>,
     pub(super) on_stack: Stack<'t>,
@@ -195,9 +236,15 @@ impl<'t> TaskSpan<'t> {
         self.open_start || self.open_end
     }
 
-    /// For a woken span, the pid that was running where the wakeup happened.
+    /// For a woken span, the pid that was running where the wakeup happened. It is the cause only if
+    /// the [context](Self::waker_context) is a task's.
     pub fn waker(&self) -> Option<i32> {
-        self.waker
+        Some(self.waker?.0)
+    }
+
+    /// For a woken span, whether a task or an interrupt woke it.
+    pub fn waker_context(&self) -> Option<Context> {
+        Some(self.waker?.1)
     }
 
     /// For a woken span, the task's last vruntime less that of the task that was running on the

@@ -165,6 +165,19 @@ impl<'t> Timeline<'t> {
         })
     }
 
+    /// Whether it keeps any of a task's span on `cpu` during `times`.
+    pub(super) fn selects(&self, pid: i32, cpu: u32, times: RangeInclusive<u64>) -> bool {
+        self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+            && self.selects_cpu(cpu)
+            && times.start() <= self.times.end()
+            && times.end() >= self.times.start()
+    }
+
+    #[inline]
+    pub(crate) fn selects_cpu(&self, cpu: u32) -> bool {
+        self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
+    }
+
     #[inline]
     fn selects_task(&self, task: &Task) -> bool {
         self.pids
@@ -183,11 +196,7 @@ impl<'t> Timeline<'t> {
             span.open_start = true;
             span.start = from;
         }
-        self.selects_task(&span.task)
-            && self
-                .cpus
-                .as_ref()
-                .is_none_or(|cpus| cpus.contains(&span.cpu))
+        self.selects_task(&span.task) && self.selects_cpu(span.cpu)
     }
 }
 

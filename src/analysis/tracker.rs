@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::roles::grown_to;
 use super::sched_event::{Role, state_after_switch};
-use super::span::{Stack, Task, TaskSpan, TaskState, TimelineItem};
+use super::span::{Context, Stack, Task, TaskSpan, TaskState, TimelineItem};
 use crate::base::strings::UNKNOWN_TASK;
 use crate::{Event, Field, FormatId, Loss, NameTable};
 use foldhash::HashMap;
@@ -113,7 +113,6 @@ impl<'t> Tracker<'t> {
         {
             self.notice_running(event, emit);
         }
-        let stack = || event.call_chain().map(Arc::new);
         match role {
             Role::Switch {
                 prev,
@@ -130,12 +129,20 @@ impl<'t> Tracker<'t> {
                     next.pid.try_uint(payload)? as i32,
                     next.name.try_bytes(payload)?,
                 );
-                self.switch(cpu, prev, state, next, stack(), emit);
+                self.switch(
+                    cpu,
+                    prev,
+                    state,
+                    next,
+                    event.call_chain().map(Arc::new),
+                    emit,
+                );
             }
             Role::Wakeup {
                 task,
                 target,
                 is_new,
+                ..
             } => {
                 let pid = task.pid.try_uint(payload)? as i32;
                 if *is_new {
@@ -145,7 +152,7 @@ impl<'t> Tracker<'t> {
                 let target = target
                     .and_then(|field| field.try_uint(payload))
                     .map_or(cpu, |target| target as u32);
-                self.wake(slot, event.pid(), target, *is_new, stack, emit);
+                self.wake(slot, event, target, *is_new, emit);
             }
             Role::Runtime { task, vruntime } => {
                 let vruntime = vruntime.try_uint(payload)?;
@@ -391,10 +398,9 @@ impl<'t> Tracker<'t> {
     fn wake(
         &mut self,
         slot: usize,
-        waker: i32,
+        event: &Event<'t>,
         target: u32,
         is_new: bool,
-        stack: impl Fn() -> Stack<'t>,
         emit: &mut impl Observer<'t>,
     ) {
         let thread = &self.threads[slot];
@@ -415,10 +421,10 @@ impl<'t> Tracker<'t> {
         self.end(slot, self.now, false, emit);
         self.threads[slot].is_first &= !is_new;
         let span = self.begin(slot, TaskState::Woken, target, emit);
-        span.waker = Some(waker);
+        span.waker = Some((event.pid(), Context::of(event)));
         span.vruntime_difference = difference;
         span.off_stack = off_stack;
-        span.wakeup_stack = stack();
+        span.wakeup_stack = event.call_chain().map(Arc::new);
     }
 
     /// Marks every span off a CPU as open, for a file that lacks the data of whole CPUs.

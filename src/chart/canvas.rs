@@ -1,7 +1,7 @@
 //! What the charts share: the page, text, a legend, and the time axis.
 
 use std::fmt::Write;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::base::strings::printable;
 use crate::{Clock, Scan};
@@ -9,6 +9,8 @@ use crate::{Clock, Scan};
 pub(super) const PLOT_LEFT: usize = 176;
 pub(super) const PLOT_TOP: usize = 64;
 pub(super) const PLOT_WIDTH: usize = 1000;
+
+const LEGEND_PITCH: usize = 18;
 
 pub(super) struct Canvas {
     svg: String,
@@ -29,9 +31,10 @@ impl Canvas {
         scan: &Scan<'_>,
         times: RangeInclusive<u64>,
         plot_height: usize,
+        legend_rows: usize,
     ) -> Canvas {
         let width = PLOT_LEFT + PLOT_WIDTH + 40;
-        let height = PLOT_TOP + plot_height + 52;
+        let height = PLOT_TOP + plot_height + 52 + legend_rows * LEGEND_PITCH;
         let svg = format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
              font-family=\"sans-serif\" font-size=\"12\" fill=\"#24292f\">\n<rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n"
@@ -81,14 +84,51 @@ impl Canvas {
         self.path("#d8dee4", 1, "shape-rendering=\"crispEdges\"", commands);
     }
 
+    /// A line of colours with their names, above the plot.
     pub(super) fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        self.legend_at(44, entries);
+    }
+
+    /// One of the lines below the plot, with the lanes that it explains.
+    pub(super) fn legend_below<'a>(
+        &mut self,
+        row: usize,
+        lanes: &str,
+        entries: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) {
+        let y = PLOT_TOP + self.plot_height + 58 + row * LEGEND_PITCH;
+        self.label(y, lanes);
+        self.legend_at(y, entries);
+    }
+
+    fn legend_at<'a>(&mut self, y: usize, entries: impl IntoIterator<Item = (&'a str, &'a str)>) {
         let mut x = PLOT_LEFT;
         for (colour, name) in entries {
-            let name: String = name.chars().take(20).collect();
-            self.path(colour, 11, "", &format!("M{x} 44h11"));
-            self.text(x + 15, 48, "", &name);
-            x += 32 + 7 * name.len();
+            let name: String = name.chars().take(28).collect();
+            self.path(colour, 11, "", &format!("M{x} {y}h11"));
+            self.text(x + 15, y + 4, "", &name);
+            x += 28 + 13 * name.chars().count() / 2;
         }
+    }
+
+    pub(super) fn area(&mut self, colour: &str, commands: &str) {
+        _ = writeln!(
+            self.svg,
+            "<path fill=\"{colour}\" shape-rendering=\"crispEdges\" d=\"{commands}\"/>"
+        );
+    }
+
+    /// A part of the plot that shows `text` while the pointer is over it.
+    pub(super) fn tooltip(&mut self, xs: Range<f64>, ys: Range<usize>, text: &str) {
+        _ = writeln!(
+            self.svg,
+            "<rect x=\"{:.1}\" y=\"{}\" width=\"{:.1}\" height=\"{}\" fill-opacity=\"0\"><title>{}</title></rect>",
+            PLOT_LEFT as f64 + xs.start,
+            ys.start,
+            xs.end - xs.start,
+            ys.len(),
+            escaped(text)
+        );
     }
 
     /// The place of a time on a scale from 0 to `width`.

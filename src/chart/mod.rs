@@ -2,5 +2,6 @@
 //! follow the number of events.
 
 mod canvas;
+mod lane;
 mod scatter;
 mod timeline;

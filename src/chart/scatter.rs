@@ -86,7 +86,7 @@ impl InterruptTimes {
         } else {
             (all.entry_to_exit(), "Softirqs from entry to exit")
         };
-        let mut canvas = Canvas::new(title, &scan, scan.span().unwrap_or(0..=0), HEIGHT);
+        let mut canvas = Canvas::new(title, &scan, scan.span().unwrap_or(0..=0), HEIGHT, 0);
         let axis = DurationAxis::covering(values);
         axis.draw(&mut canvas, scan.clock().is_nanoseconds());
 

@@ -1,21 +1,26 @@
 //! The time chart of CPUs and tasks.
 
-use std::fmt::Write;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
-use crate::{Result, TaskState, TaskSummary, Timeline};
-use foldhash::HashMap;
+use super::lane::{Detail, Lane, Series};
+use crate::analysis::activity::{Activity, Kind, for_each_activity};
+use crate::{Clock, DamageLog, Result, Task, TaskSpan, TaskState, TaskSummary, Timeline};
 
 const BUSIEST_TASKS: usize = 20;
 /// The tasks with the worst waits get a lane too, however little they ran.
 const WORST_TASKS: usize = 4;
 /// More CPUs than this share lanes.
 const MOST_CPU_LANES: u32 = 256;
-/// A cell takes up to twelve bytes, and a task's twice that.
-const MOST_CELLS: usize = 120_000;
+/// With more CPUs than this, their lanes are thin.
+const MOST_TALL_CPU_LANES: u32 = 16;
 
-/// The colour and the name of each class of states that the chart tells apart.
-const CLASSES: [(&str, &str); 6] = [
+/// The classes of states that the chart tells apart, from the bottom of a lane up.
+const STATES: [(&str, &str); 6] = [
     ("#2da44e", "running"),
     ("#f0a202", "woken"),
     ("#cf222e", "preempted"),
@@ -23,19 +28,28 @@ const CLASSES: [(&str, &str); 6] = [
     ("#dbe4ee", "sleeping"),
     ("#eee8dc", "other"),
 ];
-const RUNNING: usize = 0;
-/// The classes from this one on are pale. The others show as a thinner stripe in a column that a
-/// pale one fills more of.
-const FIRST_PALE: usize = 4;
 const WORST_WAIT_COLOUR: &str = "#24292f";
-/// The distance between the lanes of tasks, in pixels.
-const TASK_PITCH: usize = 18;
-const BUSY_SHADES: [&str; 4] = ["#b4e6c2", "#82d19a", "#55bb74", "#2da44e"];
+/// In a CPU's lane, the tasks that ran longest have these colours.
+const TASK_COLOURS: [&str; 10] = [
+    "#4e79a7", "#e377c2", "#17becf", "#9c755f", "#bcbd22", "#1b3a6b", "#ff9da7", "#0f766e",
+    "#a0cbe8", "#7b2d5e",
+];
+const OTHER_TASKS_COLOUR: &str = "#afb8c1";
+const IDLE_COLOURS: [&str; 4] = ["#c6dbef", "#9ecae1", "#4292c6", "#08519c"];
 
-/// The position of a state's class in `CLASSES`.
+/// The lanes that a CPU may have, from the top.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Track {
+    Tasks,
+    Interrupts,
+    Work,
+    Idle,
+    Frequency,
+}
+
 fn class(state: TaskState) -> usize {
     match state {
-        TaskState::Running => RUNNING,
+        TaskState::Running => 0,
         TaskState::Woken => 1,
         TaskState::Preempted => 2,
         TaskState::Uninterruptible => 3,
@@ -44,152 +58,367 @@ fn class(state: TaskState) -> usize {
     }
 }
 
-/// For each column, the share of it that each class fills.
-struct Lane(Vec<[f32; CLASSES.len()]>);
-
-impl Lane {
-    #[inline]
-    fn add(&mut self, class: usize, start: f64, end: f64) {
-        let first = (start as usize).min(self.0.len() - 1);
-        for (column, cell) in self
-            .0
-            .iter_mut()
-            .enumerate()
-            .take((end as usize).max(first) + 1)
-            .skip(first)
-        {
-            cell[class] +=
-                (end.min(column as f64 + 1.0) - start.max(column as f64)).max(1e-9) as f32;
-        }
-    }
-
-    /// Draws runs of the cells to which `colour_of` gives the same colour.
-    fn draw(
-        &self,
-        canvas: &mut Canvas,
-        y: usize,
-        height: usize,
-        colour_of: impl Fn(&[f32; CLASSES.len()]) -> Option<&'static str>,
-    ) {
-        let colours: Vec<_> = self.0.iter().map(colour_of).collect();
-        let mut x = PLOT_LEFT;
-        let mut paths = std::collections::BTreeMap::<_, String>::new();
-        for run in colours.chunk_by(|a, b| a == b) {
-            let width = run.len() * (PLOT_WIDTH / self.0.len());
-            if let Some(colour) = run[0] {
-                _ = write!(paths.entry(colour).or_default(), "M{x} {y}h{width}");
-            }
-            x += width;
-        }
-        for (colour, commands) in &paths {
-            canvas.path(colour, height, "shape-rendering=\"crispEdges\"", commands);
-        }
-    }
+fn label(task: &Task) -> String {
+    format!("{} ({})", task.name(), task.pid())
 }
 
-/// The class with the greatest share, unless the column is empty.
-fn fullest(shares: &[f32]) -> Option<usize> {
-    (0..shares.len())
-        .filter(|&class| shares[class] > 0.0)
-        .max_by(|&a, &b| shares[a].total_cmp(&shares[b]))
-}
-
-/// The tasks that get a lane. `tasks` must have the busiest first.
+/// The tasks that get a lane: those that ran or waited longest, and then those with the worst waits.
 fn chosen_tasks(mut tasks: Vec<TaskSummary>) -> Vec<TaskSummary> {
+    let active = |task: &TaskSummary| {
+        let times = [TaskState::Running, TaskState::Woken, TaskState::Preempted]
+            .map(|state| task.time_in(state));
+        times.into_iter().fold(0, u64::saturating_add)
+    };
+    if tasks.iter().any(|task| active(task) > 0) {
+        tasks.retain(|task| active(task) > 0 || task.time_in(TaskState::Uninterruptible) > 0);
+    }
+    tasks.sort_by_key(|task| Reverse(active(task)));
     if let Some(others) = tasks.get_mut(BUSIEST_TASKS..) {
-        others.sort_by_key(|task| std::cmp::Reverse(task.waits().max()));
+        others.sort_by_key(|task| Reverse(task.waits().max()));
     }
     tasks.truncate(BUSIEST_TASKS + WORST_TASKS);
+    tasks.sort_by_key(|task| Reverse(task.time_in(TaskState::Running)));
     tasks
 }
 
-impl Timeline<'_> {
-    /// A time chart in SVG: a lane for each CPU, and one for each of the busiest and of the
-    /// worst-served tasks, with its worst wait marked. It reads the trace twice.
-    pub fn to_svg(&self) -> Result<String> {
-        // Damage is left for the second pass to report.
-        let ignored = crate::DamageLog::new();
-        let tasks = chosen_tasks(self.skipping_damage(&ignored).summarize()?);
-        let cpu_count = self.scan.cpu_count().max(1);
-        let cpus_per_lane = cpu_count.div_ceil(MOST_CPU_LANES);
-        let cpu_lanes = cpu_count.div_ceil(cpus_per_lane) as usize;
-        let fits = |columns: &usize| columns * (cpu_lanes + 2 * tasks.len()) <= MOST_CELLS;
-        let columns = [PLOT_WIDTH, PLOT_WIDTH / 2]
-            .into_iter()
-            .find(fits)
-            .unwrap_or(PLOT_WIDTH / 4);
-        let cpu_pitch = if cpu_lanes > 32 { 4 } else { 18 };
-        let tasks_top = PLOT_TOP + cpu_lanes * cpu_pitch + 12;
-        let height = tasks_top - PLOT_TOP + tasks.len() * TASK_PITCH;
-        let mut canvas = Canvas::new(
-            "Scheduler timeline",
-            &self.scan,
-            self.span().unwrap_or(0..=0),
-            height,
-        );
+struct Chart<'c> {
+    clock: &'c Clock,
+    times: Range<u64>,
+    detail: Detail,
+    cpus_per_lane: u32,
+    /// By machine, first CPU and track.
+    cpu_lanes: BTreeMap<(usize, u32, Track), Lane>,
+    tasks: Vec<(TaskSummary, Lane)>,
+    /// By a task's id.
+    positions: HashMap<usize, usize>,
+    highest_frequency: u64,
+}
 
-        let mut lanes: Vec<_> = (0..cpu_lanes + tasks.len())
-            .map(|_| Lane(vec![Default::default(); columns]))
-            .collect();
-        let lane_of: HashMap<_, _> = tasks
-            .iter()
-            .zip(cpu_lanes..)
-            .map(|(summary, lane)| (summary.task().id(), lane))
-            .collect();
-        self.for_each_span(|span| {
-            let start = canvas.position(span.start(), columns);
-            let end = canvas.position(span.end(), columns);
-            if span.state() == TaskState::Running {
-                lanes[(span.cpu() / cpus_per_lane) as usize].add(RUNNING, start, end);
-            }
-            if let Some(&lane) = lane_of.get(&span.task().id()) {
-                lanes[lane].add(class(span.state()), start, end);
+impl Timeline<'_> {
+    /// A time chart in SVG. Each CPU has a lane for who ran, and lanes for its interrupts, work items,
+    /// idle state and frequency if those were recorded. The tasks that ran or waited longest have a
+    /// lane each, with their states stacked by share. Hovering names a span. It reads the trace up to four times.
+    pub fn to_svg(&self) -> Result<String> {
+        // Damage is left for one pass to report.
+        let ignored = DamageLog::new();
+        let quiet = self.skipping_damage(&ignored);
+        let times = self.span().unwrap_or(0..=0);
+        let tasks = chosen_tasks(quiet.summarize()?);
+        let mut chart = Chart::new(
+            self.scan.clock(),
+            *times.start()..*times.end(),
+            self.scan.cpu_count(),
+            tasks,
+        );
+        self.for_each_span(|span| chart.add_span(span))?;
+
+        let until_end = quiet.scan.time_range(..=*times.end());
+        let is_shown =
+            |activity: &Activity| activity.end > *times.start() && self.selects_cpu(activity.cpu);
+        for_each_activity(&until_end, &[Kind::Frequency], |_, activity| {
+            chart.highest_frequency = chart.highest_frequency.max(activity.state);
+        })?;
+        let kinds = [
+            Kind::Interrupt,
+            Kind::Softirq,
+            Kind::Work,
+            Kind::Idle,
+            Kind::Frequency,
+        ];
+        for_each_activity(&until_end, &kinds, |kind, activity| {
+            if is_shown(activity) {
+                chart.add_activity(kind, activity);
             }
         })?;
-
-        for (index, lane) in lanes[..cpu_lanes].iter().enumerate() {
-            let y = PLOT_TOP + index * cpu_pitch + cpu_pitch / 2;
-            if cpu_pitch > 12 || index % 8 == 0 {
-                canvas.label(y, &format!("CPU {}", index as u32 * cpus_per_lane));
-            }
-            let shade =
-                |busy: f32| BUSY_SHADES[((4.0 * busy / cpus_per_lane as f32) as usize).min(3)];
-            lane.draw(&mut canvas, y, cpu_pitch.min(14), |cell| {
-                (cell[RUNNING] > 0.0).then(|| shade(cell[RUNNING]))
-            });
+        for cpu in (0..self.scan.cpu_count()).filter(|&cpu| self.selects_cpu(cpu)) {
+            chart.cpu_lane(0, cpu, Track::Tasks);
         }
-        for (index, (lane, summary)) in lanes[cpu_lanes..].iter().zip(&tasks).enumerate() {
-            let y = tasks_top + index * TASK_PITCH + TASK_PITCH / 2;
-            draw_task(&mut canvas, y, lane, summary);
-        }
-        canvas.legend(
-            CLASSES
-                .into_iter()
-                .chain([(WORST_WAIT_COLOUR, "worst wait")]),
-        );
-        Ok(canvas.finish())
+        Ok(chart.draw(self))
     }
 }
 
-/// Draws a task's label and its lane at the height `y`, and underlines its worst wait.
-fn draw_task(canvas: &mut Canvas, y: usize, lane: &Lane, summary: &TaskSummary) {
-    let task = summary.task();
-    canvas.label(y, &format!("{} ({})", task.name(), task.pid()));
-    let colour = |class: usize| CLASSES[class].0;
-    lane.draw(canvas, y, 14, |cell| fullest(cell).map(colour));
-    lane.draw(canvas, y, 8, |cell| {
-        if fullest(cell)? < FIRST_PALE {
-            return None;
+impl<'c> Chart<'c> {
+    fn new(
+        clock: &'c Clock,
+        times: Range<u64>,
+        cpu_count: u32,
+        tasks: Vec<TaskSummary>,
+    ) -> Chart<'c> {
+        let detail = match cpu_count {
+            0..=8 => Detail {
+                columns: 500,
+                named_width: 3.0,
+                columns_per_summary: 10,
+            },
+            9..=32 => Detail {
+                columns: 200,
+                named_width: 10.0,
+                columns_per_summary: 10,
+            },
+            _ => Detail {
+                columns: 50,
+                named_width: 100.0,
+                columns_per_summary: 10,
+            },
+        };
+        Chart {
+            clock,
+            times,
+            detail,
+            cpus_per_lane: cpu_count.max(1).div_ceil(MOST_CPU_LANES),
+            cpu_lanes: BTreeMap::new(),
+            positions: tasks
+                .iter()
+                .map(|summary| summary.task().id())
+                .zip(0..)
+                .collect(),
+            tasks: tasks
+                .into_iter()
+                .map(|summary| (summary, Lane::new(detail, STATES.len())))
+                .collect(),
+            highest_frequency: 0,
         }
-        fullest(&cell[..FIRST_PALE]).map(colour)
-    });
-    if let Some((start, _)) = summary.waits().max_at()
-        && let Some(wait) = summary.waits().max()
-    {
-        let end = start.saturating_add(wait as u64);
-        let left = PLOT_LEFT + canvas.position(start, PLOT_WIDTH) as usize;
-        let right = PLOT_LEFT + canvas.position(end, PLOT_WIDTH) as usize;
-        let underline = format!("M{} {}H{}", left - 1, y + 8, right + 1);
-        canvas.path(WORST_WAIT_COLOUR, 2, "", &underline);
     }
+
+    #[inline]
+    fn pixels(&self, start: u64, end: u64) -> Range<f64> {
+        let scale = PLOT_WIDTH as f64 / (self.times.end - self.times.start).max(1) as f64;
+        let pixel = |time: u64| {
+            (time.saturating_sub(self.times.start) as f64 * scale).min(PLOT_WIDTH as f64)
+        };
+        pixel(start)..pixel(end)
+    }
+
+    fn cpu_lane(&mut self, machine: usize, cpu: u32, track: Track) -> &mut Lane {
+        let key = (machine, cpu - cpu % self.cpus_per_lane, track);
+        self.cpu_lanes
+            .entry(key)
+            .or_insert_with(|| Lane::new(self.detail, TASK_COLOURS.len() + 1))
+    }
+
+    fn add_span(&mut self, span: &TaskSpan<'_>) {
+        let clock = self.clock;
+        let pixels = self.pixels(span.start(), span.end());
+        let describe = || {
+            describe(
+                &format!(
+                    "{} {}, CPU {}",
+                    label(span.task()),
+                    span.state(),
+                    span.cpu()
+                ),
+                span.start(),
+                span.end(),
+                clock,
+            )
+        };
+        let position = self.positions.get(&span.task().id()).copied();
+        if span.state() == TaskState::Running {
+            let series = position.unwrap_or(usize::MAX).min(TASK_COLOURS.len());
+            let weight = 1.0 / f64::from(self.cpus_per_lane);
+            self.cpu_lane(span.task().file(), span.cpu(), Track::Tasks)
+                .add(series, pixels.clone(), weight, describe);
+        }
+        if let Some(position) = position {
+            self.tasks[position]
+                .1
+                .add(class(span.state()), pixels, 1.0, describe);
+        }
+    }
+
+    fn add_activity(&mut self, kind: Kind, activity: &Activity) {
+        let Activity {
+            machine,
+            cpu,
+            start,
+            end,
+            ref name,
+            state,
+        } = *activity;
+        let (track, series, height) = match kind {
+            Kind::Interrupt => (Track::Interrupts, 0, 1.0),
+            Kind::Softirq => (Track::Interrupts, 1, 1.0),
+            Kind::Work => (Track::Work, 0, 1.0),
+            Kind::Idle => (
+                Track::Idle,
+                (state as usize).min(IDLE_COLOURS.len() - 1),
+                1.0,
+            ),
+            Kind::Frequency => (
+                Track::Frequency,
+                0,
+                state as f64 / self.highest_frequency.max(1) as f64,
+            ),
+        };
+        let subject = || match kind {
+            Kind::Interrupt => format!("interrupt {name}"),
+            Kind::Softirq => format!("softirq {name}"),
+            Kind::Work => format!("work item {name}"),
+            Kind::Idle => format!("idle state {state}"),
+            Kind::Frequency => format!("{} MHz", state / 1000),
+        };
+        let (clock, pixels, weight) = (
+            self.clock,
+            self.pixels(start, end),
+            height / f64::from(self.cpus_per_lane),
+        );
+        self.cpu_lane(machine, cpu, track)
+            .add(series, pixels, weight, || {
+                describe(&subject(), start, end, clock)
+            });
+    }
+
+    /// The name of a track's lanes, and their series.
+    fn series(&self, track: Track) -> (&'static str, Vec<Series>) {
+        match track {
+            Track::Tasks => {
+                let mut names = self.tasks.iter().map(|(summary, _)| label(summary.task()));
+                let mut series = Vec::from(
+                    TASK_COLOURS.map(|colour| (colour, names.next().unwrap_or_default())),
+                );
+                series.push((OTHER_TASKS_COLOUR, "other tasks".to_owned()));
+                ("who ran", series)
+            }
+            Track::Interrupts => (
+                "interrupts",
+                vec![
+                    ("#d1242f", "hard interrupt".to_owned()),
+                    ("#fb8f44", "softirq".to_owned()),
+                ],
+            ),
+            Track::Work => ("workqueues", vec![("#6639ba", "work item".to_owned())]),
+            Track::Idle => {
+                let names = ["state 0", "state 1", "state 2", "deeper"].map(str::to_owned);
+                ("idle", IDLE_COLOURS.into_iter().zip(names).collect())
+            }
+            Track::Frequency => (
+                "frequency",
+                vec![(
+                    "#bf8700",
+                    format!("height: share of {} MHz", self.highest_frequency / 1000),
+                )],
+            ),
+        }
+    }
+
+    /// Each line of the legend, with the lanes that it explains.
+    fn legend(&self) -> Vec<(&'static str, Vec<Series>)> {
+        let mut rows = Vec::new();
+        for track in [
+            Track::Tasks,
+            Track::Interrupts,
+            Track::Work,
+            Track::Idle,
+            Track::Frequency,
+        ] {
+            if self
+                .cpu_lanes
+                .iter()
+                .any(|(key, lane)| key.2 == track && !lane.is_empty())
+            {
+                let (name, mut series) = self.series(track);
+                series.retain(|(_, name)| !name.is_empty());
+                rows.extend(
+                    series
+                        .chunks(5)
+                        .zip([name, "", ""])
+                        .map(|(row, name)| (name, row.to_vec())),
+                );
+            }
+        }
+        let states = STATES
+            .into_iter()
+            .chain([(WORST_WAIT_COLOUR, "worst wait")]);
+        rows.push((
+            "tasks",
+            states
+                .map(|(colour, name)| (colour, name.to_owned()))
+                .collect(),
+        ));
+        rows
+    }
+
+    fn draw(&self, timeline: &Timeline<'_>) -> String {
+        const TASK_PITCH: usize = 24;
+        let is_tall = timeline.scan.cpu_count() <= MOST_TALL_CPU_LANES;
+        let pitch_of = |track| match (is_tall, track) {
+            (true, Track::Tasks) => 24,
+            (true, _) => 14,
+            (false, _) => 5,
+        };
+        let tasks_top = PLOT_TOP
+            + self
+                .cpu_lanes
+                .keys()
+                .map(|key| pitch_of(key.2))
+                .sum::<usize>()
+            + 12;
+        let height = tasks_top - PLOT_TOP + self.tasks.len() * TASK_PITCH;
+        let legend = self.legend();
+        let mut canvas = Canvas::new(
+            "Scheduler timeline",
+            &timeline.scan,
+            self.times.start..=self.times.end,
+            height,
+            legend.len(),
+        );
+        canvas.text(PLOT_LEFT, 46, "", "Each column stacks what happened in it by its share of the time. White is idle or not traced.");
+
+        let mut top = PLOT_TOP;
+        for (&(machine, cpu, track), lane) in &self.cpu_lanes {
+            let pitch = pitch_of(track);
+            let cpu_name = if machine > 0 {
+                format!("file {machine}, CPU {cpu}")
+            } else {
+                format!("CPU {cpu}")
+            };
+            let (track_name, series) = self.series(track);
+            if is_tall || track == Track::Tasks && (cpu / self.cpus_per_lane).is_multiple_of(4) {
+                canvas.label(
+                    top + pitch / 2,
+                    if track == Track::Tasks {
+                        &cpu_name
+                    } else {
+                        track_name
+                    },
+                );
+            }
+            let margin = if is_tall { pitch / 6 } else { 1 };
+            lane.draw(&mut canvas, top + margin..top + pitch, &series, &cpu_name);
+            top += pitch;
+        }
+        let states = STATES.map(|(colour, name)| (colour, name.to_owned()));
+        for ((summary, lane), top) in self.tasks.iter().zip((tasks_top..).step_by(TASK_PITCH)) {
+            let name = label(summary.task());
+            canvas.label(top + 10, &name);
+            lane.draw(&mut canvas, top..top + 20, &states, &name);
+            if let Some(((start, _), wait)) = summary.waits().max_at().zip(summary.waits().max()) {
+                let pixels = self.pixels(start, start.saturating_add(wait as u64));
+                let underline = format!(
+                    "M{} {}H{}",
+                    PLOT_LEFT + pixels.start as usize - 1,
+                    top + 21,
+                    PLOT_LEFT + pixels.end as usize + 1
+                );
+                canvas.path(WORST_WAIT_COLOUR, 2, "", &underline);
+            }
+        }
+        for (row, (lanes, series)) in legend.iter().enumerate() {
+            canvas.legend_below(
+                row,
+                lanes,
+                series.iter().map(|(colour, name)| (*colour, &name[..])),
+            );
+        }
+        canvas.finish()
+    }
+}
+
+fn describe(subject: &str, start: u64, end: u64, clock: &Clock) -> String {
+    let length = if clock.is_nanoseconds() {
+        format!("{:.3} ms", (end - start) as f64 / 1e6)
+    } else {
+        format!("{} counts", end - start)
+    };
+    format!("{subject}: {length} from {}", clock.format_time(start))
 }

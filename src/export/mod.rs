@@ -13,8 +13,10 @@ mod json;
 mod json_events;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod perfetto;
 mod pipeline;
 mod progress;
+mod protobuf;
 mod recognize;
 mod records;
 #[cfg(feature = "sqlite")]
@@ -30,7 +32,7 @@ use progress::Progress;
 use table::Sink;
 
 use crate::faults::invalid;
-use crate::{DatWriter, InterruptTimes, Result, Scan, Timeline};
+use crate::{DatWriter, InterruptTimes, Result, Scan, Table, Timeline};
 
 /// The kinds of output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,12 +54,15 @@ pub enum ExportFormat {
     Svg,
     /// A trace.dat; see [`Export::dat`] for its options.
     Dat,
+    /// The protobuf that Perfetto opens.
+    Perfetto,
 }
 
 enum Subject<'t> {
     Events(Scan<'t>),
     Spans(Timeline<'t>),
     Softirqs(&'t InterruptTimes, Scan<'t>),
+    Table(&'t Table, Scan<'t>),
     Chart(String, Scan<'t>),
 }
 
@@ -132,6 +137,15 @@ impl<'t> Export<'t> {
         source: impl Into<Scan<'t>>,
     ) -> Export<'t> {
         Export::new(format, Subject::Softirqs(times, source.into()))
+    }
+
+    /// A table that an analysis has made of `source`.
+    pub fn table(
+        format: ExportFormat,
+        table: &'t Table,
+        source: impl Into<Scan<'t>>,
+    ) -> Export<'t> {
+        Export::new(format, Subject::Table(table, source.into()))
     }
 
     /// A chart that was drawn from `source`, such as by [`Timeline::to_svg`]. It replaces an earlier
@@ -249,11 +263,12 @@ impl<'t> Export<'t> {
             (ExportFormat::Ftrace, Subject::Events(scan)) => {
                 ftrace::write(scan, style, progress, out)
             }
-            (ExportFormat::Dat, _) if style.escapes_controls => {
+            (ExportFormat::Dat | ExportFormat::Perfetto, _) if style.escapes_controls => {
                 Err(invalid("this format is binary, and not for a terminal"))
             }
             (ExportFormat::Dat, Subject::Events(scan)) => self.dat_writer.write_to(scan, out),
-            (ExportFormat::Ftrace | ExportFormat::Dat, _) => {
+            (ExportFormat::Perfetto, Subject::Events(scan)) => perfetto::write(scan, out),
+            (ExportFormat::Ftrace | ExportFormat::Dat | ExportFormat::Perfetto, _) => {
                 Err(invalid("only events can be written in this format"))
             }
             (ExportFormat::Svg, _) => Err(invalid("only a chart can be written as SVG")),
@@ -302,6 +317,7 @@ impl<'t> Export<'t> {
             | ExportFormat::Ftrace
             | ExportFormat::Arrow
             | ExportFormat::Dat
+            | ExportFormat::Perfetto
             | ExportFormat::Svg => {
                 let file = destination.file()?;
                 let mut style = self.style;
@@ -341,7 +357,10 @@ impl<'t> Export<'t> {
 
     fn scan(&self) -> &Scan<'t> {
         match &self.subject {
-            Subject::Events(scan) | Subject::Softirqs(_, scan) | Subject::Chart(_, scan) => scan,
+            Subject::Events(scan)
+            | Subject::Softirqs(_, scan)
+            | Subject::Table(_, scan)
+            | Subject::Chart(_, scan) => scan,
             Subject::Spans(timeline) => timeline.source(),
         }
     }
@@ -365,6 +384,7 @@ impl<'t> Export<'t> {
                 }
                 Subject::Spans(timeline) => records::write_spans(timeline, progress, tables)?,
                 Subject::Softirqs(times, _) => records::write_softirqs(times, tables)?,
+                Subject::Table(table, _) => records::write_table(table, tables)?,
                 Subject::Chart(..) => return Err(invalid("a chart is no table")),
             }
             if has_side_tables {

@@ -15,6 +15,16 @@ const SIDE_TABLES: [(&str, &str); 6] = [
     ("spans", "pid,comm,state,cpu,"),
     ("softirqs", "vector,number,unmatched,"),
 ];
+const ANALYSES: [&str; 7] = [
+    "histogram",
+    "functions",
+    "syscalls",
+    "power",
+    "wakeup",
+    "sched",
+    "irqs",
+];
+
 const EVENT_TABLE: &str = "common_timestamp,common_";
 /// A Parquet file ends with its metadata, the name of its writer, and a few bytes for each column.
 const PARQUET_TAIL_SIZE: u64 = 256 << 10;
@@ -30,7 +40,13 @@ pub(super) fn is_export(folder: &Path) -> io::Result<bool> {
         let is_ours = match SIDE_TABLES.iter().find(|(name, _)| stem == *name) {
             _ if entry.file_type()?.is_dir() => is_system_folder(&path)?,
             Some((_, heading)) => is_table(&path, heading)?,
-            None => false,
+            // An analysis's table is in a folder only as Parquet, whose footer tells who wrote it.
+            None => {
+                path.extension()
+                    .is_some_and(|extension| extension == "parquet")
+                    && ANALYSES.iter().any(|name| stem == *name)
+                    && is_table(&path, "")?
+            }
         };
         if !is_ours {
             return Ok(false);
@@ -44,7 +60,11 @@ pub(super) fn is_export(folder: &Path) -> io::Result<bool> {
 pub(super) fn is_chart(path: &Path) -> io::Result<bool> {
     let start = read_start(path)?;
     let style = br##"font-family="sans-serif" font-size="12" fill="#24292f">"##;
-    Ok(start.starts_with(b"<svg xmlns=") && memmem::find(&start, style).is_some())
+    let is_flame_graph = memmem::find(&start, b"<!--NOTES: drawn by tracedat-->").is_some();
+    Ok(
+        is_flame_graph
+            || start.starts_with(b"<svg xmlns=") && memmem::find(&start, style).is_some(),
+    )
 }
 
 fn is_system_folder(folder: &Path) -> io::Result<bool> {
@@ -82,6 +102,6 @@ fn is_table(path: &Path, csv_heading: &str) -> io::Result<bool> {
 
 fn read_start(path: &Path) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    File::open(path)?.take(256).read_to_end(&mut start)?;
+    File::open(path)?.take(1024).read_to_end(&mut start)?;
     Ok(start)
 }

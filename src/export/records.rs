@@ -4,7 +4,9 @@ use super::pipeline::Tables;
 use super::progress::Progress;
 use super::table::ColumnType::{self, Bool, Real, Text, Texts};
 use super::table::{Cell, Schema};
-use crate::{CallChain, CpuStats, InterruptTimes, Result, Scan, Timeline, Trace};
+use crate::{
+    CallChain, ColumnKind, CpuStats, InterruptTimes, Result, Scan, Table, Timeline, Trace,
+};
 
 const I32: ColumnType = ColumnType::I32;
 const I64: ColumnType = ColumnType::I64;
@@ -30,8 +32,10 @@ pub(super) fn write_spans(
         ("wakeup_stack", Texts),
         ("file", I32),
     ];
-    let column_count = columns.len() - usize::from(timeline.source().traces().len() <= 1);
-    let table = sink.table(Schema::side_table("spans", &columns[..column_count]))?;
+    let has_files = timeline.source().traces().len() > 1;
+    let mut columns = columns[..columns.len() - usize::from(!has_files)].to_vec();
+    columns.push(("waker_context", Text));
+    let table = sink.table(Schema::side_table("spans", &columns))?;
     for (number, span) in (0..).zip(timeline.spans()) {
         let span = span?;
         progress.reach(number, span.end());
@@ -47,6 +51,7 @@ pub(super) fn write_spans(
             .each_ref()
             .map(|stack| Cell::maybe(stack.as_deref(), Cell::Texts));
         let task = span.task();
+        let context = Cell::maybe(span.waker_context(), |context| Cell::text(context.name()));
         let row = [
             Cell::int(task.pid()),
             Cell::text(task.name_bytes()),
@@ -61,9 +66,14 @@ pub(super) fn write_spans(
             off,
             on,
             wakeup,
-            Cell::int(task.file() as i64),
+            if has_files {
+                Cell::int(task.file() as i64)
+            } else {
+                context
+            },
+            context,
         ];
-        sink.add_row(table, &row[..column_count])?;
+        sink.add_row(table, &row[..columns.len()])?;
     }
     Ok(())
 }
@@ -116,6 +126,31 @@ pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Tables<'_>) 
             ]);
         }
         sink.add_row(table, &row)?;
+    }
+    Ok(())
+}
+
+pub(super) fn write_table(source: &Table, sink: &mut dyn Tables<'_>) -> Result<()> {
+    let column_type = |kind| match kind {
+        ColumnKind::Text => Text,
+        ColumnKind::Real => Real,
+        ColumnKind::Unsigned => ColumnType::U64,
+        _ => I64,
+    };
+    let columns: Vec<_> = source
+        .columns()
+        .map(|(name, kind)| (name, column_type(kind)))
+        .collect();
+    let table = sink.table(Schema::side_table(source.name(), &columns))?;
+    for row in source.rows() {
+        let cells = row.iter().map(|cell| match cell {
+            crate::Cell::Null => Cell::Null,
+            crate::Cell::Integer(negative @ ..0) => Cell::int(*negative as i64),
+            crate::Cell::Integer(number) => Cell::uint(*number as u64),
+            crate::Cell::Real(number) => Cell::Real(*number),
+            crate::Cell::Text(text) => Cell::text(text),
+        });
+        sink.add_row(table, &Vec::from_iter(cells))?;
     }
     Ok(())
 }

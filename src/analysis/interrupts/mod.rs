@@ -5,6 +5,7 @@ mod tally;
 use super::distribution::Distribution;
 use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded, require_cpus};
+use super::table::{Cell, ColumnKind, Table};
 use crate::faults::beyond_limit;
 use crate::{Result, Scan};
 use tally::{Role, Tally};
@@ -39,10 +40,17 @@ pub struct SoftirqTimes {
     unmatched: u64,
 }
 
+/// Devices' interrupts and a processor's vectors are numbered apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Line {
+    is_vector: bool,
+    number: i32,
+}
+
 /// The times of one hard interrupt's handler.
 #[derive(Clone, Debug, Default)]
 pub struct IrqTimes {
-    irq: i32,
+    irq: Line,
     name: String,
     durations: Distribution,
     unmatched: u64,
@@ -100,14 +108,39 @@ impl InterruptTimes {
                         tally.enter_irq(
                             event,
                             place,
-                            irq as i32,
+                            Line {
+                                is_vector: false,
+                                number: irq as i32,
+                            },
                             name.try_text(payload).unwrap_or_default(),
                         );
                     }
                 }
                 Some(&Role::IrqExit { irq }) => {
                     if let Some(irq) = irq.try_uint(payload) {
-                        tally.exit_irq(event, place, irq as i32);
+                        tally.exit_irq(
+                            event,
+                            place,
+                            Line {
+                                is_vector: false,
+                                number: irq as i32,
+                            },
+                        );
+                    }
+                }
+                Some(&Role::Vector {
+                    name,
+                    number,
+                    begins,
+                }) => {
+                    let line = Line {
+                        is_vector: true,
+                        number: number.try_uint(payload).unwrap_or(0) as i32,
+                    };
+                    if begins {
+                        tally.enter_irq(event, place, line, name.as_bytes());
+                    } else {
+                        tally.exit_irq(event, place, line);
                     }
                 }
                 None => {}
@@ -126,7 +159,7 @@ impl InterruptTimes {
                 &scan,
                 "softirq or interrupt",
                 "-e softirq_raise -e softirq_entry -e softirq_exit \
-                 -e irq_handler_entry -e irq_handler_exit",
+                 -e irq_handler_entry -e irq_handler_exit -e irq_vectors",
             ));
         }
         Ok(times)
@@ -145,6 +178,55 @@ impl InterruptTimes {
     /// Each hard interrupt's handlers, by number and name.
     pub fn irqs(&self) -> &[IrqTimes] {
         &self.irqs
+    }
+
+    /// The hard interrupts as a table: `name`, `kind` (`irq` or `vector`), `number`, `count`, `total`,
+    /// `min`, `mean`, `p50`, `p90`, `p99`, `max`, `max_at`, `max_cpu` and `unmatched`.
+    pub fn irq_table(&self) -> Table {
+        use ColumnKind::{Duration, Signed, Text, Timestamp};
+        let mut columns = vec![
+            ("name", Text),
+            ("kind", Text),
+            ("number", Signed),
+            ("count", Signed),
+        ];
+        columns.extend(
+            ["total", "min", "mean", "p50", "p90", "p99", "max"].map(|name| (name, Duration)),
+        );
+        columns.extend([
+            ("max_at", Timestamp),
+            ("max_cpu", Signed),
+            ("unmatched", Signed),
+        ]);
+        let mut table = Table::new("irqs", columns);
+        for irq in &self.irqs {
+            let durations = &irq.durations;
+            let mut row = vec![
+                Cell::text(&irq.name),
+                Cell::text(if irq.is_vector() { "vector" } else { "irq" }),
+            ];
+            row.extend([
+                Cell::integer(irq.irq()),
+                Cell::integer(durations.count()),
+                Cell::Integer(durations.sum()),
+            ]);
+            row.extend([
+                Cell::optional(durations.min()),
+                Cell::rounded(durations.mean()),
+            ]);
+            row.extend(
+                [50.0, 90.0, 99.0, 100.0]
+                    .map(|percent| Cell::optional(durations.percentile(percent))),
+            );
+            let (time, cpu) = durations.max_at().unzip();
+            row.extend([
+                Cell::optional(time),
+                Cell::optional(cpu),
+                Cell::integer(irq.unmatched),
+            ]);
+            table.push(row);
+        }
+        table
     }
 }
 
@@ -181,9 +263,14 @@ impl SoftirqTimes {
 }
 
 impl IrqTimes {
-    /// The interrupt's number.
+    /// The interrupt's number, or the vector's.
     pub fn irq(&self) -> i32 {
-        self.irq
+        self.irq.number
+    }
+
+    /// Whether it is one of x86's vectors, such as the local timer, and not a device's interrupt.
+    pub fn is_vector(&self) -> bool {
+        self.irq.is_vector
     }
 
     /// The handler's name. It is empty for an exit that came before any entry.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
+use super::{InterruptTimes, IrqTimes, Line, SoftirqRun, SoftirqTimes};
+use crate::analysis::activity::vector_of;
 use crate::analysis::roles::grown_to;
 use crate::base::strings::SOFTIRQS;
 use crate::{Event, Field, Format, NameTable, Trace};
@@ -26,6 +27,11 @@ pub(super) enum Role<'t> {
     IrqExit {
         irq: &'t Field,
     },
+    Vector {
+        name: &'t str,
+        number: &'t Field,
+        begins: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -37,10 +43,17 @@ pub(super) enum Step {
 
 impl<'t> Role<'t> {
     pub(super) fn of(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
+        let number = |name| format.find_field(name).filter(|field| field.is_integer());
+        if let Some((name, begins)) = vector_of(format) {
+            return Some(Role::Vector {
+                name,
+                number: number("vector")?,
+                begins,
+            });
+        }
         if format.system() != "irq" {
             return None;
         }
-        let number = |name| format.find_field(name).filter(|field| field.is_integer());
         let softirq = |step| {
             let vector = number("vec")?;
             Some(Role::Softirq {
@@ -96,7 +109,7 @@ struct Cpu {
 
 impl Cpu {
     /// Removes the innermost open handler of `irq`.
-    fn take_handler(&mut self, irq: i32, irqs: &[IrqTimes]) -> Option<OpenHandler> {
+    fn take_handler(&mut self, irq: Line, irqs: &[IrqTimes]) -> Option<OpenHandler> {
         let is_wanted = |handler: &OpenHandler| irqs[handler.position].irq == irq;
         let depth = self.handlers.iter().rposition(is_wanted)?;
         Some(self.handlers.remove(depth))
@@ -111,7 +124,7 @@ pub(super) struct Tally {
     all: SoftirqTimes,
     irqs: Vec<IrqTimes>,
     /// Positions in `irqs`, by number and then by name, because devices may share a line.
-    irq_names: BTreeMap<i32, BTreeMap<Vec<u8>, usize>>,
+    irq_names: BTreeMap<Line, BTreeMap<Vec<u8>, usize>>,
 }
 
 fn elapsed(from: u64, to: u64) -> i64 {
@@ -204,7 +217,7 @@ impl Tally {
     }
 
     /// Finds or adds a handler's times.
-    fn position_of(&mut self, irq: i32, name: &[u8]) -> usize {
+    fn position_of(&mut self, irq: Line, name: &[u8]) -> usize {
         let names = self.irq_names.entry(irq).or_default();
         if let Some(&position) = names.get(name) {
             return position;
@@ -223,7 +236,7 @@ impl Tally {
         self.irqs.len()
     }
 
-    pub(super) fn enter_irq(&mut self, event: &Event<'_>, place: u32, irq: i32, name: &[u8]) {
+    pub(super) fn enter_irq(&mut self, event: &Event<'_>, place: u32, irq: Line, name: &[u8]) {
         let position = self.position_of(irq, name);
         let cpu = grown_to(&mut self.cpus, place);
         // An interrupt does not nest in itself, so an open handler of this one has lost its exit.
@@ -239,7 +252,7 @@ impl Tally {
         });
     }
 
-    pub(super) fn exit_irq(&mut self, event: &Event<'_>, place: u32, irq: i32) {
+    pub(super) fn exit_irq(&mut self, event: &Event<'_>, place: u32, irq: Line) {
         let now = event.timestamp();
         let cpu = grown_to(&mut self.cpus, place);
         if let Some(handler) = cpu.take_handler(irq, &self.irqs) {

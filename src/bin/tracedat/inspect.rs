@@ -1,20 +1,16 @@
 //! The `info` and `check` commands.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use clap::Args;
 use tracedat::{Buffer, CpuStats, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace};
 
 use crate::Outcome;
 use crate::input::Reading;
-use crate::table::{Table, print_line};
+use crate::table::{TextTable, print_line};
 
 #[derive(Args)]
 pub(crate) struct Info {
-    /// The trace; - is standard input
-    #[arg(default_value = "trace.dat")]
-    file: PathBuf,
     /// List every format, and whether it renders as the kernel would print it
     #[arg(long)]
     formats: bool,
@@ -24,9 +20,6 @@ pub(crate) struct Info {
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// The trace; - is standard input
-    #[arg(default_value = "trace.dat")]
-    file: PathBuf,
     #[command(flatten)]
     reading: Reading,
 }
@@ -85,9 +78,8 @@ fn recorders_losses(trace: &Trace) -> Option<String> {
 
 impl Info {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(files, damage, |scan| self.run_on(scan))
+            .with_each_scan(damage, |scan| self.run_on(scan))
     }
 
     fn run_on(&self, scan: Scan<'_>) -> Outcome {
@@ -98,7 +90,7 @@ impl Info {
         let survey = scan.survey()?;
         print_overview(trace, &survey)?;
         print_cpus(trace, &survey)?;
-        let mut table = Table::new(1, &["event", "count"]);
+        let mut table = TextTable::new(1, &["event", "count"]);
         for (format, count) in survey.formats() {
             table.add([format.to_string(), count.to_string()]);
         }
@@ -108,7 +100,7 @@ impl Info {
 }
 
 /// Adds the rows that only the header of a trace.dat can fill.
-fn add_header_rows(table: &mut Table, trace: &Trace) {
+fn add_header_rows(table: &mut TextTable, trace: &Trace) {
     const MISSING: &str = "not recorded";
     let metadata = trace.metadata();
     let order = if trace.abi().is_big_endian() {
@@ -153,7 +145,7 @@ fn describe_buffer(trace: &Trace, buffer: &Buffer) -> String {
 }
 
 fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
-    let mut table = Table::new(2, &[]);
+    let mut table = TextTable::new(2, &[]);
     if let Some(version) = trace.file_version() {
         table.add(["version", &version.to_string()]);
         add_header_rows(&mut table, trace);
@@ -200,7 +192,7 @@ fn print_cpus(trace: &Trace, survey: &Survey<'_>) -> Outcome {
         .into_iter()
         .map(|span| ((span.buffer().name(), span.cpu()), span))
         .collect();
-    let mut table = Table::new(
+    let mut table = TextTable::new(
         1,
         &["buffer", "CPU", "first", "last", "events", "gaps", "lost"],
     );
@@ -226,7 +218,7 @@ fn print_cpus(trace: &Trace, survey: &Survey<'_>) -> Outcome {
 }
 
 fn print_formats(trace: &Trace) -> Outcome {
-    let mut table = Table::new(3, &["id", "event", "rendering"]);
+    let mut table = TextTable::new(3, &["id", "event", "rendering"]);
     let mut exact = 0;
     let mut unparsed = 0;
     for format in trace.formats() {
@@ -252,14 +244,14 @@ fn print_formats(trace: &Trace) -> Outcome {
 
 impl Check {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        let files = std::slice::from_ref(&self.file);
         self.reading
-            .with_scan(files, damage, |scan| check(&scan, damage))
+            .with_each_scan(damage, |scan| check(&scan, damage))
     }
 }
 
 fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
     let trace = scan.traces()[0];
+    let earlier_damage = damage.count();
     let survey = scan.survey()?;
     let metadata_damage = trace.check_metadata();
     // `with_scan` logs what `Trace::metadata_damage` lists, so add only the rest.
@@ -303,6 +295,6 @@ fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
         );
         damage.add(tracedat::Error::new(tracedat::ErrorKind::Damaged, message));
     }
-    let is_intact = damage.count() == 0 && metadata_damage.is_empty();
+    let is_intact = damage.count() == earlier_damage && metadata_damage.is_empty();
     Ok(print_line(if is_intact { "no damage" } else { "damaged" })?)
 }

@@ -7,13 +7,13 @@ use tracedat::Limits;
 #[command(next_help_heading = "Limits")]
 pub(crate) struct LimitOptions {
     /// Let a compressed file decompress to N times its size [default: 1100]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", hide_short_help = true)]
     max_expansion: Option<u64>,
     /// Let the output be N times the size of the decompressed traces [default: 50]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", hide_short_help = true)]
     max_output: Option<u64>,
     /// Let an analysis keep statistics of N tasks [default: 500000]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", hide_short_help = true)]
     max_tasks: Option<usize>,
     /// Allow N CPUs, over all buffers [default: 65536]
     #[arg(long, value_name = "N", hide_short_help = true)]

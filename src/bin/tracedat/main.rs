@@ -1,23 +1,31 @@
 //! The command line: arguments and presentation only.
 
+mod analyses;
 mod input;
 mod inspect;
+mod latencies;
 mod limits;
+mod listing;
 mod output;
+mod places;
 mod remarks;
+mod replacements;
 mod report;
+mod results;
+mod selection;
 mod signals;
 mod synth;
 mod table;
 mod times;
+mod why;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracedat::{DamageLog, Error, ErrorKind};
 
-/// Reads the trace.dat files of Linux's trace-cmd, and text traces.
+/// Reads the trace.dat files of Linux's trace-cmd, and the traces of perf, LTTng and ftrace's text.
 #[derive(Parser)]
 #[command(
     name = "tracedat",
@@ -54,7 +62,27 @@ enum Command {
     /// Show how long softirqs and interrupt handlers took
     #[command(after_help = "Example:\n  tracedat softirq --format jsonl trace.dat")]
     Softirq(times::Softirq),
-    /// Write the events as JSON Lines, CSV, Parquet, SQLite or ftrace text
+    /// Count an event by keys, and sum up its fields
+    #[command(
+        after_help = "Example:\n  tracedat hist kmalloc --by call_site --of bytes_alloc --sort sum --top 10 trace.dat"
+    )]
+    Hist(analyses::Hist),
+    /// Show the time in each function of a function-graph trace
+    #[command(after_help = "Example:\n  tracedat functions --sort self --top 20 trace.dat")]
+    Functions(analyses::Functions),
+    /// Make a flame graph of call chains, of function-graph time, or of blocked time
+    #[command(after_help = "Example:\n  tracedat flame --off-cpu --svg blocked.svg trace.dat")]
+    Flame(analyses::Flame),
+    /// Show the count, errors and time of each task's system calls
+    #[command(after_help = "Example:\n  tracedat syscalls --sum --sort errors trace.dat")]
+    Syscalls(analyses::Syscalls),
+    /// Explain the worst wakeup latency: what ran instead, and who woke the task
+    #[command(after_help = "Example:\n  tracedat why --pid 42 trace.dat")]
+    Why(why::Why),
+    /// Show each CPU's time in each idle state and at each frequency
+    #[command(after_help = "Example:\n  tracedat power --cpu 0-3 trace.dat")]
+    Power(analyses::Power),
+    /// Write the events as JSON Lines, CSV, Parquet, SQLite, ftrace text, a trace.dat, or for Perfetto
     #[command(after_help = "Example:\n  tracedat export --format parquet -o out trace.dat")]
     Export(output::Export),
     /// Print a shell completion script
@@ -115,6 +143,12 @@ fn run(command: Command, damage: &DamageLog) -> Outcome {
         Command::Synth(synth) => synth.run(damage),
         Command::Sched(sched) => sched.run(damage),
         Command::Softirq(softirq) => softirq.run(damage),
+        Command::Hist(hist) => hist.run(damage),
+        Command::Functions(functions) => functions.run(damage),
+        Command::Flame(flame) => flame.run(damage),
+        Command::Syscalls(syscalls) => syscalls.run(damage),
+        Command::Why(why) => why.run(damage),
+        Command::Power(power) => power.run(damage),
         Command::Export(export) => export.run(damage),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -149,9 +183,19 @@ fn is_broken_pipe(error: &Error) -> bool {
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
+fn parse_arguments() -> Outcome<Arguments> {
+    let parsed = Arguments::command().try_get_matches().and_then(|matches| {
+        places::remember(&matches);
+        Arguments::from_arg_matches(&matches)
+    });
+    parsed.map_err(|error| {
+        Failure::Usage(replacements::for_error(&error).unwrap_or_else(|| error.exit()))
+    })
+}
+
 fn main() -> ExitCode {
     let damage = DamageLog::new();
-    let outcome = run(Arguments::parse().command, &damage);
+    let outcome = parse_arguments().and_then(|arguments| run(arguments.command, &damage));
     signals::wait_if_ending();
     report_damage(&damage, outcome.is_ok());
     match outcome {

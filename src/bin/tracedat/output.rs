@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use tracedat::{DamageLog, ExportFormat};
+use tracedat::{Compression, DamageLog, DatWriter, ExportFormat};
 
-use crate::input::{Reading, Selection};
+use crate::input::Reading;
+use crate::selection::Selection;
 use crate::{Failure, Outcome, signals};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -18,6 +19,15 @@ enum Format {
     Parquet,
     Sqlite,
     Ftrace,
+    Dat,
+    Perfetto,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Codec {
+    None,
+    Zlib,
+    Zstd,
 }
 
 #[derive(Args)]
@@ -42,6 +52,8 @@ impl Output {
             Format::Parquet => ExportFormat::Parquet,
             Format::Sqlite => ExportFormat::Sqlite,
             Format::Ftrace => ExportFormat::Ftrace,
+            Format::Dat => ExportFormat::Dat,
+            Format::Perfetto => ExportFormat::Perfetto,
         })
     }
 
@@ -49,60 +61,68 @@ impl Output {
         self.write_at(self.output.as_deref(), export)
     }
 
-    /// Without a path, or with `-`, it goes to standard output.
-    pub(crate) fn write_at(
-        &self,
-        path: Option<&Path>,
-        mut export: tracedat::Export<'_>,
-    ) -> Outcome {
-        let path = path.filter(|path| *path != Path::new("-"));
-        let is_on_terminal = path.is_none() && io::stdout().is_terminal();
-        // A device may be the terminal under another name.
-        let shares_screen = is_on_terminal
-            || path.is_some_and(|path| path.exists() && !path.is_file() && !path.is_dir());
-        let bar = ProgressBar::new(1000).with_style(
-            ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4}")
-                .unwrap_or_else(|_| ProgressStyle::default_bar()),
-        );
-        if io::stderr().is_terminal() && !shares_screen {
-            let bar = bar.clone();
-            let start = Instant::now();
-            export = export.on_progress(move |share| {
-                if start.elapsed() > Duration::from_millis(500) {
-                    bar.set_position((1000.0 * share) as u64);
-                }
-            });
+    pub(crate) fn write_at(&self, path: Option<&Path>, export: tracedat::Export<'_>) -> Outcome {
+        if path.is_none_or(|path| path == Path::new("-"))
+            && matches!(self.format, Some(Format::Parquet | Format::Sqlite))
+        {
+            return Err(Failure::Usage("this format needs `-o OUT`".into()));
         }
-        let export = export.overwrite(self.force).escape_controls(is_on_terminal);
-        let result = match (path, self.format) {
-            (Some(path), _) => {
-                signals::clean_up_on_signals()?;
-                export.save(path)
-            }
-            (None, Some(Format::Parquet | Format::Sqlite)) => {
-                return Err(Failure::Usage("this format needs `-o OUT`".into()));
-            }
-            (None, _) => export.write_to(io::stdout().lock()),
-        };
-        if bar.position() > 0 {
-            bar.finish_and_clear();
-        }
-        Ok(result?)
+        save(path, export.overwrite(self.force))
     }
+}
+
+/// Without a path, or with `-`, it goes to standard output.
+pub(crate) fn save(path: Option<&Path>, mut export: tracedat::Export<'_>) -> Outcome {
+    let path = path.filter(|path| *path != Path::new("-"));
+    let is_on_terminal = path.is_none() && io::stdout().is_terminal();
+    // A device may be the terminal under another name.
+    let shares_screen = is_on_terminal
+        || path.is_some_and(|path| path.exists() && !path.is_file() && !path.is_dir());
+    let bar = ProgressBar::new(1000).with_style(
+        ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar()),
+    );
+    if io::stderr().is_terminal() && !shares_screen {
+        let bar = bar.clone();
+        let start = Instant::now();
+        export = export.on_progress(move |share| {
+            if start.elapsed() > Duration::from_millis(500) {
+                bar.set_position((1000.0 * share) as u64);
+            }
+        });
+    }
+    let export = export.escape_controls(is_on_terminal);
+    let result = match path {
+        Some(path) => {
+            signals::clean_up_on_signals()?;
+            export.save(path)
+        }
+        None => export.write_to(io::stdout().lock()),
+    };
+    if bar.position() > 0 {
+        bar.finish_and_clear();
+    }
+    Ok(result?)
 }
 
 #[derive(Args)]
 #[command(mut_arg("format", |format| format.required(true)))]
 pub(crate) struct Export {
-    /// The traces to read, merged in time order; - is standard input
-    #[arg(value_name = "FILE", default_value = "trace.dat")]
-    files: Vec<PathBuf>,
     /// Add each event's rendered message
     #[arg(long, alias = "messages")]
     message: bool,
     /// Add FIELD_name beside each field that has a table of names or holds a kernel address
     #[arg(long)]
     names: bool,
+    /// The version of a trace.dat [default: 7]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(6..=7))]
+    file_version: Option<u32>,
+    /// The compression of a trace.dat [default: zstd, for version 7]
+    #[arg(long)]
+    compression: Option<Codec>,
+    /// Keep all formats, symbols, strings and task names in a trace.dat, not only the needed ones
+    #[arg(long)]
+    all_metadata: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -117,12 +137,33 @@ impl Export {
             .output
             .format()
             .ok_or(Failure::Usage("say which `--format` to write".into()))?;
-        self.reading.with_scan(&self.files, damage, |scan| {
+        if format != ExportFormat::Dat
+            && (self.file_version.is_some() || self.compression.is_some() || self.all_metadata)
+        {
+            return Err(Failure::Usage(
+                "--file-version, --compression and --all-metadata are for `--format dat`".into(),
+            ));
+        }
+        self.reading.with_scan(damage, |scan| {
             let scan = self.selection.apply(scan)?;
-            let export = tracedat::Export::events(format, scan)
-                .messages(self.message)
-                .names(self.names);
-            self.output.write(export)
+            self.output.write(match format {
+                ExportFormat::Dat => tracedat::Export::dat(self.dat_writer(), scan),
+                _ => tracedat::Export::events(format, scan)
+                    .messages(self.message)
+                    .names(self.names),
+            })
         })
+    }
+
+    fn dat_writer(&self) -> DatWriter {
+        let writer = DatWriter::new()
+            .file_version(self.file_version.unwrap_or(7))
+            .keep_all_metadata(self.all_metadata);
+        match self.compression {
+            None => writer,
+            Some(Codec::None) => writer.compression(None),
+            Some(Codec::Zlib) => writer.compression(Some(Compression::Zlib)),
+            Some(Codec::Zstd) => writer.compression(Some(Compression::Zstd)),
+        }
     }
 }

@@ -1,12 +1,23 @@
 //! Lines on standard error about a result that may not mean what it seems to.
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracedat::{Scan, Trace, printable};
 
-use crate::note;
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
-fn name(trace: &Trace) -> String {
+pub(crate) fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Ordering::Relaxed);
+}
+
+pub(crate) fn note(message: impl std::fmt::Display) {
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        crate::note(message);
+    }
+}
+
+pub(crate) fn name(trace: &Trace) -> String {
     let path = trace.path().map(|path| path.as_os_str().as_encoded_bytes());
     printable(path.unwrap_or_default()).into_owned()
 }

@@ -1,26 +1,41 @@
 //! The `report` command.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use clap::Args;
-use tracedat::DamageLog;
+use tracedat::{DamageLog, Filter, Scan};
 
 use crate::Outcome;
-use crate::input::{Reading, Selection};
+use crate::input::Reading;
+use crate::latencies::Latencies;
+use crate::listing::{Listing, finding};
+use crate::selection::Selection;
+use crate::table::print_line;
 
 #[derive(Args)]
 pub(crate) struct Report {
-    /// The traces to read, merged in time order; - is standard input
-    #[arg(value_name = "FILE", default_value = "trace.dat")]
-    files: Vec<PathBuf>,
     /// Show function-graph events as nested calls with durations
     #[arg(long)]
     graph: bool,
+    /// Show each wakeup's latency at its switch, and sum them up at the end
+    #[arg(short, long)]
+    wakeups: bool,
+    /// Show the kernel's messages alone, without the names of futex operations and guest functions
+    #[arg(short = 'N', long, short_alias = 'L', hide_short_help = true)]
+    no_plugins: bool,
+    /// Show the fields of the events that this regular expression finds. Can be repeated
+    #[arg(short = 'r', long, value_name = "REGEX", hide_short_help = true)]
+    raw_events: Vec<String>,
+    /// First list the events that each filter is about
+    #[arg(short = 'T', long, hide_short_help = true)]
+    test_filters: bool,
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    listing: Listing,
     #[command(flatten)]
     reading: Reading,
 }
@@ -54,10 +69,77 @@ impl Layout {
 
 impl Report {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.reading.with_scan(&self.files, damage, |scan| {
+        self.reading.with_scan(damage, |scan| {
+            if self.listing.is_wanted() {
+                return scan
+                    .traces()
+                    .iter()
+                    .try_for_each(|trace| self.listing.print(trace));
+            }
             let scan = self.selection.apply(scan)?;
-            let report = self.layout.report().graph(self.graph);
-            Ok(report.write_to(&scan, io::stdout().lock())?)
+            if self.test_filters {
+                self.print_filters(&scan)?;
+            }
+            self.print_events(scan)
         })
+    }
+
+    fn print_filters(&self, scan: &Scan<'_>) -> Outcome {
+        for (text, is_excluded, _) in self.selection.filters()? {
+            let filter = Filter::for_formats(scan.known_formats(), text)?;
+            let condition = text
+                .split_once(':')
+                .map_or("TRUE", |(_, condition)| condition.trim());
+            for format in scan
+                .known_formats()
+                .into_iter()
+                .filter(|format| filter.concerns(format))
+            {
+                print_line(format!(
+                    "{}'{}: {condition}'",
+                    if is_excluded { "!" } else { " " },
+                    format.name()
+                ))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn print_events(&self, mut scan: Scan<'_>) -> Outcome {
+        let report = self
+            .layout
+            .report()
+            .graph(self.graph)
+            .annotate(!self.no_plugins);
+        if !self.wakeups && self.raw_events.is_empty() {
+            return Ok(report.write_to(scan, io::stdout().lock())?);
+        }
+        let raw = self
+            .raw_events
+            .iter()
+            .map(|regex| finding(regex, scan.known_formats()));
+        let raw = Filter::any(raw.collect::<Result<Vec<_>, _>>()?);
+        if self.wakeups {
+            scan = scan.threads(1);
+        }
+        let latencies = Mutex::new(Latencies::default());
+        let latencies = || latencies.lock().unwrap_or_else(PoisonError::into_inner);
+        report.write_with_messages(&scan, io::stdout().lock(), |event, out| {
+            let latency = if self.wakeups {
+                latencies().observe(event)
+            } else {
+                None
+            };
+            if self.layout.raw || raw.concerns(event.format()) {
+                event.write_fields(out);
+            } else if latency.is_some() {
+                event.write_message(out);
+            } else {
+                return false;
+            }
+            out.extend(latency.unwrap_or_default().bytes());
+            true
+        })?;
+        Ok(latencies().print(scan.clock())?)
     }
 }

@@ -1,37 +1,40 @@
 //! The `synth` command.
 
 use std::io;
-use std::path::PathBuf;
 
 use clap::Args;
-use tracedat::{DamageLog, Distribution, Export, Scan, Synthetic};
+use tracedat::{DamageLog, Distribution, Export, Histogram, Scan, Synthetic};
 
-use crate::input::{Reading, Selection};
-use crate::output::Output;
+use crate::analyses::has_join;
+use crate::input::Reading;
+use crate::remarks::note;
 use crate::report::Layout;
-use crate::table::{Table, print_line};
-use crate::{Outcome, note};
+use crate::results::{Results, Unit};
+use crate::selection::Selection;
+use crate::table::{TextTable, print_line};
+use crate::{Failure, Outcome};
 
 #[derive(Args)]
 pub(crate) struct Synth {
     /// SELECT fields FROM start JOIN end ON keys [WHERE condition], as for `trace-cmd sqlhist`
     sql: String,
-    /// The trace; - is standard input
-    #[arg(default_value = "trace.dat")]
-    file: PathBuf,
+
     /// The new event's name
     #[arg(short, long, default_value = "Anonymous")]
     name: String,
     /// Print statistics and a histogram of one of the new fields
-    #[arg(long, value_name = "FIELD", conflicts_with = "format")]
+    #[arg(long, value_name = "FIELD")]
     hist: Option<String>,
+    /// Give those statistics for each value of these keys, as `hist` does
+    #[arg(long, value_name = "KEY,..", value_delimiter = ',', requires = "hist")]
+    by: Vec<String>,
     /// Print the commands that make a live kernel record the same event
     #[arg(long, conflicts_with_all = ["format", "hist"])]
     kernel: bool,
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
-    output: Output,
+    results: Results,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -40,13 +43,23 @@ pub(crate) struct Synth {
 
 impl Synth {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        let files = std::slice::from_ref(&self.file);
-        self.reading
-            .with_scan(files, damage, |scan| self.run_on(scan))
+        self.reading.with_scan(damage, |scan| self.run_on(scan))
     }
 
     fn run_on(&self, scan: Scan<'_>) -> Outcome {
-        let synthetic = Synthetic::from_sql(scan.traces()[0], &self.name, &self.sql)?;
+        let unit = Unit::nanoseconds(scan.clock());
+        if !has_join(&self.sql) && !self.kernel {
+            let scan = self.selection.apply(scan)?;
+            return self.results.write(
+                Histogram::from_sql(&scan, &self.sql)?.table()?,
+                &scan,
+                &unit,
+            );
+        }
+        let [trace] = scan.traces() else {
+            return Err(Failure::Usage("a join reads one trace".into()));
+        };
+        let synthetic = Synthetic::from_sql(trace, &self.name, &self.sql)?;
         if self.kernel {
             for line in synthetic.kernel_setup()?.to_string().lines() {
                 print_line(line)?;
@@ -54,12 +67,26 @@ impl Synth {
             return Ok(());
         }
         let results = self.selection.apply(synthetic.scan(scan))?;
+        let output = &self.results.output;
         if let Some(name) = &self.hist {
-            let field = synthetic.format().field(name)?;
-            print_histogram(name, &Distribution::of_field(results, field)?)?;
-        } else if let Some(format) = self.output.format() {
-            let export = Export::events(format, results).brief(true);
-            self.output.write(export)?;
+            if self.by.is_empty() && output.format().is_none() {
+                let field = synthetic.format().field(name)?;
+                print_histogram(name, &Distribution::of_field(results, field)?)?;
+            } else {
+                let histogram = Histogram::new(&results, synthetic.format()).of(name);
+                let table = self
+                    .by
+                    .iter()
+                    .fold(histogram, |histogram, key| histogram.by(key))
+                    .table()?;
+                self.results.write(table, &results, &unit)?;
+            }
+        } else if self.results.arranges() {
+            return Err(Failure::Usage(
+                "--sort and --top are for the table of --hist and --by".into(),
+            ));
+        } else if let Some(format) = output.format() {
+            output.write(Export::events(format, results).brief(true))?;
         } else {
             let report = self.layout.report();
             report.write_to(results, io::stdout().lock())?;
@@ -77,7 +104,7 @@ impl Synth {
 
 fn print_histogram(field: &str, values: &Distribution) -> Outcome {
     let text = |value: Option<i64>| value.map_or("-".to_owned(), |value| value.to_string());
-    let mut table = Table::new(
+    let mut table = TextTable::new(
         1,
         &["field", "count", "min", "mean", "p50", "p90", "p99", "max"],
     );
@@ -95,7 +122,7 @@ fn print_histogram(field: &str, values: &Distribution) -> Outcome {
     table.print()?;
     print_line("")?;
     let rows = values.histogram();
-    let mut table = Table::new(0, &["from", "to", "count"]);
+    let mut table = TextTable::new(0, &["from", "to", "count"]);
     let most = rows.iter().map(|(_, count)| *count).max().unwrap_or(1);
     for (range, count) in rows {
         let bar = "#".repeat((40 * count).div_ceil(most) as usize);

@@ -6,22 +6,26 @@ use tracedat::printable;
 
 const WIDEST: usize = 64;
 
-pub(crate) struct Table {
-    /// How many columns, from the left, hold text. The others hold numbers, and are aligned to the
-    /// right.
-    text_columns: usize,
+pub(crate) struct TextTable {
+    /// For each column, whether it holds text. The others hold numbers, and are aligned to the right.
+    is_text: Vec<bool>,
     /// Each cell ends in a tab and each row in a newline; a cell's own are escaped.
     text: String,
     widths: Vec<usize>,
 }
 
-impl Table {
-    pub(crate) fn new(text_columns: usize, headings: &[&str]) -> Table {
-        let mut table = Table {
-            text_columns,
+impl TextTable {
+    pub(crate) fn with_alignment(is_text: Vec<bool>) -> TextTable {
+        TextTable {
+            is_text,
             text: String::new(),
             widths: Vec::new(),
-        };
+        }
+    }
+
+    /// A table whose first columns hold text.
+    pub(crate) fn new(text_columns: usize, headings: &[&str]) -> TextTable {
+        let mut table = TextTable::with_alignment(vec![true; text_columns]);
         if !headings.is_empty() {
             table.add(headings);
         }
@@ -47,7 +51,7 @@ impl Table {
             for (column, (cell, width)) in row.split_terminator('\t').zip(&self.widths).enumerate()
             {
                 let padding = &spaces[..width.saturating_sub(cell.chars().count())];
-                line.extend(if column < self.text_columns {
+                line.extend(if self.is_text.get(column) == Some(&true) {
                     [cell, padding, "  "]
                 } else {
                     [padding, cell, "  "]

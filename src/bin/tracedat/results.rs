@@ -1,0 +1,138 @@
+//! Sorts the table of an analysis, and prints or exports it.
+
+use clap::Args;
+use tracedat::{Cell, Clock, ColumnKind, Export, Scan, Table};
+
+use crate::Outcome;
+use crate::output::Output;
+use crate::table::{TextTable, print_line};
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct Results {
+    /// Sort by this column: the greatest number first, or text from A; +COLUMN turns that around
+    #[arg(long, value_name = "COLUMN")]
+    sort: Option<String>,
+    /// Keep only the first N rows
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    pub(crate) output: Output,
+}
+
+/// How durations are shown: in a fraction of a second if the clock counts nanoseconds, and else as
+/// they are.
+pub(crate) struct Unit<'c> {
+    pub(crate) clock: &'c Clock,
+    /// The length of the unit.
+    nanoseconds: u32,
+}
+
+impl<'c> Unit<'c> {
+    pub(crate) fn nanoseconds(clock: &'c Clock) -> Unit<'c> {
+        Unit {
+            clock,
+            nanoseconds: 1,
+        }
+    }
+
+    pub(crate) fn microseconds(clock: &'c Clock) -> Unit<'c> {
+        Unit {
+            clock,
+            nanoseconds: 1000,
+        }
+    }
+
+    pub(crate) fn milliseconds(clock: &'c Clock) -> Unit<'c> {
+        Unit {
+            clock,
+            nanoseconds: 1_000_000,
+        }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match self.nanoseconds {
+            _ if !self.clock.is_nanoseconds() => format!("counts of the clock {}", self.clock),
+            1 => "nanoseconds".to_owned(),
+            1000 => "microseconds".to_owned(),
+            _ => "milliseconds".to_owned(),
+        }
+    }
+
+    pub(crate) fn format(&self, value: Option<f64>) -> String {
+        match value {
+            Some(value) if self.clock.is_nanoseconds() && self.nanoseconds > 1 => {
+                format!("{:.3}", value / f64::from(self.nanoseconds))
+            }
+            Some(value) => format!("{value:.0}"),
+            None => "-".to_owned(),
+        }
+    }
+
+    pub(crate) fn format_cell(&self, cell: &Cell, kind: ColumnKind) -> String {
+        match (cell, kind) {
+            (Cell::Integer(duration), ColumnKind::Duration) => self.format(Some(*duration as f64)),
+            (Cell::Integer(time), ColumnKind::Timestamp) => self.clock.format_time(*time as u64),
+            (Cell::Integer(number), _) => number.to_string(),
+            (Cell::Real(number), _) => format!("{number:.1}"),
+            (Cell::Text(text), _) => tracedat::printable(text).into_owned(),
+            _ => "-".to_owned(),
+        }
+    }
+}
+
+impl Results {
+    pub(crate) fn arranges(&self) -> bool {
+        self.sort.is_some() || self.top.is_some()
+    }
+
+    pub(crate) fn arrange(&self, mut table: Table) -> Outcome<Table> {
+        if let Some(column) = &self.sort {
+            table.sort_by(column.trim_start_matches('+'))?;
+            if column.starts_with('+') {
+                table.reverse();
+            }
+        }
+        table.truncate(self.top.unwrap_or(usize::MAX));
+        Ok(table)
+    }
+
+    pub(crate) fn write(&self, table: Table, source: &Scan<'_>, unit: &Unit<'_>) -> Outcome {
+        let table = self.arrange(table)?;
+        if let Some(format) = self.output.format() {
+            return self.output.write(Export::table(format, &table, source));
+        }
+        if table
+            .columns()
+            .any(|(_, kind)| kind == ColumnKind::Duration)
+        {
+            print_line(format!("Times are in {}.", unit.name()))?;
+        }
+        let columns: Vec<_> = table.columns().map(|(name, _)| (name, name)).collect();
+        print_columns(&table, &columns, unit)
+    }
+}
+
+/// Prints some of a table's columns, each given by its name and its heading.
+pub(crate) fn print_columns(table: &Table, columns: &[(&str, &str)], unit: &Unit<'_>) -> Outcome {
+    let kinds: Vec<_> = table.columns().map(|(_, kind)| kind).collect();
+    let positions = columns
+        .iter()
+        .map(|(name, _)| table.column(name))
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut text = TextTable::with_alignment(
+        positions
+            .iter()
+            .map(|&position| kinds[position] == ColumnKind::Text)
+            .collect(),
+    );
+    text.add(columns.iter().map(|(_, heading)| heading));
+    for row in table.rows() {
+        text.add(
+            positions
+                .iter()
+                .map(|&position| unit.format_cell(&row[position], kinds[position])),
+        );
+    }
+    Ok(text.print()?)
+}
