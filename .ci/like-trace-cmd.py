@@ -54,7 +54,7 @@ def check_options() -> None:
         "-i x86_64-6.1-all.dat --comm hackbench,sh",
         "-i x86_64-6.1-all.dat -r sched_sw.*",
         "-i x86_64-6.1-all.dat -w",
-        "-i x86_64-7.2-sched.dat -T -F sched_switch:next_pid==0",
+        "-i x86_64-6.1-all.dat -T -F sched_switch:next_pid==0",
         "-i lost.dat --cpu 0:1",
         "-i instances.dat --align-ts",
         "-i date.dat --align-ts",
@@ -73,8 +73,7 @@ def check_options() -> None:
     for name in ["x86_64-6.1-all.dat", "x86_64-7.2-sched.dat"]:
         ours, theirs = both_reports(f"-w {name}")
         latency = re.compile(rb"[Ll]atency: .*")
-        microseconds = [re.sub(rb"\.\d{9}$", b"", line) for line in latency.findall(theirs)]
-        assert microseconds and latency.findall(ours) == microseconds, name
+        assert latency.search(ours) and latency.findall(ours) == latency.findall(theirs), name
 
     for option in ["--cpus", "--first-event", "--last-event", "--uname", "-f", "-E"]:
         ours, theirs = both_reports(f"{option} printk.dat")

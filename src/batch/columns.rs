@@ -317,7 +317,7 @@ impl<'t> Batch<'t> {
     }
 
     /// Keeps a copy of `bytes`.
-    pub(super) fn add_bytes(&mut self, bytes: &[u8]) -> Span {
+    pub(crate) fn add_bytes(&mut self, bytes: &[u8]) -> Span {
         let offset = (self.bytes.len() + self.added.len()) as u32;
         self.added.extend_from_slice(bytes);
         Span {

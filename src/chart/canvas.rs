@@ -104,10 +104,10 @@ impl Canvas {
     fn legend_at<'a>(&mut self, y: usize, entries: impl IntoIterator<Item = (&'a str, &'a str)>) {
         let mut x = PLOT_LEFT;
         for (colour, name) in entries {
-            let name: String = name.chars().take(28).collect();
+            let name: String = name.chars().take(24).collect();
             self.path(colour, 11, "", &format!("M{x} {y}h11"));
             self.text(x + 15, y + 4, "", &name);
-            x += 28 + 13 * name.chars().count() / 2;
+            x += 30 + 7 * name.chars().count();
         }
     }
 

@@ -295,7 +295,7 @@ impl<'c> Chart<'c> {
                 "frequency",
                 vec![(
                     "#bf8700",
-                    format!("height: share of {} MHz", self.highest_frequency / 1000),
+                    format!("full height: {} MHz", self.highest_frequency / 1000),
                 )],
             ),
         }
@@ -320,8 +320,8 @@ impl<'c> Chart<'c> {
                 series.retain(|(_, name)| !name.is_empty());
                 rows.extend(
                     series
-                        .chunks(5)
-                        .zip([name, "", ""])
+                        .chunks(6)
+                        .zip([name, ""])
                         .map(|(row, name)| (name, row.to_vec())),
                 );
             }

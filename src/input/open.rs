@@ -104,7 +104,7 @@ impl Settings {
         };
         #[cfg(feature = "perf")]
         if foreign::is_perf_data(&source.read_up_to(0, START_SIZE)?) {
-            return super::perf::read(&source, file_size, self);
+            return super::perf::read(&Arc::new(source), file_size, self);
         }
         dat::read(&Arc::new(source), file_size, self)
     }

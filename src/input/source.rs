@@ -93,6 +93,7 @@ impl Source {
             .get(..length)
     }
 
+    #[inline]
     pub(crate) fn read(&self, offset: u64, length: usize) -> Result<Cow<'_, [u8]>> {
         if let Some(bytes) = self.borrow(offset, length) {
             return Ok(Cow::Borrowed(bytes));
@@ -103,7 +104,11 @@ impl Source {
     }
 
     /// Reads `length` bytes, or as many as there are.
+    #[inline]
     pub(crate) fn read_up_to(&self, offset: u64, length: usize) -> Result<Cow<'_, [u8]>> {
+        if let Some(bytes) = self.borrow(offset, length) {
+            return Ok(Cow::Borrowed(bytes));
+        }
         let offset = offset.min(self.len());
         self.read(offset, (self.len() - offset).min(length as u64) as usize)
     }

@@ -15,6 +15,7 @@ use super::spool::Spool;
 use crate::base::compression::Decompressor;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
+use crate::base::prefetch::prefetch;
 use crate::batch::{Batch, Blocks, Cause, Details, Record, Recording, Span, Stream, UNKNOWN_CPU};
 use crate::description::Description;
 use crate::format::Catalog;
@@ -24,14 +25,16 @@ const LARGEST_IN_MEMORY: usize = 64 << 20;
 /// Each stream fills a block in memory, so with many streams they are smaller.
 const ALL_BLOCKS_SIZE: usize = 16 << 20;
 const SMALLEST_BLOCK: usize = 1 << 10;
-const LARGEST_BLOCK: usize = 128 << 10;
+const LARGEST_BLOCK: usize = 32 << 10;
+const PREFETCH_DISTANCE: usize = 2048;
 pub(super) const LONGEST_PART: usize = u16::MAX as usize;
 
 /// Where the numbers of a [`StoredEvent`] are in the head that precedes its parts.
 mod head {
     pub(super) const TIME: usize = 0;
     pub(super) const RANK: usize = 8;
-    pub(super) const LINE_NUMBER: usize = 12;
+    /// For a payload that stays in the input, its offset from the block's first.
+    pub(super) const LINE_NUMBER_OR_OFFSET: usize = 12;
     pub(super) const PID: usize = 16;
     /// -1 if there is none.
     pub(super) const PROCESS_ID: usize = 20;
@@ -41,6 +44,11 @@ mod head {
     pub(super) const LENGTHS: usize = 28;
     pub(super) const SIZE: usize = 36;
 }
+
+/// In place of a name's length: the task has the name of the event before it.
+const SAME_NAME: u16 = u16::MAX;
+/// The most bytes of the input that one block's payloads may be spread over.
+const WIDEST_BLOCK: usize = 1 << 30;
 
 /// An event with its side columns. Frames beyond [`LONGEST_PART`] are left out, and no other part is that long.
 #[derive(Default)]
@@ -66,6 +74,8 @@ pub(super) struct Stores {
     /// By a buffer's position and a CPU.
     streams: BTreeMap<(usize, u32), Store>,
     spool: Spool,
+    /// An input in memory, whose payloads need no copy.
+    input: Option<Arc<Source>>,
     most_streams: usize,
     size: u64,
     has_process_ids: bool,
@@ -75,16 +85,27 @@ pub(super) struct Stores {
 struct Store {
     /// The block that is being filled: each event's head, and then its parts.
     block: Vec<u8>,
-    /// Where the earlier ones are in the spool.
-    blocks: Vec<Range<u64>>,
+    /// The part of the input that has its payloads, unless they are among those parts.
+    payloads: Option<Range<usize>>,
+    /// Where the last task name is in it.
+    name: Range<usize>,
+    /// Once a payload has been copied, all later ones are, so that blocks stay long.
+    copies_payloads: bool,
+    blocks: Vec<Block>,
     last_time: u64,
     steps_back: bool,
+}
+
+struct Block {
+    in_spool: Range<u64>,
+    payloads: Option<Range<usize>>,
 }
 
 /// A store that is complete.
 struct StoredBlocks {
     source: Arc<Source>,
-    blocks: Vec<Range<u64>>,
+    input: Option<Arc<Source>>,
+    blocks: Vec<Block>,
     is_ordered: bool,
 }
 
@@ -99,9 +120,40 @@ fn fitting(frames: &[u8]) -> &[u8] {
 impl Store {
     fn spool(&mut self, spool: &mut Spool) -> Result<()> {
         let offset = spool.append(&self.block)?;
-        self.blocks.push(offset..offset + self.block.len() as u64);
+        self.blocks.push(Block {
+            in_spool: offset..offset + self.block.len() as u64,
+            payloads: self.payloads.take(),
+        });
         self.block.clear();
+        self.name = 0..0;
         Ok(())
+    }
+
+    /// Starts a new block unless a payload can join this one. `place` is where the input has it.
+    /// Returns its offset among the block's payloads, or `None` if it is to be copied.
+    #[inline]
+    fn place_payload(
+        &mut self,
+        place: Option<Range<usize>>,
+        spool: &mut Spool,
+    ) -> Result<Option<usize>> {
+        let place = place.filter(|_| !self.copies_payloads);
+        self.copies_payloads = place.is_none();
+        let fits = match (&self.payloads, &place) {
+            (Some(block), Some(place)) => {
+                place.start >= block.start && place.end - block.start <= WIDEST_BLOCK
+            }
+            (Some(_), None) => false,
+            (None, _) => true,
+        };
+        if !fits {
+            self.spool(spool)?;
+        }
+        Ok(place.map(|place| {
+            let block = self.payloads.get_or_insert(place.clone());
+            block.end = block.end.max(place.end);
+            place.start - block.start
+        }))
     }
 }
 
@@ -110,9 +162,19 @@ impl Stores {
         Stores {
             streams: BTreeMap::new(),
             spool: Spool::new(LARGEST_IN_MEMORY),
+            input: None,
             most_streams: limits.streams,
             size: 0,
             has_process_ids: false,
+        }
+    }
+
+    /// Leaves those payloads where they are that are slices of `input`.
+    #[cfg(feature = "perf")]
+    pub(super) fn borrowing_from(self, input: &Arc<Source>) -> Stores {
+        Stores {
+            input: Some(input.clone()),
+            ..self
         }
     }
 
@@ -146,20 +208,46 @@ impl Stores {
         }
         self.has_process_ids |= event.process_id.is_some();
         let store = self.streams.entry(stream).or_default();
+        let mut payload_offset = None;
         if !event.payload.is_empty() {
             store.steps_back |= event.time < store.last_time;
             store.last_time = event.time;
+            let input = self
+                .input
+                .as_ref()
+                .and_then(|input| input.memory())
+                .unwrap_or_default();
+            let start = event
+                .payload
+                .as_ptr()
+                .addr()
+                .wrapping_sub(input.as_ptr().addr());
+            let place = (start < input.len()).then(|| start..start + event.payload.len());
+            payload_offset = store.place_payload(place, &mut self.spool)?;
         }
-        let parts = [
+        let mut parts = [
             event.payload,
             event.task_name,
             fitting(event.kernel_frames),
             fitting(event.user_frames),
         ];
+        let mut lengths = parts.map(|part| part.len() as u16);
+        if payload_offset.is_some() {
+            parts[0] = &[];
+        }
+        if store.block[store.name.clone()] == *event.task_name {
+            (parts[1], lengths[1]) = (&[], SAME_NAME);
+        } else {
+            let start = store.block.len() + head::SIZE + parts[0].len();
+            store.name = start..start + event.task_name.len();
+        }
         let mut head = [0; head::SIZE];
         LittleEndian::write_u64(&mut head[head::TIME..], event.time);
         LittleEndian::write_u32(&mut head[head::RANK..], event.rank);
-        LittleEndian::write_u32(&mut head[head::LINE_NUMBER..], event.line_number);
+        LittleEndian::write_u32(
+            &mut head[head::LINE_NUMBER_OR_OFFSET..],
+            payload_offset.map_or(event.line_number, |offset| offset as u32),
+        );
         LittleEndian::write_i32(&mut head[head::PID..], event.pid);
         LittleEndian::write_i32(
             &mut head[head::PROCESS_ID..],
@@ -170,10 +258,7 @@ impl Stores {
             &mut head[head::MESSAGE_LENGTH..],
             event.message_length as u16,
         );
-        LittleEndian::write_u16_into(
-            &parts.map(|part| part.len() as u16),
-            &mut head[head::LENGTHS..],
-        );
+        LittleEndian::write_u16_into(&lengths, &mut head[head::LENGTHS..]);
         let start = store.block.len();
         store.block.extend_from_slice(&head);
         for part in parts.iter().filter(|part| !part.is_empty()) {
@@ -229,6 +314,10 @@ impl Stores {
             }
             let blocks = StoredBlocks {
                 source: source.clone(),
+                input: self
+                    .input
+                    .clone()
+                    .filter(|_| store.blocks.iter().any(|block| block.payloads.is_some())),
                 blocks: store.blocks,
                 is_ordered: !store.steps_back,
             };
@@ -261,23 +350,40 @@ impl Blocks for StoredBlocks {
     }
 
     fn read<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
-        let Range { start, end } = self.blocks[block];
+        let Block { in_spool, payloads } = &self.blocks[block];
         let bytes = self
             .source
-            .read(start, (end - start) as usize)
+            .read(in_spool.start, (in_spool.end - in_spool.start) as usize)
             .unwrap_or_else(|error| {
                 push_gap(Cause::Unreadable(error), batch);
                 Cow::default()
             });
-        let mut at = 0;
-        while at < bytes.len() {
-            at = push_row(&bytes, at, batch);
+        let mut reader = RowReader {
+            bytes: &bytes,
+            at: 0,
+            name: Span::default(),
+            payloads_length: payloads.as_ref().map(|range| range.len() as u32),
+        };
+        while reader.at < bytes.len() {
+            reader.push_row(batch);
         }
-        batch.bytes = bytes;
+        match payloads {
+            Some(range) => {
+                batch.bytes = Cow::Borrowed(&self.memory()[range.clone()]);
+                batch.add_bytes(&bytes);
+            }
+            // A batch can borrow only from one memory.
+            None if self.input.is_some() => batch.bytes = Cow::Owned(bytes.into_owned()),
+            None => batch.bytes = bytes,
+        }
     }
 
     fn memory(&self) -> &[u8] {
-        self.source.memory().unwrap_or_default()
+        self.input
+            .as_ref()
+            .unwrap_or(&self.source)
+            .memory()
+            .unwrap_or_default()
     }
 
     fn is_ordered(&self) -> Option<bool> {
@@ -291,54 +397,87 @@ fn push_gap(cause: Cause, batch: &mut Batch<'_>) {
     batch.rows.details.push(Details::default());
 }
 
-/// Adds the event or loss at `at` to the batch, and returns where the next one starts.
-fn push_row(bytes: &[u8], at: usize, batch: &mut Batch<'_>) -> usize {
-    let head = &bytes[at..at + head::SIZE];
-    let short_at = |place: usize| u32::from(LittleEndian::read_u16(&head[place..]));
-    let mut end = (at + head::SIZE) as u32;
-    let mut next_part = |part: usize| {
-        let span = Span {
-            offset: end,
-            length: short_at(head::LENGTHS + 2 * part),
-        };
-        end += span.length;
-        span
-    };
-    let (payload, task_name, kernel_frames, user_frames) =
-        (next_part(0), next_part(1), next_part(2), next_part(3));
-    let time = LittleEndian::read_u64(&head[head::TIME..]);
-    let rank = LittleEndian::read_u32(&head[head::RANK..]);
-    if payload.length == 0 {
-        push_gap(
-            Cause::Lost {
-                count: (rank == 1).then_some(time),
-            },
-            batch,
+struct RowReader<'b> {
+    bytes: &'b [u8],
+    at: usize,
+    /// That of the last row.
+    name: Span,
+    /// Set if the payloads are in the input. The block's own bytes then come after them in the batch.
+    payloads_length: Option<u32>,
+}
+
+impl RowReader<'_> {
+    /// Adds the next event or loss to the batch.
+    #[inline]
+    fn push_row(&mut self, batch: &mut Batch<'_>) {
+        // Each row is found through the one before it, so waits for memory would not overlap.
+        prefetch(
+            self.bytes
+                .as_ptr()
+                .wrapping_add(self.at + PREFETCH_DISTANCE),
         );
-        return end as usize;
+        let head = &self.bytes[self.at..self.at + head::SIZE];
+        self.at += head::SIZE;
+        let short_at = |place: usize| LittleEndian::read_u16(&head[place..]);
+        let [payload_length, name_length, kernel_length, user_length] =
+            [0, 2, 4, 6].map(|part| short_at(head::LENGTHS + part));
+        let mut line_number = LittleEndian::read_u32(&head[head::LINE_NUMBER_OR_OFFSET..]);
+        let payload = match self.payloads_length {
+            Some(_) => Span {
+                offset: std::mem::take(&mut line_number),
+                length: payload_length.into(),
+            },
+            None => self.next_part(payload_length),
+        };
+        if name_length != SAME_NAME {
+            self.name = self.next_part(name_length);
+        }
+        let kernel_frames = self.next_part(kernel_length);
+        let user_frames = self.next_part(user_length);
+
+        let time = LittleEndian::read_u64(&head[head::TIME..]);
+        let rank = LittleEndian::read_u32(&head[head::RANK..]);
+        if payload.length == 0 {
+            return push_gap(
+                Cause::Lost {
+                    count: (rank == 1).then_some(time),
+                },
+                batch,
+            );
+        }
+        batch.rows.records.push(Record {
+            time,
+            offset: payload.offset,
+            length: payload.length,
+            format_id: short_at(head::FORMAT_ID).into(),
+            pid: LittleEndian::read_i32(&head[head::PID..]),
+        });
+        batch.rows.sort_keys.push(time.saturating_add(rank.into()));
+        let message_length = short_at(head::MESSAGE_LENGTH).into();
+        batch.rows.details.push(Details {
+            task_name: self.name,
+            message: Span {
+                offset: payload.offset + payload.length - message_length,
+                length: message_length,
+            },
+            line_number,
+            rank,
+            process_id: Some(LittleEndian::read_i32(&head[head::PROCESS_ID..]))
+                .filter(|&pid| pid >= 0),
+            kernel_frames,
+            user_frames,
+            frame_encoding: FrameEncoding::Resolved,
+            ..Details::default()
+        });
     }
-    batch.rows.records.push(Record {
-        time,
-        offset: payload.offset,
-        length: payload.length,
-        format_id: short_at(head::FORMAT_ID),
-        pid: LittleEndian::read_i32(&head[head::PID..]),
-    });
-    batch.rows.sort_keys.push(time.saturating_add(rank.into()));
-    let message_length = short_at(head::MESSAGE_LENGTH);
-    batch.rows.details.push(Details {
-        task_name,
-        message: Span {
-            offset: task_name.offset - message_length,
-            length: message_length,
-        },
-        line_number: LittleEndian::read_u32(&head[head::LINE_NUMBER..]),
-        rank,
-        process_id: Some(LittleEndian::read_i32(&head[head::PROCESS_ID..])).filter(|&pid| pid >= 0),
-        kernel_frames,
-        user_frames,
-        frame_encoding: FrameEncoding::Resolved,
-        ..Details::default()
-    });
-    end as usize
+
+    #[inline]
+    fn next_part(&mut self, length: u16) -> Span {
+        let offset = self.payloads_length.unwrap_or(0) + self.at as u32;
+        self.at += usize::from(length);
+        Span {
+            offset,
+            length: length.into(),
+        }
+    }
 }

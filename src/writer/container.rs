@@ -305,7 +305,10 @@ impl<'a> File<'a> {
             .map(|(id, table)| (*id, &table.bytes[..]))
             .chain(self.extra_tables());
         for (id, table) in all_tables.chain([(id::STRINGS, DESCRIPTION)]) {
-            if id != id::STRINGS {
+            // trace-cmd 3.4 fails on these two unless they are compressed. Without an option it passes
+            // over them, and tracedat finds them all the same.
+            let is_extra = matches!(id, id::BTF_FILE | id::MODULES_FILE);
+            if id != id::STRINGS && (!is_extra || self.shape.compression.is_some()) {
                 options.offset_option(id, out.len());
             }
             let stored = match self.shape.compression {

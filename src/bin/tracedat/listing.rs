@@ -75,7 +75,7 @@ impl Listing {
         lists_cpus || lists_formats || self.stat || self.uname || self.symbols || self.printk
     }
 
-    pub(crate) fn print(&self, trace: &Trace) -> Outcome {
+    pub(crate) fn print(&self, trace: &Trace, shows_nanoseconds: bool) -> Outcome {
         let out = &mut BufWriter::new(io::stdout().lock());
         if self.stat || self.uname {
             writeln!(out, "cpus={}", trace.cpu_count())?;
@@ -110,7 +110,7 @@ impl Listing {
             )?;
         }
         if self.cpus || self.first_event || self.last_event {
-            self.write_cpus(trace, out)?;
+            self.write_cpus(trace, shows_nanoseconds, out)?;
         }
         self.write_formats(trace, out)?;
         if self.symbols {
@@ -138,7 +138,12 @@ impl Listing {
     }
 
     /// As in trace-cmd this is about the top buffer, unless only instances have events.
-    fn write_cpus(&self, trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    fn write_cpus(
+        &self,
+        trace: &Trace,
+        shows_nanoseconds: bool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         writeln!(out, "List of CPUs in {} with data:", remarks::name(trace))?;
         let spans = trace.cpu_spans();
         for span in spans
@@ -151,7 +156,9 @@ impl Listing {
                 (self.last_event, "Last", span.last()),
             ] {
                 let clock = span.buffer().clock();
-                if is_wanted && clock.is_nanoseconds() {
+                if is_wanted && clock.is_nanoseconds() && shows_nanoseconds {
+                    write!(out, "\t{label} event:{:>15}", clock.format_time(time))?;
+                } else if is_wanted && clock.is_nanoseconds() {
                     let microseconds = time.saturating_add(500) / 1000;
                     write!(
                         out,

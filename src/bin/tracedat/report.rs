@@ -22,8 +22,11 @@ pub(crate) struct Report {
     #[arg(short, long)]
     wakeups: bool,
     /// Show the kernel's messages alone, without the names of futex operations and guest functions
-    #[arg(short = 'N', long, short_alias = 'L', hide_short_help = true)]
+    #[arg(short = 'N', long, hide_short_help = true)]
     no_plugins: bool,
+    /// The same as -N
+    #[arg(short = 'L', hide_short_help = true)]
+    no_system_plugins: bool,
     /// Show the fields of the events that this regular expression finds. Can be repeated
     #[arg(short = 'r', long, value_name = "REGEX", hide_short_help = true)]
     raw_events: Vec<String>,
@@ -74,7 +77,7 @@ impl Report {
                 return scan
                     .traces()
                     .iter()
-                    .try_for_each(|trace| self.listing.print(trace));
+                    .try_for_each(|trace| self.listing.print(trace, self.layout.nanoseconds));
             }
             let scan = self.selection.apply(scan)?;
             if self.test_filters {
@@ -110,7 +113,7 @@ impl Report {
             .layout
             .report()
             .graph(self.graph)
-            .annotate(!self.no_plugins);
+            .annotate(!self.no_plugins && !self.no_system_plugins);
         if !self.wakeups && self.raw_events.is_empty() {
             return Ok(report.write_to(scan, io::stdout().lock())?);
         }

@@ -53,12 +53,62 @@ const SOFTWARE_NAMES: [&str; 10] = [
     "dummy",
 ];
 
+/// Where the parts of a fixed size are in a sample or a trailer. Each takes eight bytes.
+#[derive(Clone, Copy)]
+struct Offsets {
+    ip: Option<u8>,
+    tid: Option<u8>,
+    time: Option<u8>,
+    address: Option<u8>,
+    /// That of the id that tells a sample's attr.
+    id: Option<u8>,
+    cpu: Option<u8>,
+    period: Option<u8>,
+    end: u8,
+}
+
+impl Offsets {
+    /// The parts come in the same order in samples and trailers, but for the identifier.
+    fn of(parts: Parts) -> Offsets {
+        let mut end = 0;
+        let mut next = |part| {
+            parts.contains(part).then(|| {
+                end += 8;
+                end - 8
+            })
+        };
+        let order = [
+            Parts::IDENTIFIER,
+            Parts::IP,
+            Parts::TID,
+            Parts::TIME,
+            Parts::ADDR,
+            Parts::ID,
+            Parts::STREAM_ID,
+            Parts::CPU,
+            Parts::PERIOD,
+        ];
+        let [identifier, ip, tid, time, address, id, _, cpu, period] = order.map(&mut next);
+        Offsets {
+            ip,
+            tid,
+            time,
+            address,
+            id: identifier.or(id),
+            cpu,
+            period,
+            end,
+        }
+    }
+}
+
 pub(super) struct Attr {
     kind: u32,
     config: u64,
     /// The period of a sample that does not state its own.
     fixed_period: u64,
     pub(super) parts: Parts,
+    offsets: Offsets,
     read_format: u64,
     /// Whether records other than samples end with their time and CPU.
     has_trailer: bool,
@@ -100,6 +150,7 @@ impl Attr {
             Some(11) => "tai",
             _ => "perf",
         };
+        let parts = Parts::from_bits_retain(abi.read(bytes, 24, 8)?);
         Some(Attr {
             kind: abi.read(bytes, 0, 4)? as u32,
             config: abi.read(bytes, 8, 8)?,
@@ -108,7 +159,8 @@ impl Attr {
             } else {
                 abi.read(bytes, 16, 8)?
             },
-            parts: Parts::from_bits_retain(abi.read(bytes, 24, 8)?),
+            parts,
+            offsets: Offsets::of(parts),
             read_format: abi.read(bytes, 32, 8)?,
             has_trailer,
             clock,
@@ -134,70 +186,39 @@ impl Attr {
         }
     }
 
-    /// The bytes of those of `parts` that a sample has. Each takes eight.
-    #[inline]
-    fn size_of(&self, parts: Parts) -> usize {
-        8 * (self.parts.bits() & parts.bits()).count_ones() as usize
-    }
-
     /// Where a sample has the id that tells its attr. perf sees to it that all attrs agree on this.
     #[inline]
     pub(super) fn id_offset(&self) -> Option<usize> {
-        if self.parts.contains(Parts::IDENTIFIER) {
-            return Some(0);
-        }
-        let before = Parts::IP | Parts::TID | Parts::TIME | Parts::ADDR;
-        self.parts.contains(Parts::ID).then(|| self.size_of(before))
+        self.offsets.id.map(usize::from)
     }
 
     #[inline]
     pub(super) fn time_offset(&self) -> Option<usize> {
-        let before = Parts::IDENTIFIER | Parts::IP | Parts::TID;
-        self.parts
-            .contains(Parts::TIME)
-            .then(|| self.size_of(before))
+        self.offsets.time.map(usize::from)
     }
 
-    /// Reads the parts that lie in `wanted`, which come in the same order in samples and trailers.
-    #[inline]
-    fn read_identity<'a>(&self, words: &mut Words<'a>, wanted: Parts) -> Option<Sample<'a>> {
-        let has = |part| (self.parts & wanted).contains(part);
-        let ip = if has(Parts::IP) { words.u64()? } else { 0 };
-        let (pid, tid) = if has(Parts::TID) {
-            (words.i32()?, words.i32()?)
-        } else {
-            (-1, -1)
-        };
-        let time = if has(Parts::TIME) { words.u64()? } else { 0 };
-        let address = if has(Parts::ADDR) { words.u64()? } else { 0 };
-        words.bytes(self.size_of(Parts::ID | Parts::STREAM_ID) as u64)?;
-        let (cpu, _reserved) = if has(Parts::CPU) {
-            (words.u32()?, words.u32()?)
-        } else {
-            (UNKNOWN_CPU, 0)
-        };
-        let period = if has(Parts::PERIOD) {
-            words.u64()?
-        } else {
-            self.fixed_period
+    #[inline(always)]
+    fn read_identity<'a>(&self, words: &mut Words<'a>, offsets: &Offsets) -> Option<Sample<'a>> {
+        let bytes = words.bytes(offsets.end.into())?;
+        let read = |offset: Option<u8>, within: usize, size| {
+            words.abi.read(bytes, usize::from(offset?) + within, size)
         };
         Some(Sample {
-            ip,
-            pid,
-            tid,
-            time,
-            address,
-            cpu,
-            period,
+            ip: read(offsets.ip, 0, 8).unwrap_or(0),
+            pid: read(offsets.tid, 0, 4).map_or(-1, |pid| pid as i32),
+            tid: read(offsets.tid, 4, 4).map_or(-1, |tid| tid as i32),
+            time: read(offsets.time, 0, 8).unwrap_or(0),
+            address: read(offsets.address, 0, 8).unwrap_or(0),
+            cpu: read(offsets.cpu, 0, 4).map_or(UNKNOWN_CPU, |cpu| cpu as u32),
+            period: read(offsets.period, 0, 8).unwrap_or(self.fixed_period),
             call_chain: &[],
             raw: &[],
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read_sample<'a>(&self, mut words: Words<'a>) -> Option<Sample<'a>> {
-        words.bytes(self.size_of(Parts::IDENTIFIER) as u64)?;
-        let mut sample = self.read_identity(&mut words, Parts::all())?;
+        let mut sample = self.read_identity(&mut words, &self.offsets)?;
         if self.parts.contains(Parts::READ) {
             self.skip_counters(&mut words)?;
         }
@@ -214,17 +235,17 @@ impl Attr {
 
     /// `body` is that of a record other than a sample.
     pub(super) fn read_trailer<'a>(&self, body: &'a [u8], abi: Abi) -> Option<Sample<'a>> {
-        let parts = Parts::TID
-            | Parts::TIME
-            | Parts::ID
-            | Parts::STREAM_ID
-            | Parts::CPU
-            | Parts::IDENTIFIER;
-        let start = body
-            .len()
-            .checked_sub(self.size_of(parts))
-            .filter(|_| self.has_trailer)?;
-        self.read_identity(&mut Words::new(&body[start..], abi), parts)
+        let offsets = Offsets::of(
+            self.parts & (Parts::TID | Parts::TIME | Parts::ID | Parts::STREAM_ID | Parts::CPU),
+        );
+        let size = usize::from(offsets.end)
+            + if self.parts.contains(Parts::IDENTIFIER) {
+                8
+            } else {
+                0
+            };
+        let start = body.len().checked_sub(size).filter(|_| self.has_trailer)?;
+        self.read_identity(&mut Words::new(&body[start..], abi), &offsets)
     }
 
     fn skip_counters(&self, words: &mut Words<'_>) -> Option<()> {

@@ -37,6 +37,8 @@ pub(super) struct Header {
     pub(super) data: Range<u64>,
     pub(super) attrs: Vec<Attr>,
     pub(super) attr_by_id: HashMap<u64, usize>,
+    /// False until there is an attr.
+    pub(super) has_times_in_one_place: bool,
     pub(super) tracing_data: Option<TracingData>,
     pub(super) host: String,
     pub(super) release: String,
@@ -83,6 +85,7 @@ impl Header {
             data: PIPE_HEADER_SIZE..u64::MAX,
             attrs: Vec::new(),
             attr_by_id: HashMap::default(),
+            has_times_in_one_place: false,
             tracing_data: None,
             host: String::new(),
             release: String::new(),
@@ -165,6 +168,9 @@ impl Header {
                 )));
             }
         }
+        self.has_times_in_one_place = self.attrs.first().is_none_or(|first| {
+            self.has_times_in_one_place && first.time_offset() == attr.time_offset()
+        });
         self.attrs.push(attr);
         Ok(())
     }

@@ -11,16 +11,18 @@ mod session;
 mod tasks;
 mod words;
 
+use std::sync::Arc;
+
 use super::contents::Contents;
 use super::open::Settings;
 use super::source::Source;
 use crate::base::error::Result;
 
 /// `file_size` is less than the size of `source` if the whole file was compressed.
-pub(super) fn read(source: &Source, file_size: u64, settings: &Settings) -> Result<Contents> {
+pub(super) fn read(source: &Arc<Source>, file_size: u64, settings: &Settings) -> Result<Contents> {
     let header = header::Header::read(source, &settings.limits)?;
     let mut records = records::Records::new(source, &header, file_size, &settings.limits);
-    let mut session = session::Session::new(header, file_size, settings.limits);
+    let mut session = session::Session::new(header, source, file_size, settings.limits);
     let mut queue = queue::Queue::new(source.memory().unwrap_or_default());
     let outcome = records.for_each(|record| session.receive(record, &mut queue));
     match outcome {

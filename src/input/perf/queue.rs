@@ -5,11 +5,14 @@
 
 use super::records::{HEAD_SIZE, Record};
 use crate::base::error::Result;
+use crate::base::prefetch::prefetch;
 
 /// If more waits than this, the older half goes. Each CPU's own events stay in order even then.
 const MOST_BYTES: usize = 96 << 20;
 /// In place of a copy's start, for a body that stays in the file.
 const IN_FILE: u32 = u32::MAX;
+
+const PREFETCH_DISTANCE: usize = 12;
 
 struct Waiting {
     time: u64,
@@ -109,8 +112,15 @@ impl<'s> Queue<'s> {
         mut apply: impl FnMut(Record<'_>) -> Result<()>,
     ) -> Result<()> {
         self.waiting.sort_by_key(|record| record.time);
-        for record in self.waiting.drain(..count(&self.waiting)) {
-            let Waiting { at, kind, misc, .. } = record;
+        let count = count(&self.waiting);
+        for (position, record) in self.waiting[..count].iter().enumerate() {
+            // The records have waited long enough to have left the cache.
+            if let Some(later) = self.waiting.get(position + PREFETCH_DISTANCE) {
+                let body = later.body(self.file, &self.copies).as_ptr();
+                prefetch(body);
+                prefetch(body.wrapping_add(64));
+            }
+            let Waiting { at, kind, misc, .. } = *record;
             apply(Record {
                 kind,
                 misc,
@@ -118,6 +128,7 @@ impl<'s> Queue<'s> {
                 body: record.body(self.file, &self.copies),
             })?;
         }
+        self.waiting.drain(..count);
         self.spare.clear();
         for record in self
             .waiting

@@ -9,9 +9,11 @@ use super::words::Words;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::{Budget, Limits};
+use crate::base::prefetch::prefetch;
 use crate::input::source::Source;
 
 pub(super) const HEAD_SIZE: usize = 8;
+const PREFETCH_DISTANCE: usize = 2048;
 
 /// `PERF_RECORD_*`. Those from 64 on are made by perf and not by the kernel.
 pub(super) mod kind {
@@ -97,6 +99,9 @@ impl<'s> Records<'s> {
         while next < end {
             let at = next;
             let head = source.read_up_to(at, HEAD_SIZE)?;
+            // Each record is found through the one before it, so waits for memory would not overlap.
+            prefetch(head.as_ptr().wrapping_add(PREFETCH_DISTANCE));
+            prefetch(head.as_ptr().wrapping_add(PREFETCH_DISTANCE + 64));
             let (kind, misc, size) = read_head(&head, self.abi, at).ok_or_else(|| cut(at))??;
             next += (HEAD_SIZE + size) as u64;
             if next > end {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::sync::Arc;
 
 use super::attr::{Attr, Parts, Sample};
 use super::header::{Header, feature};
@@ -20,6 +21,7 @@ use crate::input::clock::Clock;
 use crate::input::contents::Contents;
 use crate::input::event_name::split_perf_name;
 use crate::input::open::Settings;
+use crate::input::source::Source;
 use crate::input::store::{StoredEvent, Stores};
 use crate::input::{Metadata, Uname};
 use crate::kernel::{Kernel, Tables};
@@ -60,13 +62,18 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(header: Header, file_size: u64, limits: Limits) -> Session {
+    pub(super) fn new(
+        header: Header,
+        source: &Arc<Source>,
+        file_size: u64,
+        limits: Limits,
+    ) -> Session {
         Session {
             header,
             limits,
             file_size,
             tasks: Tasks::new(&limits, file_size),
-            stores: Stores::new(limits),
+            stores: Stores::new(limits).borrowing_from(source),
             frame_budget: limits.decompression_budget(file_size),
             sample_ids: Vec::new(),
             sample_formats: Vec::new(),
@@ -186,7 +193,12 @@ impl Session {
         if record.kind != kind::SAMPLE {
             return Some(self.trailer(record.body)?.time);
         }
-        let attr = &self.header.attrs[self.attr_of(record.body)?];
+        // perf nearly always gives all attrs their time in the same place.
+        let attr = &self.header.attrs[if self.header.has_times_in_one_place {
+            0
+        } else {
+            self.attr_of(record.body)?
+        }];
         self.header.abi.read(record.body, attr.time_offset()?, 8)
     }
 
@@ -295,7 +307,10 @@ impl Session {
         let sample = attr.read_sample(Words::new(record.body, self.header.abi))?;
         let cpu = self.valid_cpu(sample.cpu)?;
         let has_payload = attr.has_payloads();
-        self.gather_frames(&sample, record.misc & MODE_BITS == USER_MODE, !has_payload);
+        self.frames.iter_mut().for_each(Vec::clear);
+        if !has_payload || !sample.call_chain.is_empty() {
+            self.gather_frames(&sample, record.misc & MODE_BITS == USER_MODE, !has_payload);
+        }
         if !has_payload {
             match self.sample_id(position) {
                 Ok(id) => self.make_payload(id, &sample),
@@ -328,7 +343,6 @@ impl Session {
     /// Writes the frames as [`FrameEncoding::Resolved`](crate::kernel::FrameEncoding) has them.
     /// `ip_is_frame` makes the sample's own address the frame of one that has no call chain.
     fn gather_frames(&mut self, sample: &Sample<'_>, is_user: bool, ip_is_frame: bool) {
-        self.frames.iter_mut().for_each(Vec::clear);
         let mut context = if is_user {
             USER_CONTEXT
         } else {

@@ -8,7 +8,7 @@ use crate::base::strings::until_nul;
 pub(super) struct Words<'a> {
     pub(super) rest: &'a [u8],
     /// Only its byte order counts: perf's structures are the same on 32 and 64 bits.
-    abi: Abi,
+    pub(super) abi: Abi,
 }
 
 impl<'a> Words<'a> {
