@@ -262,3 +262,44 @@ fn analyses_write_json_lines() {
             .contains("delta      2   70  135.0")
     );
 }
+
+#[test]
+fn trace_cmds_options_work_or_name_their_replacement() {
+    let reference = lossy(&gunzip("instance-only.report.txt.gz"));
+    assert_eq!(
+        run(&["report", "-N", "-L", "-q", "-t", "-i", "instance-only.dat"]).1,
+        reference
+    );
+    let (_, uname, _) = run(&["report", "--uname", "-i", "sched.dat"]);
+    assert!(uname.contains("Linux") && !uname.contains("sched_switch"));
+    let (_, aligned, _) = run(&["report", "-t", "--align-ts", "--to", "+0", "sched.dat"]);
+    assert!(aligned.lines().nth(1).unwrap().contains(" 0.000000000: "));
+    for (arguments, advice) in [
+        (&["split"][..], "export --format dat"),
+        (&["report", "--profile"], "tracedat sched"),
+    ] {
+        let (status, _, error) = run(arguments);
+        assert!(status == 2 && error.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn tables_are_sorted_cut_and_exported() {
+    let arguments = [
+        "hist",
+        "sched_switch",
+        "--by",
+        "next_pid",
+        "--sort",
+        "+next_pid",
+        "--top",
+        "1",
+        "--format",
+        "csv",
+        "sched.dat",
+    ];
+    let idles = lossy(&gunzip("sched.kernel.txt.gz"))
+        .matches(" next_pid=0 ")
+        .count();
+    assert_eq!(run(&arguments).1, format!("next_pid,count\n0,{idles}\n"));
+}

@@ -199,9 +199,9 @@ fn a_mistake_is_pointed_at() {
             "never closed",
         ),
         (
-            "sched_switch: prev_comm == next_comm",
-            ErrorKind::Invalid,
-            "text in quotes",
+            "sched_switch: prev_comm == hackbench",
+            ErrorKind::NotFound,
+            "text must be in quotes",
         ),
         ("next_pid == 0", ErrorKind::Invalid, "expected an event"),
         (&nested, ErrorKind::Invalid, "nests deeper"),
@@ -212,4 +212,50 @@ fn a_mistake_is_pointed_at() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn the_kernels_forms_and_arithmetic_between_fields_select_what_the_report_has() {
+    let references = crate::reference::references_with("funcgraph_exit");
+    let graph = references
+        .iter()
+        .find(|it| it.path.ends_with("ppc64le-6.1-graph.dat"))
+        .unwrap();
+    let exits = || {
+        graph
+            .lines
+            .iter()
+            .filter(|line| line.event == "funcgraph_exit")
+    };
+    let lookups = exits()
+        .filter(|line| line.message.starts_with("<-- ext4_lookup "))
+        .count();
+    assert!(lookups > 0);
+    assert_eq!(
+        count(&graph.trace, "funcgraph_exit: func.function == ext4_lookup"),
+        lookups
+    );
+    let on_first = exits().filter(|line| line.cpu == 0).count();
+    assert_eq!(
+        count(&graph.trace, "funcgraph_exit: CPU & CPUS{0,5-7}"),
+        on_first
+    );
+    let text = lossy(&gunzip("ppc64le-6.1-graph.kernel.txt.gz"));
+    let microseconds = |line: &str| {
+        line.split_once(" us ")?
+            .0
+            .rsplit(' ')
+            .next()?
+            .parse::<f64>()
+            .ok()
+    };
+    let slow = text
+        .lines()
+        .filter_map(microseconds)
+        .filter(|&time| time > 100.0)
+        .count();
+    assert_eq!(
+        count(&graph.trace, "funcgraph_exit: rettime - calltime > 100000"),
+        slow
+    );
 }

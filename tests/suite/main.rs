@@ -1,5 +1,6 @@
 //! The integration tests, in one binary because each binary takes long to link.
 
+mod analyses;
 mod batches;
 #[cfg(feature = "cli")]
 mod cli;
@@ -22,7 +23,10 @@ mod perf;
 mod positions;
 mod promises;
 mod recorded;
+mod reference;
 mod render;
+#[cfg(feature = "export")]
+mod rewrite;
 mod round_trip;
 #[cfg(feature = "serde")]
 mod rows;
@@ -39,6 +43,7 @@ mod symfs;
 mod synthetic;
 mod text;
 mod timeline;
+mod times;
 mod tools;
 mod tracers;
 mod values;

@@ -313,3 +313,56 @@ fn unlisted_tasks_are_named_by_scheduling_events_even_unselected_ones() {
         .collect();
     assert_eq!(tasks, [r"evil\x1b[2J-7", "listed-8", "<...>-9"]);
 }
+
+#[test]
+fn pixel_formats_escapes_and_dates_follow_the_kernel() {
+    assert_eq!(
+        render(r#""%p4cc", REC->b"#, b"NV12"),
+        "NV12 little-endian (0x3231564e)"
+    );
+    let text = b"\x1b\x62\x20\x5c\x43\x07\x22\x90\x0d\x5d";
+    assert_eq!(render(r#""%*pE", 10, REC->b"#, text), r#"\eb \C\a"\220\r]"#);
+    assert_eq!(
+        render(r#""%ptT", REC->b"#, &951_782_400u64.to_le_bytes()),
+        "2000-02-29T00:00:00"
+    );
+}
+
+#[test]
+fn what_trace_cmds_plugins_decode_is_shown() {
+    let open = |name: &str| tracedat::Trace::open(path(&format!("cases/{name}.dat"))).unwrap();
+    for (traces, expected) in [
+        (vec![open("plugins")], "lba=123456 txlen=8"),
+        (vec![open("plugins")], "FUTEX_WAIT"),
+        (vec![open("stext-offset")], "caller=bake+0x10"),
+        (vec![open("host"), open("guest")], "guest_halt+0x10"),
+    ] {
+        let text = report(
+            Report::new().annotate(true),
+            &tracedat::Scan::across(&traces),
+        );
+        assert!(text.contains(expected), "{text}");
+    }
+}
+
+#[test]
+fn tracers_and_system_calls_have_the_kernels_own_messages() {
+    for name in [
+        "syscalls",
+        "tracers/rt-6.1-timerlat",
+        "tracers/rt-6.1-osnoise",
+        "tracers/rt-6.1-hwlat",
+        "tracers/blk",
+    ] {
+        let text = lossy(&gunzip(&format!("{name}.kernel.txt.gz")));
+        let trace = recorded(name);
+        assert!(trace.events().count() > 0);
+        for event in trace.events() {
+            let message = event.unwrap().message().to_string();
+            assert!(
+                text.contains(&format!("{}\n", message.trim_end_matches('\n'))),
+                "{name}: {message}"
+            );
+        }
+    }
+}

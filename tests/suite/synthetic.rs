@@ -257,3 +257,48 @@ fn a_wrong_definition_is_refused_when_it_is_made() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn sqlhists_spellings_mean_what_the_plain_ones_do() {
+    let trace = recorded("sched");
+    let run = |sql: &str| {
+        rows(
+            Synthetic::from_sql(&trace, "wakeup", sql)
+                .unwrap()
+                .scan(&trace),
+        )
+    };
+    let join = "FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid";
+    for (sqlhists, plain) in [
+        // sqlhist's `||` binds tighter than its `&&`.
+        (
+            format!("SELECT s.pid {join} WHERE s.pid == 15 && s.prio < 100 || s.prio > 110"),
+            format!("SELECT s.pid {join} WHERE s.pid == 15 && (s.prio < 100 || s.prio > 110)"),
+        ),
+        (
+            format!("SELECT s.pid {join}, s.prio = e.next_prio"),
+            format!("SELECT s.pid {join} && s.prio = e.next_prio"),
+        ),
+        (
+            format!("SELECT s.pid {join} WHERE s.prio > 100, e.prev_pid == 0"),
+            format!("SELECT s.pid {join} WHERE s.prio > 100 && e.prev_pid == 0"),
+        ),
+        (
+            format!("SELECT s.pid {}", join.replace("AS ", "")),
+            format!("SELECT s.pid {join}"),
+        ),
+        (
+            format!("SELECT s.common_timestamp.usecs AS t {join}"),
+            format!("SELECT s.TIMESTAMP_USECS AS t {join}"),
+        ),
+    ] {
+        let expected = run(&plain);
+        assert!(
+            !expected.is_empty() && run(&sqlhists) == expected,
+            "{sqlhists}"
+        );
+    }
+    let cast = format!("SELECT CAST(s.pid AS hex) {join} WHERE s.pid == 15");
+    let cast = Synthetic::from_sql(&trace, "wakeup", &cast).unwrap();
+    assert!(messages(cast.scan(&trace))[0].ends_with("f"));
+}

@@ -12,18 +12,18 @@ fn spans<'t>(timeline: Timeline<'t>) -> Vec<TaskSpan<'t>> {
     timeline.spans().map(Result::unwrap).collect()
 }
 
-fn switch(prev: usize, state: &str, next: usize) -> String {
+pub fn switch(prev: usize, state: &str, next: usize) -> String {
     format!(
         "sched_switch: prev_comm=t{prev} prev_pid={prev} prev_prio=1 prev_state={state} ==> next_comm=t{next} next_pid={next} next_prio=1"
     )
 }
 
-fn wake(name: &str, pid: usize) -> String {
+pub fn wake(name: &str, pid: usize) -> String {
     format!("{name}: comm=t{pid} pid={pid} prio=1 target_cpu=000")
 }
 
 /// Takes each event's CPU, pid and text, or a line about a loss. They are a microsecond apart, from 1.
-fn scripted(events: &[(usize, usize, String)]) -> Trace {
+pub fn scripted(events: &[(usize, usize, String)]) -> Trace {
     let mut text = String::new();
     for (time, (cpu, pid, event)) in (1..).zip(events) {
         match event.starts_with("CPU:") {
