@@ -1,4 +1,4 @@
-"""Runs the manual's `sh` blocks in a scratch folder, and its `sql` blocks in DuckDB, and checks its links.
+"""Runs the manual's `sh` blocks in a scratch folder, its `python` blocks, and its `sql` blocks in DuckDB, and checks its links.
 
     run-docs.py FOLDER_OF_TRACEDAT
 """
@@ -19,13 +19,16 @@ for page in [*project.glob("*.md"), *project.glob("docs/*.md")]:
     for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         assert target.exists(), (page, path)
-        assert not heading or re.search(f"(?im)^#+ {heading.replace('-', ' ')}$", target.read_text()), (page, heading)
+        assert not heading or re.search(f"(?im)^#+ {heading.replace('-', '[- ]')}$", target.read_text()), (page, heading)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.symlink(project / "testdata", "testdata")
-        for language, block in re.findall(r"(?ms)^```(sh|sql)\n(.*?)^```", text):
+        names = {}
+        for language, block in re.findall(r"(?ms)^```(sh|sql|python)\n(.*?)^```", text):
             print(f"{page.name}: {block.splitlines()[0]}")
             if language == "sh":
                 subprocess.run(["bash", "-e", "-c", block], check=True, stdout=subprocess.DEVNULL)
+            elif language == "python":
+                exec(block, names)
             else:
                 assert duckdb.sql(block).fetchall()

@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
 use crate::base::range::inclusive;
+use crate::batch::CancelTest;
 use crate::description::FormatId;
 use crate::event::Event;
 
@@ -60,6 +61,7 @@ pub struct Scan<'t> {
     learns_names: bool,
     searches: bool,
     damage_log: Option<&'t DamageLog>,
+    is_cancelled: Option<Arc<CancelTest>>,
     derivation: Option<DerivedFrom<'t>>,
     /// Set if it comes from splitting another scan.
     part: Option<ScanPart>,
@@ -125,6 +127,7 @@ impl<'t> Scan<'t> {
             learns_names: false,
             searches: true,
             damage_log: None,
+            is_cancelled: None,
             derivation: None,
             part: None,
         }
@@ -400,6 +403,24 @@ impl<'t> Scan<'t> {
     pub fn skip_damage(mut self, log: &'t DamageLog) -> Scan<'t> {
         self.damage_log = Some(log);
         self
+    }
+
+    /// Ends the scan with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) once `is_cancelled`
+    /// says so, and with it any analysis or export that reads it. It is asked before each block of some
+    /// thousand events, whether or not any of them is selected.
+    pub fn cancel_if(
+        mut self,
+        is_cancelled: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Scan<'t> {
+        self.set_cancel_test(Arc::new(is_cancelled));
+        self
+    }
+
+    fn set_cancel_test(&mut self, test: Arc<CancelTest>) {
+        if let Some(derivation) = &mut self.derivation {
+            derivation.source.set_cancel_test(test.clone());
+        }
+        self.is_cancelled = Some(test);
     }
 
     /// One scan for each CPU that has data, in rising order. Together they give this scan's events.

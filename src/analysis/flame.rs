@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::calls::{Call, CallTracker, OpenCall};
 use super::roles::nothing_recorded;
 use super::span::TaskState;
+use super::table::{Cell, ColumnKind, Table};
 use super::timeline::Timeline;
 use crate::base::strings::{UNKNOWN_TASK, printable};
 use crate::{CallChain, Result, Scan};
@@ -173,6 +174,21 @@ impl Flame {
         self.stacks
             .iter()
             .map(|(stack, weight)| (&stack[..], *weight))
+    }
+
+    /// The same as a table, with the columns `stack` and `weight`.
+    pub fn table(&self) -> Table {
+        let mut table = Table::new(
+            "stacks",
+            [
+                ("stack", ColumnKind::Text),
+                ("weight", ColumnKind::Unsigned),
+            ],
+        );
+        for (stack, weight) in self.folded() {
+            table.push([Cell::text(stack), Cell::integer(weight)]);
+        }
+        table
     }
 
     /// What the weights count: `ns`, `events`, or `counts` of another clock.

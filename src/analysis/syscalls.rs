@@ -175,6 +175,11 @@ impl<'t> Syscalls<'t> {
         }
     }
 
+    /// The name of a system call on the architecture of `trace`, or else its number.
+    pub fn name(trace: &Trace, number: i64) -> String {
+        SyscallNames::of(trace).name(number)
+    }
+
     /// A row for each `syscall`, `task` and `pid`, the most frequent first. `count` is the calls that
     /// began, or those that ended if no entry was recorded. `errors` is those that failed, and `total`,
     /// `mean` and `max` are over those with both ends.

@@ -36,6 +36,8 @@ pub enum ErrorKind {
     WrongType,
     /// A format, filter, query or other argument is not valid.
     Invalid,
+    /// The caller has [cancelled](crate::Scan::cancel_if) the scan.
+    Cancelled,
 }
 
 #[derive(Clone, Debug)]
@@ -232,6 +234,8 @@ impl From<Error> for io::Error {
             ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
             ErrorKind::Damaged => io::ErrorKind::InvalidData,
             ErrorKind::Limit => io::ErrorKind::QuotaExceeded,
+            // `Interrupted` would make the standard library try again.
+            ErrorKind::Cancelled => io::ErrorKind::Other,
             ErrorKind::NotFound
             | ErrorKind::Ambiguous
             | ErrorKind::WrongType

@@ -27,7 +27,7 @@ pub(crate) use columns::{Batch, Cause, Details, Gap, Mark, Record, Rows, Span};
 pub(crate) use correct::{Correction, Sample};
 pub use position::Position;
 pub(crate) use position::PositionRange;
-pub(crate) use reader::{LastTest, Plan, Readers};
+pub(crate) use reader::{CancelTest, LastTest, Plan, Readers};
 pub(crate) use recording::Recording;
 pub(crate) use reverse::Reverse;
 pub(crate) use seek::WHOLE_STREAM;

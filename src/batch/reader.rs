@@ -1,6 +1,7 @@
 //! Takes each stream's batches through the steps of a scan.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::attach::attach_stacks;
 use super::columns::{Batch, Record};
@@ -12,7 +13,7 @@ use super::recording::Recording;
 use super::select::{Criteria, LastEvent, Selection};
 use super::stream::Stream;
 use super::stretch::Stretch;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Budget;
 
 /// A scan that goes on beyond this many blocks of a stream would only flush the cache.
@@ -31,7 +32,10 @@ pub(crate) struct Plan<'t> {
     pub(crate) last_test: Option<Box<LastTest<'t>>>,
     /// Whether the first blocks of each stretch are likely to be wanted again.
     pub(crate) is_random_access: bool,
+    pub(crate) is_cancelled: Option<Arc<CancelTest>>,
 }
+
+pub(crate) type CancelTest = dyn Fn() -> bool + Send + Sync;
 
 pub(crate) type LastTest<'t> =
     dyn Fn(usize, &'t Stream, &Batch<'t>, usize) -> bool + Send + Sync + 't;
@@ -43,6 +47,7 @@ pub(crate) struct Readers<'t> {
     steps: Vec<Steps<'t>>,
     criteria: Criteria,
     last_test: Option<Box<LastTest<'t>>>,
+    is_cancelled: Option<Arc<CancelTest>>,
     loader: Loader,
 }
 
@@ -100,6 +105,7 @@ impl<'t> Readers<'t> {
             ),
             criteria: plan.criteria,
             last_test: plan.last_test,
+            is_cancelled: plan.is_cancelled,
         }
     }
 
@@ -119,6 +125,13 @@ impl<'t> Readers<'t> {
         let steps = &mut self.steps[reader.stretch.recording];
         loop {
             while !reader.has_read_all && !reader.can_release(&self.criteria) {
+                if self
+                    .is_cancelled
+                    .as_ref()
+                    .is_some_and(|is_cancelled| is_cancelled())
+                {
+                    return Err(Error::new(ErrorKind::Cancelled, "the scan was cancelled"));
+                }
                 reader.read_block(steps, &self.criteria, &mut self.loader)?;
             }
             let Some((block, mut batch)) = reader.selected.pop_front() else {

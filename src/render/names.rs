@@ -61,6 +61,11 @@ impl NameTable {
         self.table.separator.is_some()
     }
 
+    /// What the kernel prints between flags, if the entries are flags.
+    pub fn separator(&self) -> Option<&str> {
+        str::from_utf8(self.table.separator.as_ref()?).ok()
+    }
+
     /// The values or masks with their names, in the kernel's order.
     pub fn entries(&self) -> impl Iterator<Item = (u64, &str)> {
         self.table.entries.iter().map(|(key, name)| (*key, &**name))

@@ -127,6 +127,7 @@ impl<'t> Scan<'t> {
             stretches,
             at_once,
             last_test: self.last_test(),
+            is_cancelled: self.is_cancelled.clone(),
             is_random_access: !self.criteria.positions.is_empty(),
         };
         Run::new(self.traces.clone(), plan, self.damage_log)

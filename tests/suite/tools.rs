@@ -222,3 +222,11 @@ fn arrows_tables_hold_the_events_with_or_without_order() {
         assert_eq!((&rows, losses), (&expected, 1));
     }
 }
+
+#[test]
+fn a_cancelled_scan_ends_even_if_it_selects_nothing_and_skips_damage() {
+    let (trace, log) = (recorded("sched"), tracedat::DamageLog::new());
+    let scan = trace.scan().pids([-5]).skip_damage(&log).cancel_if(|| true);
+    let kinds = Vec::from_iter(scan.events().map(|event| event.unwrap_err().kind()));
+    assert_eq!(kinds, [tracedat::ErrorKind::Cancelled]);
+}

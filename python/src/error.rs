@@ -1,0 +1,59 @@
+//! The library's errors as Python's exceptions.
+
+use pyo3::exceptions::PyOSError;
+use pyo3::prelude::*;
+use tracedat::{DamageLog, Error, ErrorKind};
+
+use crate::signals;
+
+pub(crate) trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for tracedat::Result<T> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| {
+            signals::take_exception().unwrap_or_else(|| {
+                Python::attach(|py| exception(py, &error).unwrap_or_else(|failure| failure))
+            })
+        })
+    }
+}
+
+fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
+    let message = error.to_string();
+    let class = match error.kind() {
+        ErrorKind::Io => return os_error(py, error),
+        ErrorKind::Unsupported => "UnsupportedError",
+        ErrorKind::Damaged | ErrorKind::Truncated => "DamageError",
+        ErrorKind::Limit => "LimitError",
+        ErrorKind::NotFound => "NotFoundError",
+        ErrorKind::Ambiguous | ErrorKind::WrongType | ErrorKind::Invalid => "UsageError",
+        _ => "Error",
+    };
+    Ok(PyErr::from_value(
+        py.import("tracedat.errors")?
+            .call_method1(class, (message,))?,
+    ))
+}
+
+/// Python picks a subclass such as `FileNotFoundError` by the number, and would then change the message.
+fn os_error(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
+    let number = error.io_error().and_then(std::io::Error::raw_os_error);
+    let class = py.get_type::<PyOSError>().call1((number, ""))?.get_type();
+    let exception = class.call1((error.to_string(),))?;
+    exception.setattr("errno", number)?;
+    Ok(PyErr::from_value(exception))
+}
+
+pub(crate) fn warn_of_damage(py: Python<'_>, damage: &DamageLog) -> PyResult<()> {
+    if let Some(first) = damage.errors().first() {
+        let message = format!(
+            "{} damaged place(s) passed over, the first: {first}",
+            damage.count()
+        );
+        py.import("tracedat.errors")?
+            .call_method1("warn_of_damage", (message,))?;
+    }
+    Ok(())
+}

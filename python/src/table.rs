@@ -1,0 +1,111 @@
+//! Arrow's record batches, for any library that takes them.
+
+use arrow_array::cast::AsArray;
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
+use arrow_array::{Array, RecordBatch, RecordBatchIterator};
+use arrow_schema::DataType;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyList};
+use tracedat::{Error, ErrorKind, Export, Result};
+
+#[pyclass(frozen, module = "tracedat._native")]
+pub(crate) struct Table {
+    /// There is at least one, which may be empty.
+    batches: Vec<RecordBatch>,
+}
+
+pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
+    let mut tables = std::collections::BTreeMap::<String, Table>::new();
+    export.for_each_batch(|name, batch| {
+        let table = tables.entry(name.to_owned()).or_insert(Table {
+            batches: Vec::new(),
+        });
+        table.batches.push(batch);
+        Ok(())
+    })?;
+    Ok(tables.into_iter().collect())
+}
+
+impl Table {
+    /// One of the tables of an export.
+    pub(crate) fn named(name: &str, export: &Export<'_>) -> Result<Table> {
+        match tables_of(export)?.into_iter().find(|(own, _)| own == name) {
+            Some((_, table)) => Ok(table),
+            None => Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no table `{name}`"),
+            )),
+        }
+    }
+}
+
+#[pymethods]
+impl Table {
+    fn row_count(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    fn columns(&self) -> Vec<&str> {
+        let fields = self.batches[0].schema_ref().fields();
+        fields.iter().map(|field| &field.name()[..]).collect()
+    }
+
+    fn rows(&self, py: Python<'_>, most: usize) -> PyResult<Vec<Vec<Py<PyAny>>>> {
+        let places = self
+            .batches
+            .iter()
+            .flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
+        let mut rows = Vec::new();
+        for (batch, row) in places.take(most) {
+            py.check_signals()?;
+            let cells = batch.columns().iter().map(|column| cell(py, column, row));
+            rows.push(cells.collect::<PyResult<_>>()?);
+        }
+        Ok(rows)
+    }
+
+    /// The stream shares the batches' buffers.
+    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let batches = RecordBatchIterator::new(
+            self.batches.clone().into_iter().map(Ok),
+            self.batches[0].schema(),
+        );
+        PyCapsule::new_with_value(
+            py,
+            FFI_ArrowArrayStream::new(Box::new(batches)),
+            c"arrow_array_stream",
+        )
+    }
+}
+
+fn cell(py: Python<'_>, column: &dyn Array, row: usize) -> PyResult<Py<PyAny>> {
+    match column.data_type() {
+        _ if column.is_null(row) => Ok(py.None()),
+        DataType::Int32 => column
+            .as_primitive::<Int32Type>()
+            .value(row)
+            .into_py_any(py),
+        DataType::Int64 => column
+            .as_primitive::<Int64Type>()
+            .value(row)
+            .into_py_any(py),
+        DataType::UInt64 => column
+            .as_primitive::<UInt64Type>()
+            .value(row)
+            .into_py_any(py),
+        DataType::Float64 => column
+            .as_primitive::<Float64Type>()
+            .value(row)
+            .into_py_any(py),
+        DataType::Boolean => column.as_boolean().value(row).into_py_any(py),
+        DataType::Utf8 => column.as_string::<i32>().value(row).into_py_any(py),
+        DataType::Binary => column.as_binary::<i32>().value(row).into_py_any(py),
+        _ => {
+            let elements = column.as_list::<i32>().value(row);
+            let cells = (0..elements.len()).map(|index| cell(py, &elements, index));
+            PyList::new(py, cells.collect::<PyResult<Vec<_>>>()?)?.into_py_any(py)
+        }
+    }
+}

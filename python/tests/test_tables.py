@@ -1,0 +1,114 @@
+"""Tables in each library, against the kernel's text."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import duckdb
+import pyarrow
+import pytest
+from conftest import TESTDATA
+
+import tracedat
+
+
+@pytest.mark.parametrize("convert", ["to_pandas", "to_polars", "to_arrow"])
+def test_a_frame_has_the_kernels_values(sched, kernel_text, convert):
+    frame = pyarrow.table(getattr(sched, convert)("sched_switch", names=True)).to_pydict()
+    rows = zip(
+        frame["prev_state_name"], frame["next_comm"], map(str, frame["next_pid"]), strict=True
+    )
+    assert list(rows) == re.findall(
+        r"prev_state=(\S+) ==> next_comm=(.*) next_pid=(\d+)", kernel_text
+    )
+
+
+def test_duckdb_reads_a_table_and_arrow_shares_its_memory(sched, kernel_text):
+    switches = sched.table("sched_switch")
+    idles = duckdb.sql("SELECT count(*) FROM switches WHERE next_pid = 0").fetchone()
+    assert idles == (kernel_text.count(" next_pid=0 "),)
+    first, second = (switches.to_arrow()["next_pid"].chunk(0).buffers()[1] for _ in range(2))
+    assert first.address == second.address
+
+
+def test_several_kinds_come_together_even_without_rows(sched, kernel_text):
+    tables = sched.table(["sched_waking", "irq/softirq_raise", "sched_kthread_stop"])
+    assert {name: len(table) for name, table in tables.items()} == {
+        name: kernel_text.count(f" {name.split('/')[-1]}: ") for name in tables
+    }
+    assert "comm" in tables["sched_kthread_stop"].columns
+    assert {"sched/sched_switch", "call_chains", "losses"} <= sched.table().keys()
+
+
+def test_missing_integers_stay_integers_in_pandas(sched):
+    wakers = sched.spans().to_pandas()["waker"]
+    assert wakers.isna().any() and wakers.dtype.kind == "i"
+
+
+def test_a_join_gives_the_kernels_own():
+    trace = tracedat.open(TESTDATA / "synthetic-global.dat")
+    kernels = trace.table(next(name for name in trace.counts() if name.startswith("synthetic/")))
+    joined = trace.join(
+        "SELECT s.pid FROM sched_waking s JOIN sched_switch e ON s.pid = e.next_pid"
+    )
+    assert len(joined) and Counter(row["pid"] for row in joined.to_dicts()) == Counter(
+        row["pid"] for row in kernels.to_dicts()
+    )
+
+
+def test_analyses_are_tables(sched, kernel_text):
+    counts = {
+        str(row["next_pid"]): row["count"]
+        for row in sched.hist("sched_switch", by="next_pid").to_dicts()
+    }
+    assert counts == Counter(re.findall(r" next_pid=(\d+) ", kernel_text))
+    assert sum(row["weight"] for row in sched.stacks().to_dicts()) == kernel_text.count(
+        "<stack trace>"
+    )
+    woken, *others = sched.why().to_dicts()
+    assert woken["time"] == sum(row["time"] for row in others if row["role"] == "ran")
+    assert [row["pid"] for row in sched.sched(pids=[15]).to_dicts()] == [15]
+    assert "RCU" in sched.softirqs().to_polars()["vector"]
+    assert {row["cpu"] for row in sched.power(cpus=[1]).to_dicts()} == {1}
+    assert "p99" in sched.irqs().columns
+    assert (
+        "ext4_lookup"
+        in tracedat.open(TESTDATA / "ppc64le-6.1-graph.dat").functions().to_polars()["function"]
+    )
+    assert "execve" in tracedat.open(TESTDATA / "syscalls.dat").syscalls().to_polars()["syscall"]
+
+
+def test_a_notebook_shows_a_traces_text_as_text(tmp_path):
+    path = tmp_path / "<b>.txt"
+    path.write_text(
+        "<script>-1 [000] 1.000000: sched_waking: comm=<img> pid=1 prio=1 target_cpu=000\n"
+    )
+    trace = tracedat.open(path)
+    page = trace._repr_html_() + trace.table("sched_waking")._repr_html_()
+    assert "&lt;img&gt;" in page and "sched/sched_waking" in page
+    assert not re.search("<(b|script|img)>", page)
+
+
+def test_a_chart_replaces_only_a_chart(sched, tmp_path):
+    chart, path = sched.sched_chart(), tmp_path / "chart.svg"
+    chart.save(path)
+    chart.save(path)
+    assert path.read_text() == chart._repr_svg_()
+    path.write_text("mine")
+    with pytest.raises((OSError, tracedat.Error)):
+        sched.flame_chart().save(path)
+    assert path.read_text() == "mine"
+
+
+def test_no_other_library_is_needed():
+    code = f"""
+import sys
+sys.modules.update(pyarrow=None, pandas=None, polars=None, typing_extensions=None)
+import tracedat
+table = tracedat.open({str(TESTDATA / "sched.dat")!r}).table("sched_switch")
+print(len(table.to_dicts()) == len(table))
+table.to_pandas()
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout == "True\n" and "tracedat[pandas]" in result.stderr

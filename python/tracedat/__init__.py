@@ -1,0 +1,37 @@
+"""Reads the traces of trace-cmd, perf and LTTng as events and dataframes.
+
+>>> trace = tracedat.open("trace.dat")
+>>> switches = trace.to_pandas("sched_switch", names=True)
+"""
+
+from ._native import Event, Events, Frame, Loss
+from .chart import Chart
+from .errors import (
+    DamageError,
+    DamageWarning,
+    Error,
+    LimitError,
+    NotFoundError,
+    UnsupportedError,
+    UsageError,
+)
+from .table import Table
+from .trace import Trace, open
+
+__all__ = [
+    "Chart",
+    "DamageError",
+    "DamageWarning",
+    "Error",
+    "Event",
+    "Events",
+    "Frame",
+    "LimitError",
+    "Loss",
+    "NotFoundError",
+    "Table",
+    "Trace",
+    "UnsupportedError",
+    "UsageError",
+    "open",
+]

@@ -1,0 +1,1 @@
+"""Runs the scripts that are written for `perf script`."""

@@ -1,0 +1,35 @@
+"""The keyword arguments that select events."""
+
+from collections.abc import Iterable
+from typing import SupportsIndex, TypedDict
+
+# An integer in the clock's unit, or text as a report prints it. "+0.1" counts from the first event.
+Time = SupportsIndex | str
+
+
+class Window(TypedDict, total=False):
+    """Some CPUs, and a range of time that includes both its ends."""
+
+    cpus: Iterable[int] | None
+    start: Time | None
+    end: Time | None
+
+
+class Tasks(Window, total=False):
+    """The same, and some threads."""
+
+    pids: Iterable[int] | None
+
+
+class Selection(Tasks, total=False):
+    """The same, and a filter such as "sched_switch: next_pid == 0"."""
+
+    filter: str | None
+
+
+class TableOptions(Selection, total=False):
+    """A selection, and what a table of events holds; see `Trace.table`."""
+
+    names: bool
+    messages: bool
+    ordered: bool

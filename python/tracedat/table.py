@@ -1,0 +1,76 @@
+"""Typed tables, and their way to other libraries."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from .display import html_table
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+_ROWS_SHOWN = 20
+
+
+def _library(name: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        advice = f"this needs {name}: install it, or tracedat[{extra}]"
+        raise ModuleNotFoundError(advice, name=name) from error
+
+
+class Table:
+    """Arrow's columns. DuckDB, and all else that knows its PyCapsule interface, reads them as they are."""
+
+    def __init__(self, table: _native.Table) -> None:
+        self._table = table
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns."""
+        return self._table.columns()
+
+    def to_arrow(self) -> pyarrow.Table:
+        """A table of PyArrow that shares this one's memory."""
+        return _library("pyarrow", "arrow").table(self)
+
+    def to_polars(self) -> polars.DataFrame:
+        """A Polars frame."""
+        return _library("polars", "polars").DataFrame(self)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A pandas frame. Integers stay integers even where some are missing."""
+        pandas, pyarrow = _library("pandas", "pandas"), _library("pyarrow", "pandas")
+
+        def series(column: Any) -> Any:
+            if pyarrow.types.is_string(column.type):
+                return pandas.array(column, dtype=pandas.ArrowDtype(column.type))
+            if column.null_count:
+                return column.to_pandas(types_mapper=pandas.ArrowDtype)
+            return column.to_pandas()
+
+        columns = zip(self.columns, self.to_arrow().columns, strict=True)
+        return pandas.DataFrame({name: series(column) for name, column in columns}, copy=False)
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """The rows as plain values, which needs no other library."""
+        columns = self.columns
+        return [dict(zip(columns, row, strict=True)) for row in self._table.rows(len(self))]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.stream()
+
+    def __len__(self) -> int:
+        return self._table.row_count()
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self)} rows: {self.columns}>"
+
+    def _repr_html_(self) -> str:
+        rows = self._table.rows(_ROWS_SHOWN)
+        return html_table(f"{len(rows)} of {len(self)} rows", self.columns, rows)

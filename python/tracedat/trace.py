@@ -1,0 +1,281 @@
+"""Opening a trace, and all that can be asked of it."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from . import _native
+from .chart import Chart
+from .display import html_table
+from .errors import UsageError
+from .selection import Selection, TableOptions, Tasks, Time, Window
+from .table import Table
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+    from typing_extensions import Unpack
+
+FilePath = str | os.PathLike[str]
+Names = list[str] | tuple[str, ...] | set[str]
+
+_LAST_TIME = 2**64 - 1
+
+
+def open(
+    path: FilePath,
+    *,
+    salvage: bool = False,
+    kallsyms: FilePath | None = None,
+    symfs: FilePath | None = None,
+    threads: int | None = None,
+    map: bool = True,
+    **limits: int,
+) -> Trace:
+    """Opens a trace.dat, a perf.data, a text trace, or the folder of an LTTng trace.
+
+    salvage: read what is intact of a damaged file, with a DamageWarning in place of a DamageError.
+    kallsyms: a copy of the traced machine's /proc/kallsyms, for kernel symbols.
+    symfs: a folder with the traced machine's programs, for user symbols.
+    threads: how many work on a table or an analysis; by default one for each core.
+    map: False reads the file instead of mapping it, in case it shrinks meanwhile.
+    limits: any of the limits, such as max_expansion=5000.
+    """
+    symbols = None if kallsyms is None else Path(kallsyms).read_bytes()
+    if symfs is not None and not Path(symfs).is_dir():
+        raise NotADirectoryError(f"{symfs}: no such folder")
+    threads = threads or os.cpu_count() or 1
+    return Trace(Path(path), _native.open(path, salvage, map, threads, symbols, symfs, limits))
+
+
+def _converted(tables: Table | dict[str, Table], convert: Callable[[Table], Any]) -> Any:
+    if isinstance(tables, Table):
+        return convert(tables)
+    return {name: convert(table) for name, table in tables.items()}
+
+
+def _as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+class Trace:
+    """An open trace.
+
+    Its methods select with `filter`, `cpus`, `pids`, `start` and `end`. Times and durations are
+    integers in the clock's unit.
+    """
+
+    def __init__(self, path: Path, trace: _native.Trace) -> None:
+        self.path = path
+        self._trace = trace
+
+    @property
+    def cpu_count(self) -> int:
+        """How many CPUs the traced machine has."""
+        return self._trace.cpu_count()
+
+    @property
+    def clock(self) -> str:
+        """The name of the clock."""
+        return self._trace.clock()[0]
+
+    @property
+    def is_nanoseconds(self) -> bool:
+        """Whether the clock counts nanoseconds, and not cycles or ticks."""
+        return self._trace.clock()[1]
+
+    @property
+    def kernel(self) -> str | None:
+        """The traced kernel's release, if it was recorded."""
+        return self._trace.kernel()
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The times of the first and the last event."""
+        return self._trace.span()
+
+    @property
+    def formats(self) -> dict[str, list[str]]:
+        """The fields of each kind of event that the file describes, by "system/name"."""
+        return {f"{system}/{name}": fields for system, name, fields in self._trace.formats()}
+
+    @property
+    def remarks(self) -> list[str]:
+        """What had to be inferred or left out when it was opened."""
+        return self._trace.remarks()
+
+    def events(self, *, reverse: bool = False, **selection: Unpack[Selection]) -> _native.Events:
+        """The events in time order, or from the last to the first."""
+        return self._scan(selection).events(reverse)
+
+    def counts(self, **selection: Unpack[Selection]) -> dict[str, int]:
+        """How many events there are of each kind that occurs, the most frequent first."""
+        return dict(self._scan(selection).counts())
+
+    @overload
+    def table(self, events: str, **options: Unpack[TableOptions]) -> Table: ...
+    @overload
+    def table(
+        self, events: Names | None = None, **options: Unpack[TableOptions]
+    ) -> dict[str, Table]: ...
+    def table(
+        self, events: str | Names | None = None, **options: Unpack[TableOptions]
+    ) -> Table | dict[str, Table]:
+        """One kind of event as a table. A list gives a dict of tables, from one pass.
+
+        Without events the dict has every kind that occurs, by "system/name", and the tables
+        "call_chains", "losses", "tasks" and "metadata".
+
+        names: add FIELD_name beside each number that has a name, such as prev_state.
+        messages: add common_message, which is what the kernel would have printed.
+        ordered: False is faster, and gives the rows one CPU after another.
+        """
+        names, messages = options.pop("names", False), options.pop("messages", False)
+        style = (names, messages, options.pop("ordered", True))
+        if events is None:
+            return {name: Table(table) for name, table in self._scan(options).tables(None, *style)}
+
+        full_names = {name: self._trace.full_name(name) for name in _as_list(events)}
+        found = dict(self._scan(options).tables(list(full_names.values()), *style))
+        for absent in set(full_names.values()) - found.keys():
+            # A scan of one kind gives its columns even without rows.
+            found[absent] = dict(self._scan({"cpus": []}).tables([absent], *style))[absent]
+        tables = {name: Table(found[full_name]) for name, full_name in full_names.items()}
+        return tables[events] if isinstance(events, str) else tables
+
+    @overload
+    def to_arrow(self, events: str, **options: Unpack[TableOptions]) -> pyarrow.Table: ...
+    @overload
+    def to_arrow(
+        self, events: Names | None = None, **options: Unpack[TableOptions]
+    ) -> dict[str, pyarrow.Table]: ...
+    def to_arrow(self, events: str | Names | None = None, **options: Unpack[TableOptions]) -> Any:
+        """The same as `table`, as PyArrow's tables."""
+        return _converted(self.table(events, **options), Table.to_arrow)
+
+    @overload
+    def to_pandas(self, events: str, **options: Unpack[TableOptions]) -> pandas.DataFrame: ...
+    @overload
+    def to_pandas(
+        self, events: Names | None = None, **options: Unpack[TableOptions]
+    ) -> dict[str, pandas.DataFrame]: ...
+    def to_pandas(self, events: str | Names | None = None, **options: Unpack[TableOptions]) -> Any:
+        """The same as `table`, as pandas frames."""
+        return _converted(self.table(events, **options), Table.to_pandas)
+
+    @overload
+    def to_polars(self, events: str, **options: Unpack[TableOptions]) -> polars.DataFrame: ...
+    @overload
+    def to_polars(
+        self, events: Names | None = None, **options: Unpack[TableOptions]
+    ) -> dict[str, polars.DataFrame]: ...
+    def to_polars(self, events: str | Names | None = None, **options: Unpack[TableOptions]) -> Any:
+        """The same as `table`, as Polars frames."""
+        return _converted(self.table(events, **options), Table.to_polars)
+
+    def join(
+        self, sql: str, *, name: str = "joined", names: bool = False, **selection: Unpack[Selection]
+    ) -> Table:
+        """The events that a statement of `trace-cmd sqlhist` makes; the selection is of those."""
+        return Table(self._scan(selection).join(sql, name, names))
+
+    def hist(
+        self, event: str, by: str | Names = (), of: str | Names = (), **selection: Unpack[Selection]
+    ) -> Table:
+        """Counts an event by fields, "task", "cpu" or "stack", with statistics of fields."""
+        return Table(self._scan(selection).hist(event, _as_list(by), _as_list(of)))
+
+    def spans(self, **selection: Unpack[Tasks]) -> Table:
+        """Each time in which a task ran, slept or waited for a CPU."""
+        return Table(self._scan(selection).spans())
+
+    def sched(self, **selection: Unpack[Tasks]) -> Table:
+        """Each task's time in each state, and its worst waits."""
+        return Table(self._scan(selection).sched())
+
+    def why(self, *, at: Time | None = None, **selection: Unpack[Tasks]) -> Table:
+        """Explains the worst wakeup latency, or the one under way at a time."""
+        return Table(self._scan(selection).why(None if at is None else self._time(at)))
+
+    def softirqs(self, **selection: Unpack[Window]) -> Table:
+        """The times of each softirq vector."""
+        return Table(self._scan(selection).softirqs())
+
+    def irqs(self, **selection: Unpack[Window]) -> Table:
+        """The times of each hard interrupt handler."""
+        return Table(self._scan(selection).irqs())
+
+    def functions(self, **selection: Unpack[Selection]) -> Table:
+        """The time in each function of a function-graph trace."""
+        return Table(self._scan(selection).functions())
+
+    def syscalls(self, *, per_task: bool = True, **selection: Unpack[Selection]) -> Table:
+        """The count, errors and time of each system call."""
+        return Table(self._scan(selection).syscalls(per_task))
+
+    def power(self, **selection: Unpack[Window]) -> Table:
+        """Each CPU's time in each idle state and at each frequency."""
+        if selection.keys() & {"filter", "pids"}:
+            raise TypeError("power() selects only by cpus, start and end")
+        return Table(self._scan(selection).power())
+
+    def stacks(self, *, off_cpu: bool = False, **selection: Unpack[Selection]) -> Table:
+        """The folded stacks of a flame graph, with their weights."""
+        return Table(self._scan(selection).stacks(off_cpu))
+
+    def sched_chart(self, **selection: Unpack[Tasks]) -> Chart:
+        """A time chart of the CPUs and the busiest tasks."""
+        return self._chart(self._scan(selection).sched_chart())
+
+    def softirq_chart(self, **selection: Unpack[Window]) -> Chart:
+        """A scatter plot of softirq times."""
+        return self._chart(self._scan(selection).softirq_chart())
+
+    def flame_chart(self, *, off_cpu: bool = False, **selection: Unpack[Selection]) -> Chart:
+        """A flame graph of call chains, of function-graph time, or of blocked time."""
+        return self._chart(self._scan(selection).flame_chart(off_cpu))
+
+    def _chart(self, svg: str) -> Chart:
+        return Chart(svg, lambda: self._scan({}))
+
+    def _time(self, time: Time) -> int:
+        if isinstance(time, float):
+            raise TypeError(f"a time is an integer in the clock's unit, or text such as '{time}'")
+        if not isinstance(time, str):
+            return max(operator.index(time), 0)
+        if time.startswith("+"):
+            return (self.span or (0, 0))[0] + self._trace.parse_time(time[1:])
+        return self._trace.parse_time(time)
+
+    def _scan(self, selection: Mapping[str, Any]) -> _native.Scan:
+        known = Selection.__optional_keys__
+        if unknown := selection.keys() - known:
+            raise TypeError(f"there is no argument {min(unknown)!r}; select with {sorted(known)}")
+        cpus, pids, start, end = map(selection.get, ["cpus", "pids", "start", "end"])
+        start = 0 if start is None else self._time(start)
+        end = _LAST_TIME if end is None else self._time(end)
+        if start > end:
+            raise UsageError("start is later than end")
+        return _native.Scan(
+            self._trace,
+            selection.get("filter"),
+            None if cpus is None else list(cpus),
+            None if pids is None else list(pids),
+            min(start, _LAST_TIME),
+            min(end, _LAST_TIME),
+        )
+
+    def _summary(self) -> str:
+        times = " to ".join(map(self._trace.format_time, self.span or ()))
+        return f"{str(self.path)!r}: {self.cpu_count} CPUs, {times or 'no events'}"
+
+    def __repr__(self) -> str:
+        return f"<Trace {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        return html_table(self._summary(), ["event", "count"], self.counts().items())
