@@ -106,7 +106,7 @@ pub use event::{CallChain, Event, Message};
 pub use export::{Export, ExportFormat};
 pub use filter::Filter;
 pub use format::{FieldKey, Format};
-pub use input::{Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, Uname};
+pub use input::{Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, TraceKind, Uname};
 pub use kernel::{Frame, Mapping, ProcessMap, Symbol, Symbols};
 pub use loss::Loss;
 pub use open::OpenOptions;

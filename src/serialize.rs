@@ -163,6 +163,7 @@ impl Serialize for Value<'_> {
                 Vec::from_iter(texts.iter().map(Value::Text)).serialize(serializer)
             }
             Value::CpuMask(mask) => Vec::from_iter(mask.iter()).serialize(serializer),
+            Value::Float(number) => serializer.serialize_f64(number),
             Value::Bytes(_) if serializer.is_human_readable() => serializer.collect_str(self),
             Value::Bytes(bytes) => serializer.serialize_bytes(bytes),
         }

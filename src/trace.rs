@@ -13,6 +13,7 @@ use crate::batch::{Position, Recording, Stream};
 use crate::description::{Field, FormatId};
 use crate::event::Event;
 use crate::format::{Format, find_format};
+use crate::input::TraceKind;
 use crate::input::{Buffer, Clock, Contents, CpuSpan, Metadata};
 use crate::kernel::{Kernel, Symbols};
 use crate::open::OpenOptions;
@@ -90,15 +91,15 @@ impl Trace {
 
     /// Whether it was read from the file at `path`, by that name or by any other.
     pub fn is_read_from(&self, path: impl AsRef<Path>) -> bool {
-        let Some(own_id) = self.contents.file_id else {
+        if self.contents.file_ids.is_empty() {
             let real_path = path.as_ref().canonicalize().ok();
             return real_path.is_some()
                 && self.path().and_then(|own| own.canonicalize().ok()) == real_path;
-        };
+        }
         path.as_ref()
             .metadata()
             .and_then(|metadata| FileId::of(&metadata))
-            .is_ok_and(|id| id == own_id)
+            .is_ok_and(|id| self.contents.file_ids.contains(&id))
     }
 
     /// About how many bytes it has when nothing in it is compressed. This visits every chunk's header.
@@ -140,9 +141,9 @@ impl Trace {
             .all(|buffer| buffer.cpus().last() != Some(&Event::UNKNOWN_CPU))
     }
 
-    /// Whether it was read from a perf.data.
-    pub fn is_perf_data(&self) -> bool {
-        self.contents.is_perf_data
+    /// The kind of input that it was read from.
+    pub fn kind(&self) -> TraceKind {
+        self.contents.kind
     }
 
     /// Whether any of its events have a [process id](Event::process_id).

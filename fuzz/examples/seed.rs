@@ -117,7 +117,24 @@ fn add_perf(mut bytes: Vec<u8>) {
     add("perf", &[&[order], &bytes[8..]].concat());
 }
 
+/// The metadata without its packets, and the start of a stream.
+fn add_ctf(folder: &str, stream: &str) {
+    const HEADER_SIZE: usize = 37;
+    let read = |name| fs::read(format!("../testdata/ctf/{folder}/kernel/{name}")).unwrap();
+    let mut metadata = read("metadata");
+    if metadata[0] == 0x57 {
+        let content = |packet: &[u8]| {
+            let bits = u32::from_le_bytes(packet[24..28].try_into().unwrap());
+            packet[HEADER_SIZE..bits as usize / 8].to_vec()
+        };
+        metadata = metadata.chunks(4096).flat_map(content).collect();
+    }
+    add("ctf", &[&metadata[..], &[0xfe], &read(stream)[..2000]].concat());
+}
+
 fn main() {
+add_ctf("lttng-2.13-sched", "main_0");
+add_ctf("lttng-2.16-rotated", "main_0_0");
     for line in fs::read_to_string("../testdata/recording/joins.sql")
         .unwrap()
         .lines()
@@ -133,8 +150,8 @@ fn main() {
     }
     let folders = ["", "cases", "perf", "tracers"].map(|name| fs::read_dir(format!("../testdata/{name}")).unwrap());
     for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {
-        let Ok(trace) = Trace::open(&path) else { continue; };
-        if trace.is_perf_data() {
+        let Some(trace) = Trace::open(&path).ok().filter(|_| path.is_file()) else { continue; };
+        if trace.kind() == tracedat::TraceKind::Perf {
             add_perf(fs::read(path).unwrap());
             continue;
         }

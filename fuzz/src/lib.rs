@@ -19,12 +19,12 @@ pub fn shape(byte: u8) -> Shape {
     }
 }
 
+pub fn options() -> OpenOptions {
+    OpenOptions::new().salvage(true).limits(Limits::default().max_expansion(1))
+}
+
 pub fn open(bytes: &[u8]) -> Option<Trace> {
-    OpenOptions::new()
-        .salvage(true)
-        .limits(Limits::default().max_expansion(1))
-        .open_bytes(bytes)
-        .ok()
+    options().open_bytes(bytes).ok()
 }
 
 /// A file with one format, and one event that has its id and otherwise `payload`.

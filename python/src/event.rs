@@ -72,6 +72,7 @@ pub(crate) fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Boun
     match value {
         Value::Signed(number) => number.into_bound_py_any(py),
         Value::Unsigned(number) => number.into_bound_py_any(py),
+        Value::Float(number) => number.into_bound_py_any(py),
         Value::Text(bytes) => text(py, bytes),
         Value::Bytes(bytes) => bytes.into_bound_py_any(py),
         Value::Array(array) if array.is_signed() => {

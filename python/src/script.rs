@@ -45,6 +45,8 @@ pub(crate) struct Handler<'py> {
     name: Bound<'py, PyString>,
     function: Bound<'py, PyAny>,
     arguments: Vec<Argument>,
+    /// The positions of the fields that it takes.
+    fields: Vec<usize>,
 }
 
 /// One argument of a handler, or a run of them.
@@ -128,8 +130,8 @@ pub(crate) fn run(
                 Argument::Common => values.extend(common(py, event)?),
                 Argument::CallChain => values.push(call_chain(py, event)?.into_any()),
                 Argument::Fields => {
-                    for field in event.format().fields() {
-                        values.push(field_value(py, event, field)?);
+                    for &position in &handler.fields {
+                        values.push(field_value(py, event, &event.format().fields()[position])?);
                     }
                 }
                 Argument::FieldDict => values.push(field_dict(py, event)?.into_any()),

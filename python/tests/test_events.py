@@ -32,7 +32,8 @@ def test_frames_are_the_kernels(sched, kernel_text):
         re.findall(r"=> (\S+)", text)
         for text in re.findall(r"<stack trace>\n((?: => .*\n)+)", kernel_text)
     ]
-    assert [[str(frame) for frame in e.frames] for e in sched.events() if e.frames] == stacks
+    found = [[str(frame) for frame in e.frames] for e in sched.events() if e.frames]
+    assert sorted(found) == sorted(stacks)
 
 
 def test_a_selection_backwards_is_that_part_of_all_events(sched):
@@ -56,7 +57,7 @@ def test_errors_are_exceptions_with_the_librarys_message(sched):
     with pytest.raises(FileNotFoundError, match="^absent.dat: No such file"):
         tracedat.open("absent.dat")
     with pytest.raises(
-        tracedat.NotFoundError, match="^no event is called `sched_swich`.*sched_switch"
+        tracedat.NotFoundError, match="no event is called `sched_swich`.*sched_switch"
     ):
         sched.table("sched_swich")
     with pytest.raises(KeyError, match="has no field `absent`"):

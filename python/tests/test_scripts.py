@@ -92,3 +92,12 @@ def test_a_cut_file_gives_what_is_intact_and_status_1(tmp_path):
     (tmp_path / "script.py").write_text("def trace_unhandled(name, context, fields): print(name)")
     result = command(tmp_path / "script.py", tmp_path / "cut.dat")
     assert result.returncode == 1 and "sched__" in result.stdout and "damaged" in result.stderr
+
+
+def test_a_handler_gets_the_fields_that_it_names_from_another_recorder(run):
+    source = """
+def irq__softirq_raise(name, context, cpu, secs, nsecs, pid, comm, common_callchain, vec):
+    print(vec)
+"""
+    text = text_of("ctf/lttng-2.16-rotated.babeltrace.txt.gz")
+    assert run(source, "ctf/lttng-2.16-rotated") == re.findall(r"softirq_raise: .* vec = (\d+)", text)

@@ -26,8 +26,8 @@ def test_a_frame_has_the_kernels_values(sched, kernel_text, convert):
 
 def test_duckdb_reads_a_table_and_arrow_shares_its_memory(sched, kernel_text):
     switches = sched.table("sched_switch")
-    idles = duckdb.sql("SELECT count(*) FROM switches WHERE next_pid = 0").fetchone()
-    assert idles == (kernel_text.count(" next_pid=0 "),)
+    idles = duckdb.sql("SELECT count(*) FROM switches WHERE next_pid = 0").fetchall()
+    assert idles == [(kernel_text.count(" next_pid=0 "),)]
     first, second = (switches.to_arrow()["next_pid"].chunk(0).buffers()[1] for _ in range(2))
     assert first.address == second.address
 

@@ -70,7 +70,7 @@ def main() -> int:
         if arguments.generate:
             generate(trace, script)
         else:
-            run_script(Path(script), trace, rest)
+            run_script(Path(paths[0]), trace, rest)
         sys.stdout.flush()
     except BrokenPipeError:
         # A reader such as `head` may stop early. Python would try to write once more at its exit.

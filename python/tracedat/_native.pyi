@@ -1,8 +1,10 @@
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol, final
+from collections.abc import Sequence
+from typing import Any, final
 
 from typing_extensions import Self
+
+from .perf.run import Handler
 
 __all__ = ["Context", "Event", "Events", "Frame", "Loss", "Scan", "Table", "Trace", "open"]
 
@@ -99,12 +101,6 @@ class Context:
     def flags(self) -> int: ...
     def preempt_count(self) -> int: ...
 
-class _Handler(Protocol):
-    format_index: int
-    name: str
-    function: Callable[..., object]
-    arguments: list[str]
-
 @final
 class Scan:
     def __new__(
@@ -136,7 +132,7 @@ class Scan:
     def sched_chart(self) -> str: ...
     def softirq_chart(self) -> str: ...
     def save_chart(self, svg: str, path: str | os.PathLike[str], overwrite: bool) -> None: ...
-    def run_script(self, context: Context, handlers: Sequence[_Handler]) -> None: ...
+    def run_script(self, context: Context, handlers: Sequence[Handler]) -> None: ...
 
 def open(
     path: str | os.PathLike[str],

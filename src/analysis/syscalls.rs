@@ -15,6 +15,14 @@ use crate::{Event, Field, Format, Result, Scan, Trace};
 /// A result in this range is an error's number.
 const ERRORS: std::ops::Range<i64> = -4095..0;
 
+/// How the names of the events start, each with whether it is an exit.
+const PREFIXES: [(&str, bool); 4] = [
+    ("sys_enter", false),
+    ("sys_exit", true),
+    ("syscall_entry", false),
+    ("syscall_exit", true),
+];
+
 /// Counts, errors and times of system calls, from the events of `raw_syscalls` or of `syscalls`.
 /// If a trace has both, those count that have more of the calls.
 ///
@@ -54,10 +62,11 @@ enum Syscall<'t> {
 impl<'t> Role<'t> {
     fn of(format: &'t Format, _: &Trace) -> Option<Role<'t>> {
         let number = |name| format.find_field(name).filter(|field| field.is_integer());
-        let (is_exit, rest) = match format.name().strip_prefix("sys_exit") {
-            Some(rest) => (true, rest),
-            None => (false, format.name().strip_prefix("sys_enter")?),
-        };
+        // LTTng has names of its own, and others again for 32-bit programs.
+        let name = format.name().trim_start_matches("compat_");
+        let (is_exit, rest) = PREFIXES
+            .iter()
+            .find_map(|&(prefix, is_exit)| Some((is_exit, name.strip_prefix(prefix)?)))?;
         let call = match rest.strip_prefix('_') {
             Some(name) => Named::ByEvent(name),
             None => Named::ByField(number("id").filter(|_| rest.is_empty())?),

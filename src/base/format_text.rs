@@ -32,8 +32,13 @@ impl FormatText {
         bit: usize,
     ) {
         self.field(&format!("__optional {declaration}"), offset, size, signed);
+        self.add_attribute("bit", bit);
+    }
+
+    /// Adds to the line of the last field.
+    pub(crate) fn add_attribute(&mut self, key: &str, value: impl std::fmt::Display) {
         self.0.pop();
-        _ = writeln!(self.0, "\tbit:{bit};");
+        _ = writeln!(self.0, "\t{key}:{value};");
     }
 
     pub(crate) fn finish(self, print_fmt: &str) -> String {

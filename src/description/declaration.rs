@@ -46,13 +46,15 @@ pub(super) fn parse_field(
         Some("__data_loc") if size == 2 => Storage::OffsetOnly,
         Some("__data_loc") => Storage::DataLoc,
         Some("__rel_loc") => Storage::RelLoc,
+        Some("__wide_loc") => Storage::WideLoc,
+        Some("__flagged") => Storage::Flagged,
         Some("__optional") => Storage::Optional {
             bit: attribute("bit:").filter(|&bit| bit < 64)? as u8,
         },
         _ if size == 0 => Storage::Flexible,
         _ => Storage::Fixed,
     };
-    if matches!(storage, Storage::Optional { .. }) && !is_integer_size(size) {
+    if matches!(storage, Storage::Optional { .. } | Storage::Flagged) && !is_integer_size(size) {
         return None;
     }
     if !is_inline(storage) {
@@ -76,16 +78,23 @@ pub(super) fn parse_field(
         signed,
     };
     let (kind, element_size) = declared.kind_and_element_size(storage, size, abi);
-    if kind == FieldKind::TextArray {
+    if kind == FieldKind::TextArray && storage == Storage::DataLoc {
         // The field itself is a fixed array, with a descriptor for each string.
         storage = Storage::Fixed;
     }
-    let mut type_name = base.trim_start_matches("__optional ").to_owned();
+    let mut type_name = base.to_owned();
+    for own_word in ["__optional ", "__flagged ", "__wide_loc ", "__float "] {
+        type_name = type_name.replace(own_word, "");
+    }
     for length in &declared.lengths {
         type_name.extend(["[", length, "]"]);
     }
     Some(Field {
         name: name.to_owned(),
+        alias: attributes
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("alias:"))
+            .map(Box::from),
         type_name,
         offset,
         size,
@@ -128,7 +137,11 @@ impl DeclaredType<'_> {
         if matches!(storage, Storage::Optional { .. }) {
             return (if is_char { FieldKind::Text } else { integer }, 1);
         }
-        if storage == Storage::DataLoc && is_char && dimensions == 2 {
+        // A kernel's `double` is bits that it has not looked at, and has always been read as an integer.
+        if self.words == ["__float", "double"] && size == 8 && dimensions == 0 {
+            return (FieldKind::Float, size);
+        }
+        if matches!(storage, Storage::DataLoc | Storage::WideLoc) && is_char && dimensions == 2 {
             return (FieldKind::TextArray, 4);
         }
         if !is_inline(storage) && self.words == ["cpumask_t"] {
@@ -137,7 +150,7 @@ impl DeclaredType<'_> {
         if is_aggregate {
             return (FieldKind::Bytes, 1);
         }
-        if storage == Storage::Fixed && dimensions == 0 {
+        if matches!(storage, Storage::Fixed | Storage::Flagged) && dimensions == 0 {
             return if is_integer_size(size) {
                 (integer, size)
             } else {

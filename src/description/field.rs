@@ -14,6 +14,8 @@ use crate::base::strings::until_nul;
 #[derive(Clone, Debug)]
 pub struct Field {
     pub(super) name: String,
+    /// Another name that it answers to: the one that its recorder has for it.
+    pub(super) alias: Option<Box<str>>,
     pub(super) type_name: String,
     pub(super) offset: usize,
     pub(super) size: usize,
@@ -48,6 +50,8 @@ pub enum FieldKind {
     CpuMask,
     /// Bytes of unknown structure, or a `char` array that the print fmt treats as bytes.
     Bytes,
+    /// A floating-point number, which only a CTF trace has.
+    Float,
 }
 
 /// How a field's bytes are found in a payload.
@@ -67,6 +71,11 @@ pub(crate) enum Storage {
     Optional {
         bit: u8,
     },
+    /// Declared `__flagged`, by inputs too: a number that an event has only if the byte after it is set.
+    Flagged,
+    /// Declared `__wide_loc`, by inputs too: a `u32` each for an offset and a length. An event lacks the
+    /// field if the offset is 0. The strings of an array follow each other, each with its NUL.
+    WideLoc,
 }
 
 impl Field {
@@ -179,10 +188,17 @@ impl Field {
             FieldKind::Unsigned => Value::Unsigned(self.try_uint(payload)?),
             FieldKind::Text => Value::Text(self.try_text(payload)?),
             FieldKind::Array => Value::Array(self.array(payload)?),
+            FieldKind::TextArray if self.storage == Storage::WideLoc => {
+                Value::TextArray(TextArray {
+                    descriptors: None,
+                    payload: self.try_bytes(payload)?,
+                })
+            }
             FieldKind::TextArray => Value::TextArray(TextArray {
-                descriptors: self.array(payload)?,
+                descriptors: Some(self.array(payload)?),
                 payload,
             }),
+            FieldKind::Float => Value::Float(f64::from_bits(self.try_uint(payload)?)),
             FieldKind::CpuMask => Value::CpuMask(CpuMask::new(self.try_bytes(payload)?, self.abi)),
             FieldKind::Bytes => Value::Bytes(self.try_bytes(payload)?),
         })
@@ -202,11 +218,24 @@ impl Field {
     /// False for an optional field that this event lacks.
     #[inline(always)]
     pub(crate) fn is_present(&self, payload: &[u8]) -> bool {
-        let Storage::Optional { bit } = self.storage else {
-            return true;
-        };
-        let presence = self.abi.read(payload, Field::PRESENCE_OFFSET, 8);
-        presence.is_some_and(|presence| presence >> bit & 1 == 1)
+        self.storage == Storage::Fixed || self.is_marked_present(payload)
+    }
+
+    fn is_marked_present(&self, payload: &[u8]) -> bool {
+        match self.storage {
+            Storage::Optional { bit } => {
+                let presence = self.abi.read(payload, Field::PRESENCE_OFFSET, 8);
+                presence.is_some_and(|presence| presence >> bit & 1 == 1)
+            }
+            Storage::Flagged => payload
+                .get(self.offset.saturating_add(self.size))
+                .is_some_and(|&flag| flag != 0),
+            Storage::WideLoc => self
+                .abi
+                .read(payload, self.offset, 4)
+                .is_some_and(|start| start != 0),
+            _ => true,
+        }
     }
 
     /// The field's bytes up to the first NUL.
@@ -234,7 +263,18 @@ impl Field {
             Storage::DataLoc => located(payload, descriptor()?, 0),
             Storage::RelLoc => located(payload, descriptor()?, self.offset.checked_add(self.size)?),
             Storage::OffsetOnly => payload.get(self.abi.read(payload, self.offset, 2)? as usize..),
-            Storage::Optional { .. } if !self.is_present(payload) => None,
+            Storage::Optional { .. } | Storage::Flagged | Storage::WideLoc
+                if !self.is_present(payload) =>
+            {
+                None
+            }
+            Storage::Flagged => payload.get(self.offset..)?.get(..self.size),
+            Storage::WideLoc => {
+                let length = self.abi.read(payload, self.offset.checked_add(4)?, 4)?;
+                payload
+                    .get(descriptor()? as usize..)?
+                    .get(..length as usize)
+            }
             Storage::Optional { .. } if self.is_integer() => {
                 payload.get(self.offset..)?.get(..self.size)
             }
@@ -250,6 +290,10 @@ impl Field {
             Storage::Optional { .. } => Error::new(
                 ErrorKind::NotFound,
                 format!("this line of `{event}` has no `{name}`"),
+            ),
+            Storage::Flagged | Storage::WideLoc => Error::new(
+                ErrorKind::NotFound,
+                format!("this `{event}` has no `{name}`"),
             ),
             _ => Error::damaged(format!(
                 "field `{name}` of `{event}` lies outside its {} bytes",

@@ -26,6 +26,8 @@ pub(crate) struct Description {
     pub(crate) id: u32,
     system: Arc<str>,
     name: Arc<str>,
+    /// Another name that it answers to: the one that its recorder has for it.
+    pub(crate) alias: Option<Arc<str>>,
     pub(crate) text: SharedBytes,
     stack_kind: Option<StackKind>,
     body: OnceLock<Body>,
@@ -110,6 +112,7 @@ impl Description {
             id,
             system,
             name,
+            alias: None,
             text,
             stack_kind,
             body: OnceLock::new(),
@@ -124,6 +127,11 @@ impl Description {
     #[inline]
     pub(crate) fn system(&self) -> &str {
         &self.system
+    }
+
+    /// Its name, and any other that it answers to.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        [self.name()].into_iter().chain(self.alias.as_deref())
     }
 
     pub(crate) fn is_known(&self) -> bool {
@@ -161,7 +169,8 @@ impl Description {
 
     /// The own or common field with this name.
     pub(crate) fn find(&self, name: &str) -> Option<&Field> {
-        self.all_fields().find(|field| field.name == name)
+        self.all_fields()
+            .find(|field| field.name == name || field.alias.as_deref() == Some(name))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::base::abi::{Abi, extend};
 use crate::base::strings::until_nul;
 
 /// A field's value in one event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Value<'a> {
     /// A signed integer of any size.
@@ -23,7 +23,29 @@ pub enum Value<'a> {
     CpuMask(CpuMask<'a>),
     /// Bytes of unknown structure.
     Bytes(&'a [u8]),
+    /// A floating-point number. Two are equal if their bits are.
+    Float(f64),
 }
+
+impl PartialEq for Value<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Value::Signed(own), Value::Signed(other)) => own == other,
+            (Value::Unsigned(own), Value::Unsigned(other)) => own == other,
+            (Value::Text(own), Value::Text(other)) | (Value::Bytes(own), Value::Bytes(other)) => {
+                own == other
+            }
+            (Value::Array(own), Value::Array(other)) => own == other,
+            (Value::TextArray(own), Value::TextArray(other)) => own == other,
+            (Value::CpuMask(own), Value::CpuMask(other)) => own == other,
+            (Value::Float(own), Value::Float(other)) => own.to_bits() == other.to_bits(),
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Value<'_> {}
 
 impl<'a> Value<'a> {
     /// An integer, if it is one and fits.
@@ -42,6 +64,17 @@ impl<'a> Value<'a> {
         match *self {
             Value::Signed(number) => number.try_into().ok(),
             Value::Unsigned(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// A floating-point number, or the nearest one to an integer.
+    #[inline]
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Value::Signed(number) => Some(number as f64),
+            Value::Unsigned(number) => Some(number as f64),
+            Value::Float(number) => Some(number),
             _ => None,
         }
     }
@@ -142,7 +175,8 @@ impl<'a> Array<'a> {
 /// An array of strings in an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TextArray<'a> {
-    pub(crate) descriptors: Array<'a>,
+    /// Without these, the payload is nothing but the strings, each with its NUL.
+    pub(crate) descriptors: Option<Array<'a>>,
     pub(crate) payload: &'a [u8],
 }
 
@@ -150,9 +184,17 @@ impl<'a> TextArray<'a> {
     /// The strings. One that the kernel could not read is empty.
     pub fn iter(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let payload = self.payload;
-        self.descriptors
-            .uints()
-            .map(move |descriptor| until_nul(located(payload, descriptor, 0).unwrap_or_default()))
+        let descriptors = self.descriptors.into_iter().flat_map(|array| array.uints());
+        let described =
+            descriptors.map(move |descriptor| located(payload, descriptor, 0).unwrap_or_default());
+        let joined = if self.descriptors.is_none() {
+            payload
+        } else {
+            &[]
+        };
+        described
+            .chain(joined.split_inclusive(|&byte| byte == 0))
+            .map(until_nul)
     }
 }
 
@@ -253,6 +295,7 @@ impl fmt::Display for Value<'_> {
         match self {
             Value::Signed(number) => number.fmt(f),
             Value::Unsigned(number) => number.fmt(f),
+            Value::Float(number) => fmt::Debug::fmt(number, f),
             Value::Text(text) => f.pad(&String::from_utf8_lossy(text)),
             Value::Array(array) => braced(f, array.values()),
             Value::TextArray(texts) => braced(f, texts.iter().map(Value::Text)),

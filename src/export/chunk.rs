@@ -97,7 +97,7 @@ impl<'t> Layout<'t> {
             )
         };
         let growth = |field: &&Field| match field.kind() {
-            FieldKind::Signed | FieldKind::Unsigned => 0,
+            FieldKind::Signed | FieldKind::Unsigned | FieldKind::Float => 0,
             FieldKind::Text | FieldKind::Bytes => 1,
             FieldKind::Array => 8,
             _ => 64,

@@ -95,6 +95,7 @@ impl Column {
         match value {
             Value::Signed(number) => self.numbers.push(number),
             Value::Unsigned(number) => self.push_unsigned(number),
+            Value::Float(number) => self.numbers.push(number.to_bits() as i64),
             other => {
                 let bytes = other.as_bytes().unwrap_or_default();
                 self.push_start(bytes, bytes.len());

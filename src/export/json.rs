@@ -34,7 +34,9 @@ pub(super) fn write_cell(cell: Cell<'_>, style: Style, out: &mut Vec<u8>) {
     match cell {
         Cell::Null => out.extend_from_slice(b"null"),
         Cell::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
-        Cell::Real(number) => _ = serde_json::to_writer(out, &number),
+        Cell::Real(number) | Cell::Value(Value::Float(number)) => {
+            _ = serde_json::to_writer(out, &number)
+        }
         Cell::Value(Value::Text(text)) => write_text(text, text.len(), style, out),
         Cell::Value(Value::Signed(number)) => push_signed(out, number),
         Cell::Value(Value::Unsigned(number)) => push_decimal(out, number, 1),

@@ -43,6 +43,7 @@ impl ColumnType {
                 is_wide: is_wide(field.size()) || !field.is_fixed(),
                 signed: is_signed(field.size()),
             },
+            FieldKind::Float => ColumnType::Real,
             FieldKind::Text => ColumnType::Text,
             FieldKind::Array => ColumnType::Ints {
                 is_wide: is_wide(field.element_size()),

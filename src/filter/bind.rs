@@ -6,8 +6,8 @@ use super::pattern::Regex;
 use crate::base::abi::extend;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
-use crate::description::Field;
 use crate::description::ctype::IntType;
+use crate::description::{Field, FieldKind};
 use crate::format::Format;
 use crate::render::Naming;
 use crate::syntax::{Comparison, Condition, Operand, Word};
@@ -141,6 +141,20 @@ fn bind(
     let wanted = !relation.starts_with('!');
     let is_plain = comparison.arithmetic.is_none();
     let test = match (&comparison.value, subject, matcher) {
+        (value, Subject::Field(field), _) if field.kind() == FieldKind::Float => {
+            let value = match value {
+                Operand::Number(number) => Some(*number as f64),
+                Operand::Quoted(text) => text.parse().ok(),
+                _ => None,
+            };
+            let value = value.filter(|_| is_plain && !relation.contains('~'));
+            let advice = "is a float: compare it with an integer, or with a number in quotes";
+            Test::Float {
+                field,
+                accepts: accepted_orders(relation),
+                value: value.ok_or(advice)?,
+            }
+        }
         (Operand::Function(function), Subject::Field(field), _) if field.is_integer() => {
             Test::InFunction {
                 field,
@@ -214,17 +228,21 @@ fn bind_numbers(
             _ => {}
         }
     }
-    let accepts = [
-        matches!(relation, "<" | "<=" | "!="),
-        matches!(relation, "==" | "<=" | ">="),
-        matches!(relation, ">" | ">=" | "!="),
-    ];
     Ok(Some(Test::Number {
         subject,
         arithmetic,
-        accepts,
+        accepts: accepted_orders(relation),
         value,
     }))
+}
+
+/// Whether a relation holds for less, for equal and for greater.
+fn accepted_orders(relation: &str) -> [bool; 3] {
+    [
+        matches!(relation, "<" | "<=" | "!="),
+        matches!(relation, "==" | "<=" | ">="),
+        matches!(relation, ">" | ">=" | "!="),
+    ]
 }
 
 /// The type of a system call's `int` argument, say, which the kernel stores as an unsigned long.

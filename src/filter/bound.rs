@@ -24,6 +24,11 @@ pub(crate) enum Test {
         accepts: [bool; 3],
         value: Term,
     },
+    Float {
+        field: Field,
+        accepts: [bool; 3],
+        value: f64,
+    },
     /// Two texts of the same event.
     SameText {
         subjects: Box<[Subject; 2]>,
@@ -138,6 +143,15 @@ impl Test {
                     Some(number.cmp(&value.number(event)?))
                 };
                 order().is_some_and(|order| accepts[(order as i8 + 1) as usize])
+            }
+            Test::Float {
+                field,
+                accepts,
+                value,
+            } => {
+                let number = field.try_uint(event.payload).map(f64::from_bits);
+                let order = number.and_then(|number| number.partial_cmp(value));
+                order.is_some_and(|order| accepts[(order as i8 + 1) as usize])
             }
             Test::SameText { subjects, wanted } => {
                 let [first, second] = &**subjects;

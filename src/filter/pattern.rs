@@ -175,7 +175,7 @@ fn mark_matches(pattern: &str, formats: &[&Format], is_chosen: &mut [bool]) -> R
     for (format, is_chosen) in formats.iter().zip(is_chosen) {
         let has_system = is_system(format.system())
             || (format.system() == Description::UNNAMED_SYSTEM && format.name() == name);
-        let has_name = is_name(format.name());
+        let has_name = format.description.names().any(&is_name);
         let is_match = if needs_both {
             has_system && has_name
         } else {

@@ -77,7 +77,7 @@ pub(crate) fn find_format<'f>(
         .split_once(['/', ':'])
         .map_or((None, name), |(system, bare)| (Some(system), bare));
     let is_match = |format: &&Format| {
-        format.name() == bare
+        format.description.names().any(|name| name == bare)
             && system.is_none_or(|system| {
                 format.system() == system || format.system() == Description::UNNAMED_SYSTEM
             })

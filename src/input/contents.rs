@@ -5,20 +5,36 @@ use crate::base::error::Error;
 use crate::base::file_id::FileId;
 use crate::batch::Recording;
 
+/// The kinds of input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TraceKind {
+    /// A trace.dat of trace-cmd.
+    Dat,
+    /// A perf.data.
+    Perf,
+    /// One or more traces in the Common Trace Format, as LTTng writes them.
+    Ctf,
+    /// The text of ftrace, trace-cmd, perf or Android.
+    Text,
+}
+
 /// Everything that opening an input finds out.
 pub(crate) struct Contents {
+    pub(crate) kind: TraceKind,
     pub(crate) recording: Recording,
     /// The top buffer first, then the instances in the file's order.
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) cpu_count: u32,
     /// The input's size in bytes, without any compression around it.
     pub(crate) size: u64,
-    pub(crate) file_id: Option<FileId>,
+    /// The files that it is read from.
+    pub(crate) file_ids: Vec<FileId>,
     /// The version of the trace.dat format, if it is one.
     pub(crate) version: Option<u32>,
     /// Whether its times are corrected otherwise than the file says.
     pub(crate) is_retimed: bool,
-    pub(crate) is_perf_data: bool,
+
     pub(crate) has_process_ids: bool,
     pub(crate) compression: Option<Compression>,
     pub(crate) metadata: Metadata,
@@ -34,16 +50,21 @@ pub(crate) struct Contents {
 
 impl Contents {
     /// Contents with nothing else to say.
-    pub(super) fn new(recording: Recording, buffers: Vec<Buffer>, cpu_count: u32) -> Contents {
+    pub(super) fn new(
+        kind: TraceKind,
+        recording: Recording,
+        buffers: Vec<Buffer>,
+        cpu_count: u32,
+    ) -> Contents {
         Contents {
             recording,
             buffers,
             cpu_count,
             size: 0,
-            file_id: None,
+            file_ids: Vec::new(),
             version: None,
             is_retimed: false,
-            is_perf_data: false,
+            kind,
             has_process_ids: false,
             compression: None,
             metadata: Metadata::default(),

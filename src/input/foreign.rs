@@ -4,7 +4,11 @@ use std::path::Path;
 
 use crate::base::error::{Error, Result};
 
-const CTF: &str = "this is a CTF (LTTng) trace, not a trace.dat; read it with `babeltrace2`";
+const CTF: &str = if cfg!(feature = "ctf") {
+    "this is one file of a CTF (LTTng) trace; name the trace's folder"
+} else {
+    "this is a CTF (LTTng) trace; build tracedat with the feature `ctf`, and name the trace's folder"
+};
 
 pub(super) fn directory(path: &Path) -> Error {
     Error::unsupported(if path.join("trace.dat").is_file() {
@@ -12,7 +16,7 @@ pub(super) fn directory(path: &Path) -> Error {
     } else if path.join("metadata").is_file() || path.join("kernel/metadata").is_file() {
         CTF
     } else {
-        "this is a directory; name a trace.dat or a text trace"
+        "this is a directory; name a trace, or a folder that LTTng has written"
     })
 }
 
@@ -34,7 +38,7 @@ pub(super) fn refuse(start: &[u8]) -> Result<()> {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Ok(()),
         [0xc1, 0x1f, 0xfc, 0xc1, ..] | [0xc1, 0xfc, 0x1f, 0xc1, ..] => CTF,
         [0x57, 0x1d, 0xd1, 0x75, ..] | [0x75, 0xd1, 0x1d, 0x57, ..] => CTF,
-        _ if start.starts_with(b"/* CTF ") => CTF,
+        _ if start.starts_with(b"/* CTF ") || start.starts_with(b"\x1e{") => CTF,
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] => {
             "this file is compressed with bzip2; decompress it, or pipe it in from `bzcat`"
         }

@@ -3,6 +3,8 @@
 mod buffer;
 mod clock;
 mod contents;
+#[cfg(feature = "ctf")]
+mod ctf;
 mod dat;
 mod event_name;
 mod foreign;
@@ -19,6 +21,7 @@ mod text;
 pub use buffer::{Buffer, CpuSpan};
 pub use clock::Clock;
 pub(crate) use contents::Contents;
+pub use contents::TraceKind;
 pub use dat::metadata::{CpuStats, FileOption, Guest, Metadata, Uname};
 pub(crate) use open::Settings;
 #[cfg(feature = "export")]

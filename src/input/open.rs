@@ -37,6 +37,12 @@ fn is_container(start: &[u8]) -> bool {
 impl Settings {
     pub(crate) fn read_path(&self, path: &Path) -> Result<Contents> {
         if path.is_dir() {
+            #[cfg(feature = "ctf")]
+            if !path.join("trace.dat").is_file()
+                && let Some(contents) = super::ctf::read(path, self)?
+            {
+                return Ok(contents);
+            }
             return Err(foreign::directory(path));
         }
         self.read_file(File::open(path)?)
@@ -44,7 +50,7 @@ impl Settings {
 
     pub(crate) fn read_file(&self, mut file: File) -> Result<Contents> {
         let metadata = file.metadata()?;
-        let file_id = FileId::of_file(&file).ok();
+        let file_ids = Vec::from_iter(FileId::of_file(&file));
         // The files of tracefs and procfs claim to be empty.
         let contents = if metadata.is_file() && metadata.len() > 0 && file.stream_position()? == 0 {
             self.read_source(Source::unmapped(file)?)?
@@ -52,7 +58,7 @@ impl Settings {
             self.read_stream(file, 0)?
         };
         Ok(Contents {
-            file_id,
+            file_ids,
             ..contents
         })
     }

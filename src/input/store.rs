@@ -9,7 +9,7 @@ use byteorder::{ByteOrder, LittleEndian};
 
 use super::buffer::Buffer;
 use super::clock::Clock;
-use super::contents::Contents;
+use super::contents::{Contents, TraceKind};
 use super::source::Source;
 use super::spool::Spool;
 use crate::base::compression::Decompressor;
@@ -335,7 +335,7 @@ impl Stores {
             size: source.len(),
             inferences,
             has_process_ids: self.has_process_ids,
-            ..Contents::new(recording, buffers, cpu_count)
+            ..Contents::new(TraceKind::Text, recording, buffers, cpu_count)
         })
     }
 }

@@ -21,6 +21,10 @@ fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
 pub(super) fn write_field(field: &Field, payload: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(field.name().as_bytes());
     out.push(b'=');
+    write_field_value(field, payload, out);
+}
+
+pub(super) fn write_field_value(field: &Field, payload: &[u8], out: &mut Vec<u8>) {
     match field.try_value(payload) {
         Some(Value::Unsigned(address)) if field.is_pointer() => {
             out.extend_from_slice(b"0x");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node::{Link, Record};
+use super::node::{Link, Node, Record};
 use super::table::Table;
 use crate::description::Field;
 use crate::kernel::Kernel;
@@ -39,7 +39,10 @@ impl NameTable {
     }
 
     pub(super) fn set_printed_by(&mut self, arguments: Vec<Link>) {
-        self.printed_by = arguments;
+        self.printed_by = match arguments.first().map(|first| &**first) {
+            Some(Node::Labelled { text, .. }) => Vec::from_iter(text.clone()),
+            _ => arguments,
+        };
         if self.field.name() != "prev_state" {
             return;
         }
@@ -127,8 +130,9 @@ impl NameTable {
     fn payload_with(&self, value: u64) -> Option<Vec<u8>> {
         let offset = usize::from(u16::try_from(self.field.offset()).ok()?);
         // All bits are set, so that an optional field counts as present.
-        let mut payload = vec![0xff; offset + self.field.size().min(8)];
-        self.field.abi.write(&mut payload[offset..], value);
+        let end = offset + self.field.size().min(8);
+        let mut payload = vec![0xff; end + 1];
+        self.field.abi.write(&mut payload[offset..end], value);
         Some(payload)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::fields::write_field_value;
 use super::helpers::{self, HexDump};
 use super::operator::Op;
 use super::printf::Spec;
@@ -60,6 +61,12 @@ pub(super) enum Node {
     Bitmask(Box<Field>),
     Stack(Box<Field>),
     ScsiCommand(Link),
+    /// A label and then a field's value, or `text` in its place; or nothing, if an event lacks the field.
+    Labelled {
+        field: Box<Field>,
+        label: Box<[u8]>,
+        text: Option<Link>,
+    },
     /// A value as a printf conversion shows it.
     Printed(Spec, Link),
     Joined(Vec<Link>),
@@ -228,6 +235,15 @@ impl Node {
                 spec.finish_text(start, out);
             }
             Node::Printed(spec, value) => spec.write_int(value.int(record)?, out),
+            Node::Labelled { field, label, text } => {
+                if field.is_present(record.payload) {
+                    out.extend_from_slice(label);
+                    match text {
+                        Some(text) => text.text(record, kernel, out)?,
+                        None => write_field_value(field, record.payload, out),
+                    }
+                }
+            }
             Node::Joined(parts) => {
                 for part in parts.iter() {
                     part.text(record, kernel, out)?;

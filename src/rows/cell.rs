@@ -179,6 +179,7 @@ impl<'r> de::Deserializer<'r> for Cell<'r, '_> {
         match self.required()? {
             Value::Signed(number) => visitor.visit_i64(number),
             Value::Unsigned(number) => visitor.visit_u64(number),
+            Value::Float(number) => visitor.visit_f64(number),
             Value::Text(text) => visitor.visit_borrowed_str(self.as_str(text)),
             Value::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
             Value::Array(array) if array.is_signed() => sequence(array.ints(), visitor),

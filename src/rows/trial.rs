@@ -12,6 +12,7 @@ use crate::description::FieldKind;
 enum Shape {
     Missing,
     Integer(RangeInclusive<i128>),
+    Float,
     Text,
     Bytes { is_text: bool },
     List(Box<Shape>),
@@ -44,6 +45,7 @@ impl<'t> TrialCell<'t> {
                     FieldKind::Signed | FieldKind::Unsigned => {
                         integer(field.size(), field.is_signed())
                     }
+                    FieldKind::Float => Shape::Float,
                     FieldKind::Text => Shape::Text,
                     FieldKind::Bytes => Shape::Bytes {
                         is_text: field.is_text(),
@@ -86,7 +88,10 @@ impl<'t> TrialCell<'t> {
     }
 
     fn elements<'r, V: Visitor<'r>>(self, count: usize, visitor: V) -> Result<V::Value, Fault> {
-        self.require(!matches!(self.shape, Shape::Integer(_)), "a sequence")?;
+        self.require(
+            !matches!(self.shape, Shape::Integer(_) | Shape::Float),
+            "a sequence",
+        )?;
         let shape = match &self.shape {
             Shape::List(element) => (**element).clone(),
             _ => integer(1, false),
@@ -127,6 +132,7 @@ impl<'r> de::Deserializer<'r> for TrialCell<'_> {
         match self.shape {
             Shape::Missing => Err(Fault::Missing(self.name)),
             Shape::Integer(_) => visitor.visit_u64(1),
+            Shape::Float => visitor.visit_f64(1.0),
             Shape::Text => visitor.visit_borrowed_str("1"),
             Shape::Bytes { .. } => visitor.visit_borrowed_bytes(b"1"),
             Shape::List(_) => self.elements(1, visitor),
@@ -146,7 +152,10 @@ impl<'r> de::Deserializer<'r> for TrialCell<'_> {
     }
 
     fn deserialize_bytes<V: Visitor<'r>>(self, visitor: V) -> Result<V::Value, Fault> {
-        self.require(!matches!(self.shape, Shape::Integer(_)), "bytes")?;
+        self.require(
+            !matches!(self.shape, Shape::Integer(_) | Shape::Float),
+            "bytes",
+        )?;
         visitor.visit_borrowed_bytes(b"1")
     }
 

@@ -15,6 +15,7 @@ use std::io::Write;
 
 use crate::base::compression::Compression;
 use crate::base::error::{Error, Result};
+use crate::input::TraceKind;
 use crate::scan::Scan;
 use crate::trace::Trace;
 
@@ -143,7 +144,7 @@ struct Shape {
 }
 
 fn check_input(trace: &Trace) -> Result<()> {
-    let reason = if trace.file_version().is_none() && !trace.is_perf_data() {
+    let reason = if !matches!(trace.kind(), TraceKind::Dat | TraceKind::Perf) {
         "only a trace.dat and a perf.data have the kernel's binary events"
     } else if !trace.has_cpus() {
         "it does not say on which CPUs its events happened; record with `perf record --sample-cpu`"

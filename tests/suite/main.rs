@@ -1,9 +1,15 @@
 //! The integration tests, in one binary because each binary takes long to link.
 
 mod analyses;
+#[cfg(feature = "ctf")]
+mod babeltrace;
 mod batches;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "ctf")]
+mod ctf;
+#[cfg(feature = "ctf")]
+mod ctf_made;
 mod damage;
 mod evaluator;
 #[cfg(feature = "export")]

@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,26 +24,39 @@ class Handler:
     name: str
     function: Callable[..., object]
     arguments: list[str]
+    # The positions of the fields that it takes.
+    fields: Sequence[int] = ()
 
 
-def parameter_count(function: Callable[..., object]) -> int:
+def parameters_of(function: Callable[..., object]) -> list[str]:
     kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    return sum(it.kind in kinds for it in inspect.signature(function).parameters.values())
+    return [it.name for it in inspect.signature(function).parameters.values() if it.kind in kinds]
 
 
-def arguments_of_handler(function: Callable[..., object], field_count: int) -> list[str]:
+def arguments_of_handler(
+    function: Callable[..., object], fields: list[str]
+) -> tuple[list[str], Sequence[int]]:
+    """The kinds of its arguments, and the positions of the fields among them."""
+    parameters = parameters_of(function)
     arguments = ["name_and_context", "common", "call_chain", "fields"]
-    spare = parameter_count(function) - 8 - field_count
-    if spare == 1:
-        arguments.append("sample_dict")
+    own = parameters[8:]
     # Scripts from before call chains lack that parameter.
-    elif spare == -1 and "common_callchain" not in inspect.signature(function).parameters:
+    if "common_callchain" not in parameters and (
+        len(parameters) == 7 + len(fields) or set(parameters[7:8]) & set(fields)
+    ):
         arguments.remove("call_chain")
-    return arguments
+        own = parameters[7:]
+    if len(own) == len(fields) + 1 or own[-1:] == ["perf_sample_dict"]:
+        arguments.append("sample_dict")
+        own.pop()
+    # Another kernel or recorder may have more fields than the script was written for.
+    if own and set(own) < set(fields):
+        return arguments, [fields.index(name) for name in own]
+    return arguments, range(len(fields))
 
 
 def arguments_of_fallback(function: Callable[..., object]) -> list[str]:
-    match parameter_count(function):
+    match len(parameters_of(function)):
         case 7:
             return ["name_and_context", "common"]
         case 4:
@@ -63,7 +76,7 @@ def find_handlers(script: dict[str, Any], trace: _native.Trace) -> Iterator[Hand
         if system == UNNAMED_SYSTEM:
             name = next((it for it in functions if it.endswith(f"__{identifier(event)}")), name)
         if function := functions.get(name):
-            yield Handler(index, name, function, arguments_of_handler(function, len(fields)))
+            yield Handler(index, name, function, *arguments_of_handler(function, fields))
         elif function := functions.get("trace_unhandled"):
             yield Handler(index, name, function, arguments_of_fallback(function))
 

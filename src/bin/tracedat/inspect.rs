@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use clap::Args;
-use tracedat::{Buffer, CpuStats, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace};
+use tracedat::{
+    Buffer, CpuStats, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace, TraceKind,
+};
 
 use crate::Outcome;
 use crate::input::Reading;
@@ -99,9 +101,17 @@ impl Info {
     }
 }
 
+const MISSING: &str = "not recorded";
+
+fn describe_kernel(trace: &Trace) -> String {
+    match trace.metadata().uname() {
+        Some(uname) => format!("{} {} on {}", uname.system(), uname.release(), uname.host()),
+        None => MISSING.to_owned(),
+    }
+}
+
 /// Adds the rows that only the header of a trace.dat can fill.
 fn add_header_rows(table: &mut TextTable, trace: &Trace) {
-    const MISSING: &str = "not recorded";
     let metadata = trace.metadata();
     let order = if trace.abi().is_big_endian() {
         "big"
@@ -109,13 +119,10 @@ fn add_header_rows(table: &mut TextTable, trace: &Trace) {
         "little"
     };
     let abi = format!("{}-bit, {order}-endian", 8 * trace.abi().long_size());
-    if let Some(uname) = metadata.uname() {
-        let kernel = format!("{} {} on {}", uname.system(), uname.release(), uname.host());
-        table.add(["kernel", &kernel]);
-        table.add(["architecture", &format!("{}, {abi}", uname.machine())]);
-    } else {
-        table.add(["kernel", MISSING]);
-        table.add(["architecture", &abi]);
+    table.add(["kernel", &describe_kernel(trace)]);
+    match metadata.uname() {
+        Some(uname) => table.add(["architecture", &format!("{}, {abi}", uname.machine())]),
+        None => table.add(["architecture", &abi]),
     }
     table.add(["recorder", metadata.recorder_version().unwrap_or(MISSING)]);
     match trace.compression() {
@@ -149,9 +156,12 @@ fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
     if let Some(version) = trace.file_version() {
         table.add(["version", &version.to_string()]);
         add_header_rows(&mut table, trace);
-    } else if trace.is_perf_data() {
+    } else if trace.kind() == TraceKind::Perf {
         table.add(["version", "perf.data"]);
         add_header_rows(&mut table, trace);
+    } else if trace.kind() == TraceKind::Ctf {
+        table.add(["version", "CTF"]);
+        table.add(["kernel", &describe_kernel(trace)]);
     } else {
         table.add(["version", "text trace"]);
     }

@@ -16,7 +16,7 @@ use crate::batch::{Blocks, Recording, Stream};
 use crate::format::Catalog;
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
-use crate::input::contents::Contents;
+use crate::input::contents::{Contents, TraceKind};
 use crate::input::open::Settings;
 use crate::kernel::{Kernel, LastBoot, ProcessMap};
 
@@ -107,7 +107,7 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32, settings: &Settings) 
         missing_data: draft.missing_data,
         damage: draft.damage,
         inferences: draft.inferences,
-        ..Contents::new(recording, buffers, draft.cpu_count)
+        ..Contents::new(TraceKind::Dat, recording, buffers, draft.cpu_count)
     }
 }
 

@@ -92,7 +92,7 @@ pub struct Guest {
 }
 
 impl Metadata {
-    #[cfg(feature = "perf")]
+    #[cfg(any(feature = "perf", feature = "ctf"))]
     pub(crate) fn set_uname(&mut self, host: &str, release: &str, machine: &str) {
         self.uname = Some(Uname(["Linux", host, release, machine].map(str::to_owned)));
     }

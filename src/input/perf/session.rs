@@ -18,7 +18,7 @@ use crate::base::strings::{lossy, until_nul};
 use crate::batch::UNKNOWN_CPU;
 use crate::description::Description;
 use crate::input::clock::Clock;
-use crate::input::contents::Contents;
+use crate::input::contents::{Contents, TraceKind};
 use crate::input::event_name::split_perf_name;
 use crate::input::open::Settings;
 use crate::input::source::Source;
@@ -492,7 +492,7 @@ impl Session {
         contents.inferences.extend(inferences);
         Ok(Contents {
             size,
-            is_perf_data: true,
+            kind: TraceKind::Perf,
             metadata,
             missing_data: header.missing_data,
             damage: header.damage,

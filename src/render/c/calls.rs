@@ -35,6 +35,9 @@ impl<'s> Compiler<'_, 's> {
             ("__print_symbolic" | "__print_symbolic_u64", _, [value, entries @ ..]) => {
                 self.names(name, value, None, entries)
             }
+            ("__print_field", _, [Expr::Text(field), Expr::Text(label), text @ ..]) => {
+                self.labelled(field, label, text.first())
+            }
             ("__print_dynamic_array", _, [field, size]) => {
                 let bytes = self.of_field(field, Node::Bytes, Kind::Bytes(CHAR, None));
                 let length = self.of_field(field, Node::Length, Kind::Int(IntType::INT));
@@ -165,6 +168,20 @@ impl<'s> Compiler<'_, 's> {
             field.map_or(Node::Unknown, |field| node(Box::new(field.clone()))),
             kind,
         )
+    }
+
+    /// No kernel has this helper. The formats that are made for other recorders' events use it.
+    fn labelled(&mut self, name: &[u8], label: &[u8], text: Option<&Expr<'s>>) -> Typed {
+        let text = text.map(|text| self.compile(text));
+        let Some(field) = self.field(&String::from_utf8_lossy(name)) else {
+            return Typed::leaf(Node::Unknown, Kind::Text);
+        };
+        let node = Node::Labelled {
+            field: Box::new(field.clone()),
+            label: label.into(),
+            text: text.as_ref().map(|text| text.node.clone()),
+        };
+        self.combine(node, Kind::Text, &Vec::from_iter(&text))
     }
 
     fn string_of_array(&mut self, array: &Expr<'s>, index: &Expr<'s>) -> Typed {

@@ -2,7 +2,7 @@
 
 import errno
 import functools
-import os as os  # Scripts that import everything from here rely on getting it.
+import os  # noqa: F401 (scripts that import everything from here rely on getting it)
 from typing import Any
 
 from tracedat.perf import current as _current

@@ -1,0 +1,129 @@
+//! Finds the packets of a file, by going from one header to the next.
+
+use std::sync::Arc;
+
+use super::classes::Role;
+use super::decode::{Fault, advanced};
+use super::packet::{DataFile, MAGIC, Packet, PacketReader};
+use crate::base::error::{Error, Result};
+use crate::base::limits::Budget;
+
+/// That of LTTng has about 80 bytes with its context.
+const LONGEST_HEADER: usize = 4096;
+
+pub(super) struct FileIndex {
+    /// There is at least one.
+    pub(super) packets: Vec<Packet>,
+    /// What the first packet says of its stream.
+    pub(super) instance: Option<u64>,
+    pub(super) cpu: Option<u64>,
+}
+
+/// Gives `None` for a file without a packet. Damage that no packet comes before is put in `damage`.
+pub(super) fn index_file(
+    file: &Arc<DataFile>,
+    budget: &mut Budget,
+    damage: &mut Vec<Error>,
+) -> Result<Option<FileIndex>> {
+    let mut index = FileIndex {
+        packets: Vec::new(),
+        instance: None,
+        cpu: None,
+    };
+    let mut offset = 0;
+    let mut is_searching = false;
+    while offset < file.source.len() {
+        match index.add_packet(file, offset) {
+            Ok(size) => {
+                budget.spend(4 * size_of::<Packet>() as u64, "the index of the packets")?;
+                offset = offset.saturating_add(size);
+                is_searching = false;
+            }
+            Err(error) if !error.is_damage() => return Err(error),
+            Err(error) => {
+                match index.packets.last_mut() {
+                    _ if is_searching => {}
+                    Some(last) => last.damage_after = Some(error),
+                    None => damage.push(error),
+                }
+                is_searching = true;
+                offset = next_magic(file, offset + 1).unwrap_or(u64::MAX);
+            }
+        }
+    }
+    Ok((!index.packets.is_empty()).then_some(index))
+}
+
+fn next_magic(file: &DataFile, start: u64) -> Option<u64> {
+    let is_magic = |_, bytes: &[u8]| {
+        bytes.starts_with(&MAGIC.to_le_bytes()) || bytes.starts_with(&MAGIC.to_be_bytes())
+    };
+    file.source.search(start..file.source.len(), 4, is_magic)
+}
+
+impl FileIndex {
+    /// Returns the packet's size in bytes.
+    fn add_packet(&mut self, file: &Arc<DataFile>, offset: u64) -> Result<u64> {
+        let bytes = file.source.read_up_to(offset, LONGEST_HEADER)?;
+        let earlier_time = self
+            .packets
+            .last()
+            .map_or(0, |last| last.end_time.unwrap_or(0).max(last.begin_time));
+        let reader =
+            PacketReader::new(&bytes, &file.schema, earlier_time).map_err(|fault| match fault {
+                Fault::BeyondTheEnd if bytes.len() < LONGEST_HEADER => file.cut(),
+                _ => file.damage(offset, format!("a packet's header {fault}")),
+            })?;
+        let header = &reader.decoder;
+
+        let bits_left = 8 * (file.source.len() - offset);
+        let total_bits = match (header.role(Role::TotalBits), header.role(Role::ContentBits)) {
+            (Some(total), _) => total,
+            (None, Some(content)) => content.saturating_add(7) / 8 * 8,
+            (None, None) => bits_left,
+        };
+        let content_bits = header.role(Role::ContentBits).unwrap_or(total_bits);
+        if total_bits == 0
+            || total_bits % 8 != 0
+            || !(header.position..=total_bits).contains(&content_bits)
+        {
+            return Err(file.damage(
+                offset,
+                format!("a packet cannot have {content_bits} bits of content in {total_bits}"),
+            ));
+        }
+        let is_cut = total_bits > bits_left;
+        if is_cut && next_magic(file, offset + content_bits.min(bits_left) / 8).is_some() {
+            return Err(file.damage(offset, "a packet's size goes beyond the packets after it"));
+        }
+        match self.packets.first() {
+            Some(first) if first.stream_class != reader.stream_class => {
+                return Err(file.damage(
+                    offset,
+                    "a packet is of another class of streams than the first",
+                ));
+            }
+            Some(_) => {}
+            None => {
+                (self.instance, self.cpu) =
+                    (header.role(Role::StreamInstance), header.role(Role::Cpu))
+            }
+        }
+        let end_time = header
+            .role(Role::EndTime)
+            .zip(reader.stream.bits_of(Role::EndTime));
+        self.packets.push(Packet {
+            file: file.clone(),
+            offset,
+            stream_class: reader.stream_class,
+            content_bits,
+            total_bits,
+            begin_time: header.time,
+            end_time: end_time.map(|(low, bits)| advanced(header.time, low, bits)),
+            sequence_number: header.role(Role::SequenceNumber),
+            discarded: header.role(Role::Discarded).unwrap_or(0),
+            damage_after: is_cut.then(|| file.cut()),
+        });
+        Ok(total_bits / 8)
+    }
+}
