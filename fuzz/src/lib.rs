@@ -6,7 +6,7 @@ pub mod writer;
 use std::sync::LazyLock;
 
 use tracedat::{
-    DamageLog, Export, ExportFormat, InterruptTimes, Limits, OpenOptions, Report, Timeline, Trace,
+    Calls, DatWriter, Flame, PowerStates, Syscalls, Wakeup, DamageLog, Export, ExportFormat, InterruptTimes, Limits, OpenOptions, Report, Timeline, Trace,
 };
 use writer::{File, PLAIN, Record, Shape};
 
@@ -50,7 +50,10 @@ pub fn with_format(shape: Shape, system: &str, text: String, payload: &[u8]) -> 
 
 /// Does all that can be done with a file.
 pub fn exercise(bytes: &[u8]) {
-    let Some(trace) = open(bytes) else { return };
+    if let Some(trace) = open(bytes) { exercise_trace(&trace); }
+}
+
+pub fn exercise_trace(trace: &Trace) {
     let log = DamageLog::new();
     let scan = trace.scan().skip_damage(&log);
     _ = Report::new()
@@ -62,7 +65,10 @@ pub fn exercise(bytes: &[u8]) {
         Timeline::new(&scan).to_svg(),
         InterruptTimes::scatter_svg(&scan),
     );
-    for format in [ExportFormat::JsonLines, ExportFormat::Csv] {
+    _ = (Wakeup::worst(&Timeline::new(&scan)), Flame::of(&scan), Calls::new(&scan).table());
+_ = (Syscalls::new(&scan).table(), PowerStates::new(&scan).table());
+_ = DatWriter::new().compression(None).write_to(&scan, std::io::sink());
+for format in [ExportFormat::JsonLines, ExportFormat::Csv, ExportFormat::Perfetto] {
         _ = Export::events(format, &scan).write_to(std::io::sink());
     }
     _ = (scan.survey(), trace.check_metadata(), trace.common_span());

@@ -100,4 +100,6 @@ def irq__softirq_raise(name, context, cpu, secs, nsecs, pid, comm, common_callch
     print(vec)
 """
     text = text_of("ctf/lttng-2.16-rotated.babeltrace.txt.gz")
-    assert run(source, "ctf/lttng-2.16-rotated") == re.findall(r"softirq_raise: .* vec = (\d+)", text)
+    assert run(source, "ctf/lttng-2.16-rotated") == re.findall(
+        r"softirq_raise: .* vec = (\d+)", text
+    )

@@ -380,7 +380,7 @@ impl<'t> Batch<'t> {
     }
 
     /// Removes all rows, and keeps the memory.
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.rows.is_ordered = false;
         self.rows.records.clear();
         self.rows.raw_times.clear();

@@ -53,10 +53,13 @@ impl Corrected {
 
 impl Correction {
     pub(super) fn is_identity(&self) -> bool {
+        self.only_moves() && self.offset == 0
+    }
+
+    fn only_moves(&self) -> bool {
         self.samples.is_empty()
             && self.cycles_to_nanoseconds.is_none()
             && self.nanoseconds_per_count.is_none()
-            && self.offset == 0
     }
 
     pub(super) fn correct(&self, rows: &mut Rows) {
@@ -76,7 +79,11 @@ impl Correction {
 
     #[inline]
     pub(super) fn apply(&self, raw: u64) -> u64 {
-        self.corrected(raw).time
+        if self.only_moves() {
+            raw.wrapping_add_signed(self.offset)
+        } else {
+            self.corrected(raw).time
+        }
     }
 
     #[inline]

@@ -4,31 +4,37 @@ use std::ops::Range;
 
 use super::classes::Role;
 use super::decode::advanced;
-use super::packet::{Packet, PacketReader};
-use crate::base::error::Result;
+use super::packet::Packet;
 
-/// A block is decoded all at once, so a packet that is larger is cut into pieces.
-const LARGEST_WHOLE_PACKET_BITS: u64 = 8 * (8 << 20);
-const PIECE_BITS: u64 = 8 * (1 << 20);
+/// A packet may have many megabytes, and a block's batch should stay in the processor's cache.
+const PIECE_BITS: u64 = 8 * (32 << 10);
+/// A packet with discarded events stays whole up to this size, so that its gap can be placed.
+const LARGEST_LOSSY_BLOCK_BITS: u64 = 8 * (8 << 20);
 
-/// A packet, or a piece of one.
-#[derive(Clone)]
-pub(super) struct Block {
+/// A packet, with what it shows beside the one before it.
+pub(super) struct OrderedPacket {
     pub(super) packet: Packet,
-    /// Its events start within these bits of the packet. A start of 0 is the end of the header.
-    pub(super) bits: Range<u64>,
-    /// The clock's value before its first event.
-    pub(super) time: u64,
     /// Whether packets, or an unknown number of events, are missing before it.
     pub(super) follows_loss: bool,
     /// How many events the tracer has discarded since the packet before.
     pub(super) discarded: u64,
     /// When the packet before it ended.
     pub(super) previous_end_time: Option<u64>,
+    /// The numbers of its blocks in the stream.
+    pub(super) blocks: Range<usize>,
+}
+
+/// A packet, or a piece of one. Where its first event starts is known only from the block before.
+pub(super) struct Block<'p> {
+    pub(super) whole: &'p OrderedPacket,
+    pub(super) is_first: bool,
+    pub(super) is_last: bool,
+    /// It has the events that start within these bits of the packet.
+    pub(super) bits: Range<u64>,
 }
 
 /// `files` has the packets of each file of one stream.
-pub(super) fn blocks_of(files: Vec<Vec<Packet>>) -> Result<Vec<Block>> {
+pub(super) fn put_in_order(files: Vec<Vec<Packet>>) -> Vec<OrderedPacket> {
     let has_several_files = files.len() > 1;
     let mut packets = Vec::from_iter(files.into_iter().flatten());
     if has_several_files && packets[0].plan().bits_of(Role::Time).is_some() {
@@ -47,90 +53,70 @@ pub(super) fn blocks_of(files: Vec<Vec<Packet>>) -> Result<Vec<Block>> {
             )
         });
     }
-    let mut blocks = Vec::<Block>::new();
-    let mut time = 0;
+    let mut ordered = Vec::with_capacity(packets.len());
     for packet in packets {
-        let mut block = whole_block(packet, blocks.last().map(|block| &block.packet));
-        let needs_earlier_times = block.packet.plan().needs_earlier_times;
-        if needs_earlier_times {
-            block.time = time;
-        }
-        if needs_earlier_times || block.bits.end > LARGEST_WHOLE_PACKET_BITS {
-            time = add_pieces(block, &mut blocks)?;
-        } else {
-            blocks.push(block);
-        }
+        ordered.push(OrderedPacket::new(packet, ordered.last()));
     }
-    Ok(blocks)
+    ordered
 }
 
-fn whole_block(packet: Packet, previous: Option<&Packet>) -> Block {
-    // Both counters may wrap.
-    let increase = |role, before: u64, now| {
-        advanced(before, now, packet.plan().bits_of(role).unwrap_or(64)).saturating_sub(before)
-    };
-    let (follows_loss, discarded) = match previous {
-        Some(previous) => {
-            let numbers = previous.sequence_number.zip(packet.sequence_number);
-            let lacks_packets = numbers
-                .is_some_and(|(before, now)| increase(Role::SequenceNumber, before, now) > 1);
-            (
-                lacks_packets,
-                increase(Role::Discarded, previous.discarded, packet.discarded),
-            )
-        }
-        // The count includes those of the packets that this trace no longer has.
-        None if packet.sequence_number.is_some_and(|number| number > 0) => {
-            (packet.discarded > 0, 0)
-        }
-        None => (false, packet.discarded),
-    };
-    Block {
-        bits: 0..packet.content_bits,
-        time: packet.begin_time,
-        follows_loss,
-        discarded,
-        previous_end_time: previous.and_then(|previous| previous.end_time),
-        packet,
-    }
-}
-
-/// Reads through a packet to find where each piece starts, and returns the clock's last value.
-/// Damage is left for the scan that gets to it.
-fn add_pieces(mut rest: Block, blocks: &mut Vec<Block>) -> Result<u64> {
-    let file = rest.packet.file.clone();
-    let bytes = file.source.read_up_to(
-        rest.packet.offset,
-        usize::try_from(rest.bits.end.div_ceil(8)).unwrap_or(usize::MAX),
-    )?;
-    let mut time = rest.time;
-    if let Ok(mut reader) = PacketReader::new(&bytes, &file.schema, time) {
-        reader.decoder.end_at(rest.bits.end);
-        while reader.decoder.position < rest.bits.end && reader.next_event().is_ok() {
-            reader.decoder.payloads.clear();
-            time = reader.decoder.time;
-            let position = reader.decoder.position;
-            if position - rest.bits.start >= PIECE_BITS && position < rest.bits.end {
-                let packet = Packet {
-                    damage_after: None,
-                    ..rest.packet.clone()
-                };
-                blocks.push(Block {
-                    packet,
-                    bits: rest.bits.start..position,
-                    discarded: 0,
-                    ..rest
-                });
-                rest = Block {
-                    bits: position..rest.bits.end,
-                    time,
-                    follows_loss: false,
-                    previous_end_time: None,
-                    ..rest
-                };
+impl OrderedPacket {
+    fn new(packet: Packet, previous: Option<&OrderedPacket>) -> OrderedPacket {
+        // Both counters may wrap.
+        let increase = |role, before: u64, now| {
+            advanced(before, now, packet.plan().bits_of(role).unwrap_or(64)).saturating_sub(before)
+        };
+        let (follows_loss, discarded) = match previous.map(|previous| &previous.packet) {
+            Some(previous) => {
+                let numbers = previous.sequence_number.zip(packet.sequence_number);
+                let lacks_packets = numbers
+                    .is_some_and(|(before, now)| increase(Role::SequenceNumber, before, now) > 1);
+                (
+                    lacks_packets,
+                    increase(Role::Discarded, previous.discarded, packet.discarded),
+                )
             }
+            // The count includes those of the packets that this trace no longer has.
+            None if packet.sequence_number.is_some_and(|number| number > 0) => {
+                (packet.discarded > 0, 0)
+            }
+            None => (false, packet.discarded),
+        };
+        let bits = packet.bits_in_file();
+        let block_count = if discarded > 0 && bits <= LARGEST_LOSSY_BLOCK_BITS {
+            1
+        } else {
+            (bits / PIECE_BITS).max(1)
+        };
+        let first_block = previous.map_or(0, |previous| previous.blocks.end);
+        let previous_end_time = previous.and_then(|previous| previous.packet.end_time);
+        // The last piece cannot tell whether the events were discarded before the first.
+        let may_have_early_gap = discarded > 0
+            && block_count > 1
+            && previous_end_time.is_some_and(|end| end < packet.begin_time);
+        OrderedPacket {
+            follows_loss: follows_loss || may_have_early_gap,
+            discarded,
+            previous_end_time,
+            blocks: first_block..first_block + block_count as usize,
+            packet,
         }
     }
-    blocks.push(rest);
-    Ok(time)
+}
+
+pub(super) fn find_block(packets: &[OrderedPacket], number: usize) -> Option<Block<'_>> {
+    let whole = packets.get(packets.partition_point(|packet| packet.blocks.end <= number))?;
+    let start = (number - whole.blocks.start) as u64 * PIECE_BITS;
+    let is_last = number + 1 == whole.blocks.end;
+    let end = if is_last {
+        whole.packet.bits_in_file()
+    } else {
+        start + PIECE_BITS
+    };
+    Some(Block {
+        whole,
+        is_first: start == 0,
+        is_last,
+        bits: start..end,
+    })
 }

@@ -1,6 +1,6 @@
 //! Turns the types of a header or an event into [steps](super::plan), and into flat fields.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::classes::{
     Choice, Kind, Labels, Length, Location, Number, Ranges, Role, Scope, TraceClass, Type, not_read,
@@ -50,7 +50,9 @@ struct Register {
 pub(super) struct Compiler<'c> {
     trace: &'c TraceClass,
     budget: &'c mut Budget,
-    pub(super) registers: Registers,
+    /// Those of the scopes that were compiled before, and its own.
+    outer_registers: &'c Registers,
+    registers: Registers,
     pub(super) leaves: Vec<Leaf>,
     pub(super) fixed_size: usize,
     pub(super) column_count: usize,
@@ -68,27 +70,17 @@ pub(super) struct Compiler<'c> {
     variants_around: usize,
 }
 
-impl Registers {
-    pub(super) fn count(&self) -> usize {
-        self.by_path.len()
-    }
-}
-
 impl<'c> Compiler<'c> {
-    /// `registers` are those of the scopes that come before.
     pub(super) fn new(
         trace: &'c TraceClass,
-        registers: &Registers,
+        outer_registers: &'c Registers,
         budget: &'c mut Budget,
-    ) -> Result<Compiler<'c>> {
-        budget.spend(
-            registers.count() as u64 * COST_OF_A_FIELD / 4,
-            "the metadata's types",
-        )?;
-        Ok(Compiler {
+    ) -> Compiler<'c> {
+        Compiler {
             trace,
             budget,
-            registers: registers.clone(),
+            outer_registers,
+            registers: Registers::default(),
             leaves: Vec::new(),
             fixed_size: COMMON_FIELDS_SIZE,
             column_count: 0,
@@ -100,7 +92,25 @@ impl<'c> Compiler<'c> {
             name: String::new(),
             arrays_around: 0,
             variants_around: 0,
-        })
+        }
+    }
+
+    pub(super) fn register_count(&self) -> usize {
+        self.outer_registers.by_path.len() + self.registers.by_path.len()
+    }
+
+    /// For the scopes that come after these.
+    pub(super) fn into_registers(self) -> Registers {
+        let mut all = self.outer_registers.clone();
+        all.by_path.extend(self.registers.by_path);
+        all
+    }
+
+    fn register(&self, key: &(Scope, Vec<String>)) -> Option<&Register> {
+        self.registers
+            .by_path
+            .get(key)
+            .or_else(|| self.outer_registers.by_path.get(key))
     }
 
     pub(super) fn header(&mut self, scope: Scope, class: &Option<Type>) -> Result<Vec<Step>> {
@@ -136,7 +146,11 @@ impl<'c> Compiler<'c> {
             .sum();
         self.budget
             .spend(COST_OF_A_FIELD + path_size as u64, "the metadata's types")?;
-        align(class.alignment, steps);
+        if class.alignment > 1
+            && !matches!(steps[..], [.., Step::Align(known)] if known >= class.alignment)
+        {
+            steps.push(Step::Align(class.alignment));
+        }
         let step = match &class.kind {
             Kind::Number(number) => self.number(number)?,
             Kind::String => Step::String(self.leaf(LeafValue::Text, None)?),
@@ -204,10 +218,8 @@ impl<'c> Compiler<'c> {
         // The choices of a variant may each have a field of the same path, and these share a register.
         let key = (self.scope, self.path.clone());
         let index = self
-            .registers
-            .by_path
-            .get(&key)
-            .map_or(self.registers.count(), |known| known.index);
+            .register(&key)
+            .map_or(self.register_count(), |known| known.index);
         let register = Register {
             index,
             is_signed: number.is_signed,
@@ -413,9 +425,7 @@ impl<'c> Compiler<'c> {
             );
         }
         let register = |(scope, start): (Scope, &[String])| {
-            self.registers
-                .by_path
-                .get(&(scope, [start, &location.path].concat()))
+            self.register(&(scope, [start, &location.path].concat()))
         };
         starts
             .into_iter()
@@ -428,31 +438,4 @@ impl<'c> Compiler<'c> {
                 ))
             })
     }
-}
-
-/// Leaves the step out where the position is known to be aligned already.
-fn align(bits: u64, steps: &mut Vec<Step>) {
-    let known = match steps[..] {
-        [.., Step::Align(known)] => known,
-        _ if is_on_a_byte(steps) => 8,
-        _ => 1,
-    };
-    if bits > known {
-        steps.push(Step::Align(bits));
-    }
-}
-
-/// Whether only numbers of whole bytes have been read since the position was last on a byte.
-fn is_on_a_byte(steps: &[Step]) -> bool {
-    let is_whole =
-        |step: &&Step| matches!(step, Step::Number { encoding, .. } if encoding.bits % 8 == 0);
-    let last_other = steps
-        .iter()
-        .rev()
-        .take(MOST_FIELDS)
-        .find(|step| !is_whole(step));
-    matches!(
-        last_other,
-        Some(Step::Align(8..) | Step::String(_) | Step::Bytes { .. })
-    )
 }

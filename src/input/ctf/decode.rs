@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use super::classes::{ROLE_COUNT, Role};
-use super::plan::{Count, Encoding, Step, Target};
+use super::plan::{COMMON_FIELDS_SIZE, Count, Encoding, Step, Target};
+use super::shortcuts::ShortHeader;
 use crate::base::strings::until_nul;
 
 /// Why a header or an event cannot be read.
@@ -95,6 +96,57 @@ impl<'p> Decoder<'p> {
         self.payload_start
     }
 
+    /// Makes a payload of the next whole bytes, if there are that many, and returns where it starts.
+    #[inline(always)]
+    pub(super) fn copy_payload(&mut self, size: usize) -> Option<usize> {
+        /// A copy of a constant size needs no call, so a short one takes more and drops the rest.
+        const SHORT: usize = 32;
+        self.position = self.position.next_multiple_of(8);
+        let rest = self.rest();
+        let fields = rest.get(..size)?;
+        let start = self.payloads.len();
+        match rest.first_chunk::<SHORT>() {
+            Some(more) if size <= SHORT => {
+                let mut payload = [0; COMMON_FIELDS_SIZE + SHORT];
+                payload[COMMON_FIELDS_SIZE..].copy_from_slice(more);
+                self.payloads.extend_from_slice(&payload);
+                self.payloads.truncate(start + COMMON_FIELDS_SIZE + size);
+            }
+            _ => {
+                self.payloads.extend_from_slice(&[0; COMMON_FIELDS_SIZE]);
+                self.payloads.extend_from_slice(fields);
+            }
+        }
+        self.position += 8 * size as u64;
+        Some(start)
+    }
+
+    /// Reads an event's header and gives its id, unless the header is not the short one.
+    #[inline(always)]
+    pub(super) fn short_header(&mut self, header: &ShortHeader) -> Option<u64> {
+        self.position = self.position.next_multiple_of(8);
+        let bytes = *self.rest().first_chunk()?;
+        let (id_bits, time_bits) = (header.id_bits, header.time_bits);
+        let (id, time) = if header.is_big_endian {
+            let word = u64::from_be_bytes(bytes);
+            (word >> (64 - id_bits), word << id_bits >> (64 - time_bits))
+        } else {
+            let word = u64::from_le_bytes(bytes);
+            (
+                word & ((1 << id_bits) - 1),
+                word >> id_bits & ((1 << time_bits) - 1),
+            )
+        };
+        if id > header.greatest_id {
+            return None;
+        }
+        self.registers[header.registers[0]] = id;
+        self.registers[header.registers[1]] = time;
+        self.position += u64::from(id_bits + time_bits);
+        self.time = advanced(self.time, time, time_bits);
+        Some(id)
+    }
+
     /// Appends the columns to the payload, and fills in their descriptors.
     #[inline]
     pub(super) fn end_payload(&mut self, descriptor_offsets: &[usize]) {
@@ -121,6 +173,10 @@ impl<'p> Decoder<'p> {
                     let value = self.number(encoding)?;
                     self.registers[register] = value;
                     self.store_number(value, encoding, target);
+                }
+                Step::Copy { size, offset } => {
+                    let bytes = self.bytes(size as u64)?;
+                    self.payloads[self.payload_start + offset..][..size].copy_from_slice(bytes);
                 }
                 Step::String(target) => {
                     let length = memchr::memchr(0, self.rest()).ok_or(Fault::BeyondTheEnd)?;

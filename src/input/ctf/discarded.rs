@@ -12,7 +12,7 @@ use crate::batch::Record;
 ///
 /// `ends` has the position in bits after each event.
 pub(super) fn gaps_in(
-    block: &Block,
+    block: &Block<'_>,
     records: &[Record],
     ends: &[u64],
 ) -> Vec<(usize, Option<u64>)> {
@@ -22,17 +22,17 @@ pub(super) fn gaps_in(
         .max()
         .unwrap_or(0);
     let first_of_tail =
-        1 + ends.partition_point(|&end| block.packet.total_bits - end >= largest_event);
+        1 + ends.partition_point(|&end| block.whole.packet.total_bits - end >= largest_event);
     let may_be_gap = |row: &usize| *row == 0 || *row >= first_of_tail.min(records.len());
     let pause_before = |row: &usize| {
         let before = match row.checked_sub(1) {
             Some(earlier) => Some(records[earlier].time),
-            None => block.previous_end_time,
+            None => block.whole.previous_end_time.filter(|_| block.is_first),
         };
         let after = records
             .get(*row)
             .map(|record| record.time)
-            .or(block.packet.end_time);
+            .or(block.whole.packet.end_time);
         before
             .zip(after)
             .map_or(0, |(before, after)| after.saturating_sub(before))
@@ -50,6 +50,6 @@ pub(super) fn gaps_in(
     rows()
         .rev()
         .filter(is_gap)
-        .map(|row| (row, (Some(row) == longest).then_some(block.discarded)))
+        .map(|row| (row, (Some(row) == longest).then_some(block.whole.discarded)))
         .collect()
 }

@@ -1,7 +1,8 @@
 //! Describes each class of events as a format, like those of the kernel.
 
-use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+
+use foldhash::{HashMap, HashSet};
 
 use super::classes::{Labels, Number};
 use super::compile::{Leaf, LeafValue};
@@ -46,7 +47,7 @@ impl Formats {
     ) -> Result<u16> {
         let key = (
             name.system.clone(),
-            format_text(&name.name, 0, leaves, print_fmt),
+            format_text(&name.name, leaves, print_fmt),
         );
         budget.spend(2 * key.1.len() as u64, "the formats of the events")?;
         if let Some(&id) = self.ids.get(&key) {
@@ -57,7 +58,7 @@ impl Formats {
             return Err(Error::limit("the number of formats", most, "max_formats"));
         }
         let id = self.descriptions.len() as u16 + 1;
-        let text = format_text(&name.name, id, leaves, print_fmt);
+        let text = key.1.replacen("\nID: 0\n", &format!("\nID: {id}\n"), 1);
         let mut description =
             Description::new(name.system[..].into(), text.into_bytes().into(), ABI)?;
         description.alias = name.alias.as_deref().map(Into::into);
@@ -69,7 +70,7 @@ impl Formats {
 
 /// Sees to it that each field has a name, which is its own and is not taken for a common field's.
 pub(super) fn make_names_unique(leaves: &mut [Leaf]) {
-    let mut taken = HashSet::new();
+    let mut taken = HashSet::default();
     for leaf in leaves {
         if leaf.name.is_empty() || leaf.name.starts_with("common_") {
             leaf.name.insert(0, '_');
@@ -84,8 +85,8 @@ pub(super) fn make_names_unique(leaves: &mut [Leaf]) {
     }
 }
 
-fn format_text(name: &str, id: u16, leaves: &[Leaf], print_fmt: &str) -> String {
-    let mut text = FormatText::new(name, id);
+fn format_text(name: &str, leaves: &[Leaf], print_fmt: &str) -> String {
+    let mut text = FormatText::new(name, 0);
     for leaf in leaves {
         let (Target::Fixed { offset, size }
         | Target::Flagged { offset, size }

@@ -22,6 +22,8 @@ pub(super) struct Meaning {
     /// The offsets of 32-bit fields.
     priorities: Vec<usize>,
     pub(super) effect: Option<Effect>,
+    /// Whether it has none of these, as most events do.
+    pub(super) is_empty: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +95,24 @@ impl Place {
 impl Meaning {
     /// `kernel_name` is `None` for an event of user space.
     pub(super) fn of(kernel_name: Option<&EventName>, leaves: &[Leaf]) -> Meaning {
+        let meaning = Meaning::find(kernel_name, leaves);
+        let places = [
+            meaning.thread,
+            meaning.process,
+            meaning.name,
+            meaning.kernel_stack,
+            meaning.user_stack,
+        ];
+        let is_empty = places.iter().all(Option::is_none)
+            && meaning.priorities.is_empty()
+            && meaning.effect.is_none();
+        Meaning {
+            is_empty,
+            ..meaning
+        }
+    }
+
+    fn find(kernel_name: Option<&EventName>, leaves: &[Leaf]) -> Meaning {
         let find = |name: &str, fits: fn(&Leaf) -> bool| {
             leaves
                 .iter()
@@ -156,9 +176,9 @@ impl Meaning {
         self.process.is_some()
     }
 
-    /// Gives `record` its thread, mends its priorities, and returns what else the contexts tell.
+    /// Gives `record` its thread, mends its priorities, and puts what else the contexts tell in `details`.
     #[inline]
-    pub(super) fn apply(&self, record: &mut Record, payloads: &mut [u8]) -> Details {
+    pub(super) fn apply(&self, record: &mut Record, details: &mut Details, payloads: &mut [u8]) {
         let start = record.offset;
         for offset in &self.priorities {
             let place = &mut payloads[start as usize + offset..][..4];
@@ -173,7 +193,7 @@ impl Meaning {
         let frames = |stack: Option<Place>| {
             stack.map_or(Span::default(), |place| place.frames(payloads, start))
         };
-        Details {
+        *details = Details {
             // The idle tasks have the name that they have in every other trace.
             task_name: self
                 .name
@@ -184,7 +204,7 @@ impl Meaning {
             kernel_frames: frames(self.kernel_stack),
             user_frames: frames(self.user_stack),
             ..Details::default()
-        }
+        };
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`plan`] and a format. The files are [indexed](index) by their packets, which a scan then
 //! [decodes](stream) in any order.
 
+mod block_reader;
 mod blocks;
 mod classes;
 mod compile;
@@ -21,6 +22,7 @@ mod plan;
 mod running;
 mod schema;
 mod session;
+mod shortcuts;
 mod stream;
 mod tsdl;
 

@@ -77,19 +77,28 @@ impl<'p> PacketReader<'p> {
 
     /// Appends an event's payload to the decoder's, and returns where it starts. The common fields
     /// are left empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_event(&mut self) -> Result<(&'p EventPlan, usize), Fault> {
         let decoder = &mut self.decoder;
         let position = decoder.position;
-        decoder.run(&self.stream.event_header)?;
-        let id = match decoder.role(Role::EventClass) {
-            Some(id) => id,
-            None if self.stream.events.len() == 1 => {
-                self.stream.events.keys().next().copied().unwrap_or(0)
-            }
-            None => 0,
-        };
-        let event = self.stream.events.get(&id).ok_or(Fault::UnknownClass(id))?;
+        let short_id = self
+            .stream
+            .short_header
+            .as_ref()
+            .and_then(|header| decoder.short_header(header));
+        if short_id.is_none() {
+            decoder.run(&self.stream.event_header)?;
+        }
+        let id = short_id.or(decoder.role(Role::EventClass));
+        let event = self
+            .stream
+            .event(id)
+            .ok_or(Fault::UnknownClass(id.unwrap_or(0)))?;
+        if let Some(size) = event.copied_size
+            && let Some(start) = decoder.copy_payload(size)
+        {
+            return Ok((event, start));
+        }
         let start = decoder.begin_payload(event.fixed_size, event.columns.len());
         if !event.packet_fields.is_empty() {
             let after_header = std::mem::replace(&mut decoder.position, self.context_position);
@@ -109,9 +118,10 @@ impl<'p> PacketReader<'p> {
 pub(super) const MAGIC: u32 = 0xc1fc_1fc1;
 
 impl Packet {
-    /// Whether the file ends before its last event does.
-    pub(super) fn is_cut(&self) -> bool {
-        self.content_bits.div_ceil(8) > self.file.source.len() - self.offset
+    /// Those of its content that the file has. They are fewer if the file is cut.
+    pub(super) fn bits_in_file(&self) -> u64 {
+        self.content_bits
+            .min(8 * (self.file.source.len() - self.offset))
     }
 
     pub(super) fn plan(&self) -> &StreamPlan {

@@ -21,6 +21,8 @@ pub(super) enum Step {
         register: usize,
         target: Target,
     },
+    /// Whole bytes that are in the payload as they are in the packet.
+    Copy { size: usize, offset: usize },
     /// Text up to a NUL.
     String(Target),
     Bytes {

@@ -10,6 +10,7 @@ use super::formats::{EventName, Formats, make_names_unique, print_fmt_of_fields}
 use super::kernel_events::{TracedKernel, ftrace_name, rename_threads};
 use super::meaning::Meaning;
 use super::plan::{Step, Target};
+use super::shortcuts::{ShortHeader, copied_size, with_copies};
 use crate::base::error::{Error, Result};
 use crate::base::limits::{Budget, Limits};
 
@@ -26,7 +27,9 @@ pub(super) struct Schema {
 pub(super) struct StreamPlan {
     pub(super) packet_context: Vec<Step>,
     pub(super) event_header: Vec<Step>,
-    pub(super) events: HashMap<u64, EventPlan>,
+    pub(super) short_header: Option<ShortHeader>,
+    /// Each with its id, in rising order.
+    events: Vec<(u64, EventPlan)>,
     /// `None` if it has no times.
     pub(super) clock: Option<StreamClock>,
     /// Those of a packet's context, each with its number of bits.
@@ -49,12 +52,36 @@ pub(super) struct EventPlan {
     pub(super) packet_fields: Vec<Step>,
     pub(super) steps: Vec<Step>,
     pub(super) fixed_size: usize,
+    /// Set if its steps only copy this many bytes.
+    pub(super) copied_size: Option<usize>,
     /// Where each column's descriptor is.
     pub(super) columns: Vec<usize>,
     pub(super) meaning: Meaning,
 }
 
 impl StreamPlan {
+    pub(super) fn events(&self) -> impl ExactSizeIterator<Item = &EventPlan> {
+        self.events.iter().map(|(_, event)| event)
+    }
+
+    /// An event needs no id if its stream has only one class.
+    #[inline(always)]
+    pub(super) fn event(&self, id: Option<u64>) -> Option<&EventPlan> {
+        let id = match (id, &self.events[..]) {
+            (None, [(only, _)]) => *only,
+            _ => id.unwrap_or(0),
+        };
+        // Ids mostly count from 0.
+        let position = match self.events.get(id as usize) {
+            Some((own, event)) if *own == id => return Some(event),
+            _ => self
+                .events
+                .binary_search_by_key(&id, |(own, _)| *own)
+                .ok()?,
+        };
+        Some(&self.events[position].1)
+    }
+
     /// The number of bits that a packet has for `role`, if it has any.
     pub(super) fn bits_of(&self, role: Role) -> Option<u8> {
         self.packet_roles
@@ -80,9 +107,11 @@ impl Schema {
         limits: &Limits,
         budget: &mut Budget,
     ) -> Result<Schema> {
-        let mut compiler = Compiler::new(trace, &Registers::default(), budget)?;
+        let no_registers = Registers::default();
+        let mut compiler = Compiler::new(trace, &no_registers, budget);
         let packet_header = compiler.header(Scope::PacketHeader, &trace.packet_header)?;
-        let registers = compiler.registers;
+        let register_count = compiler.register_count();
+        let registers = compiler.into_registers();
 
         let mut events_by_stream = HashMap::<u64, Vec<&EventClass>>::default();
         for event in &trace.events {
@@ -103,7 +132,7 @@ impl Schema {
             formats,
             limits,
             budget,
-            register_count: registers.count(),
+            register_count,
         };
         let mut streams = BTreeMap::new();
         for (&id, stream) in &trace.streams {
@@ -125,7 +154,7 @@ impl Builder<'_> {
         events: &[&EventClass],
         registers: &Registers,
     ) -> Result<StreamPlan> {
-        let mut compiler = Compiler::new(self.trace, registers, self.budget)?;
+        let mut compiler = Compiler::new(self.trace, registers, self.budget);
         let packet_context = compiler.header(Scope::PacketContext, &stream.packet_context)?;
         let packet_roles = std::mem::take(&mut compiler.roles);
         let event_header = compiler.header(Scope::EventHeader, &stream.event_header)?;
@@ -140,10 +169,13 @@ impl Builder<'_> {
         let clock_name = stream.clock.clone().or(compiler.clock.take());
         compiler.fields(Scope::PacketContext, &stream.packet_context)?;
         let has_packet_fields = !compiler.leaves.is_empty();
-        let registers = compiler.registers;
-        self.register_count = self.register_count.max(registers.count());
+        let register_count = compiler.register_count();
+        let registers = compiler.into_registers();
+        self.budget
+            .spend(256 * register_count as u64, "the metadata's types")?;
+        self.register_count = self.register_count.max(register_count);
 
-        let mut plans = HashMap::default();
+        let mut plans = BTreeMap::new();
         for event in events {
             let plan = self.event(stream, event, &registers, has_packet_fields);
             let plan = plan
@@ -158,8 +190,9 @@ impl Builder<'_> {
         let has_times = packets_have_times || !event_times.is_empty();
         Ok(StreamPlan {
             packet_context,
+            short_header: ShortHeader::of(&event_header),
             event_header,
-            events: plans,
+            events: plans.into_iter().collect(),
             clock: if has_times {
                 Some(self.clock(clock_name.as_deref())?)
             } else {
@@ -210,7 +243,7 @@ impl Builder<'_> {
         registers: &Registers,
         has_packet_fields: bool,
     ) -> Result<EventPlan> {
-        let mut compiler = Compiler::new(self.trace, registers, self.budget)?;
+        let mut compiler = Compiler::new(self.trace, registers, self.budget);
         let mut packet_fields = Vec::new();
         if has_packet_fields {
             packet_fields = compiler.fields(Scope::PacketContext, &stream.packet_context)?;
@@ -219,7 +252,8 @@ impl Builder<'_> {
         steps.extend(compiler.fields(Scope::SpecificContext, &event.context)?);
         let context_count = compiler.leaves.len();
         steps.extend(compiler.fields(Scope::Payload, &event.payload)?);
-        self.register_count = self.register_count.max(compiler.registers.count());
+        let steps = with_copies(steps);
+        self.register_count = self.register_count.max(compiler.register_count());
 
         let Compiler {
             mut leaves,
@@ -249,6 +283,7 @@ impl Builder<'_> {
             format_id: self
                 .formats
                 .add(&name, &leaves, &print_fmt, self.limits, self.budget)?,
+            copied_size: copied_size(&steps, fixed_size),
             packet_fields,
             steps,
             fixed_size,

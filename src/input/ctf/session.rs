@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::blocks::blocks_of;
+use super::blocks::put_in_order;
 use super::classes::TraceClass;
 use super::folders::TraceFolder;
 use super::formats::{ABI, Formats};
@@ -190,7 +190,7 @@ impl<'s> Session<'s> {
             let newest = files
                 .iter()
                 .map(|packets| packets[0].clone())
-                .max_by_key(|packet| packet.plan().events.len());
+                .max_by_key(|packet| packet.plan().events().len());
             let Some(packet) = newest else { continue };
             let plan = packet.plan();
             let joins_buffer = previous_key.is_some_and(|previous| {
@@ -219,12 +219,9 @@ impl<'s> Session<'s> {
             }
             let buffer = buffers.len() - 1;
             buffers[buffer].cpus.push(key.cpu);
-            has_process_ids |= plan
-                .events
-                .values()
-                .any(|event| event.meaning.has_process());
+            has_process_ids |= plan.events().any(|event| event.meaning.has_process());
 
-            let blocks = CtfBlocks::new(blocks_of(files)?, plan, &self.settings.limits);
+            let blocks = CtfBlocks::new(put_in_order(files), plan, &self.settings.limits);
             let mut stream = Stream::new(buffer, key.cpu, kernel.clone(), Box::new(blocks));
             if let Some(clock) = &plan.clock {
                 stream.correction.nanoseconds_per_count = clock.nanoseconds_per_count;

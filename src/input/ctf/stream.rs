@@ -1,45 +1,49 @@
-//! Decodes the blocks of one stream into batches.
+//! One stream's blocks, for any order of reading.
+//!
+//! Where a block's first event starts, and who runs then, follow from the blocks before it. A scan
+//! notes both as it goes, and a jump reads on from the last block for which they are known.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::blocks::Block;
-use super::decode::Fault;
-use super::discarded::gaps_in;
+use super::block_reader::{BlockReader, Cursor};
+use super::blocks::{Block, OrderedPacket, find_block};
 use super::meaning::Effect;
-use super::packet::PacketReader;
 use super::running::{Change, Ending, Task, assign, assign_threads, flag_interrupts};
 use super::schema::StreamPlan;
 use crate::base::compression::Decompressor;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::limits::Limits;
-use crate::batch::{Batch, Blocks, Cause, Details, Record};
+use crate::batch::{Batch, Blocks};
 use crate::description::EventFlags;
 
 /// Where the field `common_pid` is in a payload.
 const PID_OFFSET: usize = 4;
-/// A batch may take this many times the limit for a chunk, since an event may have only a few bytes.
-const BATCH_GROWTH: usize = 8;
-/// Offsets in a batch have 32 bits.
-const LARGEST_BATCH: usize = 1 << 30;
 
 /// A pid and a name.
 type OwnedTask = (i32, Box<[u8]>);
 
 pub(super) struct CtfBlocks {
-    blocks: Vec<Block>,
-    /// For each block, who runs at its end, once that has been found out. It is empty unless threads
-    /// come from the switches.
+    packets: Vec<OrderedPacket>,
+    /// For each block, where the stream goes on after it.
+    cursors: Vec<OnceLock<Cursor>>,
+    /// For each block, who runs at its end. It is empty unless threads come from the switches.
     last_tasks: Vec<OnceLock<Option<OwnedTask>>>,
+    /// If the files are not mapped: the packet that was read last, with its first block's number.
+    last_packet: Mutex<Option<(usize, Arc<Vec<u8>>)>>,
     /// Those for which the stream has both entries and exits.
     contexts: EventFlags,
     chunk_limit: usize,
 }
 
 impl CtfBlocks {
-    pub(super) fn new(blocks: Vec<Block>, plan: &StreamPlan, limits: &Limits) -> CtfBlocks {
+    pub(super) fn new(
+        packets: Vec<OrderedPacket>,
+        plan: &StreamPlan,
+        limits: &Limits,
+    ) -> CtfBlocks {
         let mut follows_switches = false;
         let (mut entries, mut exits) = (EventFlags::empty(), EventFlags::empty());
-        for event in plan.events.values() {
+        for event in plan.events() {
             match event.meaning.effect {
                 Some(Effect::Switches { .. }) => follows_switches = !event.meaning.has_thread(),
                 Some(Effect::Enters(context)) => entries |= context,
@@ -47,124 +51,97 @@ impl CtfBlocks {
                 None => {}
             }
         }
-        let last_tasks = vec![OnceLock::new(); if follows_switches { blocks.len() } else { 0 }];
+        let count = packets.last().map_or(0, |last| last.blocks.end);
         CtfBlocks {
-            blocks,
-            last_tasks,
+            packets,
+            cursors: vec![OnceLock::new(); count],
+            last_tasks: vec![OnceLock::new(); if follows_switches { count } else { 0 }],
+            last_packet: Mutex::default(),
             contexts: entries & exits,
             chunk_limit: limits.chunk_size,
         }
     }
 
-    /// Fills the batch, and returns the rows that change who runs.
-    fn decode(&self, block: &Block, batch: &mut Batch<'_>) -> Vec<(usize, Change)> {
-        let mut changes = Vec::new();
-        let mut ends = Vec::new();
-        let outcome = self.decode_events(block, batch, &mut changes, &mut ends);
-        let mut insert_gap = |batch: &mut Batch<'_>, row: usize, cause| {
-            batch.push_gap(cause);
-            batch.rows.records[row..].rotate_right(1);
-            batch.rows.details.insert(row, Details::default());
-            let position = changes.partition_point(|(earlier, _)| *earlier < row);
-            changes[position..]
-                .iter_mut()
-                .for_each(|(later, _)| *later += 1);
-            changes.insert(position, (row, Change::Gap));
-        };
-        if block.discarded > 0 {
-            for (row, count) in gaps_in(block, &batch.rows.records, &ends) {
-                insert_gap(batch, row, Cause::Lost { count });
-            }
-        }
-        if block.follows_loss {
-            insert_gap(batch, 0, Cause::Lost { count: None });
-        }
-        for error in outcome
-            .err()
-            .into_iter()
-            .chain(block.packet.damage_after.clone())
-        {
-            insert_gap(batch, batch.len(), Cause::Unreadable(error));
-        }
-        changes
+    fn block(&self, number: usize) -> Block<'_> {
+        find_block(&self.packets, number).expect("only blocks that exist are read")
     }
 
-    /// `ends` gets the position after each event, if events have been discarded.
-    fn decode_events(
+    /// Where a block starts, if that is known without reading the one before it.
+    fn known_start(&self, number: usize) -> Option<Cursor> {
+        let block = self.block(number);
+        let packet = &block.whole.packet;
+        if block.is_first && (number == 0 || !packet.plan().needs_earlier_times) {
+            return Some(Cursor {
+                position: 0,
+                time: packet.begin_time,
+            });
+        }
+        let cursor = *self.cursors[number - 1].get()?;
+        Some(if block.is_first {
+            Cursor {
+                position: 0,
+                ..cursor
+            }
+        } else {
+            cursor
+        })
+    }
+
+    /// Fills the batch, and returns the rows that change who runs.
+    fn decode(&self, number: usize, batch: &mut Batch<'_>) -> Vec<(usize, Change)> {
+        let known = (0..=number)
+            .rev()
+            .find_map(|earlier| Some((earlier, self.known_start(earlier)?)));
+        let (first, mut cursor) = known.unwrap_or_default();
+        for earlier in first..number {
+            self.decode_from(earlier, cursor, batch);
+            batch.clear();
+            cursor = self.known_start(earlier + 1).unwrap_or_default();
+        }
+        self.decode_from(number, cursor, batch)
+    }
+
+    fn decode_from(
         &self,
-        block: &Block,
+        number: usize,
+        cursor: Cursor,
         batch: &mut Batch<'_>,
-        changes: &mut Vec<(usize, Change)>,
-        ends: &mut Vec<u64>,
-    ) -> Result<()> {
-        let (packet, file) = (&block.packet, &block.packet.file);
-        let mut payloads = std::mem::take(batch.buffer());
-        payloads.clear();
-        let size = usize::try_from(block.bits.end.div_ceil(8)).unwrap_or(usize::MAX);
+    ) -> Vec<(usize, Change)> {
+        let block = self.block(number);
+        let packet = &block.whole.packet;
+        let size = usize::try_from(packet.bits_in_file().div_ceil(8)).unwrap_or(usize::MAX);
+        let copy;
+        let bytes = match packet.file.source.borrow(packet.offset, size) {
+            Some(mapped) => Ok(mapped),
+            None => {
+                copy = self.read_packet(block.whole, size);
+                copy.as_ref().map(|bytes| &bytes[..]).map_err(Clone::clone)
+            }
+        };
+        let reader = BlockReader::read(&block, bytes, cursor, self.chunk_limit, batch);
+        _ = self.cursors[number].set(reader.cursor);
+        reader.changes
+    }
+
+    fn read_packet(&self, whole: &OrderedPacket, size: usize) -> Result<Arc<Vec<u8>>> {
+        let mut last = self
+            .last_packet
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some((first_block, bytes)) = &*last
+            && *first_block == whole.blocks.start
+        {
+            return Ok(bytes.clone());
+        }
+        let file = &whole.packet.file;
         let bytes = file
             .source
-            .read_up_to(packet.offset, size)
+            .read(whole.packet.offset, size)
             .map_err(|error| error.in_file(Some(&file.path)))?;
-        let mut reader = PacketReader::new(&bytes, &file.schema, block.time)
-            .map_err(|fault| file.damage(packet.offset, format!("a packet's header {fault}")))?;
-        reader.decoder.end_at(block.bits.end);
-        reader.decoder.position = reader.decoder.position.max(block.bits.start);
-        reader.decoder.time = block.time;
-        reader.decoder.payloads = payloads;
-
-        let largest_batch = self
-            .chunk_limit
-            .saturating_mul(BATCH_GROWTH)
-            .min(LARGEST_BATCH);
-        let mut outcome = Ok(());
-        while outcome.is_ok() && reader.decoder.position < block.bits.end {
-            let position = reader.decoder.position;
-            let (event, start) = match reader.next_event() {
-                Ok(found) => found,
-                // The packet's `damage_after` tells of it.
-                Err(Fault::BeyondTheEnd) if packet.is_cut() => break,
-                // Without a size of the content, the last byte may have bits to spare.
-                Err(Fault::BeyondTheEnd) if block.bits.end - position < 8 => break,
-                Err(fault) => {
-                    outcome =
-                        Err(file.damage(packet.offset + position / 8, format!("an event {fault}")));
-                    break;
-                }
-            };
-            let payloads = &mut reader.decoder.payloads;
-            if payloads.len() + batch.len() * (size_of::<Record>() + size_of::<Details>())
-                > largest_batch
-            {
-                let error = Error::limit(
-                    "an eighth of a decoded packet",
-                    self.chunk_limit,
-                    "max_chunk_size",
-                );
-                outcome = Err(error.at(packet.offset).in_file(Some(&file.path)));
-                break;
-            }
-            let mut record = Record {
-                time: reader.decoder.time,
-                offset: start as u32,
-                length: (payloads.len() - start) as u32,
-                format_id: event.format_id.into(),
-                pid: -1,
-            };
-            payloads[start..][..2].copy_from_slice(&event.format_id.to_le_bytes());
-            if let Some(effect) = event.meaning.effect {
-                changes.push((batch.len(), Change::Event(effect)));
-            }
-            batch
-                .rows
-                .details
-                .push(event.meaning.apply(&mut record, payloads));
-            batch.rows.records.push(record);
-            if block.discarded > 0 {
-                ends.push(reader.decoder.position);
-            }
-        }
-        *batch.buffer() = reader.decoder.payloads;
-        outcome
+        Ok(last
+            .insert((whole.blocks.start, Arc::new(bytes.into_owned())))
+            .1
+            .clone())
     }
 
     /// Who runs when `block` begins. It looks back to the last block that has a switch or a gap.
@@ -174,7 +151,7 @@ impl CtfBlocks {
         for earlier in (0..block).rev() {
             if self.last_tasks[earlier].get().is_none() {
                 let mut batch = Batch::default();
-                let changes = self.decode(&self.blocks[earlier], &mut batch);
+                let changes = self.decode(earlier, &mut batch);
                 let (_, ending) = assign_threads(&mut batch, &changes);
                 self.note_ending(earlier, &batch, &ending);
             }
@@ -216,17 +193,17 @@ impl CtfBlocks {
 
 impl Blocks for CtfBlocks {
     fn count(&self) -> usize {
-        self.blocks.len()
+        self.cursors.len()
     }
 
     /// It is not compressed, but like a chunk it has to be decoded into a buffer.
     fn decompressed_size(&self, block: usize) -> Option<usize> {
-        let Block { bits, packet, .. } = self.blocks.get(block)?;
-        Some(((bits.end - bits.start) / 8).clamp(1, packet.file.source.len().max(1)) as usize)
+        let bits = find_block(&self.packets, block)?.bits;
+        Some(((bits.end - bits.start) / 8).max(1) as usize)
     }
 
     fn read<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
-        let changes = self.decode(&self.blocks[block], batch);
+        let changes = self.decode(block, batch);
         if !self.last_tasks.is_empty() {
             self.find_threads(block, batch, &changes);
         }
