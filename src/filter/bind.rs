@@ -78,6 +78,9 @@ fn compile_comparison(
                     Subject::name_of(field, format)
             {
                 subject = named;
+                if let (Some(Matcher::Exact(name)), [_]) = (&matcher, formats) {
+                    check_name(name, &subject, format).map_err(at_value)?;
+                }
             }
             match bind(comparison, subject, format, matcher.as_ref()) {
                 Ok(None) => {}
@@ -113,6 +116,37 @@ fn compile_comparison(
             "none of these events has all of these fields",
         )),
     })
+}
+
+/// A name that the print fmt does not have would silently match nothing.
+fn check_name(name: &str, subject: &Subject, format: &Format) -> Result<()> {
+    let Subject::Name(field, Naming::Table(table)) = subject else {
+        return Ok(());
+    };
+    let source = String::from_utf8_lossy(format.print_fmt().unwrap_or_default());
+    let is_printed = |text: &str| {
+        source.contains(&format!("\"{text}\"")) || text.starts_with(|c: char| c.is_ascii_digit())
+    };
+    let mut words = name
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty());
+    // Flags without a separator run together.
+    if table.separator() == Some("")
+        || table.entries().any(|(_, entry)| entry == name)
+        || is_printed(name)
+        || words.all(is_printed)
+    {
+        return Ok(());
+    }
+    let known = Vec::from_iter(table.entries().take(20).map(|(_, entry)| entry));
+    Err(Error::new(
+        ErrorKind::NotFound,
+        format!(
+            "no value of `{}` is called `{name}`; it has names such as {}",
+            field.name(),
+            known.join(", ")
+        ),
+    ))
 }
 
 fn missing_field(name: &str, formats: &[&Format]) -> Error {

@@ -13,7 +13,7 @@ use crate::base::error::Result;
 use crate::batch::{EventView, Predicate};
 use crate::description::FormatId;
 use crate::event::Event;
-use crate::format::Format;
+use crate::format::{Format, find_format};
 use crate::syntax::Condition;
 use crate::trace::Trace;
 use bound::Test;
@@ -60,8 +60,18 @@ impl Filter {
         formats: impl IntoIterator<Item = &'f Format>,
         text: &str,
     ) -> Result<Filter> {
-        let colon = text.find(':').unwrap_or(text.len());
-        let selected = select_formats(&formats.into_iter().collect::<Vec<_>>(), text, colon)?;
+        let formats: Vec<_> = formats.into_iter().collect();
+        let mut colon = text.find(':').unwrap_or(text.len());
+        // perf and LTTng write `system:event`.
+        let name_end = text
+            .match_indices(':')
+            .nth(1)
+            .map_or(text.len(), |(at, _)| at);
+        if colon < name_end && find_format(formats.iter().copied(), text[..name_end].trim()).is_ok()
+        {
+            colon = name_end;
+        }
+        let selected = select_formats(&formats, &text[..colon].replace(':', "/"), text)?;
         let tests = if colon < text.len() {
             Test::compile(&Condition::parse(text, colon + 1)?, &selected, text)?
         } else {

@@ -136,15 +136,15 @@ fn name_matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
     })
 }
 
-/// The formats that the comma-separated patterns in `text[..end]` choose. Each must choose some.
+/// The formats that the comma-separated `patterns` at the start of `text` choose. Each must choose some.
 pub(super) fn select_formats<'f>(
     formats: &[&'f Format],
+    patterns: &str,
     text: &str,
-    end: usize,
 ) -> Result<Vec<&'f Format>> {
     let mut is_chosen = vec![false; formats.len()];
     let mut start = 0;
-    for part in text[..end].split(',') {
+    for part in patterns.split(',') {
         let pattern = part.trim();
         let at = start + part.len() - part.trim_start().len();
         mark_matches(pattern, formats, &mut is_chosen)

@@ -76,6 +76,13 @@ impl Declaration {
         }
         let integer = source.integer_type().unwrap_or(IntegerType::U64);
         match source {
+            Source::Field(field) if field.kind() == FieldKind::Float => Declaration {
+                type_name: "__float double".to_owned(),
+                size: 8,
+                is_signed: true,
+                conversion: "%s".to_owned(),
+                argument: format!("__print_field(\"{name}\", \"\")"),
+            },
             Source::Field(field) if !field.is_integer() => Declaration::dynamic(name, field),
             Source::Stack => Declaration {
                 type_name: "__data_loc unsigned long[]".to_owned(),

@@ -87,6 +87,7 @@ impl<'t> Join<'t> {
         let sides = [start, end].map(|format| Side {
             format,
             keys: Vec::new(),
+            is_cpu_a_key: false,
             conditions: Conditions::default(),
         });
         Join {
@@ -116,6 +117,18 @@ impl<'t> Join<'t> {
                 join.sides[END].format.field(end_field)?,
             ])
         })
+    }
+
+    /// Pairs only events of one CPU.
+    pub fn on_same_cpu(mut self) -> Join<'t> {
+        self.add_cpu_key();
+        self
+    }
+
+    pub(super) fn add_cpu_key(&mut self) {
+        for side in &mut self.sides {
+            side.is_cpu_a_key = true;
+        }
     }
 
     /// Carries a field of the start event.
@@ -205,7 +218,7 @@ impl<'t> Join<'t> {
         if let Some(error) = self.error {
             return Err(error);
         }
-        if self.sides[START].keys.is_empty() {
+        if self.sides[START].keys.is_empty() && !self.sides[START].is_cpu_a_key {
             return Err(invalid("a join needs a pair of fields to match on"));
         }
         let format = make_format(&self.name, &self.columns, &self.sides, self.trace)?;
@@ -327,7 +340,8 @@ impl<'t> Join<'t> {
             Some(other) if is_common(other.first.source) || is_common(first.source) => {
                 format!("{}_{name}", ["start", "end"][first.side])
             }
-            _ => name.to_owned(),
+            _ if is_named => name.to_owned(),
+            _ => name.replace('.', "_"),
         };
         check_name(name)?;
         if self.has_column(name) || name.starts_with("common_") {

@@ -146,6 +146,9 @@ fn trigger(side: &Side<'_>, definitions: &[String], action: &str) -> Result<(Str
     for key in &side.keys {
         keys.push(shell_safe(key.name())?);
     }
+    if side.is_cpu_a_key {
+        keys.push("common_cpu");
+    }
     let mut line = format!(
         "hist:keys={}:{}{action}",
         keys.join(","),

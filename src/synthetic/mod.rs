@@ -42,6 +42,7 @@ const END: usize = 1;
 struct Side<'t> {
     format: &'t Format,
     keys: Vec<&'t Field>,
+    is_cpu_a_key: bool,
     conditions: Conditions,
 }
 

@@ -22,20 +22,24 @@ struct Start {
 /// The value that pairs a start with an end. One number is by far the most usual key, so it has an
 /// implementation of its own that does not allocate.
 trait Key: Eq + Hash + Send + Sync + Sized {
-    fn read(fields: &[&Field], payload: &[u8]) -> Option<Self>;
+    fn read(side: &Side<'_>, event: &Event<'_>) -> Option<Self>;
 }
 
 impl Key for u64 {
     #[inline(always)]
-    fn read(fields: &[&Field], payload: &[u8]) -> Option<u64> {
-        fields.first()?.try_uint(payload)
+    fn read(side: &Side<'_>, event: &Event<'_>) -> Option<u64> {
+        side.keys.first()?.try_uint(event.payload())
     }
 }
 
 impl Key for Vec<u8> {
-    fn read(fields: &[&Field], payload: &[u8]) -> Option<Vec<u8>> {
+    fn read(side: &Side<'_>, event: &Event<'_>) -> Option<Vec<u8>> {
+        let payload = event.payload();
         let mut bytes = Vec::new();
-        for field in fields {
+        if side.is_cpu_a_key {
+            bytes.extend(event.cpu().to_le_bytes());
+        }
+        for field in &side.keys {
             if field.is_integer() {
                 bytes.extend(field.try_uint(payload)?.to_le_bytes());
             } else {
@@ -74,7 +78,9 @@ struct Run<'t, K> {
 impl Derivation for Synthetic<'_> {
     fn start(&self, part: Option<ScanPart>) -> Box<dyn Deriver + '_> {
         match self.sides[START].keys[..] {
-            [only] if only.is_integer() => Box::new(Run::<u64>::new(self, part)),
+            [only] if only.is_integer() && !self.sides[START].is_cpu_a_key => {
+                Box::new(Run::<u64>::new(self, part))
+            }
             _ => Box::new(Run::<Vec<u8>>::new(self, part)),
         }
     }
@@ -94,11 +100,7 @@ impl Side<'_> {
                 .filters
                 .iter()
                 .all(|filter| filter.matches(event));
-        if is_ours {
-            K::read(&self.keys, event.payload())
-        } else {
-            None
-        }
+        if is_ours { K::read(self, event) } else { None }
     }
 }
 
@@ -202,7 +204,9 @@ impl<'t, K: Key> Run<'t, K> {
             let first = column.first;
             let value = match column.second {
                 None => match first.source {
-                    Source::Field(source) if !source.is_integer() => {
+                    Source::Field(source)
+                        if !source.is_integer() && source.kind() != FieldKind::Float =>
+                    {
                         append(source, payloads[first.side], payload)?
                     }
                     Source::Stack if first.side == START => append_bytes(&start.stack, payload)?,

@@ -166,7 +166,21 @@ impl<'t> Query<'_, 't> {
     /// stand for a side.
     fn locate<'w>(&self, word: &'w Word) -> Result<(usize, &'w str)> {
         let formats = [START, END].map(|side| self.join.sides[side].format);
-        let (qualifier, name) = word.text.rsplit_once('.').unwrap_or(("", &word.text));
+        // A field's own name may have dots, as `context.procname` does.
+        let is_field = |name: &str| {
+            formats
+                .iter()
+                .any(|format| format.find_field(name).is_some())
+        };
+        let splits = word
+            .text
+            .match_indices('.')
+            .map(|(at, _)| (&word.text[..at], &word.text[at + 1..]));
+        let mut splits = [("", &word.text[..])].into_iter().chain(splits);
+        let (qualifier, name) = splits
+            .find(|(_, name)| is_field(name))
+            .or(word.text.rsplit_once('.'))
+            .unwrap_or(("", &word.text));
         let by_alias = |side: usize| {
             self.aliases[side]
                 .as_ref()
@@ -242,8 +256,12 @@ impl<'t> Query<'_, 't> {
             [(START, Source::Field(start)), (END, Source::Field(end))] => {
                 self.join.add_key([start, end])
             }
+            [(START, Source::Cpu), (END, Source::Cpu)] => {
+                self.join.add_cpu_key();
+                Ok(())
+            }
             _ => Err(invalid(
-                "a key compares a field of the start event with one of the end event",
+                "a key compares a field of the start event with one of the end event, or their `common_cpu`",
             )),
         };
         added.map_err(|error| error.pointing(self.sql, left.span.start..right.span.end))

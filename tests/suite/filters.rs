@@ -259,3 +259,22 @@ fn the_kernels_forms_and_arithmetic_between_fields_select_what_the_report_has() 
         slow
     );
 }
+
+#[test]
+fn an_event_may_be_named_as_perf_names_it_and_a_values_name_must_exist() {
+    let trace = recorded("sched");
+    assert_eq!(
+        count(&trace, "sched:sched_switch"),
+        count(&trace, "sched/sched_switch")
+    );
+    assert_eq!(
+        count(&trace, "irq:softirq_raise: vec == 9"),
+        count(&trace, "softirq_raise: vec == 9")
+    );
+    let error = Filter::new(
+        &trace,
+        r#"sched_switch: prev_state == "TASK_UNINTERRUPTIBLE""#,
+    )
+    .unwrap_err();
+    assert!(error.to_string().contains("such as S, D"), "{error}");
+}

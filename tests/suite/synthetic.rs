@@ -302,3 +302,16 @@ fn sqlhists_spellings_mean_what_the_plain_ones_do() {
     let cast = Synthetic::from_sql(&trace, "wakeup", &cast).unwrap();
     assert!(messages(cast.scan(&trace))[0].ends_with("f"));
 }
+
+#[test]
+fn the_cpu_can_be_a_key() {
+    let text = "a-1 [000] 0.000001: softirq_entry: vec=1\nb-2 [001] 0.000002: softirq_entry: vec=1\n\
+        a-1 [000] 0.000005: softirq_exit: vec=1\nb-2 [001] 0.000009: softirq_exit: vec=1\n";
+    let trace = Trace::from_bytes(text).unwrap();
+    let sql = "SELECT TIMESTAMP_DELTA_USECS FROM softirq_entry s JOIN softirq_exit e ON s.common_cpu = e.common_cpu";
+    let joined = Synthetic::from_sql(&trace, "softirq", sql).unwrap();
+    assert_eq!(
+        messages(joined.scan(&trace)),
+        ["5000 delta=4", "9000 delta=7"]
+    );
+}
