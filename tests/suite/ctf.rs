@@ -363,3 +363,49 @@ fn more_traces_give_what_babeltrace_gives() {
         assert_eq!(found, expected);
     }
 }
+
+#[test]
+fn zeroes_in_a_packet_and_a_file_that_is_shorter_than_its_index_are_damage() {
+    let (source, folder) = (
+        path("ctf/lttng-2.13-sched/kernel"),
+        tempfile::tempdir().unwrap(),
+    );
+    let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+    let error = || {
+        Trace::open(folder.path())
+            .unwrap()
+            .events()
+            .find_map(Result::err)
+            .unwrap()
+            .to_string()
+    };
+    write("metadata", &std::fs::read(source.join("metadata")).unwrap());
+    let mut bytes = std::fs::read(source.join("main_0")).unwrap();
+    bytes[1127..1427].fill(0);
+    write("main_0", &bytes);
+    assert!(error().contains("far beyond the end of its packet"));
+
+    write("main_0", &[]);
+    std::fs::create_dir(folder.path().join("index")).unwrap();
+    let header = [0xc1f1_dcc1u32, 1, 1, 16].map(u32::to_be_bytes).concat();
+    write(
+        "index/main_0.idx",
+        &[header, [0u64, 8 * 4096].map(u64::to_be_bytes).concat()].concat(),
+    );
+    assert!(error().contains("main_0: offset 0: the file lacks packets"));
+}
+
+#[cfg(feature = "export")]
+#[test]
+fn its_ftrace_text_reads_back() {
+    let (trace, lines) = recording("lttng-2.13-sched");
+    let mut text = Vec::new();
+    tracedat::Export::events(tracedat::ExportFormat::Ftrace, &trace)
+        .write_to(&mut text)
+        .unwrap();
+    let copy = Trace::from_bytes(text).unwrap();
+    assert_eq!(
+        (copy.skipped_lines(), copy.events().count()),
+        (None, lines.len())
+    );
+}

@@ -275,3 +275,34 @@ fn hostile_metadata_gets_a_clear_error() {
             .contains("stream0: offset 0")
     );
 }
+
+#[test]
+fn a_join_takes_dotted_fields_and_floats() {
+    let fields = "struct { u8 id; floating_point { exp_dig = 8; mant_dig = 24; } ratio; } job;";
+    let event = [&[7][..], &1.5f32.to_le_bytes()].concat();
+    let trace = one_event("le", fields, &event.repeat(2)).unwrap();
+    let sql = "SELECT a.job.id, b.job.ratio FROM e AS a JOIN e AS b ON a.job.id = b.job.id WHERE a.job.id == 7";
+    let joined = tracedat::Synthetic::from_sql(&trace, "joined", sql).unwrap();
+    let event = joined.scan(&trace).events().next().unwrap().unwrap();
+    assert_eq!(
+        (
+            event.int("job_id").unwrap(),
+            event.value("job_ratio").unwrap()
+        ),
+        (7, Value::Float(1.5))
+    );
+    assert!(event.message().to_string().ends_with("job_ratio=1.5"));
+}
+
+#[test]
+fn times_before_the_origin_are_moved_and_said_to_be() {
+    let metadata = timed_metadata("").replace("offset_s = 5", "offset_s = -5");
+    let trace = open_made(&metadata, &[&[200, 0]]).unwrap();
+    assert_eq!(first(&trace).timestamp(), 200_000_000);
+    assert!(
+        trace
+            .inferences()
+            .concat()
+            .contains("moved by 4500000000 ns")
+    );
+}

@@ -82,7 +82,7 @@ fn a_piece_keeps_only_the_formats_that_it_needs() {
     assert_eq!(all_seen(&small.scan().call_chains()), all_seen(&piece));
     assert_eq!(stacks(small.scan()), stacks(piece.clone()));
     assert!(small.format("sched_waking").is_err());
-    let whole = copy(DatWriter::new().keep_all_metadata(true), &piece);
+    let whole = copy(DatWriter::new().all_metadata(true), &piece);
     assert_eq!(whole.formats().len(), trace.formats().len());
 }
 

@@ -3,7 +3,7 @@
 use super::blocks::Block;
 use super::decode::Fault;
 use super::discarded::gaps_in;
-use super::packet::PacketReader;
+use super::packet::{Packet, PacketReader};
 use super::running::Change;
 use crate::base::error::{Error, Result};
 use crate::batch::{Batch, Cause, Details, Record};
@@ -12,6 +12,9 @@ use crate::batch::{Batch, Cause, Details, Record};
 const BATCH_GROWTH: usize = 8;
 /// Offsets in a batch have 32 bits.
 const LARGEST_BATCH: usize = 1 << 30;
+/// Some versions of LTTng end a packet a little before its last event. A damaged time is mostly off by
+/// a whole turn of a short timestamp, which has at least 27 bits.
+const LATENESS: u64 = 1 << 26;
 
 /// Where the next event of a stream is.
 #[derive(Clone, Copy, Default)]
@@ -30,6 +33,7 @@ pub(super) struct BlockReader<'r, 't> {
     pub(super) changes: Vec<(usize, Change)>,
     /// The position after each event, if events have been discarded.
     ends: Vec<u64>,
+    latest_time: u64,
 }
 
 impl<'r, 't> BlockReader<'r, 't> {
@@ -42,7 +46,17 @@ impl<'r, 't> BlockReader<'r, 't> {
         batch: &'r mut Batch<'t>,
     ) -> BlockReader<'r, 't> {
         batch.buffer().clear();
+        let Packet {
+            begin_time,
+            end_time,
+            ..
+        } = block.whole.packet;
+        // A packet that was never closed has no true end.
+        let end_time = end_time
+            .filter(|&end| end > begin_time && block.whole.packet.plan().short_header.is_some());
+        let latest_time = end_time.unwrap_or(u64::MAX).saturating_add(LATENESS);
         let mut reader = BlockReader {
+            latest_time,
             block,
             batch,
             cursor,
@@ -131,6 +145,9 @@ impl<'r, 't> BlockReader<'r, 't> {
     #[inline(always)]
     fn add_event(&mut self, reader: &mut PacketReader<'_>) -> Result<(), Fault> {
         let (event, start) = reader.next_event()?;
+        if reader.decoder.time > self.latest_time {
+            return Err(Fault::TooLate);
+        }
         let payloads = &mut reader.decoder.payloads;
         let mut record = Record {
             time: reader.decoder.time,

@@ -16,6 +16,7 @@ pub(super) enum Fault {
     LongInteger,
     UnknownClass(u64),
     Empty,
+    TooLate,
 }
 
 impl std::fmt::Display for Fault {
@@ -26,6 +27,7 @@ impl std::fmt::Display for Fault {
             Fault::NoChoice => f.write_str("has a variant whose selector chooses nothing"),
             Fault::LongInteger => f.write_str("has an integer of over 64 bits"),
             Fault::UnknownClass(id) => write!(f, "has the class {id}, which the metadata lacks"),
+            Fault::TooLate => f.write_str("has a time far beyond the end of its packet"),
             Fault::Empty => f.write_str("has no bits"),
         }
     }

@@ -1,12 +1,16 @@
 //! Finds the packets of a file, by going from one header to the next.
 
+use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::classes::Role;
 use super::decode::{Fault, advanced};
 use super::packet::{DataFile, MAGIC, Packet, PacketReader};
-use crate::base::error::{Error, Result};
+use crate::base::abi::Abi;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Budget;
+use crate::input::source::Source;
 
 /// That of LTTng has about 80 bytes with its context.
 const LONGEST_HEADER: usize = 4096;
@@ -51,7 +55,38 @@ pub(super) fn index_file(
             }
         }
     }
+    if size_in_lttngs_index(&file.path).is_some_and(|size| size > file.source.len()) {
+        let error = Error::new(
+            ErrorKind::Truncated,
+            "the file lacks packets that its index lists",
+        )
+        .at(file.source.len())
+        .in_file(Some(&file.path));
+        match index.packets.last_mut() {
+            Some(last) => _ = last.damage_after.get_or_insert(error),
+            None if is_searching => {}
+            None => damage.push(error),
+        }
+    }
     Ok((!index.packets.is_empty()).then_some(index))
+}
+
+/// Where the last packet ends by `index/NAME.idx`. Only that tells of a file that is cut between packets.
+fn size_in_lttngs_index(path: &Path) -> Option<u64> {
+    const INDEX_MAGIC: u64 = 0xc1f1_dcc1;
+    const HEADER_SIZE: u64 = 16;
+    let mut name = path.file_name()?.to_owned();
+    name.push(".idx");
+    let path = Some(path.with_file_name("index").join(name)).filter(|path| path.is_file())?;
+    let index = Source::unmapped(File::open(path).ok()?).ok()?;
+    let number = |offset, size| Abi::BIG_64.read(&index.read(offset, size).ok()?, 0, size);
+    let entry_size = number(12, 4).filter(|_| number(0, 4) == Some(INDEX_MAGIC))?;
+    let last = (index.len() - HEADER_SIZE)
+        .checked_div(entry_size)?
+        .checked_sub(1)?;
+    // An entry starts with the packet's offset in bytes and its size in bits.
+    let entry = HEADER_SIZE + last * entry_size;
+    number(entry, 8)?.checked_add(number(entry + 8, 8)? / 8)
 }
 
 fn next_magic(file: &DataFile, start: u64) -> Option<u64> {

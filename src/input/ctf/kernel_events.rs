@@ -35,6 +35,8 @@ const REPORTED_STATES: &str = "SDTtXZPI";
 /// What the metadata says of the traced kernel.
 pub(super) struct TracedKernel {
     state_letters: &'static str,
+    /// False for `perf data convert`, whose events have ftrace's names and values already.
+    pub(super) is_from_lttng: bool,
 }
 
 impl TracedKernel {
@@ -45,19 +47,28 @@ impl TracedKernel {
             return None;
         }
         let number = |text: &str| text.parse::<u32>().unwrap_or(u32::MAX);
-        let mut release = value("kernel_release")
-            .split(|c: char| !c.is_ascii_digit())
-            .map(number);
+        let is_from_lttng = value("tracer_name") != "perf";
+        let mut release = value(if is_from_lttng {
+            "kernel_release"
+        } else {
+            "release"
+        })
+        .split(|c: char| !c.is_ascii_digit())
+        .map(number);
         let linux = (release.next().unwrap_or(0), release.next().unwrap_or(0));
         let lttng =
             ["tracer_major", "tracer_minor", "tracer_patchlevel"].map(|key| number(value(key)));
         // Older versions of LTTng record the task's own state on every kernel.
-        let follows_kernel = lttng >= [2, 10, 12] || ([2, 9, 15]..[2, 10, 0]).contains(&lttng);
+        let follows_kernel =
+            !is_from_lttng || lttng >= [2, 10, 12] || ([2, 9, 15]..[2, 10, 0]).contains(&lttng);
         let state_letters = match STATES_OF_TASKS.iter().find(|(first, _)| linux >= *first) {
             Some((first, letters)) if *first < (4, 14) || !follows_kernel => letters,
             _ => REPORTED_STATES,
         };
-        Some(TracedKernel { state_letters })
+        Some(TracedKernel {
+            state_letters,
+            is_from_lttng,
+        })
     }
 
     /// The kernel's message, for the events where that is more than their fields.
@@ -74,6 +85,10 @@ impl TracedKernel {
                     "next_pid",
                     "next_prio",
                 ],
+            ),
+            "sched_process_fork" => (
+                "comm=%s pid=%d child_comm=%s child_pid=%d",
+                &["parent_comm", "parent_pid", "child_comm", "child_pid"],
             ),
             "softirq_raise" | "softirq_entry" | "softirq_exit" => ("vec=%u [action=%s]", &["vec"]),
             "irq_handler_exit" => ("irq=%d ret=%s", &["irq", "ret"]),

@@ -93,7 +93,7 @@ impl Place {
 }
 
 impl Meaning {
-    /// `kernel_name` is `None` for an event of user space.
+    /// `kernel_name` is `None` unless it is from LTTng's kernel tracer.
     pub(super) fn of(kernel_name: Option<&EventName>, leaves: &[Leaf]) -> Meaning {
         let meaning = Meaning::find(kernel_name, leaves);
         let places = [
@@ -131,8 +131,12 @@ impl Meaning {
         };
         let stack = |name: &str| find(name, |leaf| is_integer(leaf) && leaf.is_list);
         let mut meaning = Meaning {
-            thread: integer("context.tid").or(integer("context.vtid")),
-            process: integer("context.pid").or(integer("context.vpid")),
+            thread: integer("context.tid")
+                .or(integer("context.vtid"))
+                .or(integer("perf_tid")),
+            process: integer("context.pid")
+                .or(integer("context.vpid"))
+                .or(integer("perf_pid")),
             name: text("context.procname"),
             kernel_stack: stack("context.callstack_kernel"),
             user_stack: stack("context.callstack_user"),

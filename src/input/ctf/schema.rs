@@ -271,7 +271,8 @@ impl Builder<'_> {
 
         let name = self.name_of(event);
         let kernel = self.kernel.as_ref();
-        if kernel.is_some() && name.system == "sched" {
+        let is_lttngs = kernel.is_some_and(|kernel| kernel.is_from_lttng);
+        if is_lttngs && name.system == "sched" {
             rename_threads(&mut leaves[..own_count]);
         }
         make_names_unique(&mut leaves);
@@ -288,7 +289,7 @@ impl Builder<'_> {
             steps,
             fixed_size,
             columns,
-            meaning: Meaning::of(kernel.map(|_| &name), &leaves),
+            meaning: Meaning::of(is_lttngs.then_some(&name), &leaves),
         })
     }
 

@@ -175,11 +175,32 @@ impl<'s> Session<'s> {
         Ok(())
     }
 
+    /// A timestamp cannot be negative.
+    fn shift_to_positive_times(&self) -> i64 {
+        let lack = |packet: &Packet| {
+            let clock = packet.plan().clock.as_ref()?;
+            let elapsed = packet.begin_time as f64 * clock.nanoseconds_per_count.unwrap_or(1.0);
+            (elapsed + (clock.offset as f64) < 0.0).then(|| clock.offset.saturating_neg())
+        };
+        self.streams
+            .values()
+            .flatten()
+            .filter_map(|packets| lack(&packets[0]))
+            .max()
+            .unwrap_or(0)
+    }
+
     fn finish(mut self, size: u64) -> Result<Contents> {
         let mut tables = Tables::default();
         let mut inferences = self.settings.give_symbols(&mut tables, None);
         let kernel = Arc::new(Kernel::new(ABI, self.settings.limits, tables));
 
+        let shift = self.shift_to_positive_times();
+        if shift > 0 {
+            inferences.push(format!(
+                "it begins before its clock's origin, so all times are moved by {shift} ns"
+            ));
+        }
         let mut buffers = Vec::<Buffer>::new();
         let mut names = HashSet::new();
         let mut streams = Vec::new();
@@ -225,8 +246,8 @@ impl<'s> Session<'s> {
             let mut stream = Stream::new(buffer, key.cpu, kernel.clone(), Box::new(blocks));
             if let Some(clock) = &plan.clock {
                 stream.correction.nanoseconds_per_count = clock.nanoseconds_per_count;
-                stream.correction.offset = clock.offset;
-                self.metadata.date_offset = clock.offset;
+                stream.correction.offset = clock.offset.wrapping_add(shift);
+                self.metadata.date_offset = stream.correction.offset;
             }
             streams.push(stream);
             previous_key = Some(key);

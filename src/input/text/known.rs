@@ -188,6 +188,7 @@ const KNOWN: &[Known] = &[
         spellings: &[
             "work struct={0:x} function={1} workqueue={2} req_cpu={3} cpu={4}",
             "work={0:x} function={1} workqueue={2} req_cpu={3} cpu={4}",
+            "work={0:x} function={1} req_cpu={3}",
         ],
     },
     Known {

@@ -135,7 +135,13 @@ fn match_from(
             }
             Hole::Text { slot, style: b'w' } => {
                 let start = at;
-                at += count_while(rest, |byte| byte != b' ');
+                let word = count_while(rest, |byte| byte != b' ');
+                // A function may have its module after it.
+                let module = match rest[word..].strip_prefix(b" ") {
+                    Some(after @ [b'[', ..]) => 1 + count_while(after, |byte| byte != b' '),
+                    _ => 0,
+                };
+                at += word + module;
                 found[slot] = Found::Text(start..at);
             }
             Hole::Text { slot, style } => {
