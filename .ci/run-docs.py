@@ -16,7 +16,7 @@ project = pathlib.Path(__file__).resolve().parent.parent
 os.environ["PATH"] = f"{pathlib.Path(sys.argv[1]).resolve()}:{os.environ['PATH']}"
 for page in [*project.glob("*.md"), *project.glob("docs/*.md")]:
     text = page.read_text()
-    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+    for path, heading in re.findall(r"(?:\]\(|\n\[[a-z-]+\]: )(?!http)([^)#\s]*)#?([^)\s]*)", text):
         target = page.parent / path if path else page
         assert target.exists(), (page, path)
         assert not heading or re.search(f"(?im)^#+ {heading.replace('-', '[- ]')}$", target.read_text()), (page, heading)

@@ -1,5 +1,5 @@
-//! Reads the `trace.dat` files of Linux's trace-cmd, and text traces: every event in time order, with typed fields
-//! and the kernel's own message.
+//! Reads the `trace.dat` files of Linux's trace-cmd, and the traces of perf, LTTng and ftrace's text: every event in
+//! time order, with typed fields and the kernel's own message.
 //!
 //! ```
 //! use std::collections::HashMap;
@@ -24,33 +24,20 @@
 //! # Ok::<(), tracedat::Error>(())
 //! ```
 //!
+//! To read a trace you need five types: a [`Trace`] gives a [`Scan`], whose [`Event`]s each have a [`Format`] with
+//! [`Field`]s. The [guide] goes on from there, and lists the features.
+//!
 //! | To | Start at |
 //! |---|---|
-//! | Open a file, a stream or a damaged file | [`Trace`], [`OpenOptions`], [`Limits`] |
-//! | Read events and their fields | [`Events`], [`Event`], [`Format`], [`Field`] |
-//! | Read less, in parallel, or from several files | [`Scan`], [`Filter`] |
+//! | Open a stream, a damaged file, or one that needs symbols | [`OpenOptions`], [`Limits`] |
+//! | Read less, in parallel, without order, or from several files | [`Scan`], [`Filter`], [`Batches`] |
 //! | Keep a trace with its events; jump, or go backwards | [`OwnedScan`], [`Position`] |
 //! | Print events | [`Event::message`], [`Report`], [`printable`] |
 //! | Run closures by event, with call chains | [`Handlers`], [`Frame`] |
-//! | Pair a start with an end | [`Join`], [`Synthetic`], [`Distribution`] |
-//! | See where time went | [`Timeline`], [`InterruptTimes`] |
-//! | Write JSON Lines, CSV, Parquet, SQLite or ftrace text | `Export` |
-//!
-//! # Features
-//!
-//! | Feature | Gives |
-//! |---|---|
-//! | `zstd` (default) | Files compressed with zstd, as trace-cmd 3 writes them. It needs a C compiler |
-//! | `ruzstd` | The same in pure Rust, and slower |
-//! | `xz` | Whole files compressed with xz |
-//! | `perf` | perf.data files |
-//! | `symfs` | User symbols, from ELF files |
-//! | `regex` | Regular expressions in filters |
-//! | `serde` | `Rows`, and `Serialize` for events and results |
-//! | `export`, `arrow-60`, `parquet`, `sqlite` | `Export`, and those three formats |
-//! | `cli`, `full` | The command line; with all that it can do |
-//!
-//! The package's `docs/` folder has a guide by task, the export schemas, and the limits.
+//! | Pair a start with an end; count by keys | [`Join`], [`Synthetic`], [`Histogram`] |
+//! | See where time went | [`Timeline`], [`Wakeup`], [`InterruptTimes`], [`Calls`], [`Syscalls`], [`PowerStates`], [`Flame`] |
+//! | Fill your own structs | `Rows`, with the feature `serde` |
+//! | Write tables, Perfetto's format or a trace.dat | `Export` and `DatWriter`, with the feature `export` |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -122,6 +109,27 @@ pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
 pub use trace::Trace;
 #[cfg(feature = "export")]
 pub use writer::DatWriter;
+
+// The first definition of a link counts, so these replace the guide's relative ones.
+/// The library, task by task.
+///
+/// [cli-filters]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
+/// [cli-hist]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
+/// [cli-sched]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
+/// [cli-softirq]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
+/// [cli-synth]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
+/// [examples]: https://docs.rs/crate/tracedat/latest/source/examples
+/// [examples-off-cpu-rs]: https://docs.rs/crate/tracedat/latest/source/examples/off_cpu.rs
+/// [examples-viewer-rs]: https://docs.rs/crate/tracedat/latest/source/examples/viewer.rs
+/// [export]: https://docs.rs/crate/tracedat/latest/source/docs/export.md
+/// [export-trace-files]: https://docs.rs/crate/tracedat/latest/source/docs/export.md
+/// [inputs]: https://docs.rs/crate/tracedat/latest/source/docs/inputs.md
+/// [limits]: https://docs.rs/crate/tracedat/latest/source/docs/limits.md
+/// [testdata-readme]: https://docs.rs/crate/tracedat/latest/source/testdata/README.md
+///
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../docs/guide.md")]
+pub mod guide {}
 
 /// Runs the manual's Rust as tests.
 #[cfg(all(doctest, feature = "full"))]

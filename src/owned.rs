@@ -174,6 +174,7 @@ impl OwnedEvent {
         fn name() -> &str;
         fn system() -> &str;
         fn pid() -> i32;
+        fn process_id() -> Option<i32>;
         fn task_name() -> Cow<'_, str>;
         fn task_name_bytes() -> Option<&[u8]>;
         fn flags() -> EventFlags;

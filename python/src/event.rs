@@ -115,7 +115,7 @@ impl Event {
     /// That thread's process, if the input says.
     #[getter]
     fn process_id(&self) -> Option<i32> {
-        self.0.event().process_id()
+        self.0.process_id()
     }
 
     /// That thread's name, or `<...>`.

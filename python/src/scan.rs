@@ -27,13 +27,22 @@ pub(crate) struct Selection {
     filter: Option<String>,
     cpus: Option<Vec<u32>>,
     pids: Option<Vec<i32>>,
+    /// All, if it is empty.
+    buffers: Vec<String>,
     times: RangeInclusive<u64>,
 }
 
 impl Selection {
     /// For the analyses that need to see more than they are asked about.
     fn everything(&self) -> tracedat::Scan<'_> {
-        let scan = signals::interruptible(self.trace.scan().threads(self.threads));
+        let mut scan = signals::interruptible(self.trace.scan().threads(self.threads));
+        if !self.buffers.is_empty() {
+            scan = scan.buffers(
+                self.buffers
+                    .iter()
+                    .filter_map(|name| self.trace.buffer(name).ok()),
+            );
+        }
         match &self.damage {
             Some(log) => scan.skip_damage(log),
             None => scan,
@@ -116,18 +125,23 @@ impl Scan {
         filter: Option<String>,
         cpus: Option<Vec<u32>>,
         pids: Option<Vec<i32>>,
+        buffers: Vec<String>,
         start: u64,
         end: u64,
-    ) -> Scan {
-        Scan(Arc::new(Selection {
+    ) -> PyResult<Scan> {
+        for name in &buffers {
+            trace.trace.buffer(name).or_raise()?;
+        }
+        Ok(Scan(Arc::new(Selection {
             trace: trace.trace.clone(),
             threads: trace.threads,
             damage: trace.skips_damage.then(DamageLog::new),
             filter,
             cpus,
             pids,
+            buffers,
             times: start..=end,
-        }))
+        })))
     }
 
     fn events(&self, py: Python<'_>, reverse: bool) -> PyResult<Events> {

@@ -27,6 +27,8 @@ fn limits_from(settings: HashMap<String, usize>) -> PyResult<Limits> {
         limits = match &name[..] {
             "max_chunk_size" => limits.max_chunk_size(value),
             "max_expansion" => limits.max_expansion(value as u64),
+            // Much more would overflow a thread's stack.
+            "max_expression_depth" => limits.max_expression_depth(value.min(256)),
             "max_formats" => limits.max_formats(value),
             "max_options" => limits.max_options(value),
             "max_output" => limits.max_output(value as u64),
@@ -104,7 +106,10 @@ impl Trace {
     }
 
     fn remarks(&self) -> Vec<String> {
-        let mut remarks = self.trace.inferences().to_vec();
+        let inferences = self.trace.inferences().iter();
+        let mut remarks = Vec::from_iter(
+            inferences.map(|text| tracedat::printable(text.as_bytes()).into_owned()),
+        );
         if let Some((count, first)) = self.trace.skipped_lines() {
             remarks.push(format!(
                 "{count} line(s) not understood, the first at line {first}"

@@ -115,3 +115,11 @@ def test_ctrl_c_ends_a_scan_that_selects_nothing(tmp_path, interrupt):
     with pytest.raises(Interrupted):
         interrupt()
         trace.counts(filter=f"print: {condition}")
+
+
+def test_buffers_are_selected_and_a_window_outside_the_trace_is_a_warning():
+    trace = tracedat.open(TESTDATA / "instances.dat")
+    name = next(event.buffer for event in trace.events() if event.buffer)
+    assert {event.buffer for event in trace.events(buffers=[name])} == {name}
+    with pytest.warns(UserWarning, match="outside"):
+        assert not trace.counts(start=8, end=9)

@@ -32,7 +32,8 @@ from Core import *
 def trace_begin(): print(sys.argv[1:], __name__)
 def trace_end(): print("end")
 def irq__softirq_raise(name, context, cpu, secs, nsecs, pid, comm, chain, vec, sample):
-    assert sample["ev_name"] == "irq:softirq_raise" and sample["sample"]["time"] == secs * 10**9 + nsecs
+    assert sample["ev_name"] == "irq:softirq_raise"
+    assert sample["sample"]["time"] == secs * 10**9 + nsecs
     print(comm, pid, cpu, f"{secs}.{nsecs:09}", symbol_str(name, "vec", vec))
 """
     pattern = r"(?m)^ *(.*?) +(\d+) \[00(\d)\] +([\d.]+): +irq:softirq_raise: .*action=(\w+)"
@@ -50,7 +51,8 @@ from Core import flag_str
 from perf_trace_context import common_pc
 def sched__sched_switch(name, context, cpu, secs, nsecs, pid, comm, chain, a, b, c, state, d, e, f):
     if state == 2:
-        print(common_pc(context), flag_str(name, "prev_state", state), chain[3]["sym"]["name"] if chain else "")
+        caller = chain[3]["sym"]["name"] if chain else ""
+        print(common_pc(context), flag_str(name, "prev_state", state), caller)
 """
     lines = run(source, "sched.dat")
     assert len(lines) == kernel_text.count(" prev_state=D ") and lines[0] == "2 D schedule"

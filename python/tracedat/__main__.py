@@ -66,7 +66,7 @@ def main() -> int:
         path = "/dev/stdin" if path == "-" else path
         trace = open(path, salvage=True, kallsyms=arguments.kallsyms, symfs=arguments.symfs)
         for remark in trace.remarks:
-            print(f"tracedat: {path}: {remark!r}", file=sys.stderr)
+            print(f"tracedat: {path}: {remark}", file=sys.stderr)
         if arguments.generate:
             generate(trace, script)
         else:

@@ -109,6 +109,7 @@ class Scan:
         filter: str | None,
         cpus: Sequence[int] | None,
         pids: Sequence[int] | None,
+        buffers: Sequence[str],
         start: int,
         end: int,
     ) -> Self: ...

@@ -8,8 +8,9 @@ Time = SupportsIndex | str
 
 
 class Window(TypedDict, total=False):
-    """Some CPUs, and a range of time that includes both its ends."""
+    """Some instances ("" is the top buffer) and CPUs, and a range of time that includes both its ends."""
 
+    buffers: Iterable[str] | None
     cpus: Iterable[int] | None
     start: Time | None
     end: Time | None

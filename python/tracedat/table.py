@@ -25,7 +25,7 @@ def _library(name: str, extra: str) -> Any:
 
 
 class Table:
-    """Arrow's columns. DuckDB, and all else that knows its PyCapsule interface, reads them as they are."""
+    """Arrow's columns, which DuckDB and other readers of its PyCapsule interface take as is."""
 
     def __init__(self, table: _native.Table) -> None:
         self._table = table

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -66,8 +67,8 @@ def _as_list(names: str | Iterable[str]) -> list[str]:
 class Trace:
     """An open trace.
 
-    Its methods select with `filter`, `cpus`, `pids`, `start` and `end`. Times and durations are
-    integers in the clock's unit.
+    Its methods select with `filter`, `buffers`, `cpus`, `pids`, `start` and `end`. Times and
+    durations are integers in the clock's unit.
     """
 
     def __init__(self, path: Path, trace: _native.Trace) -> None:
@@ -221,7 +222,7 @@ class Trace:
     def power(self, **selection: Unpack[Window]) -> Table:
         """Each CPU's time in each idle state and at each frequency."""
         if selection.keys() & {"filter", "pids"}:
-            raise TypeError("power() selects only by cpus, start and end")
+            raise TypeError("power() selects only by buffers, cpus, start and end")
         return Table(self._scan(selection).power())
 
     def stacks(self, *, off_cpu: bool = False, **selection: Unpack[Selection]) -> Table:
@@ -261,11 +262,15 @@ class Trace:
         end = _LAST_TIME if end is None else self._time(end)
         if start > end:
             raise UsageError("start is later than end")
+        span = self.span if (start, end) != (0, _LAST_TIME) else None
+        if span and (end < span[0] or start > span[1]):
+            warnings.warn(f"the selected times lie outside the trace, {span}", stacklevel=3)
         return _native.Scan(
             self._trace,
             selection.get("filter"),
             None if cpus is None else list(cpus),
             None if pids is None else list(pids),
+            _as_list(selection.get("buffers") or ()),
             min(start, _LAST_TIME),
             min(end, _LAST_TIME),
         )

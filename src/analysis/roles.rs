@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{Error, ErrorKind, Event, Format, FormatId, Scan, Trace};
+use crate::{Error, ErrorKind, Event, Format, FormatId, Scan, Trace, TraceKind};
 
 /// What each format means to an analysis, with its fields looked up.
 pub(super) struct Roles<Role> {
@@ -59,18 +59,32 @@ pub(super) fn require_cpus(scan: &Scan<'_>) -> Result<(), Error> {
     if scan.traces().iter().all(|trace| trace.has_cpus()) {
         return Ok(());
     }
-    Err(crate::faults::invalid(
-        "this needs the CPU of each event, which the recording lacks; record with `perf record -a` or `--sample-cpu`, and keep `cpu` among the fields of `perf script`",
-    ))
+    let advice = match scan
+        .traces()
+        .iter()
+        .any(|trace| trace.kind() == TraceKind::Ctf)
+    {
+        true => "its packets need a `cpu_id`",
+        false => {
+            "record with `perf record -a` or `--sample-cpu`, and keep `cpu` among the fields of `perf script`"
+        }
+    };
+    Err(crate::faults::invalid(format!(
+        "this needs the CPU of each event, which the recording lacks; {advice}"
+    )))
 }
 
 /// The error for a trace that lacks an analysis's events. `options` are those that record them.
 pub(super) fn nothing_recorded(scan: &Scan<'_>, what: &str, options: &str) -> Error {
-    let message = format!(
-        "the trace, or the selected part of it, has no {what} events; record them with `trace-cmd record {options}`"
-    );
-    let path = scan.traces().first().and_then(|trace| trace.path());
-    Error::new(ErrorKind::Unsupported, message).in_file(path)
+    let trace = scan.traces().first();
+    let advice = match trace.map(|trace| trace.kind()) {
+        Some(TraceKind::Ctf) => {
+            format!("enable LTTng's events for what `trace-cmd record {options}` records")
+        }
+        _ => format!("record them with `trace-cmd record {options}`"),
+    };
+    let message = format!("the trace, or the selected part of it, has no {what} events; {advice}");
+    Error::new(ErrorKind::Unsupported, message).in_file(trace.and_then(|trace| trace.path()))
 }
 
 /// The element at `index`, after growing `list` to hold it. The index must be small, as a CPU's is.

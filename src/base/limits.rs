@@ -128,7 +128,7 @@ impl Limits {
         }
     }
 
-    /// The deepest nesting in a print fmt. Default: 128. Much more needs a larger stack than Rust's default.
+    /// The deepest nesting in a print fmt, or of CTF's types. Default: 128. Much more needs a larger stack than Rust's default.
     pub fn max_expression_depth(self, depth: usize) -> Limits {
         Limits {
             expression_depth: depth,

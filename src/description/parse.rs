@@ -174,7 +174,7 @@ impl Description {
     }
 
     #[inline]
-    pub(crate) fn field_by_id(&self, id: FieldId) -> Option<&Field> {
+    pub(crate) fn field_of(&self, id: FieldId) -> Option<&Field> {
         if id.format() != self.key {
             return None;
         }

@@ -110,8 +110,8 @@ impl Format {
 
     /// The field that `id` stands for, if it is one of this format's.
     #[inline]
-    pub fn field_by_id(&self, id: FieldId) -> Option<&Field> {
-        self.description.field_by_id(id)
+    pub fn field_of(&self, id: FieldId) -> Option<&Field> {
+        self.description.field_of(id)
     }
 
     /// Appends the message that the kernel would print for a payload of this format. A format that

@@ -41,7 +41,7 @@ mod sealed {
         where
             Self: 'a,
         {
-            format.field_by_id(self).ok_or_else(|| {
+            format.field_of(self).ok_or_else(|| {
                 Error::new(
                     ErrorKind::WrongType,
                     format!(

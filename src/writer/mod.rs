@@ -77,7 +77,7 @@ impl DatWriter {
     }
 
     /// Keeps all formats, symbols, strings and task names, not only those that the events need.
-    pub fn keep_all_metadata(self, keeps_all: bool) -> DatWriter {
+    pub fn all_metadata(self, keeps_all: bool) -> DatWriter {
         DatWriter { keeps_all, ..self }
     }
 

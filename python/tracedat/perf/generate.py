@@ -4,7 +4,7 @@ import keyword
 import textwrap
 
 from ..trace import Trace
-from .names import handler_name, identifier, is_sample
+from .names import handler_name, identifier, is_sample, own_fields
 
 COMMON = [
     "event_name",
@@ -84,5 +84,5 @@ def starting_script(trace: Trace) -> str:
                 field: "symbol_str" if separator is None else "flag_str"
                 for field, separator, _ in trace._trace.name_tables(full_name)
             }
-            parts.append(handler(handler_name(system, event), fields, lookups))
+            parts.append(handler(handler_name(system, event), own_fields(fields), lookups))
     return "\n\n".join(parts)

@@ -18,3 +18,8 @@ def handler_name(system: str, event: str) -> str:
 def is_sample(system: str, fields: list[str]) -> bool:
     """Whether events come from a counter or a timer, and not from a tracepoint."""
     return system == UNNAMED_SYSTEM and "period" in fields
+
+
+def own_fields(fields: list[str]) -> list[str]:
+    """Without the contexts of a CTF event, which come last."""
+    return [name for name in fields if not name.startswith(("context.", "packet."))]

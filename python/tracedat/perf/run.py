@@ -13,7 +13,7 @@ from typing import Any
 from .. import _native
 from ..trace import Trace
 from . import current
-from .names import UNNAMED_SYSTEM, handler_name, identifier, is_sample
+from .names import UNNAMED_SYSTEM, handler_name, identifier, is_sample, own_fields
 
 MODULES = Path(__file__).parent / "modules"
 
@@ -52,7 +52,10 @@ def arguments_of_handler(
     # Another kernel or recorder may have more fields than the script was written for.
     if own and set(own) < set(fields):
         return arguments, [fields.index(name) for name in own]
-    return arguments, range(len(fields))
+    takes_all = any(
+        it.kind == it.VAR_POSITIONAL for it in inspect.signature(function).parameters.values()
+    )
+    return arguments, range(len(fields) if takes_all else min(len(own), len(fields)))
 
 
 def arguments_of_fallback(function: Callable[..., object]) -> list[str]:
@@ -76,7 +79,7 @@ def find_handlers(script: dict[str, Any], trace: _native.Trace) -> Iterator[Hand
         if system == UNNAMED_SYSTEM:
             name = next((it for it in functions if it.endswith(f"__{identifier(event)}")), name)
         if function := functions.get(name):
-            yield Handler(index, name, function, *arguments_of_handler(function, fields))
+            yield Handler(index, name, function, *arguments_of_handler(function, own_fields(fields)))
         elif function := functions.get("trace_unhandled"):
             yield Handler(index, name, function, arguments_of_fallback(function))
 
@@ -115,6 +118,8 @@ def run_script(path: Path, trace: Trace, arguments: list[str]) -> None:
     if "trace_begin" in script:
         script["trace_begin"]()
     handlers = list(find_handlers(script, trace._trace))
+    if not handlers:
+        print("tracedat: the script handles no event that the trace describes", file=sys.stderr)
     define_tables(handlers, trace._trace)
     try:
         trace._scan({}).run_script(context, handlers)

@@ -33,6 +33,9 @@ pub(crate) struct LimitOptions {
     /// Allow N options in the file's header [default: 262144]
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_options: Option<usize>,
+    /// Allow print fmts and CTF's types to nest N deep [default: 128]
+    #[arg(long, value_name = "N", hide_short_help = true, value_parser = clap::value_parser!(u16).range(..=256))]
+    max_expression_depth: Option<u16>,
 }
 
 impl LimitOptions {
@@ -64,6 +67,9 @@ impl LimitOptions {
         }
         if let Some(value) = self.max_options {
             limits = limits.max_options(value);
+        }
+        if let Some(value) = self.max_expression_depth {
+            limits = limits.max_expression_depth(value.into());
         }
         limits
     }

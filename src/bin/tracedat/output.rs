@@ -33,7 +33,7 @@ enum Codec {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct Output {
-    /// Write this format; Parquet and SQLite need -o
+    /// Write this format. Parquet and SQLite need -o; ftrace, dat and perfetto hold only events
     #[arg(long)]
     format: Option<Format>,
     /// Write this file or folder instead of standard output
@@ -158,7 +158,7 @@ impl Export {
     fn dat_writer(&self) -> DatWriter {
         let writer = DatWriter::new()
             .file_version(self.file_version.unwrap_or(7))
-            .keep_all_metadata(self.all_metadata);
+            .all_metadata(self.all_metadata);
         match self.compression {
             None => writer,
             Some(Codec::None) => writer.compression(None),

@@ -48,10 +48,10 @@ def flag_str(event_name: str, field_name: str, value: int) -> str:
     return separator.join(_set_flags(field.get("values", {}), value))
 
 
-def symbol_str(event_name: str, field_name: str, value: int) -> str:
+def symbol_str(event_name: str, field_name: str, value: int | None) -> str:
     names: dict[int, str] = symbolic_fields[event_name][field_name].get("values", {})
-    # The tables have a negative number as its 64 bits.
-    return names.get(value) or names.get(value % 2**64, "")
+    # An event may lack a field. The tables have a negative number as its 64 bits.
+    return "" if value is None else names.get(value) or names.get(value % 2**64, "")
 
 
 trace_flags = dict(
