@@ -51,6 +51,7 @@ def check(path: str) -> None:
 
     trace = Trace.FromString(export("perfetto", path))
     assert_all_known(trace)
+    names_kernel = any(packet.HasField("system_info") for packet in trace.packet)
     symbols: dict[int, str] = {}
     threads, lost, compared = set(), set(), 0
     for packet in trace.packet:
@@ -65,6 +66,10 @@ def check(path: str) -> None:
                 continue
             row = next(rows[bundle.cpu])
             assert (event.timestamp, event.pid, name) == (row["ts"], row["pid"], row["event"]), row
+            if "prev_state" in fields and not names_kernel:
+                # Perfetto then takes the bits for those of Linux 4.4.
+                letters = row["fields"]["prev_state_name"]
+                row["fields"]["prev_state"] = {"R": 0, "R+": 0x800, "S": 1, "D": 2}.get(letters)
             for key, value in fields.items():
                 wanted = row["fields"].get(key)
                 # Lists and bytes are text there, and so is what JSON has to escape.

@@ -8,7 +8,7 @@ Time = SupportsIndex | str
 
 
 class Window(TypedDict, total=False):
-    """Some instances ("" is the top buffer) and CPUs, and a range of time that includes both its ends."""
+    """Some instances ("" is the top buffer), CPUs, and a range of time with both its ends."""
 
     buffers: Iterable[str] | None
     cpus: Iterable[int] | None

@@ -79,7 +79,9 @@ def find_handlers(script: dict[str, Any], trace: _native.Trace) -> Iterator[Hand
         if system == UNNAMED_SYSTEM:
             name = next((it for it in functions if it.endswith(f"__{identifier(event)}")), name)
         if function := functions.get(name):
-            yield Handler(index, name, function, *arguments_of_handler(function, own_fields(fields)))
+            yield Handler(
+                index, name, function, *arguments_of_handler(function, own_fields(fields))
+            )
         elif function := functions.get("trace_unhandled"):
             yield Handler(index, name, function, arguments_of_fallback(function))
 
