@@ -7,7 +7,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyString, PyTuple};
-use tracedat::{Event, Field, Scan, Value};
+use tracedat::{Event, Field, Scan, TraceKind, Value};
 
 use crate::error::OrRaise;
 use crate::event::to_python;
@@ -103,10 +103,11 @@ pub(crate) fn run(
         let has_chains = !is_for_samples || has_recorded_chains(&scan, format).or_raise()?;
         by_format.insert(format.unique_id(), (handler, has_chains));
     }
-    let scan = scan
-        .format_ids(by_format.keys().copied())
-        .call_chains()
-        .learn_task_names();
+    let mut scan = scan.format_ids(by_format.keys().copied()).call_chains();
+    // perf calls a task whose name it has lost by its number.
+    if scan.traces()[0].kind() != TraceKind::Perf {
+        scan = scan.learn_task_names();
+    }
     let mut events = scan.events();
     let mut values = Vec::new();
     while let Some(event) = events.next_ref().or_raise()? {
