@@ -12,7 +12,8 @@ pub(super) struct Roles<Role> {
 
 struct Binding<Role> {
     role: Role,
-    /// By CPU, the address of the buffer that the format was first seen in.
+    /// For the unknown CPU and then for each other, the address of the buffer that the format was
+    /// first seen in.
     buffers: Vec<Option<usize>>,
 }
 
@@ -49,7 +50,8 @@ impl<Role> Roles<Role> {
     pub(super) fn of(&mut self, event: &Event<'_>) -> Option<&Role> {
         let binding = self.by_format.get_mut(&event.format().unique_id())?;
         let buffer = std::ptr::from_ref(event.buffer()).addr();
-        let first_buffer = *grown_to(&mut binding.buffers, event.cpu()).get_or_insert(buffer);
+        let place = event.cpu().wrapping_add(1);
+        let first_buffer = *grown_to(&mut binding.buffers, place).get_or_insert(buffer);
         (buffer == first_buffer).then_some(&binding.role)
     }
 }

@@ -411,3 +411,24 @@ fn a_trace_without_the_events_is_told_what_to_record() {
         assert!(message.contains(advice), "{message}");
     }
 }
+
+#[test]
+fn calls_and_system_calls_are_timed_without_cpus() {
+    let graph = "# tracer: function_graph\n#\n              |  outer() {\n   1.500 us   |    inner();\n   4.000 us   |  }\n";
+    let trace = Trace::from_bytes(graph).unwrap();
+    assert!(!trace.has_cpus());
+    let table = Calls::new(&trace).table().unwrap();
+    let expected = [
+        ("inner".to_owned(), vec![1500]),
+        ("outer".to_owned(), vec![4000]),
+    ];
+    assert_eq!(
+        rows(&table, &["function"], &["total"]),
+        Rows::from(expected)
+    );
+
+    let script = "sh 7 1.000001: raw_syscalls:sys_enter: NR 0 (0, 0, 0, 0, 0, 0)\nsh 7 1.000004: raw_syscalls:sys_exit: NR 0 = 1\n";
+    let trace = Trace::from_bytes(script).unwrap();
+    let table = Syscalls::new(&trace).table().unwrap();
+    assert_eq!(rows(&table, &["pid"], &["total"])["7"], [3000]);
+}
