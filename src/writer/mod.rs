@@ -121,6 +121,7 @@ impl DatWriter {
             Some(_) => trace
                 .buffers()
                 .iter()
+                .filter(|buffer| !buffer.cpus().is_empty())
                 .map(|buffer| buffer.page_size())
                 .max()
                 .unwrap_or(4096),

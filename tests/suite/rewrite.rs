@@ -144,3 +144,25 @@ fn what_cannot_be_written_faithfully_is_refused() {
         .compression(Some(Compression::Zlib));
     assert!(writer.write_to(&recorded("sched"), Vec::new()).is_err());
 }
+
+#[test]
+fn the_page_size_of_a_buffer_without_data_does_not_count() {
+    use crate::writer::{File, PLAIN, Shape};
+
+    let mut bytes = File::new(
+        Shape {
+            version: 7,
+            ..PLAIN
+        },
+        Vec::new(),
+    )
+    .bytes();
+    let clock_and_size = [&b"local\0"[..], &(PLAIN.page as u32).to_le_bytes()].concat();
+    let start = bytes
+        .windows(10)
+        .position(|window| window == clock_and_size)
+        .unwrap();
+    bytes[start + 6..][..4].fill(0);
+    let trace = Trace::from_bytes(bytes).unwrap();
+    assert_eq!(copy(DatWriter::new(), &trace.scan()).events().count(), 0);
+}
