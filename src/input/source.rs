@@ -19,6 +19,12 @@ pub(crate) enum Source {
         file: File,
         length: u64,
     },
+    /// It is opened for each read.
+    #[cfg(feature = "ctf")]
+    Closed {
+        path: std::path::PathBuf,
+        length: u64,
+    },
 }
 
 impl Source {
@@ -71,6 +77,8 @@ impl Source {
             Source::Memory(bytes) => bytes.len() as u64,
             Source::Owner(owner) => (*owner.0).as_ref().len() as u64,
             Source::Unmapped { length, .. } => *length,
+            #[cfg(feature = "ctf")]
+            Source::Closed { length, .. } => *length,
         }
     }
 
@@ -81,7 +89,7 @@ impl Source {
             Source::Mapped(map) => Some(map),
             Source::Memory(bytes) => Some(bytes),
             Source::Owner(owner) => Some((*owner.0).as_ref()),
-            Source::Unmapped { .. } => None,
+            _ => None,
         }
     }
 
@@ -115,6 +123,10 @@ impl Source {
 
     /// Replaces the contents of `bytes`, for a source that [`borrow`](Self::borrow) does not serve.
     pub(crate) fn read_into(&self, offset: u64, length: usize, bytes: &mut Vec<u8>) -> Result<()> {
+        #[cfg(feature = "ctf")]
+        if let Source::Closed { path, .. } = self {
+            return Source::unmapped(File::open(path)?)?.read_into(offset, length, bytes);
+        }
         let cut = |message| Error::new(ErrorKind::Truncated, message).at(offset);
         let Source::Unmapped { file, .. } = self else {
             return Err(cut("the file ends too early"));

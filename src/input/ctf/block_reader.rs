@@ -101,7 +101,7 @@ impl<'r, 't> BlockReader<'r, 't> {
     fn add_events(&mut self, bytes: &[u8], chunk_limit: usize) -> Result<()> {
         let (packet, file) = (&self.block.whole.packet, &self.block.whole.packet.file);
         let mut reader = PacketReader::new(bytes, &file.schema, 0)
-            .map_err(|fault| file.damage(packet.offset, format!("a packet's header {fault}")))?;
+            .map_err(|fault| file.bad_header(packet.offset, fault))?;
         reader.decoder.end_at(packet.content_bits);
         reader.decoder.position = reader.decoder.position.max(self.cursor.position);
         reader.decoder.time = self.cursor.time;
@@ -126,7 +126,7 @@ impl<'r, 't> BlockReader<'r, 't> {
                 > largest_batch
             {
                 let error = Error::limit(
-                    "an eighth of a decoded packet",
+                    "the size of a packet's decoded events, divided by 8,",
                     chunk_limit,
                     "max_chunk_size",
                 );

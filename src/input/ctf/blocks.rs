@@ -60,11 +60,36 @@ pub(super) fn put_in_order(files: Vec<Vec<Packet>>) -> Vec<OrderedPacket> {
     ordered
 }
 
+/// Whether two files have different packets for the same time and number. Then they are of two runs
+/// of the tracer, such as two boots of one firmware, although their streams have the same identity.
+pub(super) fn contradict(file: &[Packet], other: &[Packet]) -> bool {
+    let are_apart =
+        |early: &[Packet], late: &[Packet]| early[early.len() - 1].begin_time < late[0].begin_time;
+    if are_apart(file, other)
+        || are_apart(other, file)
+        || file[0].plan().bits_of(Role::Time).is_none()
+    {
+        return false;
+    }
+    let place = |packet: &Packet| (packet.begin_time, packet.sequence_number);
+    file.iter().any(|packet| {
+        let twin = other.binary_search_by_key(&place(packet), place);
+        twin.is_ok_and(|twin| packet.differs_from(&other[twin]))
+    })
+}
+
 impl OrderedPacket {
     fn new(packet: Packet, previous: Option<&OrderedPacket>) -> OrderedPacket {
-        // Both counters may wrap.
-        let increase = |role, before: u64, now| {
-            advanced(before, now, packet.plan().bits_of(role).unwrap_or(64)).saturating_sub(before)
+        // Both counters may wrap. But one of 32 bits that makes half a turn has been reset, or was
+        // never written because the machine crashed.
+        let increase = |role, before: u64, now: u64| {
+            let bits = packet.plan().bits_of(role).unwrap_or(64);
+            let step = advanced(before, now, bits).saturating_sub(before);
+            if now < before && step > i32::MAX as u64 {
+                0
+            } else {
+                step
+            }
         };
         let (follows_loss, discarded) = match previous.map(|previous| &previous.packet) {
             Some(previous) => {

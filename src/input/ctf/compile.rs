@@ -1,6 +1,6 @@
 //! Turns the types of a header or an event into [steps](super::plan), and into flat fields.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::classes::{
     Choice, Kind, Labels, Length, Location, Number, Ranges, Role, Scope, TraceClass, Type, not_read,
@@ -11,7 +11,7 @@ use crate::base::limits::Budget;
 
 /// With the common ones, as many as a format can have.
 const MOST_FIELDS: usize = 508;
-const LONGEST_NAME: usize = 256;
+const LONGEST_FIELD_NAME: usize = 256;
 /// Longer text goes in a column, so that an event takes no more room than it needs.
 const LONGEST_FIXED_TEXT: u64 = 256;
 /// About what a field takes in memory. Aliases of aliases can make very many of little text.
@@ -53,6 +53,10 @@ pub(super) struct Compiler<'c> {
     /// Those of the scopes that were compiled before, and its own.
     outer_registers: &'c Registers,
     registers: Registers,
+    /// The register of each integer so far.
+    filled: Vec<usize>,
+    /// The registers that only another choice of a variant around this field fills.
+    hidden: HashSet<usize>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) fixed_size: usize,
     pub(super) column_count: usize,
@@ -81,6 +85,8 @@ impl<'c> Compiler<'c> {
             budget,
             outer_registers,
             registers: Registers::default(),
+            filled: Vec::new(),
+            hidden: HashSet::default(),
             leaves: Vec::new(),
             fixed_size: COMMON_FIELDS_SIZE,
             column_count: 0,
@@ -201,8 +207,12 @@ impl<'c> Compiler<'c> {
             self.name.push('.');
         }
         let allowed = |c: char| if c.is_alphanumeric() { c } else { '_' };
-        self.name
-            .extend(self.unescaped(name).chars().take(LONGEST_NAME).map(allowed));
+        self.name.extend(
+            self.unescaped(name)
+                .chars()
+                .take(LONGEST_FIELD_NAME)
+                .map(allowed),
+        );
         self.add(class, steps)?;
         self.name.truncate(outer_length);
         Ok(())
@@ -226,6 +236,8 @@ impl<'c> Compiler<'c> {
             labels: number.labels.clone(),
         };
         self.registers.by_path.insert(key, register);
+        self.filled.push(index);
+        self.hidden.remove(&index);
 
         let target = match self.role_of(number) {
             Some(_) if self.makes_fields => Target::Nowhere,
@@ -315,7 +327,7 @@ impl<'c> Compiler<'c> {
             }
         };
         self.fixed_size += room;
-        let name = self.name.chars().take(LONGEST_NAME).collect();
+        let name = self.name.chars().take(LONGEST_FIELD_NAME).collect();
         self.leaves.push(Leaf {
             name,
             alias: None,
@@ -343,6 +355,7 @@ impl<'c> Compiler<'c> {
     fn variant(&mut self, selector: &Location, choices: &[Choice]) -> Result<Step> {
         let selector = self.find(selector)?;
         let mut compiled = Vec::new();
+        let first_of_variant = self.filled.len();
         self.variants_around += 1;
         for choice in choices {
             let ranges = choice
@@ -354,8 +367,13 @@ impl<'c> Compiler<'c> {
                 "the metadata's types",
             )?;
             let mut steps = Vec::new();
+            let first_of_choice = self.filled.len();
             self.add_named(&choice.name, &choice.class, &mut steps)?;
+            self.hidden.extend(&self.filled[first_of_choice..]);
             compiled.push((ranges, steps));
+        }
+        for index in &self.filled[first_of_variant..] {
+            self.hidden.remove(index);
         }
         self.variants_around -= 1;
         Ok(Step::Choose {
@@ -426,6 +444,7 @@ impl<'c> Compiler<'c> {
         }
         let register = |(scope, start): (Scope, &[String])| {
             self.register(&(scope, [start, &location.path].concat()))
+                .filter(|register| !self.hidden.contains(&register.index))
         };
         starts
             .into_iter()

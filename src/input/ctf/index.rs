@@ -13,7 +13,8 @@ use crate::base::limits::Budget;
 use crate::input::source::Source;
 
 /// That of LTTng has about 80 bytes with its context.
-const LONGEST_HEADER: usize = 4096;
+const USUAL_HEADER: usize = 4096;
+const LONGEST_HEADER: usize = 1 << 20;
 
 pub(super) struct FileIndex {
     /// There is at least one.
@@ -37,7 +38,7 @@ pub(super) fn index_file(
     let mut offset = 0;
     let mut is_searching = false;
     while offset < file.source.len() {
-        match index.add_packet(file, offset) {
+        match index.add_packet(file, offset, is_searching) {
             Ok(size) => {
                 budget.spend(4 * size_of::<Packet>() as u64, "the index of the packets")?;
                 offset = offset.saturating_add(size);
@@ -98,16 +99,26 @@ fn next_magic(file: &DataFile, start: u64) -> Option<u64> {
 
 impl FileIndex {
     /// Returns the packet's size in bytes.
-    fn add_packet(&mut self, file: &Arc<DataFile>, offset: u64) -> Result<u64> {
-        let bytes = file.source.read_up_to(offset, LONGEST_HEADER)?;
+    fn add_packet(&mut self, file: &Arc<DataFile>, offset: u64, is_searching: bool) -> Result<u64> {
+        let mut bytes = file.source.read_up_to(offset, USUAL_HEADER)?;
+        // A search tries many places, and must not go far at each.
+        if !is_searching
+            && matches!(
+                PacketReader::new(&bytes, &file.schema, 0),
+                Err(Fault::BeyondTheEnd)
+            )
+        {
+            bytes = file.source.read_up_to(offset, LONGEST_HEADER)?;
+        }
+        let is_rest_of_file = offset + bytes.len() as u64 == file.source.len();
         let earlier_time = self
             .packets
             .last()
             .map_or(0, |last| last.end_time.unwrap_or(0).max(last.begin_time));
         let reader =
             PacketReader::new(&bytes, &file.schema, earlier_time).map_err(|fault| match fault {
-                Fault::BeyondTheEnd if bytes.len() < LONGEST_HEADER => file.cut(),
-                _ => file.damage(offset, format!("a packet's header {fault}")),
+                Fault::BeyondTheEnd if is_rest_of_file => file.cut(),
+                _ => file.bad_header(offset, fault),
             })?;
         let header = &reader.decoder;
 
@@ -151,6 +162,7 @@ impl FileIndex {
             file: file.clone(),
             offset,
             stream_class: reader.stream_class,
+            header_bits: header.position,
             content_bits,
             total_bits,
             begin_time: header.time,

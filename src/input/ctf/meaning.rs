@@ -82,10 +82,11 @@ impl Place {
         }
     }
 
-    /// A stack that was too deep ends in a word of all ones.
+    /// A stack that was too deep ends in a word of all ones, which may have been widened from 32 bits.
     fn frames(self, payloads: &[u8], start: u32) -> Span {
         let mut span = self.span(payloads, start);
-        if payloads[span.range()].ends_with(&[0xff; 8]) {
+        let ends_with = |word: u64| payloads[span.range()].ends_with(&word.to_le_bytes());
+        if ends_with(u64::MAX) || ends_with(u32::MAX.into()) {
             span.length -= 8;
         }
         span

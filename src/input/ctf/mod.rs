@@ -6,6 +6,7 @@
 
 mod block_reader;
 mod blocks;
+mod carried;
 mod classes;
 mod compile;
 mod decode;

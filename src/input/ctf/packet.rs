@@ -22,6 +22,8 @@ pub(super) struct Packet {
     /// In bytes.
     pub(super) offset: u64,
     pub(super) stream_class: u64,
+    /// With the context.
+    pub(super) header_bits: u64,
     pub(super) content_bits: u64,
     pub(super) total_bits: u64,
     /// The clock's value at its beginning, and at its end if it says.
@@ -124,6 +126,24 @@ impl Packet {
             .min(8 * (self.file.source.len() - self.offset))
     }
 
+    /// Compares the last bytes of events that both have. One may be an earlier state of the other.
+    pub(super) fn differs_from(&self, other: &Packet) -> bool {
+        const COMPARED_SIZE: u64 = 4096;
+        let end = self.bits_in_file().min(other.bits_in_file()) / 8;
+        let start = self
+            .header_bits
+            .div_ceil(8)
+            .max(end.saturating_sub(COMPARED_SIZE));
+        let [own, others] = [self, other].map(|packet| {
+            packet
+                .file
+                .source
+                .read(packet.offset + start, end.saturating_sub(start) as usize)
+                .ok()
+        });
+        own != others
+    }
+
     pub(super) fn plan(&self) -> &StreamPlan {
         &self.file.schema.streams[&self.stream_class]
     }
@@ -132,6 +152,10 @@ impl Packet {
 impl DataFile {
     pub(super) fn damage(&self, offset: u64, message: impl Into<String>) -> Error {
         Error::damaged(message).at(offset).in_file(Some(&self.path))
+    }
+
+    pub(super) fn bad_header(&self, offset: u64, fault: Fault) -> Error {
+        self.damage(offset, format!("a packet's header {fault}"))
     }
 
     pub(super) fn cut(&self) -> Error {

@@ -8,6 +8,9 @@ use std::ops::Range;
 
 use super::classes::{Ranges, Role};
 
+/// The common fields are the format's id in two bytes, the flags, an unused byte and the pid.
+pub(super) const FLAGS_OFFSET: usize = 2;
+pub(super) const PID_OFFSET: usize = 4;
 pub(super) const COMMON_FIELDS_SIZE: usize = 8;
 /// A `u32` each for the offset and the length of a column.
 pub(super) const DESCRIPTOR_SIZE: usize = 8;

@@ -4,11 +4,9 @@
 use std::ops::Range;
 
 use super::meaning::{Effect, TaskPlaces};
+use super::plan::FLAGS_OFFSET;
 use crate::batch::{Batch, Span};
 use crate::description::EventFlags;
-
-/// Where the field `common_flags` is in a payload.
-const FLAGS_OFFSET: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Task {
@@ -23,21 +21,35 @@ pub(super) enum Change {
     Gap,
 }
 
-/// Who runs after the last row of a batch.
-pub(super) enum Ending {
-    /// It has neither a switch nor a gap.
-    Unchanged,
-    Changed(Option<Task>),
+/// A pid and a name.
+pub(super) type OwnedTask = (i32, Box<[u8]>);
+
+/// Who runs at the end of a block, or `None` if it has neither a switch nor a gap.
+pub(super) fn last_task(
+    batch: &Batch<'_>,
+    changes: &[(usize, Change)],
+) -> Option<Option<OwnedTask>> {
+    changes
+        .iter()
+        .rev()
+        .find_map(|&(row, change)| match change {
+            Change::Event(Effect::Switches { next, .. }) => {
+                let task = task_in(batch, row, next);
+                Some(Some((task.pid, batch.slice(task.name).into())))
+            }
+            Change::Gap => Some(None),
+            Change::Event(_) => None,
+        })
 }
 
-/// Gives each event the thread that the switches around it name. Returns how many events at the
-/// start have none, because there is no switch before the first gap.
-pub(super) fn assign_threads(
-    batch: &mut Batch<'_>,
-    changes: &[(usize, Change)],
-) -> (usize, Ending) {
+/// Gives each event the thread that the switches around it name: the `prev` of the one after it, or
+/// else the `next` of the one before it. Neither counts across a gap.
+///
+/// Returns how many events at the start are left for the block before to name. That is none if a
+/// switch comes first, those before the gap if a gap comes first, and otherwise all.
+pub(super) fn assign_threads(batch: &mut Batch<'_>, changes: &[(usize, Change)]) -> usize {
     let mut unassigned_at_start = None;
-    let mut ending = Ending::Unchanged;
+
     let mut since = 0;
     let mut running: Option<Task> = None;
     for &(row, change) in changes {
@@ -59,12 +71,11 @@ pub(super) fn assign_threads(
             Change::Event(_) => continue,
         }
         since = row + 1;
-        ending = Ending::Changed(running);
     }
     if let Some(task) = running {
         assign(batch, since..batch.len(), task);
     }
-    (unassigned_at_start.unwrap_or(batch.len()), ending)
+    unassigned_at_start.unwrap_or(batch.len())
 }
 
 fn task_in(batch: &Batch<'_>, row: usize, places: TaskPlaces) -> Task {
@@ -85,13 +96,32 @@ pub(super) fn assign(batch: &mut Batch<'_>, rows: Range<usize>, task: Task) {
     }
 }
 
+/// Whether the CPU is in `context` after a change, if the change tells.
+fn is_inside_after(change: Change, context: EventFlags) -> Option<bool> {
+    match change {
+        Change::Event(Effect::Enters(own)) => (own == context).then_some(true),
+        Change::Event(Effect::Leaves(own)) => (own == context).then_some(false),
+        Change::Event(Effect::Switches { .. }) | Change::Gap => Some(false),
+    }
+}
+
+/// Whether a block ends in `context`, or `None` if it ends as it began.
+pub(super) fn ends_inside(changes: &[(usize, Change)], context: EventFlags) -> Option<bool> {
+    changes
+        .iter()
+        .rev()
+        .find_map(|&(_, change)| is_inside_after(change, context))
+}
+
 /// Flags the events from the entry of an interrupt or a softirq to its exit. At an end of the batch
 /// or at a gap, one of the two is enough.
+///
+/// Returns how many events at the start are in the context if the block before ends in it.
 pub(super) fn flag_interrupts(
     batch: &mut Batch<'_>,
     changes: &[(usize, Change)],
     context: EventFlags,
-) {
+) -> usize {
     let mut entered = None;
     // The first row that an exit without an entry speaks for.
     let mut unknown_since = Some(0);
@@ -118,9 +148,17 @@ pub(super) fn flag_interrupts(
         }
     }
     flag(batch, entered.unwrap_or(batch.len())..batch.len(), context);
+    match changes
+        .iter()
+        .find(|(_, change)| is_inside_after(*change, context).is_some())
+    {
+        Some(&(row, Change::Gap)) => row,
+        Some(_) => 0,
+        None => batch.len(),
+    }
 }
 
-fn flag(batch: &mut Batch<'_>, rows: Range<usize>, context: EventFlags) {
+pub(super) fn flag(batch: &mut Batch<'_>, rows: Range<usize>, context: EventFlags) {
     let payloads = batch.bytes.to_mut();
     for record in &batch.rows.records[rows] {
         payloads[record.offset as usize + FLAGS_OFFSET] |= context.bits();

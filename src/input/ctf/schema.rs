@@ -167,6 +167,7 @@ impl Builder<'_> {
                 .map(|(_, bits)| *bits),
         );
         let clock_name = stream.clock.clone().or(compiler.clock.take());
+        // What has no role in the context becomes a field of each event. This finds out if any does.
         compiler.fields(Scope::PacketContext, &stream.packet_context)?;
         let has_packet_fields = !compiler.leaves.is_empty();
         let register_count = compiler.register_count();
@@ -303,23 +304,21 @@ impl Builder<'_> {
         if own.is_empty() {
             own = format!("event{}", event.id);
         }
-        let (system, name) = match (
-            self.kernel.as_ref().map(|_| ftrace_name(&own)),
-            own.split_once(':'),
-        ) {
-            (Some(Some((system, name))), _) if !name.trim().is_empty() => {
-                let alias = (name != own).then_some(own);
-                return EventName {
-                    system: system.to_owned(),
-                    name,
-                    alias,
-                };
-            }
-            (_, Some((provider, name))) if !provider.is_empty() && !name.is_empty() => {
-                (provider, name)
-            }
-            (Some(_), _) => ("kernel", &own[..]),
-            (None, _) => ("ctf", &own[..]),
+        if self.kernel.is_some()
+            && let Some((system, name)) = ftrace_name(&own)
+            && !name.trim().is_empty()
+        {
+            let alias = (name != own).then(|| own.clone());
+            return EventName {
+                system: system.to_owned(),
+                name,
+                alias,
+            };
+        }
+        let (system, name) = match own.split_once(':') {
+            Some((provider, name)) if !provider.is_empty() && !name.is_empty() => (provider, name),
+            _ if self.kernel.is_some() => ("kernel", &own[..]),
+            _ => ("ctf", &own[..]),
         };
         EventName {
             system: system.to_owned(),

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::blocks::put_in_order;
+use super::blocks::{contradict, put_in_order};
 use super::classes::TraceClass;
 use super::folders::TraceFolder;
 use super::formats::{ABI, Formats};
@@ -25,15 +25,28 @@ use crate::input::source::Source;
 use crate::input::{Buffer, Clock, Metadata};
 use crate::kernel::{Kernel, Tables};
 
+/// A rotated session may have more files than a process can keep open, which is often 1,024.
+const MOST_OPEN_FILES: usize = 128;
+
 /// The files of a stream have the same. Streams are merged in this order, as Babeltrace merges them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct StreamKey {
     trace: TraceKey,
     class: u64,
+    /// It is 0 unless several runs of the tracer have the same identity.
+    run: usize,
     cpu: u32,
     instance: Option<u64>,
     /// For a stream that has no other identity.
     file: Option<PathBuf>,
+}
+
+impl StreamKey {
+    /// A buffer is one channel of one run, with at most one stream for each CPU.
+    fn shares_buffer_with(&self, other: &StreamKey) -> bool {
+        (&self.trace, self.class, self.run) == (&other.trace, other.class, other.run)
+            && self.cpu != other.cpu
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,10 +115,15 @@ impl<'s> Session<'s> {
         let file = File::open(path)?;
         self.file_ids.extend(FileId::of_file(&file));
         let source = Source::unmapped(file)?;
-        Ok(if self.settings.is_unmapped {
-            source
-        } else {
-            source.mapped()
+        if !self.settings.is_unmapped {
+            return Ok(source.mapped());
+        }
+        if self.file_ids.len() <= MOST_OPEN_FILES {
+            return Ok(source);
+        }
+        Ok(Source::Closed {
+            path: std::path::absolute(path)?,
+            length: source.len(),
         })
     }
 
@@ -161,16 +179,24 @@ impl<'s> Session<'s> {
                 "max_streams",
             ));
         }
-        let key = StreamKey {
+        let mut key = StreamKey {
             trace: match &trace.uuid {
                 Some(uuid) => TraceKey::Uuid(uuid.clone()),
                 None => TraceKey::Folder(path.with_file_name("")),
             },
             class: packets[0].stream_class,
+            run: 0,
             cpu: cpu.map_or(UNKNOWN_CPU, |cpu| cpu as u32),
             instance,
             file: (instance.is_none() && cpu.is_none()).then(|| path.to_owned()),
         };
+        while self
+            .streams
+            .get(&key)
+            .is_some_and(|files| files.iter().any(|other| contradict(&packets, other)))
+        {
+            key.run += 1;
+        }
         self.streams.entry(key).or_default().push(packets);
         Ok(())
     }
@@ -214,11 +240,7 @@ impl<'s> Session<'s> {
                 .max_by_key(|packet| packet.plan().events().len());
             let Some(packet) = newest else { continue };
             let plan = packet.plan();
-            let joins_buffer = previous_key.is_some_and(|previous| {
-                (&previous.trace, previous.class) == (&key.trace, key.class)
-                    && previous.cpu != key.cpu
-            });
-            if !joins_buffer {
+            if !previous_key.is_some_and(|previous| previous.shares_buffer_with(&key)) {
                 let clock = plan
                     .clock
                     .as_ref()

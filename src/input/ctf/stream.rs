@@ -7,8 +7,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::block_reader::{BlockReader, Cursor};
 use super::blocks::{Block, OrderedPacket, find_block};
+use super::carried::Carried;
 use super::meaning::Effect;
-use super::running::{Change, Ending, Task, assign, assign_threads, flag_interrupts};
+use super::plan::PID_OFFSET;
+use super::running::{
+    Change, OwnedTask, Task, assign, assign_threads, ends_inside, flag, flag_interrupts, last_task,
+};
 use super::schema::StreamPlan;
 use crate::base::compression::Decompressor;
 use crate::base::error::Result;
@@ -16,22 +20,16 @@ use crate::base::limits::Limits;
 use crate::batch::{Batch, Blocks};
 use crate::description::EventFlags;
 
-/// Where the field `common_pid` is in a payload.
-const PID_OFFSET: usize = 4;
-
-/// A pid and a name.
-type OwnedTask = (i32, Box<[u8]>);
-
 pub(super) struct CtfBlocks {
     packets: Vec<OrderedPacket>,
     /// For each block, where the stream goes on after it.
     cursors: Vec<OnceLock<Cursor>>,
-    /// For each block, who runs at its end. It is empty unless threads come from the switches.
-    last_tasks: Vec<OnceLock<Option<OwnedTask>>>,
+    /// Who runs, if threads come from the switches.
+    tasks: Option<Carried<Option<OwnedTask>>>,
     /// If the files are not mapped: the packet that was read last, with its first block's number.
     last_packet: Mutex<Option<(usize, Arc<Vec<u8>>)>>,
-    /// Those for which the stream has both entries and exits.
-    contexts: EventFlags,
+    /// Those for which the stream has both entries and exits, each with whether the CPU is in it.
+    contexts: Vec<(EventFlags, Carried<bool>)>,
     chunk_limit: usize,
 }
 
@@ -55,9 +53,12 @@ impl CtfBlocks {
         CtfBlocks {
             packets,
             cursors: vec![OnceLock::new(); count],
-            last_tasks: vec![OnceLock::new(); if follows_switches { count } else { 0 }],
+            tasks: follows_switches.then(|| Carried::new(count)),
             last_packet: Mutex::default(),
-            contexts: entries & exits,
+            contexts: (entries & exits)
+                .into_iter()
+                .map(|context| (context, Carried::new(count)))
+                .collect(),
             chunk_limit: limits.chunk_size,
         }
     }
@@ -144,49 +145,44 @@ impl CtfBlocks {
             .clone())
     }
 
-    /// Who runs when `block` begins. It looks back to the last block that has a switch or a gap.
-    fn task_before(&self, block: usize) -> Option<OwnedTask> {
-        let mut task = None;
-        let mut first_unchanged = block;
-        for earlier in (0..block).rev() {
-            if self.last_tasks[earlier].get().is_none() {
-                let mut batch = Batch::default();
-                let changes = self.decode(earlier, &mut batch);
-                let (_, ending) = assign_threads(&mut batch, &changes);
-                self.note_ending(earlier, &batch, &ending);
-            }
-            if let Some(known) = self.last_tasks[earlier].get() {
-                task = known.clone();
-                break;
-            }
-            first_unchanged = earlier;
-        }
-        for unchanged in &self.last_tasks[first_unchanged..block] {
-            _ = unchanged.set(task.clone());
-        }
-        task
-    }
-
-    fn note_ending(&self, block: usize, batch: &Batch<'_>, ending: &Ending) {
-        if let Ending::Changed(task) = ending {
-            self.last_tasks[block]
-                .get_or_init(|| task.map(|task| (task.pid, batch.slice(task.name).into())));
-        }
-    }
-
     fn find_threads(&self, block: usize, batch: &mut Batch<'_>, changes: &[(usize, Change)]) {
-        let (unassigned, ending) = assign_threads(batch, changes);
-        self.note_ending(block, batch, &ending);
+        let Some(tasks) = &self.tasks else { return };
+        if let Some(task) = last_task(batch, changes) {
+            tasks.note(block, task);
+        }
+        let unassigned = assign_threads(batch, changes);
         if unassigned == 0 {
             return;
         }
-        let task = self.task_before(block);
+        let task = tasks.before(block, |earlier| {
+            let mut batch = Batch::default();
+            let changes = self.decode(earlier, &mut batch);
+            last_task(&batch, &changes)
+        });
         if let Some((pid, name)) = &task {
             let name = batch.add_bytes(name);
             assign(batch, 0..unassigned, Task { pid: *pid, name });
         }
-        if let Ending::Unchanged = ending {
-            _ = self.last_tasks[block].set(task);
+        // This counts only if the block has changed nothing.
+        tasks.note(block, task);
+    }
+
+    fn find_interrupts(&self, block: usize, batch: &mut Batch<'_>, changes: &[(usize, Change)]) {
+        for &(context, ref states) in &self.contexts {
+            if let Some(is_inside) = ends_inside(changes, context) {
+                states.note(block, is_inside);
+            }
+            let undecided = flag_interrupts(batch, changes, context);
+            if undecided == 0 {
+                continue;
+            }
+            let was_inside = states.before(block, |earlier| {
+                ends_inside(&self.decode(earlier, &mut Batch::default()), context)
+            });
+            if was_inside {
+                flag(batch, 0..undecided, context);
+            }
+            states.note(block, was_inside);
         }
     }
 }
@@ -204,12 +200,8 @@ impl Blocks for CtfBlocks {
 
     fn read<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
         let changes = self.decode(block, batch);
-        if !self.last_tasks.is_empty() {
-            self.find_threads(block, batch, &changes);
-        }
-        for context in self.contexts {
-            flag_interrupts(batch, &changes, context);
-        }
+        self.find_threads(block, batch, &changes);
+        self.find_interrupts(block, batch, &changes);
         let payloads = batch.bytes.to_mut();
         for record in batch.rows.records.iter().filter(|record| record.is_event()) {
             payloads[record.offset as usize + PID_OFFSET..][..4]
