@@ -152,8 +152,8 @@ impl<'t> Scan<'t> {
         formats
     }
 
-    /// The [known](Self::known_formats) format called `name` or `system/name`. Of namesakes in several
-    /// traces it gives the first.
+    /// The [known](Self::known_formats) format called `name` or `system/name`. Of
+    /// [namesakes](Self::formats) it gives the first.
     pub fn format(&self, name: &str) -> Result<&'t Format> {
         find_format(self.known_formats().iter().copied(), name)
     }
@@ -203,18 +203,17 @@ impl<'t> Scan<'t> {
         }
     }
 
-    /// Only events of these formats. A format of one trace stands for that of the same name in the others, though its
-    /// [`Field`](crate::Field) handles do not.
+    /// Only events of these formats. A format stands for all of its system and name, though its
+    /// [`Field`](crate::Field) handles do not. Other traces have such namesakes, and so do the
+    /// channels of a CTF trace whose contexts differ.
     pub fn formats<'f>(mut self, formats: impl IntoIterator<Item = &'f Format>) -> Scan<'t> {
         let formats: Vec<_> = formats.into_iter().collect();
         let mut keys: Vec<_> = formats.iter().map(|format| format.unique_id()).collect();
+        let names: HashSet<_> = formats
+            .iter()
+            .map(|format| (format.system(), format.name()))
+            .collect();
         for trace in self.traces.iter().filter(|_| self.derivation.is_none()) {
-            let foreign = formats
-                .iter()
-                .filter(|format| trace.format_by_id(format.id()) != Some(format));
-            let names: HashSet<_> = foreign
-                .map(|format| (format.system(), format.name()))
-                .collect();
             let namesakes = trace
                 .recording()
                 .catalog
@@ -228,10 +227,9 @@ impl<'t> Scan<'t> {
     }
 
     /// Only events of the formats with these ids.
-    pub fn format_ids(self, ids: impl IntoIterator<Item = FormatId>) -> Scan<'t> {
-        let ids: HashSet<_> = ids.into_iter().collect();
-        let formats = self.known_formats().into_iter();
-        self.formats(formats.filter(|format| ids.contains(&format.unique_id())))
+    pub fn format_ids(mut self, ids: impl IntoIterator<Item = FormatId>) -> Scan<'t> {
+        narrow(&mut self.criteria.formats, ids);
+        self
     }
 
     /// Only the events that happened while one of these threads was running: those with one of them as [`Event::pid`](crate::Event::pid).

@@ -169,7 +169,7 @@ impl<'s, 't> Writer<'s, 't> {
         progress: &'s Progress<'s>,
     ) -> Self {
         let mut formats_by_name = HashMap::<_, Vec<_>>::default();
-        if scan.traces().len() > 1 {
+        if most_layouts(scan) > 1 {
             for format in scan.known_formats() {
                 formats_by_name
                     .entry((format.system(), format.name()))
@@ -246,7 +246,7 @@ impl<'s, 't> Writer<'s, 't> {
     /// Enters `format` in `by_format`. Formats with the same schema share a table.
     fn create_event_table(&mut self, format: &'t Format, trace: Option<&Trace>) -> Result<()> {
         let field_columns = match self.formats_by_name.get(&(format.system(), format.name())) {
-            Some(all) if all.len() <= self.scan.traces().len() => shared_columns(all, format),
+            Some(all) if all.len() <= most_layouts(self.scan) => shared_columns(all, format),
             _ => shared_columns(&[format], format),
         };
         let (schema, contents) = self.event_schema(format, &field_columns);
@@ -480,4 +480,16 @@ impl<'s, 't> Writer<'s, 't> {
             &Vec::from_iter(table.schema.columns.iter().map(cell)),
         )
     }
+}
+
+/// How many formats of one name may share a table. In CTF an event has one for each set of contexts.
+fn most_layouts(scan: &Scan<'_>) -> usize {
+    let of_trace = |trace: &&Trace| {
+        if trace.kind() == crate::TraceKind::Ctf {
+            64
+        } else {
+            1
+        }
+    };
+    scan.traces().iter().map(of_trace).sum()
 }

@@ -306,3 +306,155 @@ fn times_before_the_origin_are_moved_and_said_to_be() {
             .contains("moved by 4500000000 ns")
     );
 }
+
+#[test]
+fn a_length_is_not_taken_from_another_choice() {
+    let fields = "u8 len; enum : u8 { a, b } tag;
+        variant <tag> { struct { u8 len; } a; struct { u8 s[len]; } b; } v;";
+    let trace = one_event("le", fields, &[2, 0, 1, 2, 1, 7, 8]).unwrap();
+    assert_eq!(
+        messages(&trace),
+        ["len=2 tag=a v.a.len=1", "len=2 tag=b v.b.s={7,8}"]
+    );
+}
+
+#[test]
+fn two_runs_with_one_identity_are_both_read_and_a_snapshot_is_not_read_twice() {
+    let metadata =
+        timed_metadata("u8 packet_size; u8 timestamp_begin; u8 packet_seq_num; u8 cpu_id;");
+    let (first_run, its_snapshot) = ([64, 0, 0, 0, 1, 10, 3, 11], [48, 0, 0, 0, 1, 10]);
+    let second_run = [64, 0, 0, 0, 2, 20, 4, 21];
+    let trace = open_made(&metadata, &[&its_snapshot, &first_run, &second_run]).unwrap();
+    assert_eq!(messages(&trace), ["n=10", "n=20", "n=11", "n=21"]);
+}
+
+#[test]
+fn a_counter_of_discarded_events_may_wrap_or_be_reset() {
+    let metadata = timed_metadata("u8 packet_size; u32 events_discarded;");
+    let losses = |counters: [u32; 2]| {
+        let packets = counters.map(|counter| [&[56][..], &counter.to_le_bytes(), &[1, 0]].concat());
+        let trace = open_made(&metadata, &[&packets.concat()]).unwrap();
+        let mut counts = Vec::new();
+        for batch in trace.scan().batches() {
+            counts.extend(batch.unwrap().losses().iter().map(|loss| loss.count()));
+        }
+        counts
+    };
+    assert_eq!(losses([5, 0]), [Some(5)]);
+    assert_eq!(losses([u32::MAX, 2]).last(), Some(&Some(3)));
+}
+
+#[test]
+fn a_long_packet_context_is_read() {
+    let stream = [&[0; 5000][..], &[1, 7]].concat();
+    let trace = open_made(&timed_metadata("u8 padding[5000];"), &[&stream]).unwrap();
+    assert_eq!(messages(&trace), ["n=7"]);
+}
+
+#[test]
+fn the_mark_of_a_cut_stack_is_no_frame() {
+    for (word, size) in [("u32", 4), ("unsigned long", 8)] {
+        let metadata = format!(
+            "{INTEGERS} trace {{ byte_order = le; }}; event {{ name = e; }};
+            stream {{ event.context := struct {{ {word} _callstack_kernel[2]; }}; }};"
+        );
+        let stream = [&9u64.to_le_bytes()[..size], &[0xff; 8][..size]].concat();
+        assert_eq!(
+            addresses(&first(&open_made(&metadata, &[&stream]).unwrap())),
+            [9]
+        );
+    }
+}
+
+#[test]
+fn a_long_softirq_flags_all_its_events() {
+    let metadata = format!(
+        r#"{INTEGERS} trace {{ byte_order = le; }}; env {{ domain = "kernel"; tracer_name = "lttng-modules"; }};
+        stream {{ event.header := struct {{ u8 id; }}; }};
+        event {{ name = irq_softirq_entry; id = 0; }}; event {{ name = irq_softirq_exit; id = 1; }};
+        event {{ name = e; id = 2; fields := struct {{ u8 data[99]; }}; }};"#
+    );
+    let thousand_events = [2; 100 * 1000];
+    let stream = [
+        &thousand_events[..],
+        &[0],
+        &thousand_events,
+        &[1],
+        &thousand_events,
+    ]
+    .concat();
+    let expected = [vec![false; 1000], vec![true; 1002], vec![false; 1000]].concat();
+    for is_reversed in [false, true] {
+        let trace = open_made(&metadata, &[&stream]).unwrap();
+        let scan = if is_reversed {
+            trace.scan().reversed()
+        } else {
+            trace.scan()
+        };
+        let is_flagged = |event: Result<tracedat::Event<'_>>| {
+            event
+                .unwrap()
+                .flags()
+                .contains(tracedat::EventFlags::SOFTIRQ)
+        };
+        assert!(scan.events().map(is_flagged).eq(expected.iter().copied()));
+    }
+}
+
+#[test]
+fn an_event_with_two_layouts_is_one_event() {
+    let metadata = format!(
+        "{INTEGERS} trace {{ byte_order = le; packet.header := struct {{ u8 stream_id; }}; }};
+        stream {{ id = 0; }}; stream {{ id = 1; event.context := struct {{ u8 _tid; }}; }};
+        event {{ name = e; stream_id = 0; fields := struct {{ u8 n; }}; }};
+        event {{ name = e; stream_id = 1; fields := struct {{ u8 n; }}; }};"
+    );
+    let trace = open_made(&metadata, &[&[0, 7, 7], &[1, 99, 7]]).unwrap();
+    let format = trace.format("e").unwrap();
+    assert_eq!(trace.scan().formats([format]).events().count(), 3);
+    assert_eq!(
+        trace
+            .scan()
+            .format_ids([format.unique_id()])
+            .events()
+            .count(),
+        2
+    );
+    let sql = "SELECT a.n FROM e AS a JOIN e AS b ON a.n = b.n";
+    let refusal = tracedat::Synthetic::from_sql(&trace, "joined", sql).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Ambiguous);
+    #[cfg(feature = "export")]
+    {
+        let mut text = Vec::new();
+        let export =
+            tracedat::Export::events(tracedat::ExportFormat::Csv, trace.scan().formats([format]));
+        export.write_to(&mut text).unwrap();
+        let text = lossy(&text);
+        assert!(
+            text.contains(",n,context.tid") && text.lines().count() == 4,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_session_of_many_files_is_read_without_maps() {
+    let folder = tempfile::tempdir().unwrap();
+    let metadata = timed_metadata("u8 timestamp_begin; u8 cpu_id;");
+    std::fs::write(folder.path().join("metadata"), metadata).unwrap();
+    for number in 0..200 {
+        std::fs::write(
+            folder.path().join(format!("stream{number}")),
+            [number, 0, number, number],
+        )
+        .unwrap();
+    }
+    let trace = tracedat::OpenOptions::new()
+        .map(false)
+        .open(folder.path())
+        .unwrap();
+    assert_eq!(
+        messages(&trace),
+        Vec::from_iter((0..200).map(|n| format!("n={n}")))
+    );
+}

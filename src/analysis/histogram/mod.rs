@@ -40,7 +40,7 @@ pub struct Histogram<'t> {
     values: Vec<String>,
 }
 
-/// The keys and values of one format. Each trace of a scan has its own.
+/// The keys and values of one format. Each namesake has its own.
 struct Binding<'t> {
     format: FormatId,
     keys: Vec<Key<'t>>,
@@ -62,7 +62,7 @@ struct Tally {
 }
 
 impl<'t> Histogram<'t> {
-    /// A histogram of the events of `format`, and of its namesakes in the scan's other traces.
+    /// A histogram of the events of `format`, and of its [namesakes](Scan::formats).
     pub fn new(source: impl Into<Scan<'t>>, format: &'t Format) -> Histogram<'t> {
         Histogram {
             scan: source.into(),
