@@ -27,8 +27,7 @@ pub(crate) struct Selection {
     filter: Option<String>,
     cpus: Option<Vec<u32>>,
     pids: Option<Vec<i32>>,
-    /// All, if it is empty.
-    buffers: Vec<String>,
+    buffers: Option<Vec<String>>,
     times: RangeInclusive<u64>,
 }
 
@@ -36,9 +35,9 @@ impl Selection {
     /// For the analyses that need to see more than they are asked about.
     fn everything(&self) -> tracedat::Scan<'_> {
         let mut scan = signals::interruptible(self.trace.scan().threads(self.threads));
-        if !self.buffers.is_empty() {
+        if let Some(buffers) = &self.buffers {
             scan = scan.buffers(
-                self.buffers
+                buffers
                     .iter()
                     .filter_map(|name| self.trace.buffer(name).ok()),
             );
@@ -125,11 +124,11 @@ impl Scan {
         filter: Option<String>,
         cpus: Option<Vec<u32>>,
         pids: Option<Vec<i32>>,
-        buffers: Vec<String>,
+        buffers: Option<Vec<String>>,
         start: u64,
         end: u64,
     ) -> PyResult<Scan> {
-        for name in &buffers {
+        for name in buffers.iter().flatten() {
             trace.trace.buffer(name).or_raise()?;
         }
         Ok(Scan(Arc::new(Selection {

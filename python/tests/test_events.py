@@ -121,5 +121,25 @@ def test_buffers_are_selected_and_a_window_outside_the_trace_is_a_warning():
     trace = tracedat.open(TESTDATA / "instances.dat")
     name = next(event.buffer for event in trace.events() if event.buffer)
     assert {event.buffer for event in trace.events(buffers=[name])} == {name}
+    assert {event.buffer for event in trace.events(buffers="")} == {""}
+    assert trace.counts(buffers=[]) == {}
+    with pytest.raises(tracedat.UsageError, match="negative"):
+        trace.events(end=-5)
     with pytest.warns(UserWarning, match="outside"):
         assert not trace.counts(start=8, end=9)
+
+
+def test_an_event_with_two_layouts_is_one_event(tmp_path):
+    (tmp_path / "metadata").write_text("""
+        typealias integer { size = 8; } := u8;
+        trace { byte_order = le; packet.header := struct { u8 stream_id; }; };
+        stream { id = 0; }; stream { id = 1; event.context := struct { u8 _tid; }; };
+        event { name = e; stream_id = 0; fields := struct { u8 n; }; };
+        event { name = e; stream_id = 1; fields := struct { u8 n; }; };""")
+    (tmp_path / "a").write_bytes(bytes([0, 7, 7]))
+    (tmp_path / "b").write_bytes(bytes([1, 99, 7]))
+    trace = tracedat.open(tmp_path)
+    assert trace.counts() == {"ctf/e": 3}
+    assert trace.formats["ctf/e"][-2:] == ["n", "context.tid"]
+    assert trace.to_arrow("e")["context.tid"].to_pylist() == [None, None, 99]
+    assert trace.hist("e", by="n").to_arrow()["count"].to_pylist() == [3]

@@ -109,7 +109,7 @@ class Scan:
         filter: str | None,
         cpus: Sequence[int] | None,
         pids: Sequence[int] | None,
-        buffers: Sequence[str],
+        buffers: Sequence[str] | None,
         start: int,
         end: int,
     ) -> Self: ...

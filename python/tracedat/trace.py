@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -103,7 +104,11 @@ class Trace:
     @property
     def formats(self) -> dict[str, list[str]]:
         """The fields of each kind of event that the file describes, by "system/name"."""
-        return {f"{system}/{name}": fields for system, name, fields in self._trace.formats()}
+        formats: dict[str, list[str]] = {}
+        for system, name, fields in self._trace.formats():
+            known = formats.setdefault(f"{system}/{name}", [])
+            known += [field for field in fields if field not in known]
+        return formats
 
     @property
     def remarks(self) -> list[str]:
@@ -116,7 +121,10 @@ class Trace:
 
     def counts(self, **selection: Unpack[Selection]) -> dict[str, int]:
         """How many events there are of each kind that occurs, the most frequent first."""
-        return dict(self._scan(selection).counts())
+        counts: Counter[str] = Counter()
+        for name, count in self._scan(selection).counts():
+            counts[name] += count
+        return dict(counts.most_common())
 
     @overload
     def table(self, events: str, **options: Unpack[TableOptions]) -> Table: ...
@@ -201,7 +209,7 @@ class Trace:
 
     def why(self, *, at: Time | None = None, **selection: Unpack[Tasks]) -> Table:
         """Explains the worst wakeup latency, or the one under way at a time."""
-        return Table(self._scan(selection).why(None if at is None else self._time(at)))
+        return Table(self._scan(selection).why(None if at is None else max(self._time(at), 0)))
 
     def softirqs(self, **selection: Unpack[Window]) -> Table:
         """The times of each softirq vector."""
@@ -221,7 +229,7 @@ class Trace:
 
     def power(self, **selection: Unpack[Window]) -> Table:
         """Each CPU's time in each idle state and at each frequency."""
-        if selection.keys() & {"filter", "pids"}:
+        if selection.get("filter") is not None or selection.get("pids") is not None:
             raise TypeError("power() selects only by buffers, cpus, start and end")
         return Table(self._scan(selection).power())
 
@@ -248,7 +256,7 @@ class Trace:
         if isinstance(time, float):
             raise TypeError(f"a time is an integer in the clock's unit, or text such as '{time}'")
         if not isinstance(time, str):
-            return max(operator.index(time), 0)
+            return operator.index(time)
         if time.startswith("+"):
             return (self.span or (0, 0))[0] + self._trace.parse_time(time[1:])
         return self._trace.parse_time(time)
@@ -258,8 +266,11 @@ class Trace:
         if unknown := selection.keys() - known:
             raise TypeError(f"there is no argument {min(unknown)!r}; select with {sorted(known)}")
         cpus, pids, start, end = map(selection.get, ["cpus", "pids", "start", "end"])
-        start = 0 if start is None else self._time(start)
+        buffers = selection.get("buffers")
+        start = 0 if start is None else max(self._time(start), 0)
         end = _LAST_TIME if end is None else self._time(end)
+        if end < 0:
+            raise UsageError("end is negative, and no time is")
         if start > end:
             raise UsageError("start is later than end")
         span = self.span if (start, end) != (0, _LAST_TIME) else None
@@ -270,7 +281,7 @@ class Trace:
             selection.get("filter"),
             None if cpus is None else list(cpus),
             None if pids is None else list(pids),
-            _as_list(selection.get("buffers") or ()),
+            None if buffers is None else _as_list(buffers),
             min(start, _LAST_TIME),
             min(end, _LAST_TIME),
         )
