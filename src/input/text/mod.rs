@@ -80,14 +80,36 @@ fn read_lines(text: impl BufRead, line_end: u8, settings: &Settings) -> Result<C
         if lines.limit() == 0 {
             return Err(parser.refusal());
         }
-        while let Some(b'\n' | b'\r') = line.last() {
-            line.pop();
-        }
-        parser.add_line(&line)?;
+        parser.add_line(without_line_end(&line))?;
         if parser.has_events() {
             lines.set_limit(u64::MAX);
+            add_buffered_lines(&mut lines, line_end, &mut parser)?;
         }
         line.clear();
     }
     parser.finish(has_line_end, settings)
+}
+
+/// Parses the whole lines that are in the buffer, without a copy.
+fn add_buffered_lines(
+    text: &mut impl BufRead,
+    line_end: u8,
+    parser: &mut parser::Parser,
+) -> Result<()> {
+    let buffer = text.fill_buf()?;
+    let mut start = 0;
+    for end in memchr::memchr_iter(line_end, buffer) {
+        let line = &buffer[start..end.min(start + LONGEST_LINE as usize)];
+        parser.add_line(without_line_end(line))?;
+        start = end + 1;
+    }
+    text.consume(start);
+    Ok(())
+}
+
+fn without_line_end(mut line: &[u8]) -> &[u8] {
+    while let [start @ .., b'\n' | b'\r'] = line {
+        line = start;
+    }
+    line
 }
