@@ -1,6 +1,6 @@
 """Runs the manual's `sh` blocks in a scratch folder, its `python` blocks, and its `sql` blocks in DuckDB, and checks its links.
 
-    run-docs.py FOLDER_OF_TRACEDAT
+    run-docs.py FOLDER_OF_TRACEDAT PROJECT
 """
 
 import os
@@ -12,7 +12,7 @@ import tempfile
 
 import duckdb
 
-project = pathlib.Path(__file__).resolve().parent.parent
+project = pathlib.Path(sys.argv[2]).resolve()
 os.environ["PATH"] = f"{pathlib.Path(sys.argv[1]).resolve()}:{os.environ['PATH']}"
 for page in [*project.glob("*.md"), *project.glob("docs/*.md")]:
     text = page.read_text()

@@ -1,6 +1,6 @@
-"""Holds the machine-readable output of each command against that of a release.
+"""Holds the output of each command, on each kind of input, against that of a release.
 
-same-output.py RELEASED_TRACEDAT TRACEDAT TESTDATA
+same-output.py VERSION RELEASED_TRACEDAT TRACEDAT TESTDATA
 
 Keys, columns and tables may be added. Any other difference must be one that CHANGELOG.md lists.
 """
@@ -19,34 +19,68 @@ from typing import Any
 
 import pyarrow.parquet
 
-released, current, testdata = sys.argv[1:]
+version, released, current, testdata = sys.argv[1:]
 
 JOIN = """SELECT s.pid, s.comm, (e.TIMESTAMP_USECS - s.TIMESTAMP_USECS) AS latency
     FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid"""
-COMMANDS = [
-    ["export", "--message", "--format", "jsonl"],
-    ["export", "--format", "csv"],
-    ["export", "--format", "parquet"],
-    ["export", "--format", "sqlite"],
-    ["export", "--format", "ftrace"],
-    ["sched", "--spans", "--format", "jsonl"],
-    ["softirq", "--format", "jsonl"],
-    ["synth", JOIN, "--format", "jsonl"],
+
+# OUT stands for a path, and a command without it writes to standard output.
+MACHINE_READABLE = [
+    ["export", "--message", "-o", "OUT", "--format", "jsonl"],
+    ["export", "-o", "OUT", "--format", "csv"],
+    ["export", "-o", "OUT", "--format", "parquet"],
+    ["export", "-o", "OUT", "--format", "sqlite"],
+    ["export", "-o", "OUT", "--format", "ftrace"],
+    ["sched", "--spans", "-o", "OUT", "--format", "jsonl"],
+    ["softirq", "-o", "OUT", "--format", "jsonl"],
+    ["synth", JOIN, "-o", "OUT", "--format", "jsonl"],
 ]
+TABLES = [
+    ["sched"],
+    ["softirq", "--hard"],
+    ["hist", "sched_switch", "--by", "next_comm,prev_state,cpu", "--of", "prev_prio"],
+    ["functions"],
+    ["syscalls"],
+    ["why"],
+    ["power"],
+    ["synth", JOIN, "--hist", "latency", "--by", "comm"],
+]
+SINCE_0_2 = [
+    *([*table, "-o", "OUT", "--format", "csv"] for table in TABLES),
+    ["sched", "--spans", "-o", "OUT", "--format", "parquet"],
+    ["softirq", "-o", "OUT", "--format", "parquet"],
+    ["export", "-o", "OUT", "--format", "perfetto"],
+    ["export", "-o", "OUT", "--format", "dat"],
+    ["export", "--file-version", "6", "-o", "OUT", "--format", "dat"],
+    ["info"],
+    ["check"],
+    ["report", "-t", "--ts-diff"],
+    ["report", "--graph"],
+    ["report", "-w", "-F", "sched_*"],
+    ["sched", "--svg", "OUT"],
+    ["softirq", "--svg", "OUT"],
+    ["flame"],
+    ["flame", "--off-cpu"],
+]
+INPUTS = ["*.dat", "*.txt", "*.kernel.txt.gz", "perf-script*"]
+INPUTS_SINCE_0_2 = ["perf/*.data*", "ctf/*/", "tracers/*.dat", "tracers/*.txt.gz", "cases/*"]
+SEVERAL_FILES = [["sched.dat", "lost.dat"], ["syscalls.dat", "syscalls.dat"], ["cases/host.dat", "cases/guest.dat"]]
 
-
-# By trace, the places whose values a correction has changed, after the words of CHANGELOG.md.
+# By release and trace, the places whose values a correction has changed, after the words of CHANGELOG.md.
 CORRECTED = {
-    # "A `char` array that holds bytes", and "System calls are printed as the kernel prints them".
-    "syscalls.dat": "__buf_val$|/message$|ftrace /lines$",
-    # "A quoted value is one value".
-    "syscalls.kernel.txt.gz": "/(seq|ttl|time)$|ftrace /lines$",
-    "probes.kernel.txt.gz": "/(who|path|file)$",
-    # "A marker of several lines is whole".
-    "markers.kernel.txt.gz": "/buf$|/message$|ftrace /lines$",
-    # "Events of equal times keep the text's order", and "a text's spans are those of its trace.dat".
-    "sched.kernel.txt.gz": "^export jsonl|/common_sequence$|^sched jsonl /(start|duration)$",
-}
+    "0.1.0": {
+        # "A `char` array that holds bytes", and "System calls are printed as the kernel prints them".
+        "syscalls.dat": "__buf_val$|/message$|ftrace /lines$",
+        # "A quoted value is one value".
+        "syscalls.kernel.txt.gz": "/(seq|ttl|time)$|ftrace /lines$",
+        "probes.kernel.txt.gz": "/(who|path|file)$",
+        # "A marker of several lines is whole".
+        "markers.kernel.txt.gz": "/buf$|/message$|ftrace /lines$",
+        # "Events of equal times keep the text's order", and "a text's spans are those of its trace.dat".
+        "sched.kernel.txt.gz": "^export jsonl|/common_sequence$|^sched jsonl /(start|duration)$",
+    },
+    "0.2.0": {},
+}[version]
 
 
 def read_file(path: Path, form: str) -> Any:
@@ -58,25 +92,38 @@ def read_file(path: Path, form: str) -> Any:
         database.row_factory = sqlite3.Row
         names = [row[0] for row in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         return {name: [dict(row) for row in database.execute(f'SELECT * FROM "{name}"')] for name in names}
+    if form == "dat":
+        # Today's reader must find in any copy what the release finds in its own.
+        reader = released if path.name == "released" else current
+        return {"own": report(reader, path), "today": report(current, path)}
     with path.open(errors="surrogateescape", newline="") as file:
         if form == "csv":
             return list(csv.DictReader(file))
         if form == "jsonl":
             return [json.loads(line) for line in file]
         lines = list(file)
+        if form != "ftrace":
+            return lines
         header = {line: True for line in lines if line.startswith("#")}
         return {"header": header, "lines": [line for line in lines if line not in header]}
 
 
-def output(program: str, command: list[str], trace: Path) -> Any:
-    """None if the command has refused the trace."""
+def report(program: str, trace: Path) -> list[bytes]:
+    return subprocess.run([program, "report", "-t", trace], capture_output=True, check=True).stdout.splitlines()
+
+
+def output(program: str, command: list[str], traces: list[Path]) -> Any:
+    """None if the command has refused the traces."""
     with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder) / "out"
-        subprocess.run([program, *command, "-o", out, trace], capture_output=True, check=False)
+        out = Path(folder) / ("released" if program == released else "current")
+        words = [out if word == "OUT" else word for word in command]
+        run = subprocess.run([program, *words, *traces], capture_output=True, check=False)
         if out.is_dir():
             files = [path for path in out.rglob("*") if path.is_file()]
             return {str(path.relative_to(out)): read_file(path, command[-1]) for path in files}
-        return read_file(out, command[-1]) if out.exists() else None
+        if out.exists():
+            return read_file(out, command[-1])
+        return {"status": run.returncode, "lines": run.stdout.splitlines()} if run.stdout else None
 
 
 def by_key(rows: list[Any]) -> dict[str, Any]:
@@ -98,25 +145,32 @@ def differences(old: Any, new: Any, place: str) -> Iterator[tuple[str, Any, Any]
         yield place, old, new
 
 
-def check(trace: Path) -> tuple[int, dict[str, str]]:
-    """How many outputs were compared, and an example of each difference."""
-    compared, found = 0, {}
-    for command in COMMANDS:
-        if (old := output(released, command, trace)) is not None:
-            compared += 1
-            new = output(current, command, trace)
+def check(traces: list[Path]) -> tuple[list[int], dict[str, str]]:
+    """The positions of the commands that were compared, and an example of each difference."""
+    name = " ".join(trace.name for trace in traces)
+    compared, found = [], {}
+    for position, command in enumerate(COMMANDS):
+        if (old := output(released, command, traces)) is not None:
+            compared.append(position)
+            new = output(current, command, traces)
             for place, before, now in differences(old, new, f"{command[0]} {command[-1]} "):
-                if not re.search(CORRECTED.get(trace.name, "^$"), place):
-                    found[f"{trace.name}: {place}"] = f"{before!r:.200} became {now!r:.200}"
+                if not re.search(CORRECTED.get(name, "^$"), place):
+                    found[f"{name}: {place}"] = f"{before!r:.200} became {now!r:.200}"
     return compared, found
 
 
+COMMANDS = MACHINE_READABLE if version == "0.1.0" else MACHINE_READABLE + SINCE_0_2
+
 if __name__ == "__main__":
-    traces = [path for ending in ["*.dat", "*.txt", "*.kernel.txt.gz", "perf-script*"] for path in Path(testdata).glob(ending)]
+    patterns = INPUTS if version == "0.1.0" else INPUTS + INPUTS_SINCE_0_2
+    inputs = [[path] for pattern in patterns for path in Path(testdata).glob(pattern)]
+    if version != "0.1.0":
+        inputs += [[Path(testdata) / name for name in names] for names in SEVERAL_FILES]
     with ProcessPoolExecutor(2) as pool:
-        results = list(pool.map(check, traces))
+        results = list(pool.map(check, inputs))
     faults = [f"{place}: {example}" for _, found in results for place, example in found.items()]
-    total = sum(compared for compared, _ in results)
-    if faults or total < len(traces):
-        sys.exit("\n".join(faults) or "the release has exported nothing")
-    print(f"{total} outputs are the release's, but for the corrections that are listed")
+    positions = [position for compared, _ in results for position in compared]
+    faults += [f"the release gave nothing for {command}" for at, command in enumerate(COMMANDS) if at not in positions]
+    if faults:
+        sys.exit("\n".join(faults))
+    print(f"{len(positions)} outputs are those of {version}, but for the corrections that are listed")

@@ -166,3 +166,13 @@ fn the_page_size_of_a_buffer_without_data_does_not_count() {
     let trace = Trace::from_bytes(bytes).unwrap();
     assert_eq!(copy(DatWriter::new(), &trace.scan()).events().count(), 0);
 }
+
+#[test]
+fn the_copies_that_a_release_wrote_still_open() {
+    let original = recorded("lost");
+    for name in ["written/0.2.0-v6", "written/0.2.0-v7"] {
+        let copy = recorded(name);
+        assert_eq!(exact_report(&copy.scan()), exact_report(&original.scan()));
+        assert_eq!(all_gaps(&copy.scan()), all_gaps(&original.scan()));
+    }
+}
