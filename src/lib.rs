@@ -41,74 +41,19 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod analysis;
+pub mod analysis;
 mod base;
-mod batch;
-mod chart;
-mod description;
-mod encode;
-mod event;
-#[cfg(feature = "export")]
-mod export;
-mod faults;
-mod filter;
-mod format;
+pub mod format;
 mod input;
-mod kernel;
-mod loss;
-mod merge;
-mod open;
-mod output_limit;
-mod owned;
-mod render;
-mod report;
-#[cfg(feature = "serde")]
-mod rows;
-mod scan;
-#[cfg(feature = "serde")]
-mod serialize;
-mod syntax;
-mod synthetic;
-mod trace;
-#[cfg(feature = "export")]
-mod writer;
+pub mod output;
+pub mod read;
+mod stream;
+pub mod table;
 
-pub use analysis::{
-    Call, Calls, Cell, ColumnKind, Context, Distribution, Flame, Flow, Handlers, Histogram,
-    InterruptTimes, IrqTimes, PowerStates, SoftirqRun, SoftirqTimes, Syscalls, Table, Task,
-    TaskSpan, TaskState, TaskSummary, Timeline, TimelineItem, TimelineItems, TimelineSpans,
-    WaitPart, Waker, Wakeup,
-};
-pub use base::abi::Abi;
-pub use base::compression::Compression;
 pub use base::error::{Error, ErrorKind, Result};
-pub use base::limits::Limits;
-pub use base::strings::printable;
-pub use batch::Position;
-pub use description::{
-    Array, CpuMask, EventFlags, Field, FieldId, FieldKind, FormatId, TextArray, Value,
-};
-pub use event::{CallChain, Event, Message};
-#[cfg(feature = "export")]
-pub use export::{Export, ExportFormat};
-pub use filter::Filter;
-pub use format::{FieldKey, Format};
-pub use input::{Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, TraceKind, Uname};
-pub use kernel::{Frame, Mapping, ProcessMap, Symbol, Symbols};
-pub use loss::Loss;
-pub use open::OpenOptions;
-pub use owned::{OwnedEvent, OwnedEvents, OwnedScan};
-pub use render::{NameTable, RenderStatus};
-pub use report::Report;
-#[cfg(feature = "serde")]
-pub use rows::Rows;
-pub use scan::{
-    Batches, CpuSurvey, DamageLog, Derivation, Deriver, EventBatch, Events, Scan, ScanPart, Survey,
-};
-pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
-pub use trace::Trace;
-#[cfg(feature = "export")]
-pub use writer::DatWriter;
+// Every public name is at the root too. Its page is in its module.
+#[doc(no_inline)]
+pub use {analysis::*, format::*, output::*, read::*, table::*};
 
 // The first definition of a link counts, so these replace the guide's relative ones.
 /// The library, task by task.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::roles::{Roles, nothing_recorded};
-use crate::faults::beyond_limit;
+use crate::base::faults::beyond_limit;
 use crate::{Error, Event, Events, Field, Format, Result, Scan, Trace, Value};
 
 /// The kernel traces no deeper than 50 calls.

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::calls::{Call, CallTracker, OpenCall};
 use super::roles::nothing_recorded;
 use super::span::TaskState;
-use super::table::{Cell, ColumnKind, Table};
 use super::timeline::Timeline;
 use crate::base::strings::{UNKNOWN_TASK, printable};
+use crate::table::{Cell, ColumnKind, Table};
 use crate::{CallChain, Result, Scan};
 
 /// Stacks with a weight for each: what a flame graph is drawn from.

@@ -2,8 +2,8 @@
 
 use super::calls::Calls;
 use super::roles::grown_to;
-use super::table::{Cell, ColumnKind, Table};
 use crate::Result;
+use crate::table::{Cell, ColumnKind, Table};
 
 #[derive(Default)]
 struct Totals {

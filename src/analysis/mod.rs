@@ -2,7 +2,7 @@
 
 pub(crate) mod activity;
 mod calls;
-mod distribution;
+mod chart;
 mod flame;
 mod functions;
 mod handlers;
@@ -14,15 +14,14 @@ mod roles;
 mod sched_event;
 mod span;
 mod summary;
+mod synthetic;
 mod syscall_names;
 mod syscalls;
-mod table;
 mod timeline;
 mod tracker;
 mod wakeup;
 
 pub use calls::{Call, Calls};
-pub use distribution::Distribution;
 pub use flame::Flame;
 pub use handlers::{Flow, Handlers};
 pub use histogram::Histogram;
@@ -30,7 +29,7 @@ pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
 pub use power::PowerStates;
 pub use span::{Context, Task, TaskSpan, TaskState, TimelineItem};
 pub use summary::TaskSummary;
+pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
 pub use syscalls::Syscalls;
-pub use table::{Cell, ColumnKind, Table};
 pub use timeline::{Timeline, TimelineItems, TimelineSpans};
 pub use wakeup::{WaitPart, Waker, Wakeup};

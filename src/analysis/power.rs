@@ -5,8 +5,8 @@ use std::ops::{RangeBounds, RangeInclusive};
 
 use super::activity::{Kind, for_each_activity};
 use super::roles::{nothing_recorded, require_cpus};
-use super::table::{Cell, ColumnKind, Table};
 use crate::base::range::inclusive;
+use crate::table::{Cell, ColumnKind, Table};
 use crate::{Result, Scan};
 
 /// The time that each CPU spent in each idle state and at each frequency, from `cpu_idle` and

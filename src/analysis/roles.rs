@@ -71,7 +71,7 @@ pub(super) fn require_cpus(scan: &Scan<'_>) -> Result<(), Error> {
             "record with `perf record -a` or `--sample-cpu`, and keep `cpu` among the fields of `perf script`"
         }
     };
-    Err(crate::faults::invalid(format!(
+    Err(crate::base::faults::invalid(format!(
         "this needs the CPU of each event, which the recording lacks; {advice}"
     )))
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::distribution::Distribution;
 use super::span::{Task, TaskSpan, TaskState};
-use super::table::{Cell, ColumnKind, Table};
 use super::timeline::Timeline;
 use crate::Result;
-use crate::faults::beyond_limit;
+use crate::base::faults::beyond_limit;
+use crate::table::Distribution;
+use crate::table::{Cell, ColumnKind, Table};
 
 /// One task's totals over a [`Timeline`].
 #[derive(Clone, Debug)]

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded};
 use super::syscall_names::SyscallNames;
-use super::table::{Cell, ColumnKind, Table};
+use crate::base::faults::beyond_limit;
 use crate::base::strings::UNKNOWN_TASK;
-use crate::faults::beyond_limit;
+use crate::table::{Cell, ColumnKind, Table};
 use crate::{Event, Field, Format, Result, Scan, Trace};
 
 /// A result in this range is an error's number.

@@ -9,7 +9,7 @@ use super::roles::{Roles, nothing_recorded, require_cpus};
 use super::sched_event::Role;
 use super::span::{Task, TaskSpan, TimelineItem};
 use super::tracker::{Observer, Tracker};
-use crate::faults::invalid;
+use crate::base::faults::invalid;
 use crate::{Error, Events, Loss, Result, Scan, Trace};
 
 /// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::event_format::Format;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
-use crate::description::{CommonLayout, Description};
-use crate::kernel::Kernel;
+use crate::format::description::{CommonLayout, Description};
+use crate::format::kernel::Kernel;
 
 pub(crate) struct Catalog {
     formats: Vec<Format>,

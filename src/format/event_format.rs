@@ -5,9 +5,9 @@ use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::strings::lossy;
 
-use crate::description::{Description, Field, FieldId, FormatId};
-use crate::kernel::Kernel;
-use crate::render::Renderer;
+use crate::format::description::{Description, Field, FieldId, FormatId};
+use crate::format::kernel::Kernel;
+use crate::format::render::Renderer;
 
 /// The description of one kind of event. Its fields are parsed on first use.
 ///

@@ -1,6 +1,6 @@
 use super::event_format::Format;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::description::{Field, FieldId};
+use crate::format::description::{Field, FieldId};
 
 /// Names a field: a `&Field` or a [`FieldId`] that was looked up once, which is fast, or a `&str`, which is searched
 /// each time.

@@ -3,7 +3,7 @@ use super::dat::metadata::Metadata;
 use crate::base::compression::Compression;
 use crate::base::error::Error;
 use crate::base::file_id::FileId;
-use crate::batch::Recording;
+use crate::stream::batch::Recording;
 
 /// The kinds of input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,7 +15,7 @@ use super::{dat, foreign, text};
 use crate::base::error::Result;
 use crate::base::file_id::FileId;
 use crate::base::limits::Limits;
-use crate::kernel::{Programs, Symbols, Tables};
+use crate::format::kernel::{Programs, Symbols, Tables};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {

@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::contents::Contents;
 use crate::base::error::{Error, Result};
-use crate::batch::Correction;
+use crate::stream::batch::Correction;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Retiming {

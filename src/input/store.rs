@@ -16,10 +16,12 @@ use crate::base::compression::Decompressor;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
 use crate::base::prefetch::prefetch;
-use crate::batch::{Batch, Blocks, Cause, Details, Record, Recording, Span, Stream, UNKNOWN_CPU};
-use crate::description::Description;
 use crate::format::Catalog;
-use crate::kernel::{FrameEncoding, Kernel};
+use crate::format::description::Description;
+use crate::format::kernel::{FrameEncoding, Kernel};
+use crate::stream::batch::{
+    Batch, Blocks, Cause, Details, Record, Recording, Span, Stream, UNKNOWN_CPU,
+};
 
 const LARGEST_IN_MEMORY: usize = 64 << 20;
 /// Each stream fills a block in memory, so with many streams they are smaller.

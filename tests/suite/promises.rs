@@ -143,10 +143,10 @@ fn modules_import_only_from_those_above_them_in_the_architecture() {
                 .lines()
                 .filter(|line| !line.trim_start().starts_with("//"));
             for import in code.flat_map(|line| line.split("crate::").skip(1)) {
-                let module = import.split([':', ';']).next().unwrap();
+                let is_in = |module: &&str| import.starts_with(&format!("{module}::"));
                 // What the crate exports may be imported from its root.
-                let is_public = module.starts_with(|c: char| c == '{' || c.is_uppercase());
-                assert!(is_public || allowed.contains(&module), "{file:?}: {import}");
+                let is_public = import.starts_with(|c: char| c == '{' || c.is_uppercase());
+                assert!(is_public || allowed.iter().any(is_in), "{file:?}: {import}");
             }
         }
     }
@@ -162,7 +162,7 @@ fn modules_import_only_from_those_above_them_in_the_architecture() {
 
 fn files_of(module: &str) -> Vec<std::path::PathBuf> {
     let mut files = files_below(&path("../src"));
-    let folder = path("../src").join(module);
-    files.retain(|file| file.starts_with(&folder) || file.with_extension("") == folder);
+    let folder = path("../src").join(module.replace("::", "/"));
+    files.retain(|file| file.starts_with(&folder));
     files
 }

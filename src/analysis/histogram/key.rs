@@ -1,9 +1,9 @@
 //! What the rows of a histogram are told apart by.
 
 use crate::analysis::syscall_names::SyscallNames;
-use crate::analysis::table::{Cell, ColumnKind};
+use crate::base::faults::{invalid, wrong_type};
 use crate::base::strings::UNKNOWN_TASK;
-use crate::faults::{invalid, wrong_type};
+use crate::table::{Cell, ColumnKind};
 use crate::{Event, Field, FieldKind, Format, Result, Value};
 
 /// A key, bound to one format.

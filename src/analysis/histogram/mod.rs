@@ -8,11 +8,11 @@ use std::collections::HashSet;
 
 use foldhash::HashMap;
 
-use super::distribution::Distribution;
 use super::roles::nothing_recorded;
 use super::syscall_names::SyscallNames;
-use super::table::{Cell, ColumnKind, Table};
-use crate::faults::{beyond_limit, invalid, wrong_type};
+use crate::base::faults::{beyond_limit, invalid, wrong_type};
+use crate::table::Distribution;
+use crate::table::{Cell, ColumnKind, Table};
 use crate::{Event, EventBatch, Field, Format, FormatId, Result, Scan};
 use key::{Key, Style};
 

@@ -2,8 +2,8 @@
 
 use super::Histogram;
 use super::key::Key;
-use crate::faults::invalid;
-use crate::syntax::{Tokens, Word};
+use crate::base::faults::invalid;
+use crate::base::syntax::{Tokens, Word};
 use crate::{Filter, Format, Result, Scan};
 
 impl<'t> Histogram<'t> {

@@ -2,11 +2,11 @@
 
 mod tally;
 
-use super::distribution::Distribution;
 use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded, require_cpus};
-use super::table::{Cell, ColumnKind, Table};
-use crate::faults::beyond_limit;
+use crate::base::faults::beyond_limit;
+use crate::table::Distribution;
+use crate::table::{Cell, ColumnKind, Table};
 use crate::{Result, Scan};
 use tally::{Role, Tally};
 

@@ -5,8 +5,8 @@ mod parts;
 mod wakers;
 
 use super::span::Context;
-use super::table::{Cell, ColumnKind, Table};
 use super::timeline::Timeline;
+use crate::table::{Cell, ColumnKind, Table};
 use crate::{Position, Result};
 
 /// One wakeup, and why the task waited for a CPU after it.

@@ -6,7 +6,7 @@ use super::discarded::gaps_in;
 use super::packet::{Packet, PacketReader};
 use super::running::Change;
 use crate::base::error::{Error, Result};
-use crate::batch::{Batch, Cause, Details, Record};
+use crate::stream::batch::{Batch, Cause, Details, Record};
 
 /// A batch may take this many times the limit for a chunk, since an event may have only a few bytes.
 const BATCH_GROWTH: usize = 8;

@@ -5,7 +5,7 @@
 //! packet before was filled exactly, it is before the first.
 
 use super::blocks::Block;
-use crate::batch::Record;
+use crate::stream::batch::Record;
 
 /// The rows before which events are missing, in falling order. The longest pause gets the count, and
 /// another place is a gap too if its pause is longer than any in the middle of the packet.

@@ -11,7 +11,7 @@ use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::format_text::FormatText;
 use crate::base::limits::{Budget, Limits};
-use crate::description::Description;
+use crate::format::description::Description;
 
 /// The layout of the payloads that are made.
 pub(super) const ABI: Abi = Abi::LITTLE_64;

@@ -5,8 +5,8 @@ use super::formats::{ABI, EventName};
 use super::kernel_events::PRIORITIES;
 use super::plan::Target;
 use crate::base::strings::until_nul;
-use crate::batch::{Details, Record, Span};
-use crate::description::EventFlags;
+use crate::format::description::EventFlags;
+use crate::stream::batch::{Details, Record, Span};
 
 /// The priorities of ordinary tasks start here, and LTTng counts from there.
 const FIRST_ORDINARY_PRIORITY: i32 = 100;

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::meaning::{Effect, TaskPlaces};
 use super::plan::FLAGS_OFFSET;
-use crate::batch::{Batch, Span};
-use crate::description::EventFlags;
+use crate::format::description::EventFlags;
+use crate::stream::batch::{Batch, Span};
 
 #[derive(Clone, Copy)]
 pub(super) struct Task {

@@ -17,13 +17,13 @@ use super::stream::CtfBlocks;
 use crate::base::error::{Error, Result};
 use crate::base::file_id::FileId;
 use crate::base::limits::Budget;
-use crate::batch::{Recording, Stream, UNKNOWN_CPU};
 use crate::format::Catalog;
+use crate::format::kernel::{Kernel, Tables};
 use crate::input::contents::{Contents, TraceKind};
 use crate::input::open::Settings;
 use crate::input::source::Source;
 use crate::input::{Buffer, Clock, Metadata};
-use crate::kernel::{Kernel, Tables};
+use crate::stream::batch::{Recording, Stream, UNKNOWN_CPU};
 
 /// A rotated session may have more files than a process can keep open, which is often 1,024.
 const MOST_OPEN_FILES: usize = 128;

@@ -17,8 +17,8 @@ use super::schema::StreamPlan;
 use crate::base::compression::Decompressor;
 use crate::base::error::Result;
 use crate::base::limits::Limits;
-use crate::batch::{Batch, Blocks};
-use crate::description::EventFlags;
+use crate::format::description::EventFlags;
+use crate::stream::batch::{Batch, Blocks};
 
 pub(super) struct CtfBlocks {
     packets: Vec<OrderedPacket>,

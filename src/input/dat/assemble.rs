@@ -12,13 +12,13 @@ use super::page::PageLayout;
 use super::page_runs::PageRuns;
 use crate::base::compression::Compression;
 use crate::base::error::Error;
-use crate::batch::{Blocks, Recording, Stream};
 use crate::format::Catalog;
+use crate::format::kernel::{Kernel, LastBoot, ProcessMap};
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
 use crate::input::contents::{Contents, TraceKind};
 use crate::input::open::Settings;
-use crate::kernel::{Kernel, LastBoot, ProcessMap};
+use crate::stream::batch::{Blocks, Recording, Stream};
 
 /// The data of one CPU in one buffer, as the header lists it.
 struct CpuData {

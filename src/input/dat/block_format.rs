@@ -2,8 +2,8 @@
 
 use crate::base::format_text::FormatText;
 use crate::base::strings::BLOCK_ACTIONS;
-use crate::description::Description;
-use crate::kernel::Kernel;
+use crate::format::description::Description;
+use crate::format::kernel::Kernel;
 
 /// From this version on, a record's action has 64 bits.
 const FIRST_WITH_WIDE_ACTION: (u32, u32) = (6, 19);

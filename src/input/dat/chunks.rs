@@ -8,8 +8,8 @@ use crate::base::abi::Abi;
 use crate::base::compression::{Compression, Decompressor};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
-use crate::batch::{Batch, Blocks, Cause};
 use crate::input::source::Source;
+use crate::stream::batch::{Batch, Blocks, Cause};
 
 const CHUNK_COUNT_SIZE: u64 = 4;
 pub(super) const CHUNK_HEADER_SIZE: u64 = 8;

@@ -10,9 +10,9 @@ use crate::base::compression::Compression;
 use crate::base::error::{Error, Result};
 use crate::base::limits::{Budget, Limits};
 use crate::base::strings::{lines, split_once};
-use crate::description::Description;
+use crate::format::description::Description;
+use crate::format::kernel::Tables;
 use crate::input::source::Source;
-use crate::kernel::Tables;
 
 /// A format or a header's description has a few kilobytes.
 const LONGEST_DESCRIPTION: usize = 16 << 20;

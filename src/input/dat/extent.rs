@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::page::PageLayout;
 use crate::base::compression::Decompressor;
 use crate::base::error::{Error, ErrorKind};
-use crate::batch::{Batch, Blocks, Cause};
 use crate::input::source::Source;
+use crate::stream::batch::{Batch, Blocks, Cause};
 
 pub(super) struct Extent {
     pub(super) source: Arc<Source>,

@@ -4,9 +4,9 @@ use super::reader::Reader;
 use crate::base::abi::Abi;
 use crate::base::error::Result;
 use crate::base::strings::{lossy, parse_integer, until_nul};
-use crate::batch::{Correction, Sample};
+use crate::format::kernel::ProcessMap;
 use crate::input::source::Source;
-use crate::kernel::ProcessMap;
+use crate::stream::batch::{Correction, Sample};
 
 pub(crate) mod id {
     pub(crate) const DONE: u16 = 0;

@@ -5,8 +5,8 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::prefetch::prefetch;
-use crate::batch::{Batch, Cause, Record};
-use crate::description::CommonLayout;
+use crate::format::description::CommonLayout;
+use crate::stream::batch::{Batch, Cause, Record};
 
 /// Each entry is found through the one before it, so waits for memory would not overlap by
 /// themselves. This is how far ahead the bytes are asked for.

@@ -6,7 +6,7 @@ use super::extent::Extent;
 use super::page::decode_pages;
 use crate::base::compression::Decompressor;
 use crate::base::error::ErrorKind;
-use crate::batch::{Batch, Blocks, Cause};
+use crate::stream::batch::{Batch, Blocks, Cause};
 
 /// An ordered scan holds a block of every stream. Together they should fit the processor's cache,
 /// but each must be large enough to be worth a call, and a job for another thread.

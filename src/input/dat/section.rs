@@ -8,8 +8,8 @@ use crate::base::abi::Abi;
 use crate::base::compression::{Compression, Decompressor};
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
+use crate::format::kernel::Table;
 use crate::input::source::Source;
-use crate::kernel::Table;
 
 /// The length in bytes that a table starts with.
 #[derive(Clone, Copy)]

@@ -9,9 +9,9 @@ use super::{preamble, v6};
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
-use crate::description::Description;
+use crate::format::description::Description;
+use crate::format::kernel::Tables;
 use crate::input::source::Source;
-use crate::kernel::Tables;
 
 pub(crate) struct TracingData {
     pub(crate) abi: Abi,

@@ -2,7 +2,7 @@
 
 use super::words::Words;
 use crate::base::abi::Abi;
-use crate::batch::UNKNOWN_CPU;
+use crate::stream::batch::UNKNOWN_CPU;
 
 bitflags::bitflags! {
     /// The parts that a sample has (`PERF_SAMPLE_*`).

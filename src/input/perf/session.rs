@@ -15,8 +15,8 @@ use crate::base::error::{Error, Result};
 use crate::base::format_text::FormatText;
 use crate::base::limits::{Budget, Limits};
 use crate::base::strings::{lossy, until_nul};
-use crate::batch::UNKNOWN_CPU;
-use crate::description::Description;
+use crate::format::description::Description;
+use crate::format::kernel::{Kernel, Tables};
 use crate::input::clock::Clock;
 use crate::input::contents::{Contents, TraceKind};
 use crate::input::event_name::split_perf_name;
@@ -24,7 +24,7 @@ use crate::input::open::Settings;
 use crate::input::source::Source;
 use crate::input::store::{StoredEvent, Stores};
 use crate::input::{Metadata, Uname};
-use crate::kernel::{Kernel, Tables};
+use crate::stream::batch::UNKNOWN_CPU;
 
 /// In `misc`: the bits that say in which mode the CPU was, and the value for a program.
 const MODE_BITS: u16 = 7;
@@ -340,7 +340,7 @@ impl Session {
         Some(charged.and_then(|()| self.stores.add((0, cpu), &event)))
     }
 
-    /// Writes the frames as [`FrameEncoding::Resolved`](crate::kernel::FrameEncoding) has them.
+    /// Writes the frames as [`FrameEncoding::Resolved`](crate::format::kernel::FrameEncoding) has them.
     /// `ip_is_frame` makes the sample's own address the frame of one that has no call chain.
     fn gather_frames(&mut self, sample: &Sample<'_>, is_user: bool, ip_is_frame: bool) {
         let mut context = if is_user {

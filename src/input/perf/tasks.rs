@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::base::error::Result;
 use crate::base::limits::{Budget, Limits};
-use crate::kernel::{LONGEST_TASK_NAME, TaskTable};
+use crate::format::kernel::{LONGEST_TASK_NAME, TaskTable};
 
 /// What an entry of a map is taken to need.
 const MAPPING_SIZE: u64 = 64;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::base::strings::{find, parse_digits, split_once};
 
-/// The kernel's frames and the program's, as [`FrameEncoding::Resolved`](crate::kernel::FrameEncoding) has them.
+/// The kernel's frames and the program's, as [`FrameEncoding::Resolved`](crate::format::kernel::FrameEncoding) has them.
 #[derive(Default)]
 pub(super) struct Frames {
     pub(super) kernel: Vec<u8>,

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::header::{Header, Time, parse_flags, parse_pid, split_digits};
 use crate::base::strings::{find, parse_digits, parse_integer, split_once};
-use crate::batch::UNKNOWN_CPU;
+use crate::stream::batch::UNKNOWN_CPU;
 
 /// Beyond this, all the names of unfinished calls are forgotten.
 const MOST_OPEN_CALLS: usize = 1 << 18;

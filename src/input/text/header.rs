@@ -9,9 +9,9 @@
 use memchr::memchr_iter;
 
 use crate::base::strings::{parse_digits, split_once};
-use crate::batch::UNKNOWN_CPU;
-use crate::description::EventFlags;
+use crate::format::description::EventFlags;
 use crate::input::clock::parse_seconds;
+use crate::stream::batch::UNKNOWN_CPU;
 
 /// The width of the task's column, which is one more than the longest name.
 const TASK_WIDTH: usize = 16;

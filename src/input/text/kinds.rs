@@ -11,8 +11,8 @@ use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::format_text::FormatText;
 use crate::base::strings::lossy;
-use crate::description::ctype::IntType;
-use crate::description::{Description, Field};
+use crate::format::description::ctype::IntType;
+use crate::format::description::{Description, Field};
 
 /// The layout of the payloads that are made here.
 pub(super) const ABI: Abi = Abi::LITTLE_64;

@@ -84,7 +84,7 @@ impl LossNote<'_> {
         Some(LossNote {
             instance: prefix.trim_ascii().strip_suffix(b":").unwrap_or_default(),
             cpu: if cpu == b"?" {
-                crate::batch::UNKNOWN_CPU
+                crate::stream::batch::UNKNOWN_CPU
             } else {
                 parse_digits(cpu, 10)?.try_into().ok()?
             },

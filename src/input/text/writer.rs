@@ -7,11 +7,11 @@ use super::spelling::Found;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
 use crate::base::strings::lossy;
+use crate::format::kernel::{Kernel, LONGEST_TASK_NAME, Tables, TaskTable};
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
 use crate::input::open::Settings;
 use crate::input::store::{StoredEvent, Stores};
-use crate::kernel::{Kernel, LONGEST_TASK_NAME, Tables, TaskTable};
 
 /// An event that may still get frames, or more lines of its message.
 #[derive(Default)]

@@ -1,0 +1,266 @@
+//! The frames of call chains.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::process_map::ProcessMap;
+use super::programs::{Place, Programs};
+use super::symbols::Symbols;
+use crate::base::abi::{Abi, extend};
+use crate::base::strings::{parse_digits, split_once};
+use crate::format::description::{Description, StackKind};
+
+/// The kernel stores this in place of an address in the tracer's own generated code.
+const TRAMPOLINE_MARKER: u64 = 0x7fff_ffff;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum FrameEncoding {
+    /// The kernel's longs, which are looked up in the trace's tables.
+    #[default]
+    Addresses,
+    /// Lines of `ADDRESS\tSYMBOL\tOFFSET\tMODULE`, where any part may be empty. They come from an
+    /// input that has resolved its frames already.
+    Resolved,
+}
+
+/// A call chain that is still encoded.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Callers<'a> {
+    pub(crate) kernel: &'a [u8],
+    pub(crate) user: &'a [u8],
+    /// Whose addresses the user frames are.
+    pub(crate) process: i32,
+    pub(crate) encoding: FrameEncoding,
+}
+
+impl<'a> Callers<'a> {
+    /// The frames in the payload of a stack record, or `None` for any other event.
+    pub(crate) fn of_record(description: &Description, payload: &'a [u8]) -> Option<Callers<'a>> {
+        let kind = description.stack_kind()?;
+        let slots = description
+            .find("caller")?
+            .try_bytes(payload)
+            .unwrap_or_default();
+        let number = |name| description.find(name)?.try_uint(payload);
+
+        // The kernel ends a chain with 0 or with all ones, and may state its length too.
+        let abi = description.abi;
+        let is_frame = |word: u64| word != 0 && extend(word, abi.long_size(), true) != u64::MAX;
+        let mut count = slots
+            .chunks_exact(abi.long_size())
+            .take_while(|slot| abi.read_long(slot, 0).is_some_and(is_frame))
+            .count();
+        if let Some(stated @ 1..) = number("size") {
+            count = stated.min(count as u64) as usize;
+        }
+        let frames = &slots[..count * abi.long_size()];
+        Some(match kind {
+            StackKind::Kernel => Callers {
+                kernel: frames,
+                ..Callers::default()
+            },
+            StackKind::User => Callers {
+                user: frames,
+                process: number("tgid").unwrap_or(0) as i32,
+                ..Callers::default()
+            },
+        })
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        self.kernel.is_empty() && self.user.is_empty()
+    }
+
+    pub(crate) fn depth(self, abi: Abi) -> usize {
+        match self.encoding {
+            FrameEncoding::Addresses => (self.kernel.len() + self.user.len()) / abi.long_size(),
+            FrameEncoding::Resolved => self
+                .kernel
+                .iter()
+                .chain(self.user)
+                .filter(|&&byte| byte == b'\n')
+                .count(),
+        }
+    }
+
+    /// The frames with no more than their encoding says.
+    pub(super) fn frames(self, abi: Abi) -> impl DoubleEndedIterator<Item = Frame<'a>> {
+        let sides = [(self.kernel, false), (self.user, true)];
+        sides.into_iter().flat_map(move |(bytes, is_user)| {
+            let (longs, lines): (&[u8], &[u8]) = match self.encoding {
+                FrameEncoding::Addresses => (bytes, &[]),
+                FrameEncoding::Resolved => (&[], bytes),
+            };
+            let bare = longs
+                .chunks_exact(abi.long_size())
+                .filter_map(move |long| Some(Frame::unresolved(abi.read_long(long, 0)?, is_user)));
+            let resolved = lines
+                .split(|&byte| byte == b'\n')
+                .filter_map(move |line| Frame::from_line(line, is_user));
+            bare.chain(resolved)
+        })
+    }
+}
+
+/// [`Callers`] that own their bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct StoredFrames {
+    kernel: Vec<u8>,
+    user: Vec<u8>,
+    process: i32,
+    encoding: FrameEncoding,
+}
+
+impl StoredFrames {
+    pub(crate) fn clear(&mut self) {
+        self.kernel.clear();
+        self.user.clear();
+        self.process = 0;
+        self.encoding = FrameEncoding::default();
+    }
+
+    pub(crate) fn add(&mut self, callers: Callers<'_>) {
+        if !callers.is_empty() {
+            self.kernel.extend_from_slice(callers.kernel);
+            self.user.extend_from_slice(callers.user);
+            self.process = self.process.max(callers.process);
+            self.encoding = callers.encoding;
+        }
+    }
+
+    pub(crate) fn callers(&self) -> Callers<'_> {
+        Callers {
+            kernel: &self.kernel,
+            user: &self.user,
+            process: self.process,
+            encoding: self.encoding,
+        }
+    }
+}
+
+/// One return address of a stack. It displays as its symbol, or as the address if it has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame<'a> {
+    address: Option<u64>,
+    offset: Option<u64>,
+    pub(crate) symbol: Option<&'a [u8]>,
+    pub(crate) module: Option<&'a [u8]>,
+    is_user: bool,
+}
+
+impl<'a> Frame<'a> {
+    fn unresolved(address: u64, is_user: bool) -> Frame<'a> {
+        Frame {
+            address: Some(address),
+            offset: None,
+            symbol: None,
+            module: None,
+            is_user,
+        }
+    }
+
+    /// Gives it a symbol if it has only an address.
+    pub(super) fn in_kernel(mut self, symbols: &'a Symbols) -> Frame<'a> {
+        let (Some(address), None) = (self.address, self.symbol) else {
+            return self;
+        };
+        if address == TRAMPOLINE_MARKER {
+            self.symbol = Some(b"[FTRACE TRAMPOLINE]");
+        } else if let Some(symbol) = symbols.resolve(address) {
+            self.symbol = Some(symbol.name_bytes());
+            self.module = symbol.module_bytes();
+            self.offset = Some(address - symbol.address());
+        }
+        self
+    }
+
+    /// Gives it the file that `map` has at its address, and that file's symbol.
+    pub(super) fn in_program(
+        mut self,
+        map: Option<&'a ProcessMap>,
+        programs: &'a Programs,
+    ) -> Frame<'a> {
+        let mut place = self.offset.map(Place::InFile);
+        if let (Some(address), Some(map)) = (self.address, map)
+            && let Some(mapping) = map.resolve(address)
+        {
+            self.module = Some(mapping.path().as_bytes());
+            self.offset = Some(address - mapping.addresses().start);
+            if !programs.is_empty() {
+                let first = map
+                    .mappings()
+                    .iter()
+                    .find(|other| other.path() == mapping.path());
+                place = first.map(|first| Place::InImage(address - first.addresses().start));
+            }
+        }
+        if let (None, Some(path), Some(place)) = (self.symbol, self.module, place)
+            && let Some((symbol, offset)) = programs.resolve(path, place)
+        {
+            self.symbol = Some(symbol);
+            self.offset = Some(offset);
+        }
+        self
+    }
+
+    fn from_line(line: &'a [u8], is_user: bool) -> Option<Frame<'a>> {
+        let (address, rest) = split_once(line, b"\t")?;
+        let (symbol, rest) = split_once(rest, b"\t")?;
+        let (offset, module) = split_once(rest, b"\t")?;
+        let unless_empty = |text: &'a [u8]| (!text.is_empty()).then_some(text);
+        Some(Frame {
+            address: parse_digits(address, 16),
+            offset: parse_digits(offset, 16),
+            symbol: unless_empty(symbol),
+            module: unless_empty(module),
+            is_user,
+        })
+    }
+
+    /// The address. Only a text trace may lack it.
+    pub fn address(&self) -> Option<u64> {
+        self.address
+    }
+
+    /// The function. A trace.dat has symbols for the kernel only, and a perf.data has none; see
+    /// [`OpenOptions::kallsyms`](crate::OpenOptions::kallsyms).
+    pub fn symbol(&self) -> Option<Cow<'a, str>> {
+        self.symbol.map(String::from_utf8_lossy)
+    }
+
+    /// The distance from the start of the symbol, or without one from the start of the mapping (in a
+    /// perf.data, of the mapped file).
+    pub fn offset(&self) -> Option<u64> {
+        self.offset
+    }
+
+    /// The kernel module, or the file that a program had mapped there.
+    pub fn module(&self) -> Option<Cow<'a, str>> {
+        self.module.map(String::from_utf8_lossy)
+    }
+
+    /// [`symbol`](Self::symbol) as the trace's bytes.
+    pub fn symbol_bytes(&self) -> Option<&'a [u8]> {
+        self.symbol
+    }
+
+    /// [`module`](Self::module) as the trace's bytes.
+    pub fn module_bytes(&self) -> Option<&'a [u8]> {
+        self.module
+    }
+
+    /// Whether the frame is a program's, not the kernel's.
+    pub fn is_user(&self) -> bool {
+        self.is_user
+    }
+}
+
+impl fmt::Display for Frame<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.symbol() {
+            Some(symbol) => f.pad(&symbol),
+            None => f.pad(&format!("{:#x}", self.address.unwrap_or(0))),
+        }
+    }
+}

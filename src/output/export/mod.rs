@@ -1,0 +1,405 @@
+//! Export to the tools that people analyse with. The schemas are in `docs/export.md`.
+
+#[cfg(feature = "arrow-60")]
+mod arrow;
+mod chunk;
+mod column;
+mod csv;
+mod destination;
+mod events;
+mod fields;
+mod ftrace;
+mod json;
+mod json_events;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod perfetto;
+mod pipeline;
+mod progress;
+mod protobuf;
+mod recognize;
+mod records;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod table;
+
+use std::fmt;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use destination::{Destination, Rules};
+use progress::Progress;
+use table::Sink;
+
+use crate::base::faults::invalid;
+use crate::{DatWriter, InterruptTimes, Result, Scan, Table, Timeline};
+
+/// The kinds of output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ExportFormat {
+    /// One JSON object per line.
+    JsonLines,
+    /// One table, or a folder of them.
+    Csv,
+    /// A folder of tables. It needs the feature `parquet`.
+    Parquet,
+    /// A database. It needs the feature `sqlite`.
+    Sqlite,
+    /// The text of the kernel's `trace` file.
+    Ftrace,
+    /// Record batches in memory; see `Export::for_each_batch`. It needs the feature `arrow-60`.
+    Arrow,
+    /// A chart; see [`Export::chart`].
+    Svg,
+    /// A trace.dat; see [`Export::dat`] for its options.
+    Dat,
+    /// The protobuf that Perfetto opens.
+    Perfetto,
+}
+
+enum Subject<'t> {
+    Events(Scan<'t>),
+    Spans(Timeline<'t>),
+    Softirqs(&'t InterruptTimes, Scan<'t>),
+    Table(&'t Table, Scan<'t>),
+    Chart(String, Scan<'t>),
+}
+
+/// Writes events or the results of an analysis, in one pass and bounded memory.
+///
+/// ```
+/// use tracedat::{Export, ExportFormat, Trace};
+///
+/// let trace = Trace::open("testdata/sched.dat")?;
+/// let mut text = Vec::new();
+/// let switches = trace.scan().formats([trace.format("sched_switch")?]);
+/// Export::events(ExportFormat::Csv, switches).write_to(&mut text)?;
+/// assert!(text.starts_with(b"common_timestamp,"));
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[must_use]
+pub struct Export<'t> {
+    format: ExportFormat,
+    subject: Subject<'t>,
+    dat_writer: DatWriter,
+    overwrites: bool,
+    style: Style,
+    progress: Option<Box<dyn Fn(f64) + 't>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Style {
+    messages: bool,
+    names: bool,
+    lacks_sequence: bool,
+    /// Whether the one kind of event that is selected gets a table even without events.
+    keeps_empty_table: bool,
+    is_brief: bool,
+    escapes_controls: bool,
+}
+
+impl<'t> Export<'t> {
+    fn new(format: ExportFormat, subject: Subject<'t>) -> Export<'t> {
+        Export {
+            format,
+            subject,
+            dat_writer: DatWriter::new(),
+            overwrites: false,
+            style: Style::default(),
+            progress: None,
+        }
+    }
+
+    /// The events of a trace or a scan.
+    pub fn events(format: ExportFormat, source: impl Into<Scan<'t>>) -> Export<'t> {
+        Export::new(format, Subject::Events(source.into()))
+    }
+
+    /// The events of a trace or a scan, as the trace.dat that `writer` makes.
+    pub fn dat(writer: DatWriter, source: impl Into<Scan<'t>>) -> Export<'t> {
+        Export {
+            dat_writer: writer,
+            ..Export::events(ExportFormat::Dat, source)
+        }
+    }
+
+    /// The spans of a timeline.
+    pub fn spans(format: ExportFormat, timeline: Timeline<'t>) -> Export<'t> {
+        Export::new(format, Subject::Spans(timeline))
+    }
+
+    /// The softirq statistics that were taken from `source`: a row for each vector, and one for
+    /// all.
+    pub fn softirqs(
+        format: ExportFormat,
+        times: &'t InterruptTimes,
+        source: impl Into<Scan<'t>>,
+    ) -> Export<'t> {
+        Export::new(format, Subject::Softirqs(times, source.into()))
+    }
+
+    /// A table that an analysis has made of `source`.
+    pub fn table(
+        format: ExportFormat,
+        table: &'t Table,
+        source: impl Into<Scan<'t>>,
+    ) -> Export<'t> {
+        Export::new(format, Subject::Table(table, source.into()))
+    }
+
+    /// A chart that was drawn from `source`, such as by [`Timeline::to_svg`]. It replaces an earlier
+    /// chart even without [`overwrite`](Self::overwrite).
+    pub fn chart(svg: String, source: impl Into<Scan<'t>>) -> Export<'t> {
+        Export::new(ExportFormat::Svg, Subject::Chart(svg, source.into()))
+    }
+
+    /// Adds each event's rendered message.
+    pub fn messages(mut self, messages: bool) -> Export<'t> {
+        self.style.messages = messages;
+        self
+    }
+
+    /// Adds a column `FIELD_name` for each field whose values have [names](crate::Event::name_of).
+    pub fn names(mut self, names: bool) -> Export<'t> {
+        self.style.names = names;
+        self
+    }
+
+    /// Whether events get a sequence number. Default: true. Without it a folder, a database or Arrow's
+    /// tables are filled faster, one CPU after another, and have no table of call chains.
+    pub fn sequence(mut self, has_sequence: bool) -> Export<'t> {
+        self.style.lacks_sequence = !has_sequence;
+        self
+    }
+
+    /// Limits JSON lines to `ts`, `cpu`, `pid`, `comm`, `system`, `event` and `fields`.
+    pub fn brief(mut self, brief: bool) -> Export<'t> {
+        self.style.is_brief = brief;
+        self
+    }
+
+    /// Escapes control characters too, as output for a terminal should.
+    pub fn escape_controls(mut self, escapes: bool) -> Export<'t> {
+        self.style.escapes_controls = escapes;
+        self
+    }
+
+    /// Lets [`save`](Self::save) replace a file, or a folder that holds an earlier export and nothing
+    /// else, once the new output is complete. It never replaces a trace that is being read.
+    pub fn overwrite(self, overwrites: bool) -> Export<'t> {
+        Export { overwrites, ..self }
+    }
+
+    /// Calls `progress` now and then with the share of the trace's time that is done, from 0 to 1.
+    pub fn on_progress(self, progress: impl Fn(f64) + 't) -> Export<'t> {
+        Export {
+            progress: Some(Box::new(progress)),
+            ..self
+        }
+    }
+
+    /// Writes any format that is a single stream: all but Parquet, SQLite and a folder of CSV.
+    pub fn write_to(&self, out: impl Write) -> Result<()> {
+        self.write_stream(out, self.style)
+    }
+
+    /// Gives `take` the tables that Parquet would have, as Arrow's record batches: each with the name
+    /// `SYSTEM/EVENT` or that of a side table. A table's batches come in order, and an empty table has
+    /// one empty batch. The format of the export does not matter.
+    ///
+    /// ```
+    /// use tracedat::{Export, ExportFormat, Trace};
+    ///
+    /// let trace = Trace::open("testdata/sched.dat")?;
+    /// let mut switches = 0;
+    /// Export::events(ExportFormat::Arrow, &trace).for_each_batch(|table, batch| {
+    ///     if table == "sched/sched_switch" {
+    ///         switches += batch.num_rows();
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(switches, trace.scan().select("sched_switch")?.events().count());
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    #[cfg(feature = "arrow-60")]
+    pub fn for_each_batch(
+        &self,
+        mut take: impl FnMut(&str, arrow_array::RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let style = Style {
+            keeps_empty_table: true,
+            ..self.style
+        };
+
+        let take: &mut dyn FnMut(&str, arrow_array::RecordBatch) -> Result<()> = &mut take;
+        self.fill(arrow::Batches::new(take), style, true, &self.progress())
+    }
+
+    fn write_stream(&self, out: impl Write, style: Style) -> Result<()> {
+        let progress = &self.progress();
+        let mut out = BufWriter::with_capacity(64 << 10, progress.limit.watch(out));
+        self.write_format(&mut out, style, progress)?;
+        Ok(out.flush()?)
+    }
+
+    fn write_format(
+        &self,
+        out: &mut dyn Write,
+        style: Style,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
+        match (self.format, &self.subject) {
+            (_, Subject::Chart(svg, _)) => Ok(out.write_all(svg.as_bytes())?),
+            (ExportFormat::JsonLines, Subject::Events(scan)) => {
+                json_events::write(scan, style, progress, out)
+            }
+            (ExportFormat::JsonLines, _) => {
+                self.fill(json::Rows::new(out, style), style, false, progress)
+            }
+            (ExportFormat::Csv, _) => {
+                self.fill(csv::Single::new(out, style), style, false, progress)
+            }
+            (ExportFormat::Ftrace, Subject::Events(scan)) => {
+                ftrace::write(scan, style, progress, out)
+            }
+            (ExportFormat::Dat | ExportFormat::Perfetto, _) if style.escapes_controls => {
+                Err(invalid("this format is binary, and not for a terminal"))
+            }
+            (ExportFormat::Dat, Subject::Events(scan)) => self.dat_writer.write_to(scan, out),
+            (ExportFormat::Perfetto, Subject::Events(scan)) => perfetto::write(scan, out),
+            (ExportFormat::Ftrace | ExportFormat::Dat | ExportFormat::Perfetto, _) => {
+                Err(invalid("only events can be written in this format"))
+            }
+            (ExportFormat::Svg, _) => Err(invalid("only a chart can be written as SVG")),
+            (ExportFormat::Arrow, _) => Err(invalid(
+                "Arrow's batches are not written; see `Export::for_each_batch`",
+            )),
+            _ => Err(invalid("Parquet and SQLite need a path to write to")),
+        }
+    }
+
+    /// Writes a file or a folder, which appears whole or not at all.
+    ///
+    /// CSV makes a single file if `path` ends in `.csv` or the selection names one kind of event,
+    /// and else a folder.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        self.stage_and_commit(path)
+            .map_err(|error| error.in_file(Some(path)))
+    }
+
+    /// Removes what every [`save`](Self::save) in this process has written so far, and makes each of
+    /// them fail. Call it when the process is told to end, so that no hidden data stays behind.
+    pub fn abandon_all() {
+        destination::abandon_all();
+    }
+
+    fn stage_and_commit(&self, path: &Path) -> Result<()> {
+        let rules = Rules {
+            overwrites: self.overwrites,
+            is_chart: self.format == ExportFormat::Svg,
+            inputs: self.scan().traces(),
+        };
+        let destination = Destination::prepare(path, rules)?;
+        match self.format {
+            ExportFormat::Csv if !self.is_single_csv_file(path) => {
+                self.write_tables(&destination, |path| csv::Folder::new(path, self.style))?
+            }
+            #[cfg(feature = "parquet")]
+            ExportFormat::Parquet => {
+                self.write_tables(&destination, |path| parquet::Folder::new(path, self.scan()))?
+            }
+            #[cfg(feature = "sqlite")]
+            ExportFormat::Sqlite => self.write_tables(&destination, sqlite::Database::new)?,
+            ExportFormat::Csv
+            | ExportFormat::JsonLines
+            | ExportFormat::Ftrace
+            | ExportFormat::Arrow
+            | ExportFormat::Dat
+            | ExportFormat::Perfetto
+            | ExportFormat::Svg => {
+                let file = destination.file()?;
+                let mut style = self.style;
+                style.escapes_controls |= file.is_terminal();
+                self.write_stream(file, style)?
+            }
+            #[cfg(not(all(feature = "parquet", feature = "sqlite")))]
+            other => {
+                let feature = format!("{other:?}").to_lowercase();
+                return Err(crate::Error::new(
+                    crate::ErrorKind::Unsupported,
+                    format!("this needs tracedat's feature `{feature}`"),
+                ));
+            }
+        }
+        destination.commit()
+    }
+
+    fn write_tables<S: Sink>(
+        &self,
+        destination: &Destination<'_>,
+        make_sink: impl FnOnce(PathBuf) -> Result<S>,
+    ) -> Result<()> {
+        let path = destination.staging()?;
+        let mut progress = self.progress();
+        progress.files = Some(&path);
+        self.fill(make_sink(path.clone())?, self.style, true, &progress)
+    }
+
+    fn is_single_csv_file(&self, path: &Path) -> bool {
+        let Subject::Events(scan) = &self.subject else {
+            return true;
+        };
+        let extension = path.extension().unwrap_or_default();
+        extension.eq_ignore_ascii_case("csv") || events::selects_one_kind(scan)
+    }
+
+    fn scan(&self) -> &Scan<'t> {
+        match &self.subject {
+            Subject::Events(scan)
+            | Subject::Softirqs(_, scan)
+            | Subject::Table(_, scan)
+            | Subject::Chart(_, scan) => scan,
+            Subject::Spans(timeline) => timeline.source(),
+        }
+    }
+
+    fn progress(&self) -> Progress<'_> {
+        Progress::new(self.scan(), self.progress.as_deref())
+    }
+
+    /// `has_side_tables` tells whether `sink` takes more than one table.
+    fn fill(
+        &self,
+        sink: impl Sink,
+        style: Style,
+        has_side_tables: bool,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
+        pipeline::run(sink, self.scan().thread_count(), progress, &mut |tables| {
+            match &self.subject {
+                Subject::Events(scan) => {
+                    events::write(scan, style, has_side_tables, progress, tables)?
+                }
+                Subject::Spans(timeline) => records::write_spans(timeline, progress, tables)?,
+                Subject::Softirqs(times, _) => records::write_softirqs(times, tables)?,
+                Subject::Table(table, _) => records::write_table(table, tables)?,
+                Subject::Chart(..) => return Err(invalid("a chart is no table")),
+            }
+            if has_side_tables {
+                records::write_metadata(self.scan(), tables)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl fmt::Debug for Export<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Export")
+            .field("format", &self.format)
+            .field("scan", self.scan())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,29 @@
+//! Open a [`Trace`], narrow a [`Scan`] of it, and take its [`Event`]s.
+
+pub(crate) mod event;
+pub(crate) mod filter;
+pub(crate) mod loss;
+pub(crate) mod open;
+mod owned;
+#[cfg(feature = "serde")]
+mod rows;
+pub(crate) mod scan;
+pub(crate) mod trace;
+
+pub use crate::base::compression::Compression;
+pub use crate::base::limits::Limits;
+pub use crate::input::{
+    Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, TraceKind, Uname,
+};
+pub use crate::stream::batch::Position;
+pub use event::{CallChain, Event, Message};
+pub use filter::Filter;
+pub use loss::Loss;
+pub use open::OpenOptions;
+pub use owned::{OwnedEvent, OwnedEvents, OwnedScan};
+#[cfg(feature = "serde")]
+pub use rows::Rows;
+pub use scan::{
+    Batches, CpuSurvey, DamageLog, Derivation, Deriver, EventBatch, Events, Scan, ScanPart, Survey,
+};
+pub use trace::Trace;

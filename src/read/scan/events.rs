@@ -1,0 +1,237 @@
+use std::fmt;
+use std::mem::MaybeUninit;
+
+use super::derived::{Derived, Lender};
+use super::pending::PendingGaps;
+use super::run::Run;
+use crate::base::error::Result;
+use crate::read::event::{Event, Origin};
+use crate::read::loss::Loss;
+use crate::stream::batch::Mark;
+use crate::stream::merge::{Merge, Part};
+
+/// A position in no window, which sends the next call down the slow path.
+const NOWHERE: usize = usize::MAX / 2;
+
+/// The events of a scan in time order: an [`Iterator`], or lent one at a time by
+/// [`next_ref`](Self::next_ref).
+///
+/// Of equal times, top buffers come before instances, earlier files before later ones, and lower
+/// CPUs before higher ones. One CPU's events are never reordered.
+///
+/// Each damaged place gives one error, after which the scan goes on. So `?` is strict, and skipping
+/// the errors saves all that is intact. An error that [is not damage](crate::Error::is_damage) is the
+/// last item.
+pub struct Events<'t> {
+    /// The event that is lent. It owns nothing, and leaves this module only as a borrow of `self`.
+    lent: MaybeUninit<Event<'t>>,
+    /// The next row of the window, or [`NOWHERE`] while the fast path must not be taken.
+    position: usize,
+    /// The slow path sees only this. So a caller's loop can keep the other fields in registers.
+    state: Box<State<'t>>,
+}
+
+struct State<'t> {
+    /// The event that the slow path has found. It may point into a batch of `merge`, so it is
+    /// cleared before the merge moves on.
+    current: Option<Event<'t>>,
+    merge: Merge<'t, Origin<'t>>,
+    /// The next row of the window, as far as the slow path knows.
+    position: usize,
+    /// Whether the fast path has to leave the next row alone.
+    is_paused: bool,
+    /// How many gaps have begun and not ended.
+    open_gaps: usize,
+    gaps: PendingGaps<'t>,
+    run: Run<'t>,
+    /// Set if the events come from another scan, not from the merge.
+    derived: Option<Derived<'t, Events<'t>>>,
+}
+
+impl<'t> Events<'t> {
+    /// If the events are `derived`, the run has no streams.
+    pub(super) fn new(run: Run<'t>, derived: Option<Derived<'t, Events<'t>>>) -> Events<'t> {
+        let state = State {
+            current: None,
+            merge: Merge::new(run.stretch_count()),
+            position: 0,
+            is_paused: true,
+            open_gaps: 0,
+            gaps: PendingGaps::default(),
+            run,
+            derived,
+        };
+        Events {
+            lent: MaybeUninit::uninit(),
+            position: NOWHERE,
+            state: Box::new(state),
+        }
+    }
+
+    /// Lends the next event. Its payload is not copied, and only a loss or a call chain may need an
+    /// allocation.
+    ///
+    /// ```
+    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+    /// let waking = trace.format("sched/sched_waking")?;
+    /// let pid = waking.field("pid")?;
+    /// let mut events = trace.scan().formats([waking]).events();
+    /// while let Some(event) = events.next_ref()? {
+    ///     println!("{} wakes {}", event.pid(), event.int(pid)?);
+    /// }
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    #[inline(always)]
+    pub fn next_ref(&mut self) -> Result<Option<&Event<'t>>> {
+        // SAFETY: the event is reached only through the result, which borrows `self`.
+        if let Some(event) = unsafe { self.lend_row() } {
+            return Ok(Some(self.lent.write(event)));
+        }
+        let Some(current) = self.advance()? else {
+            return Ok(None);
+        };
+        // SAFETY: the copy is never dropped or changed, and the original stays as it is for as long
+        // as the result borrows `self`.
+        let event = unsafe { std::ptr::read(current) };
+        Ok(Some(self.lent.write(event)))
+    }
+
+    /// The gaps that no event has followed, such as one that reaches beyond a time range. It is
+    /// complete once the scan has ended.
+    pub fn trailing_losses(&self) -> &[Loss<'t>] {
+        &self.state.gaps.losses
+    }
+
+    /// The fast path: the next row of the window, if there is one and it is an event.
+    #[inline(always)]
+    fn next_row(&mut self) -> Option<(&Part<'t, Origin<'t>>, usize)> {
+        let (part, row) = self.state.merge.get(self.position)?;
+        if !part.batch.rows.records[row].is_event() {
+            return None;
+        }
+        self.position += 1;
+        Some((part, row))
+    }
+
+    /// # Safety
+    ///
+    /// The event must not be used after the scan has moved on or been dropped.
+    #[inline(always)]
+    unsafe fn lend_row(&mut self) -> Option<Event<'t>> {
+        let follows_gap = self.state.open_gaps > 0;
+        let (part, row) = self.next_row()?;
+        // SAFETY: the caller has made the same promise.
+        let mut event =
+            unsafe { Event::lent(part.label, &part.batch, row, &part.batch.rows.records[row]) };
+        event.follows_gap = follows_gap;
+        Some(event)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Result<Option<&Event<'t>>> {
+        let result = self.state.advance(self.position);
+        self.position = if self.state.is_paused {
+            NOWHERE
+        } else {
+            self.state.position
+        };
+        result?;
+        Ok(self.state.current.as_ref())
+    }
+}
+
+impl State<'_> {
+    /// The slow path, which sees to marks, the end of a window, and derived events. It leaves the
+    /// next event in `current`, or none at the end. The fast path has got to `position`.
+    #[inline(never)]
+    fn advance(&mut self, position: usize) -> Result<()> {
+        if let Some(derived) = &mut self.derived {
+            return derived.advance(&mut self.current, &mut self.gaps);
+        }
+        self.current = None;
+        if !self.is_paused {
+            self.position = position;
+            self.is_paused = true;
+        }
+        while !self.run.has_failed {
+            let Some((part, row)) = self.merge.get(self.position) else {
+                self.position = 0;
+                if self.merge.next_window(&mut self.run)? {
+                    continue;
+                }
+                return self.run.finish();
+            };
+            self.position += 1;
+            let record = &part.batch.rows.records[row];
+            let Some(mark) = record.mark() else {
+                // SAFETY: see the field `current`.
+                let event = unsafe {
+                    Event::lent(part.label, &part.batch, row, &part.batch.rows.records[row])
+                };
+                self.gaps.had_gap |= self.open_gaps > 0;
+                self.gaps.give_to(self.current.insert(event));
+                self.is_paused = false;
+                break;
+            };
+            let gap = part.batch.gap(record);
+            let loss = Loss::new(part.label.trace, part.label.stream, gap);
+            self.gaps.had_gap = true;
+            match mark {
+                Mark::GapBegins => {
+                    self.open_gaps += 1;
+                    self.gaps.losses_begun.push(loss);
+                }
+                Mark::GapEnds => self.open_gaps -= 1,
+                Mark::Loss => {
+                    self.gaps.losses.push(loss);
+                    self.run.check_gap(part.label, gap)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'t> Lender<'t> for Events<'t> {
+    #[inline]
+    unsafe fn take_next(&mut self) -> Result<Option<Event<'t>>> {
+        // SAFETY: the caller has made the same promise.
+        if let Some(event) = unsafe { self.lend_row() } {
+            return Ok(Some(event));
+        }
+        self.advance()?;
+        Ok(self.state.current.take())
+    }
+
+    fn take_trailing_losses(&mut self) -> Vec<Loss<'t>> {
+        std::mem::take(&mut self.state.gaps.losses)
+    }
+}
+
+impl<'t> Iterator for Events<'t> {
+    type Item = Result<Event<'t>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Result<Event<'t>>> {
+        let follows_gap = self.state.open_gaps > 0;
+        let Some((part, row)) = self.next_row() else {
+            return match self.advance() {
+                Ok(current) => Some(Ok(current?.clone())),
+                Err(error) => Some(Err(error)),
+            };
+        };
+        let mut event = Event::kept(part.label, &part.batch, row);
+        event.follows_gap = follows_gap;
+        Some(Ok(event))
+    }
+}
+
+impl std::iter::FusedIterator for Events<'_> {}
+
+impl fmt::Debug for Events<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events")
+            .field("streams", &self.state.run.stretch_count())
+            .finish_non_exhaustive()
+    }
+}

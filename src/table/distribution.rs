@@ -1,0 +1,303 @@
+//! Summary statistics in bounded memory.
+
+use std::ops::RangeInclusive;
+
+use crate::base::faults::{invalid, wrong_type};
+use crate::{Field, Result, Scan, Value};
+
+/// Up to this many values are kept as they are. Beyond it, they are counted in buckets.
+const MOST_EXACT: usize = 1024;
+/// Each power of two is cut into this many buckets.
+const STEPS: u64 = 64;
+
+/// Statistics of a series of values. Percentiles are exact up to 1,024 values and within 1% beyond;
+/// all else is always exact.
+///
+/// ```
+/// let mut latencies = tracedat::Distribution::new();
+/// for value in [30, 10, 20] {
+///     latencies.add(value);
+/// }
+/// assert_eq!((latencies.percentile(50.0), latencies.mean()), (Some(20), Some(20.0)));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Distribution {
+    count: u64,
+    min: i64,
+    max: i64,
+    max_at: Option<(u64, u32)>,
+    sum: i128,
+    /// Squares are summed about the first value, which keeps them small.
+    origin: i64,
+    squares: f64,
+    exact: Vec<i64>,
+    /// By magnitude, for values that are not negative and for those that are.
+    buckets: [Vec<u64>; 2],
+}
+
+fn bucket(magnitude: u64) -> usize {
+    let shift = (magnitude | STEPS).ilog2() - STEPS.ilog2();
+    (u64::from(shift) * STEPS + (magnitude >> shift)) as usize
+}
+
+fn middle_of(bucket: usize) -> i128 {
+    let shift = (bucket as u64 / STEPS).saturating_sub(1);
+    (i128::from(bucket as u64 - shift * STEPS) << shift) + (1 << shift) / 2
+}
+
+/// The number of bits in a value's magnitude, with its sign. This decides its row in a histogram.
+fn signed_bit_length(value: i64) -> i64 {
+    value.signum() * i64::from(u64::BITS - value.unsigned_abs().leading_zeros())
+}
+
+/// The values whose [`signed_bit_length`] is `length`.
+fn values_of_bit_length(length: i64) -> RangeInclusive<i64> {
+    let power = 1i128 << length.abs();
+    let low = power / 2;
+    let high = power - 1;
+    if length < 0 {
+        (-high).max(i64::MIN.into()) as i64..=-low as i64
+    } else {
+        low as i64..=high as i64
+    }
+}
+
+impl Distribution {
+    /// Creates a distribution without values.
+    pub fn new() -> Distribution {
+        Distribution::default()
+    }
+
+    /// The values of an integer field in a scan's events. The field stands for its namesakes in the
+    /// scan's other traces, and events of other kinds are passed over.
+    pub fn of_field<'t>(source: impl Into<Scan<'t>>, field: &Field) -> Result<Distribution> {
+        let scan = source.into();
+        if !field.is_integer() {
+            return Err(wrong_type(field, "an integer"));
+        }
+        let owners = scan
+            .known_formats()
+            .into_iter()
+            .filter(|format| format.unique_id() == field.id().format());
+        let owners: Vec<_> = owners.collect();
+        if owners.is_empty() {
+            return Err(invalid(format!(
+                "the field `{}` belongs to none of the scan's traces",
+                field.name()
+            )));
+        }
+        let mut events = scan.clone().formats(owners).events();
+        let mut values = Distribution::new();
+        while let Some(event) = events.next_ref()? {
+            let is_own = event.format().unique_id() == field.id().format();
+            let field = if is_own {
+                field
+            } else {
+                event.format().field(field.name())?
+            };
+            if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
+                return Err(invalid(format!(
+                    "`{}` is {large}, and statistics end at 2^63",
+                    field.name()
+                )));
+            }
+            values.add_at(event.int(field)?, event.timestamp(), event.cpu());
+        }
+        Ok(values)
+    }
+
+    /// Adds a value.
+    #[inline(always)]
+    pub fn add(&mut self, value: i64) {
+        if self.count == 0 {
+            self.min = value;
+            self.max = value;
+            self.origin = value;
+        }
+        if value > self.max {
+            self.max = value;
+            self.max_at = None;
+        }
+        self.count += 1;
+        self.min = self.min.min(value);
+        self.sum += i128::from(value);
+        let distance = value.abs_diff(self.origin) as f64;
+        self.squares += distance * distance;
+        if self.count <= MOST_EXACT as u64 {
+            self.exact.push(value);
+            return;
+        }
+        if !self.exact.is_empty() {
+            self.move_exact_to_buckets();
+        }
+        self.count_in_bucket(value);
+    }
+
+    /// Adds a value, and notes its time and CPU if it is the greatest so far.
+    #[inline]
+    pub fn add_at(&mut self, value: i64, timestamp: u64, cpu: u32) {
+        let is_greatest = self.count == 0 || value > self.max;
+        self.add(value);
+        if is_greatest {
+            self.max_at = Some((timestamp, cpu));
+        }
+    }
+
+    /// Adds all the values of `other`, such as those of another part of a split scan.
+    pub fn merge(&mut self, other: &Distribution) {
+        if self.count == 0 {
+            self.clone_from(other);
+            return;
+        }
+        if other.count == 0 {
+            return;
+        }
+        if other.max > self.max {
+            self.max = other.max;
+            self.max_at = other.max_at;
+        }
+        // Move the other's squares to this origin: Σ(d + shift)² = Σd² + shift·(2Σd + n·shift).
+        let shift = (i128::from(other.origin) - i128::from(self.origin)) as f64;
+        self.squares +=
+            other.squares + shift * (2.0 * other.offsets() + shift * other.count as f64);
+        self.count += other.count;
+        self.min = self.min.min(other.min);
+        self.sum += other.sum;
+        for (own, theirs) in self.buckets.iter_mut().zip(&other.buckets) {
+            own.resize(own.len().max(theirs.len()), 0);
+            for (own, theirs) in own.iter_mut().zip(theirs) {
+                *own += theirs;
+            }
+        }
+        self.exact.extend(&other.exact);
+        if self.count > MOST_EXACT as u64 {
+            self.move_exact_to_buckets();
+        }
+    }
+
+    fn move_exact_to_buckets(&mut self) {
+        for value in std::mem::take(&mut self.exact) {
+            self.count_in_bucket(value);
+        }
+    }
+
+    /// The sum of the values' distances from the origin.
+    fn offsets(&self) -> f64 {
+        (self.sum - i128::from(self.origin) * i128::from(self.count)) as f64
+    }
+
+    #[inline]
+    fn count_in_bucket(&mut self, value: i64) {
+        let buckets = &mut self.buckets[usize::from(value < 0)];
+        let index = bucket(value.unsigned_abs());
+        if index >= buckets.len() {
+            buckets.resize(index + 1, 0);
+        }
+        buckets[index] += 1;
+    }
+
+    /// Values, or the middles of buckets, in rising order with their counts.
+    fn sorted(&self) -> Vec<(i64, u64)> {
+        let mut all: Vec<_> = self.exact.iter().map(|&value| (value, 1)).collect();
+        for (buckets, sign) in self.buckets.iter().zip([1, -1]) {
+            let value =
+                |index| (sign * middle_of(index)).clamp(self.min.into(), self.max.into()) as i64;
+            all.extend(
+                buckets
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, count)| **count > 0)
+                    .map(|(index, count)| (value(index), *count)),
+            );
+        }
+        all.sort_unstable();
+        all
+    }
+
+    /// The number of values.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The least value.
+    pub fn min(&self) -> Option<i64> {
+        (self.count > 0).then_some(self.min)
+    }
+
+    /// The greatest value.
+    pub fn max(&self) -> Option<i64> {
+        (self.count > 0).then_some(self.max)
+    }
+
+    /// The time and CPU of the greatest value.
+    pub fn max_at(&self) -> Option<(u64, u32)> {
+        self.max_at
+    }
+
+    /// The sum of the values.
+    pub fn sum(&self) -> i128 {
+        self.sum
+    }
+
+    /// The mean.
+    pub fn mean(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum as f64 / self.count as f64)
+    }
+
+    /// The sample standard deviation, which takes two values.
+    pub fn standard_deviation(&self) -> Option<f64> {
+        if self.count < 2 {
+            return None;
+        }
+        let count = self.count as f64;
+        let offsets = self.offsets();
+        let squares_about_mean = (self.squares - offsets * offsets / count).max(0.0);
+        Some((squares_about_mean / (count - 1.0)).sqrt())
+    }
+
+    /// The least value that `percent` of the values do not exceed, or `None` unless that is from 0
+    /// to 100.
+    pub fn percentile(&self, percent: f64) -> Option<i64> {
+        if !(0.0..=100.0).contains(&percent) {
+            return None;
+        }
+        let rank = (percent * self.count as f64 / 100.0).ceil() as u64;
+        if rank >= self.count {
+            return self.max();
+        }
+        let mut seen = 0;
+        for (value, count) in self.sorted() {
+            seen += count;
+            if seen >= rank {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    /// The counts between successive powers of two, from the least value to the greatest.
+    pub fn histogram(&self) -> Vec<(RangeInclusive<i64>, u64)> {
+        if self.count == 0 {
+            return Vec::new();
+        }
+        let first = signed_bit_length(self.min);
+        let last = signed_bit_length(self.max);
+        let mut rows: Vec<_> = (first..=last)
+            .map(|length| (values_of_bit_length(length), 0))
+            .collect();
+        for (value, count) in self.sorted() {
+            rows[(signed_bit_length(value) - first) as usize].1 += count;
+        }
+        rows
+    }
+}
+
+impl FromIterator<i64> for Distribution {
+    fn from_iter<I: IntoIterator<Item = i64>>(values: I) -> Distribution {
+        let mut distribution = Distribution::new();
+        for value in values {
+            distribution.add(value);
+        }
+        distribution
+    }
+}

@@ -1,0 +1,159 @@
+//! The result of an analysis as rows and columns.
+
+mod distribution;
+
+use std::cmp::Ordering;
+
+use crate::base::strings::suggestion;
+use crate::{Error, ErrorKind, Result};
+pub use distribution::Distribution;
+
+/// The result of an analysis as rows and columns, to sort, print or [export](crate::Export).
+///
+/// ```
+/// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
+/// let mut tasks = tracedat::Timeline::new(&trace).table()?;
+/// tasks.sort_by("worst_wakeup")?;
+/// let name = tasks.column("task")?;
+/// println!("{:?} waited longest", tasks.rows()[0][name]);
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Table {
+    name: &'static str,
+    columns: Vec<(String, ColumnKind)>,
+    rows: Vec<Vec<Cell>>,
+}
+
+/// What a column of a [`Table`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ColumnKind {
+    /// Text.
+    Text,
+    /// Integers that fit an `i64`.
+    Signed,
+    /// Integers that fit a `u64`.
+    Unsigned,
+    /// Numbers with a fraction.
+    Real,
+    /// Lengths of time, as integers in the clock's unit.
+    Duration,
+    /// Points in time, as integers in the clock's unit.
+    Timestamp,
+}
+
+/// One value of a [`Table`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Cell {
+    /// There is none.
+    Null,
+    /// An integer, a duration or a timestamp.
+    Integer(i128),
+    /// A number with a fraction.
+    Real(f64),
+    /// Text, as the trace's bytes.
+    Text(Vec<u8>),
+}
+
+impl Cell {
+    pub(crate) fn integer(number: impl Into<i128>) -> Cell {
+        Cell::Integer(number.into())
+    }
+
+    pub(crate) fn optional(number: Option<impl Into<i128>>) -> Cell {
+        number.map_or(Cell::Null, Cell::integer)
+    }
+
+    pub(crate) fn text(text: impl AsRef<[u8]>) -> Cell {
+        Cell::Text(text.as_ref().to_vec())
+    }
+
+    /// A mean duration, to the nearest count of the clock.
+    pub(crate) fn rounded(number: Option<f64>) -> Cell {
+        Cell::optional(number.map(|number| number.round() as i128))
+    }
+
+    /// The greatest number first, text in alphabetical order, and no value last.
+    pub(crate) fn order(&self, other: &Cell) -> Ordering {
+        match (self, other) {
+            (Cell::Integer(own), Cell::Integer(other)) => other.cmp(own),
+            (Cell::Real(own), Cell::Real(other)) => other.total_cmp(own),
+            (Cell::Text(own), Cell::Text(other)) => own.cmp(other),
+            _ => (*self == Cell::Null).cmp(&(*other == Cell::Null)),
+        }
+    }
+}
+
+impl Table {
+    pub(crate) fn new<'a>(
+        name: &'static str,
+        columns: impl IntoIterator<Item = (&'a str, ColumnKind)>,
+    ) -> Table {
+        let columns = columns
+            .into_iter()
+            .map(|(name, kind)| (name.to_owned(), kind))
+            .collect();
+        Table {
+            name,
+            columns,
+            rows: Vec::new(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, row: impl IntoIterator<Item = Cell>) {
+        self.rows.push(Vec::from_iter(row));
+    }
+
+    /// Its name in an export, such as `functions`.
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// The name and the kind of each column.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = (&str, ColumnKind)> {
+        self.columns.iter().map(|(name, kind)| (&name[..], *kind))
+    }
+
+    /// The position of a column. The error lists those that there are.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        self.columns
+            .iter()
+            .position(|(known, _)| known == name)
+            .ok_or_else(|| {
+                let names: Vec<_> = self.columns.iter().map(|(name, _)| name.clone()).collect();
+                let mut hint = suggestion(name, names.clone());
+                if hint.is_empty() {
+                    hint = format!("; it has {}", names.join(", "));
+                }
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("the table has no column `{name}`{hint}"),
+                )
+            })
+    }
+
+    /// The rows, each with a cell for every column.
+    pub fn rows(&self) -> &[Vec<Cell>] {
+        &self.rows
+    }
+
+    /// Sorts by a column: the greatest number first, or text in alphabetical order. Equal rows keep
+    /// their order.
+    pub fn sort_by(&mut self, column: &str) -> Result<()> {
+        let column = self.column(column)?;
+        self.rows.sort_by(|a, b| a[column].order(&b[column]));
+        Ok(())
+    }
+
+    /// Turns the order of the rows around.
+    pub fn reverse(&mut self) {
+        self.rows.reverse();
+    }
+
+    /// Keeps only the first `count` rows.
+    pub fn truncate(&mut self, count: usize) {
+        self.rows.truncate(count);
+    }
+}
