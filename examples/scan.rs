@@ -1,11 +1,11 @@
 //! Reads every event and prints `EVENTS CHECKSUM`: the job that the benchmarks time.
 //!
-//!     cargo run --release --example scan -- [--threads N] [--iterator | --unordered] FILE
+//!     cargo run --release --example scan -- [--threads N] [--iterator | --fold | --unordered] FILE
 //!
 //! The checksum depends on the order. With `--unordered` it prints `EVENTS SUM` instead: the wrapping
 //! sum of the same terms.
 
-use tracedat::{Event, Result, Scan, Trace};
+use tracedat::{Analysis, Event, Loss, Result, Scan, Slice, Trace};
 
 #[inline(always)]
 fn term(event: &Event<'_>) -> u64 {
@@ -41,6 +41,39 @@ fn iterating(scan: &Scan<'_>) -> Result<(u64, u64)> {
     Ok(total)
 }
 
+/// The same checksum, a slice at a time.
+struct Checksum;
+
+impl<'t> Analysis<'t> for Checksum {
+    type State = (u64, u64);
+    type Output = (u64, u64);
+
+    fn start(&self, _: &Slice) -> (u64, u64) {
+        (0, 0)
+    }
+
+    #[inline(always)]
+    fn observe(&self, total: &mut (u64, u64), event: &Event<'t>) -> Result<()> {
+        *total = tally(*total, event);
+        Ok(())
+    }
+
+    /// Each later event would have multiplied the earlier checksum by 31. An exponent has only 32
+    /// bits, so the count is taken in two halves.
+    fn append(&self, earlier: &mut (u64, u64), (events, checksum): (u64, u64)) -> Result<()> {
+        let low = 31u64.wrapping_pow(events as u32);
+        let high = 31u64.wrapping_pow(1 << 16).wrapping_pow(1 << 16);
+        let factor = low.wrapping_mul(high.wrapping_pow((events >> 32) as u32));
+        earlier.0 += events;
+        earlier.1 = earlier.1.wrapping_mul(factor).wrapping_add(checksum);
+        Ok(())
+    }
+
+    fn finish(&self, total: (u64, u64), _: &[Loss<'t>]) -> Result<(u64, u64)> {
+        Ok(total)
+    }
+}
+
 fn unordered(scan: &Scan<'_>) -> Result<(u64, u64)> {
     let by_thread = scan.fold_batches(
         || (0, 0),
@@ -62,7 +95,7 @@ fn unordered(scan: &Scan<'_>) -> Result<(u64, u64)> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    const USAGE: &str = "usage: scan [--threads N] [--iterator | --unordered] FILE";
+    const USAGE: &str = "usage: scan [--threads N] [--iterator | --fold | --unordered] FILE";
     let mut path = None;
     let mut threads = 1;
     let mut job: fn(&Scan<'_>) -> Result<(u64, u64)> = lending;
@@ -73,6 +106,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 threads = arguments.next().ok_or(USAGE)?.to_string_lossy().parse()?
             }
             Some("--iterator") => job = iterating,
+            Some("--fold") => job = |scan| scan.fold(&Checksum),
             Some("--unordered") => job = unordered,
             _ => path = Some(argument),
         }

@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Invalid,
     /// The caller has [cancelled](crate::Scan::cancel_if) the scan.
     Cancelled,
+    /// A [slice](crate::Scan::events_in) cannot be read by itself, as when a clock steps back.
+    NotSliceable,
 }
 
 #[derive(Clone, Debug)]
@@ -230,7 +232,7 @@ impl From<Error> for io::Error {
             ErrorKind::Io => error
                 .io_error()
                 .map_or(io::ErrorKind::Other, io::Error::kind),
-            ErrorKind::Unsupported => io::ErrorKind::Unsupported,
+            ErrorKind::Unsupported | ErrorKind::NotSliceable => io::ErrorKind::Unsupported,
             ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
             ErrorKind::Damaged => io::ErrorKind::InvalidData,
             ErrorKind::Limit => io::ErrorKind::QuotaExceeded,

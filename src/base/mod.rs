@@ -4,6 +4,7 @@ pub(crate) mod abi;
 pub(crate) mod compression;
 pub(crate) mod digits;
 pub(crate) mod error;
+pub(crate) mod executor;
 pub(crate) mod faults;
 pub(crate) mod file_id;
 pub(crate) mod format_text;

@@ -380,6 +380,11 @@ impl Blocks for StoredBlocks {
         }
     }
 
+    fn size(&self, block: usize) -> usize {
+        let Block { in_spool, .. } = &self.blocks[block];
+        (in_spool.end - in_spool.start) as usize
+    }
+
     fn memory(&self) -> &[u8] {
         self.input
             .as_ref()

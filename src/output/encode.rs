@@ -1,21 +1,28 @@
-//! Turns a scan's events into text, on any number of threads, and writes it in order.
+//! Has a scan's events encoded on any number of threads, and committed in order.
+//!
+//! A worker reads a whole [slice](crate::Slice), and so learns how many events it has. It gets the
+//! count of all events before from the worker of the slice before, tells the next worker, and only
+//! then encodes. So the workers wait for each other only while they read, which is the short part.
+//!
+//! Some scans cannot be sliced, and that may turn out on the way. Then the workers take turns to copy
+//! some events from one iterator, and hand that on instead.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
 
-use crate::base::pool::Pool;
+use crate::base::executor::Executor;
 use crate::base::prefetch::prefetch;
-use crate::{Event, Events, Result};
+use crate::read::scan::{PendingGaps, Purpose, Slicer};
+use crate::{DamageLog, ErrorKind, Event, Events, Loss, Result, Scan, Slice};
 
-/// One thread writes its text in pieces of about this size.
-const PIECE_SIZE: usize = 64 << 10;
-const EVENTS_PER_JOB: usize = 1024;
-/// A job ends early at this many bytes of payloads or of text, so that memory stays bounded.
-const BYTES_PER_JOB: usize = 1 << 20;
-const JOBS_PER_THREAD: usize = 4;
-/// One thread at a time merges, and one writes. That keeps no more than these busy.
-const MOST_THREADS: usize = 8;
-/// Another core has decoded the payloads, so they are asked for this many events ahead.
+/// The thread that commits does so when it has encoded this much itself.
+const COMMIT_SIZE: usize = 64 << 10;
+/// At this size a worker leaves the rest of its events to that thread, so that memory stays bounded.
+const LARGEST_PART: usize = 64 << 20;
+/// How many events are copied at a time, and how many bytes of payloads.
+const MOST_COPIES: usize = 1024;
+const MOST_COPIED_BYTES: usize = 1 << 20;
+/// Another core has decoded the payloads of copies, so they are asked for this many events ahead.
 const PREFETCH_DISTANCE: usize = 8;
 
 /// Where an event stands in its scan.
@@ -35,221 +42,277 @@ impl Place {
     }
 }
 
-/// Each thread gets a clone, and the text must not depend on which one sees an event.
+/// Turns events into output, which it holds until that is committed. Workers get clones, and the
+/// output must not depend on which one sees an event.
 pub(crate) trait Encoder<'t>: Clone + Send {
-    /// Appends the event's text. Returns how much work that took beyond the usual, counted in bytes.
-    fn encode(&mut self, event: &Event<'t>, place: Place, out: &mut Vec<u8>) -> usize;
+    fn add(&mut self, event: &Event<'t>, place: Place);
+
+    /// The bytes that it holds, and any unusual work, counted in bytes.
+    fn size(&self) -> usize;
+
+    /// Finishes what a worker can, before a commit.
+    fn seal(&mut self) {}
 }
 
-/// Some of the output, ready to be written.
-#[derive(Default)]
-pub(crate) struct Piece {
-    pub(crate) text: Vec<u8>,
-    /// The sum of what the encoder has returned.
-    pub(crate) extra_work: usize,
-    /// Of the event after its last.
-    pub(crate) end: Place,
+/// Takes all that an encoder holds. The place is that of the next event.
+pub(crate) type Commit<'c, E> = dyn FnMut(&mut E, Place) -> Result<()> + 'c;
+
+/// What is left to write when all events have been, or all before an error.
+pub(crate) struct Ending<'t> {
+    pub(crate) result: Result<()>,
+    pub(crate) place: Place,
+    pub(crate) trailing_losses: Vec<Loss<'t>>,
 }
 
-impl Piece {
-    #[inline]
-    fn add<'t>(&mut self, event: &Event<'t>, encoder: &mut impl Encoder<'t>) {
-        self.extra_work += encoder.encode(event, self.end, &mut self.text);
-        self.end = self.end.after(event);
-    }
-
-    #[inline]
-    pub(crate) fn flush_if_full(&mut self, write: &mut Write<'_>) -> Result<()> {
-        if self.text.len() >= PIECE_SIZE {
-            self.flush(write)?;
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self, write: &mut Write<'_>) -> Result<()> {
-        write(self)?;
-        self.text.clear();
-        self.extra_work = 0;
-        Ok(())
-    }
-}
-
-type Write<'w> = dyn FnMut(&Piece) -> Result<()> + 'w;
-
-/// `threads` includes the caller's. An error of the scan comes after all that was before it has been
-/// written.
-pub(crate) fn encode_all<'t>(
-    events: &mut Events<'t>,
-    mut encoder: impl Encoder<'t>,
-    threads: usize,
-    write: &mut Write<'_>,
-) -> Result<()> {
-    if threads <= 1 {
-        return encode_here(events, &mut encoder, write);
-    }
-    let threads = threads.min(MOST_THREADS);
-    let feed = Mutex::new(Feed {
-        events,
+pub(crate) fn encode_all<'t: 'env, 'env, E: Encoder<'t> + 'env>(
+    scan: &Scan<'t>,
+    executor: &Executor<'env>,
+    encoder: E,
+    commit: &mut Commit<'_, E>,
+) -> Ending<'t> {
+    let mut committer = Committer {
+        blank: encoder,
+        spare: Vec::new(),
+        commit,
         place: Place::default(),
-        jobs_taken: 0,
-        ending: None,
-    });
-    let pool = Pool::new(1);
-    std::thread::scope(|scope| {
-        // The workers must stop before the scope can end, even after a panic.
-        let _closer = pool.closer();
-        for _ in 1..threads {
-            let (pool, feed) = (&pool, &feed);
-            let mut worker = Worker::new(encoder.clone());
-            let serve = move || pool.serve(|piece| worker.do_job(feed, piece));
-            // A thread that cannot be started is done without, since the caller takes jobs too.
-            _ = std::thread::Builder::new()
-                .name("tracedat-encode".into())
-                .spawn_scoped(scope, serve);
-        }
-        write_in_order(
-            &feed,
-            &pool,
-            Worker::new(encoder),
-            JOBS_PER_THREAD * threads,
-            write,
-        )
-    })?;
-    let feed = feed.into_inner().unwrap_or_else(PoisonError::into_inner);
-    feed.ending.unwrap_or(Ok(()))
-}
-
-fn encode_here<'t>(
-    events: &mut Events<'t>,
-    encoder: &mut impl Encoder<'t>,
-    write: &mut Write<'_>,
-) -> Result<()> {
-    let mut piece = Piece::default();
-    let ending = loop {
-        match events.next_ref() {
-            Ok(Some(event)) => piece.add(event, encoder),
-            Ok(None) => break Ok(()),
-            Err(error) => break Err(error),
-        }
-        piece.flush_if_full(write)?;
+        trailing_losses: Vec::new(),
     };
-    piece.flush(write)?;
-    ending
-}
-
-fn write_in_order<'t>(
-    feed: &Mutex<Feed<'_, 't>>,
-    pool: &Pool<Piece, Option<Done<'t>>>,
-    mut worker: Worker<'t, impl Encoder<'t>>,
-    most_jobs: usize,
-    write: &mut Write<'_>,
-) -> Result<()> {
-    let mut tickets: VecDeque<_> = (0..most_jobs)
-        .map(|_| pool.submit(Piece::default()))
-        .collect();
-    // Jobs take their events in the order in which they reach the feed, not in that of their tickets.
-    let mut finished = BTreeMap::new();
-    let mut jobs_written = 0;
-    while let Some(ticket) = tickets.pop_front() {
-        if let Some(done) = pool.collect(ticket, |piece| worker.do_job(feed, piece)) {
-            finished.insert(done.number, done);
-        }
-        while let Some(Done {
-            mut piece,
-            left_over,
-            ..
-        }) = finished.remove(&jobs_written)
-        {
-            for event in &left_over {
-                piece.flush_if_full(write)?;
-                piece.add(event, &mut worker.encoder);
-            }
-            piece.flush(write)?;
-            jobs_written += 1;
-            tickets.push_back(pool.submit(piece));
-        }
+    Ending {
+        result: committer.run(scan, executor),
+        place: committer.place,
+        trailing_losses: committer.trailing_losses,
     }
-    Ok(())
 }
 
-/// The scan, from which the threads take turns to take events.
-struct Feed<'e, 't> {
-    events: &'e mut Events<'t>,
+/// Some consecutive events, and what has been made of them so far.
+struct Part<'t, E> {
+    encoder: E,
+    /// That of its next event.
     place: Place,
-    jobs_taken: u64,
-    ending: Option<Result<()>>,
+    /// Its events are those of this iterator, or else the copies.
+    events: Option<Events<'t>>,
+    /// Those beyond `copy_count` are kept for their memory.
+    copies: Vec<Event<'t>>,
+    copy_count: usize,
+    next_copy: usize,
+    /// Set once all its events are encoded, or an error has come.
+    outcome: Option<Result<()>>,
 }
 
-impl<'t> Feed<'_, 't> {
-    /// Copies the next events into `slots`, and returns their number.
-    fn fill(&mut self, slots: &mut Vec<Event<'t>>) -> usize {
-        let mut count = 0;
-        let mut bytes = 0;
-        while count < EVENTS_PER_JOB && bytes < BYTES_PER_JOB {
-            let event = match self.events.next_ref() {
-                Ok(Some(event)) => event,
-                ending => {
-                    self.ending = Some(ending.map(drop));
-                    break;
+impl<'t, E: Encoder<'t>> Part<'t, E> {
+    /// Encodes until the encoder holds `size` bytes, or the events end.
+    fn encode_up_to(&mut self, size: usize) {
+        while self.outcome.is_none() && self.encoder.size() < size {
+            let next = match &mut self.events {
+                Some(events) => events.next_ref(),
+                None => {
+                    let rest = &self.copies[self.next_copy..self.copy_count];
+                    if let Some(later) = rest.get(PREFETCH_DISTANCE) {
+                        prefetch(later.payload().as_ptr());
+                    }
+                    self.next_copy += 1;
+                    Ok(rest.first())
                 }
             };
-            match slots.get_mut(count) {
-                Some(slot) => slot.clone_from(event),
-                None => slots.push(event.clone()),
+            match next {
+                Ok(Some(event)) => {
+                    self.encoder.add(event, self.place);
+                    self.place = self.place.after(event);
+                }
+                ending => self.outcome = Some(ending.map(drop)),
             }
-            count += 1;
+        }
+        self.encoder.seal();
+    }
+
+    /// A worker's job for a slice. It fails if the slice, or one before it, cannot be read.
+    fn encode_slice(
+        mut self,
+        mut events: Events<'t>,
+        relay: Relay<(Place, PendingGaps<'t>)>,
+    ) -> Result<Self> {
+        let outline = events.load()?;
+        let (place, gaps) = relay.from_earlier.recv().map_err(std::io::Error::other)?;
+        let mut gaps_at_end = match outline.events {
+            0 => gaps.clone(),
+            _ => PendingGaps::default(),
+        };
+        gaps_at_end.append(outline.trailing_gaps);
+        let end = Place {
+            sequence: place.sequence + outline.events,
+            previous_time: outline.last_time.or(place.previous_time),
+        };
+        _ = relay.to_later.send((end, gaps_at_end));
+
+        events.inherit_gaps(gaps);
+        (self.events, self.place) = (Some(events), place);
+        self.encode_up_to(LARGEST_PART);
+        Ok(self)
+    }
+
+    /// A worker's job without slices. It copies its events itself, since moving them between cores
+    /// costs as much as encoding them. The last job also returns how the scan has ended.
+    fn encode_copies(
+        mut self,
+        relay: Relay<(Place, Events<'t>)>,
+    ) -> Option<(Self, Option<Ending<'t>>)> {
+        let (mut place, mut events) = relay.from_earlier.recv().ok()?;
+        self.place = place;
+        let mut bytes = 0;
+        let ending = loop {
+            if self.copy_count == MOST_COPIES || bytes >= MOST_COPIED_BYTES {
+                _ = relay.to_later.send((place, events));
+                break None;
+            }
+            let event = match events.next_ref() {
+                Ok(Some(event)) => event,
+                ending => {
+                    break Some(Ending {
+                        result: ending.map(drop),
+                        place,
+                        trailing_losses: events.take_gaps().losses,
+                    });
+                }
+            };
+            match self.copies.get_mut(self.copy_count) {
+                Some(copy) => copy.clone_from(event),
+                None => self.copies.push(event.clone()),
+            }
+            self.copy_count += 1;
             bytes += event.payload().len();
-            self.place = self.place.after(event);
-        }
-        count
+            place = place.after(event);
+        };
+        self.encode_up_to(MOST_COPIED_BYTES);
+        Some((self, ending))
     }
 }
 
-/// The result of a job.
-struct Done<'t> {
-    number: u64,
-    piece: Piece,
-    /// The events that it did not get to, because their text is very large.
-    left_over: Vec<Event<'t>>,
+/// How a job gets something from the one before it, and hands something to the next.
+struct Relay<T> {
+    from_earlier: Receiver<T>,
+    to_later: Sender<T>,
 }
 
-/// A thread copies its events itself, since moving them between cores costs as much as encoding them.
-struct Worker<'t, E> {
-    encoder: E,
-    slots: Vec<Event<'t>>,
-}
-
-impl<'t, E: Encoder<'t>> Worker<'t, E> {
-    fn new(encoder: E) -> Self {
-        Worker {
-            encoder,
-            slots: Vec::new(),
+/// A relay for each job in turn. The first job gets `first`.
+fn relays<T>(first: T) -> impl FnMut() -> Relay<T> {
+    let (sender, mut receiver) = mpsc::channel();
+    _ = sender.send(first);
+    move || {
+        let (to_later, next) = mpsc::channel();
+        Relay {
+            from_earlier: std::mem::replace(&mut receiver, next),
+            to_later,
         }
     }
+}
 
-    /// `None` if the scan has ended.
-    fn do_job(&mut self, feed: &Mutex<Feed<'_, 't>>, mut piece: Piece) -> Option<Done<'t>> {
-        let mut feed = feed.lock().ok().filter(|feed| feed.ending.is_none())?;
-        let number = feed.jobs_taken;
-        feed.jobs_taken += 1;
-        piece.end = feed.place;
-        let count = feed.fill(&mut self.slots);
-        drop(feed);
+struct Committer<'c, 't, E> {
+    blank: E,
+    /// Parts that have been committed, for their memory and their encoders' caches.
+    spare: Vec<(E, Vec<Event<'t>>)>,
+    commit: &'c mut Commit<'c, E>,
+    /// That of the first event that has not been committed.
+    place: Place,
+    trailing_losses: Vec<Loss<'t>>,
+}
 
-        let mut events = &self.slots[..count];
-        while let [event, rest @ ..] = events
-            && piece.text.len() < BYTES_PER_JOB
-        {
-            if let Some(later) = rest.get(PREFETCH_DISTANCE) {
-                prefetch(later.payload().as_ptr());
+impl<'t: 'env, 'env, E: Encoder<'t> + 'env> Committer<'_, 't, E> {
+    fn run(&mut self, scan: &Scan<'t>, executor: &Executor<'env>) -> Result<()> {
+        if executor.threads() == 1 {
+            let mut part = self.new_part();
+            part.events = Some(scan.events());
+            return self.finish_part(part, &DamageLog::new());
+        }
+        if let Some(slicer) = Slicer::new(scan, Purpose::Encode).map(Arc::new) {
+            let damage = DamageLog::new();
+            let result = self.commit_slices(&slicer, executor, &damage);
+            if !matches!(result, Ok(false)) {
+                scan.log_damage(damage);
+                return result.and_then(|_| scan.close());
             }
-            piece.add(event, &mut self.encoder);
-            events = rest;
         }
-        Some(Done {
-            number,
-            piece,
-            left_over: events.to_vec(),
-        })
+        // This meets the damage in the slices that have been written once more, and logs it.
+        let mut events = scan.events();
+        for _ in 0..self.place.sequence {
+            events.next_ref()?;
+        }
+        self.commit_copies(events, executor)
+    }
+
+    /// Returns false if a slice cannot be read. An iterator will get past that place, or fail at just
+    /// the right event.
+    fn commit_slices(
+        &mut self,
+        slicer: &Arc<Slicer<'t>>,
+        executor: &Executor<'env>,
+        damage: &DamageLog,
+    ) -> Result<bool> {
+        let mut slices = slicer.slices(executor);
+        let mut next_relay = relays(Default::default());
+        let mut jobs = executor.queue();
+        loop {
+            while !jobs.is_full()
+                && let Some(slice) = slices.next()
+            {
+                let (part, relay, slicer) = (self.new_part(), next_relay(), slicer.clone());
+                let events = move |slice: Slice| slicer.events(&slice, true);
+                jobs.push(move || part.encode_slice(slice.map(events)?, relay));
+            }
+            match jobs.pop() {
+                Some(Ok(part)) => self.finish_part(part, damage)?,
+                Some(Err(error)) if error.kind() == ErrorKind::Cancelled => return Err(error),
+                Some(Err(_)) => return Ok(false),
+                None => return Ok(true),
+            }
+        }
+    }
+
+    fn commit_copies(&mut self, events: Events<'t>, executor: &Executor<'env>) -> Result<()> {
+        let mut next_relay = relays((self.place, events));
+        let mut jobs = executor.queue();
+        loop {
+            while !jobs.is_full() {
+                let (part, relay) = (self.new_part(), next_relay());
+                jobs.push(move || part.encode_copies(relay));
+            }
+            let (part, ending) = jobs.pop().flatten().expect("the scan has not ended");
+            self.finish_part(part, &DamageLog::new())?;
+            if let Some(ending) = ending {
+                self.trailing_losses = ending.trailing_losses;
+                return ending.result;
+            }
+        }
+    }
+
+    fn new_part(&mut self) -> Part<'t, E> {
+        let blank = || (self.blank.clone(), Vec::new());
+        let (encoder, copies) = self.spare.pop().unwrap_or_else(blank);
+        Part {
+            encoder,
+            place: Place::default(),
+            events: None,
+            copies,
+            copy_count: 0,
+            next_copy: 0,
+            outcome: None,
+        }
+    }
+
+    /// Commits a part, and encodes what no worker has.
+    fn finish_part(&mut self, mut part: Part<'t, E>, damage: &DamageLog) -> Result<()> {
+        let outcome = loop {
+            (self.commit)(&mut part.encoder, part.place)?;
+            if let Some(outcome) = part.outcome.take() {
+                break outcome;
+            }
+            part.encode_up_to(COMMIT_SIZE);
+        };
+        self.place = part.place;
+        if let Some(mut events) = part.events {
+            self.trailing_losses = events.take_gaps().losses;
+            damage.append(events.take_damage());
+        }
+        self.spare.push((part.encoder, part.copies));
+        outcome
     }
 }

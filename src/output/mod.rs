@@ -2,11 +2,14 @@
 
 mod encode;
 #[cfg(feature = "export")]
+mod encode_batches;
+#[cfg(feature = "export")]
 mod export;
 mod limit;
 mod report;
 #[cfg(feature = "serde")]
 mod serialize;
+mod text;
 #[cfg(feature = "export")]
 mod writer;
 

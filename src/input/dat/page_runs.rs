@@ -37,6 +37,27 @@ impl PageRuns {
     fn is_cut(&self) -> bool {
         self.extent.bound < self.extent.end
     }
+
+    /// Decodes the first `size` bytes of a block.
+    fn read_pages<'t>(&'t self, block: usize, size: usize, batch: &mut Batch<'t>) {
+        let skipped = block as u64 * self.block_size as u64;
+        if skipped >= self.stored_size {
+            batch.push_gap(Cause::Unreadable(self.extent.ends_early()));
+            return;
+        }
+        let offset = self.extent.start + skipped;
+        let size = (self.stored_size - skipped).min(size as u64) as usize;
+        if let Some(pages) = self.extent.source.borrow(offset, size) {
+            batch.bytes = Cow::Borrowed(pages);
+        } else if let Err(error) = self.extent.source.read_into(offset, size, batch.buffer()) {
+            batch.push_gap(Cause::Unreadable(error));
+            return;
+        }
+        decode_pages(batch, self.extent.layout, |error, position| {
+            let is_reported_later = self.is_cut() && error.kind() == ErrorKind::Truncated;
+            (!is_reported_later).then(|| error.at(offset + position as u64))
+        });
+    }
 }
 
 impl Blocks for PageRuns {
@@ -50,23 +71,15 @@ impl Blocks for PageRuns {
     }
 
     fn read<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
-        let skipped = block as u64 * self.block_size as u64;
-        if skipped >= self.stored_size {
-            batch.push_gap(Cause::Unreadable(self.extent.ends_early()));
-            return;
-        }
-        let offset = self.extent.start + skipped;
-        let size = (self.stored_size - skipped).min(self.block_size as u64) as usize;
-        if let Some(pages) = self.extent.source.borrow(offset, size) {
-            batch.bytes = Cow::Borrowed(pages);
-        } else if let Err(error) = self.extent.source.read_into(offset, size, batch.buffer()) {
-            batch.push_gap(Cause::Unreadable(error));
-            return;
-        }
-        decode_pages(batch, self.extent.layout, |error, position| {
-            let is_reported_later = self.is_cut() && error.kind() == ErrorKind::Truncated;
-            (!is_reported_later).then(|| error.at(offset + position as u64))
-        });
+        self.read_pages(block, self.block_size, batch);
+    }
+
+    fn read_start<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
+        self.read_pages(block, self.extent.layout.size, batch);
+    }
+
+    fn size(&self, _: usize) -> usize {
+        self.stored_size.min(self.block_size as u64) as usize
     }
 
     fn memory(&self) -> &[u8] {

@@ -1,59 +1,15 @@
-//! Some rows of one table. The thread that scans only sets events aside, and any thread then
-//! gathers their fields a column at a time.
+//! Some rows of one table. Events are set aside first, and their fields are then gathered a column
+//! at a time.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::column::Column;
+use super::layout::{Content, Layout};
 use super::table::{Cell, ColumnType, Schema};
 use crate::base::strings::until_nul;
 use crate::{Buffer, CallChain, Event, Field, FieldKind, Frame, Loss, Value};
-
-/// The events that all columns are gathered from before the next are, so that they stay in the cache.
-const EVENTS_PER_PASS: usize = 512;
-
-pub(super) enum Chunk<'t> {
-    Events(EventChunk<'t>),
-    /// Each with the sequence number of its event.
-    CallChains(Vec<(i64, CallChain<'t>)>),
-    Columns(Vec<Column>),
-}
-
-/// What fills a column of a table of events.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Content {
-    Timestamp,
-    Sequence,
-    Cpu,
-    Buffer,
-    Pid,
-    TaskName,
-    Flags,
-    PreemptCount,
-    File,
-    /// A position in a [`Layout`]'s fields.
-    Field(usize),
-    // These need the event itself, and are filled when it is set aside.
-    ProcessId,
-    Message,
-    Stack,
-    Losses,
-    Payload,
-    NameOf(usize),
-}
-
-/// How the events of one format fill their table. Formats of several files may share a table.
-pub(super) struct Layout<'t> {
-    pub(super) file: i32,
-    pub(super) contents: Vec<Content>,
-    /// `None` where only another file has the field.
-    fields: Vec<Option<&'t Field>>,
-    /// The columns that need the event itself.
-    eager_columns: Vec<usize>,
-    /// The most bytes of columns that one byte of a payload can become.
-    growth: usize,
-}
 
 pub(super) struct EventChunk<'t> {
     columns: Vec<Column>,
@@ -62,8 +18,6 @@ pub(super) struct EventChunk<'t> {
     heads: Vec<Head<'t>>,
     /// Each event's payload, and then its task's name.
     bytes: Vec<u8>,
-    /// About the most that its columns will take.
-    pub(super) size: usize,
 }
 
 struct Head<'t> {
@@ -79,49 +33,6 @@ struct Head<'t> {
     preempt_count: u8,
 }
 
-impl<'t> Layout<'t> {
-    pub(super) fn new(
-        file: i32,
-        contents: Vec<Content>,
-        fields: Vec<Option<&'t Field>>,
-    ) -> Layout<'t> {
-        let is_eager = |&column: &usize| {
-            matches!(
-                contents[column],
-                Content::Message
-                    | Content::ProcessId
-                    | Content::Stack
-                    | Content::Losses
-                    | Content::Payload
-                    | Content::NameOf(_)
-            )
-        };
-        let growth = |field: &&Field| match field.kind() {
-            FieldKind::Signed | FieldKind::Unsigned | FieldKind::Float => 0,
-            FieldKind::Text | FieldKind::Bytes => 1,
-            FieldKind::Array => 8,
-            _ => 64,
-        };
-        Layout {
-            file,
-            eager_columns: (0..contents.len()).filter(is_eager).collect(),
-            growth: fields.iter().flatten().map(growth).sum::<usize>().max(1),
-            contents,
-            fields,
-        }
-    }
-}
-
-impl<'t> Chunk<'t> {
-    pub(super) fn into_columns(self) -> Vec<Column> {
-        match self {
-            Chunk::Events(events) => events.gather(),
-            Chunk::CallChains(chains) => frame_columns(&chains),
-            Chunk::Columns(columns) => columns,
-        }
-    }
-}
-
 impl<'t> EventChunk<'t> {
     pub(super) fn new(kinds: impl Iterator<Item = ColumnType>) -> EventChunk<'t> {
         EventChunk {
@@ -129,7 +40,6 @@ impl<'t> EventChunk<'t> {
             layouts: Vec::new(),
             heads: Vec::new(),
             bytes: Vec::new(),
-            size: 0,
         }
     }
 
@@ -137,17 +47,7 @@ impl<'t> EventChunk<'t> {
         self.heads.len()
     }
 
-    /// Leaves it empty. If `expects_more` is set, it has room for as much again.
-    pub(super) fn take(&mut self, expects_more: bool) -> EventChunk<'t> {
-        let mut empty = EventChunk::new(self.columns.iter().map(|column| column.kind));
-        if expects_more {
-            empty.heads.reserve(self.heads.len());
-            empty.bytes.reserve(self.bytes.len() + self.bytes.len() / 8);
-        }
-        std::mem::replace(self, empty)
-    }
-
-    /// `buffer` is the event's. Returns how much the size has grown.
+    /// `buffer` is the event's. Returns about the most bytes that its row will take.
     #[inline]
     pub(super) fn add(
         &mut self,
@@ -187,26 +87,28 @@ impl<'t> EventChunk<'t> {
             fill_from_event(column, layout.contents[position], event, layout);
             size += column.size() - before;
         }
-        self.size += size;
         size
     }
 
-    fn gather(mut self) -> Vec<Column> {
-        for column in &mut self.columns {
+    /// Leaves it empty.
+    pub(super) fn gather(&mut self) -> Vec<Column> {
+        let empty = self.columns.iter().map(|column| Column::new(column.kind));
+        let empty = empty.collect();
+        let mut columns = std::mem::replace(&mut self.columns, empty);
+        for column in &mut columns {
             column.reserve(self.heads.len());
         }
         for (index, (start, layout)) in self.layouts.iter().enumerate() {
-            let end = self
-                .layouts
-                .get(index + 1)
-                .map_or(self.heads.len(), |(next, _)| *next);
-            for heads in self.heads[*start..end].chunks(EVENTS_PER_PASS) {
-                for (column, &content) in self.columns.iter_mut().zip(&layout.contents) {
-                    gather_column(column, content, heads, &self.bytes, layout);
-                }
+            let next = self.layouts.get(index + 1);
+            let heads = &self.heads[*start..next.map_or(self.heads.len(), |(end, _)| *end)];
+            for (column, &content) in columns.iter_mut().zip(&layout.contents) {
+                gather_column(column, content, heads, &self.bytes, layout);
             }
         }
-        self.columns
+        self.layouts.clear();
+        self.heads.clear();
+        self.bytes.clear();
+        columns
     }
 }
 
@@ -358,7 +260,8 @@ pub(super) fn call_chain_schema() -> Schema {
     )
 }
 
-fn frame_columns(chains: &[(i64, CallChain<'_>)]) -> Vec<Column> {
+/// Each chain comes with the sequence number of its event.
+pub(super) fn frame_columns(chains: &[(i64, CallChain<'_>)]) -> Vec<Column> {
     let mut columns: Vec<_> = call_chain_schema()
         .columns
         .iter()

@@ -45,10 +45,36 @@ impl Column {
         }
     }
 
+    /// The bytes of its values. The sizes of pieces add up to that of the whole.
     pub(super) fn size(&self) -> usize {
         8 * self.numbers.len()
             + self.bytes.len()
-            + 4 * (self.offsets.len() + self.list_offsets.len())
+            + 4 * (self.offsets.len() + self.list_offsets.len() - 2)
+    }
+
+    /// Each piece has the same columns, and the result has the rows of them all.
+    pub(super) fn join_pieces(pieces: Vec<Vec<Column>>) -> Vec<Column> {
+        let join = |position: usize| {
+            let parts = || pieces.iter().map(|piece| &piece[position]);
+            let mut whole = Column::new(pieces[0][position].kind);
+            whole.reserve(parts().map(Column::len).sum());
+            whole.bytes.reserve(parts().map(|part| part.bytes.len()).sum());
+            parts().for_each(|part| whole.append(part));
+            whole
+        };
+        (0..pieces[0].len()).map(join).collect()
+    }
+
+    fn append(&mut self, later: &Column) {
+        let (rows, bytes) = (self.len(), self.bytes.len() as i32);
+        let elements = self.list_offsets[self.list_offsets.len() - 1];
+        self.nulls.extend(later.nulls.iter().map(|row| rows + row));
+        self.numbers.extend_from_slice(&later.numbers);
+        self.bytes.extend_from_slice(&later.bytes);
+        let (offsets, list_offsets) = (&later.offsets[1..], &later.list_offsets[1..]);
+        self.offsets.extend(offsets.iter().map(|offset| bytes + offset));
+        self.list_offsets.extend(list_offsets.iter().map(|offset| elements + offset));
+        self.is_unsigned |= later.is_unsigned;
     }
 
     pub(super) fn reserve(&mut self, rows: usize) {

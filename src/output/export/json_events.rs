@@ -6,19 +6,18 @@ use foldhash::HashMap;
 
 use super::Style;
 use super::chunk::text_length;
-use super::events::file_number;
+use super::layout::file_number;
 use super::fields::fields_of;
 use super::json::{close, key, write_cell, write_list, write_members, write_text};
 use super::progress::Progress;
 use super::records::describe;
+use super::stack_texts::StackTexts;
 use super::table::{Cell, UniqueNames};
 use crate::base::digits::{Snippet, push_decimal, push_signed};
 use crate::base::strings::UNKNOWN_TASK;
-use crate::output::encode::{Encoder, Place, encode_all};
-use crate::{CallChain, Event, Field, FieldKind, Format, FormatId, Loss, Result, Scan, Value};
-
-/// The text of call chains is kept until there is this much of it.
-const MOST_KEPT_STACK_BYTES: usize = 4 << 20;
+use crate::output::encode::Place;
+use crate::output::text::{LineEncoder, write_lines};
+use crate::{Event, Field, FieldKind, Format, FormatId, Loss, Result, Scan, Value};
 
 pub(super) fn write(
     scan: &Scan<'_>,
@@ -26,34 +25,25 @@ pub(super) fn write(
     progress: &Progress<'_>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut events = scan
-        .clone()
-        .call_chains_and_records()
-        .learn_task_names()
-        .events();
-    let encoder = LineEncoder {
+    let source = scan.clone().call_chains_and_records().learn_task_names();
+    let encoder = JsonEncoder {
         scan,
         style,
         templates: HashMap::default(),
-        stacks: HashMap::default(),
-        stack_bytes: 0,
+        stacks: StackTexts::default(),
         text: Vec::new(),
     };
-    let mut count = 0;
-    encode_all(&mut events, encoder, scan.thread_count(), &mut |piece| {
-        count = piece.end.sequence;
-        out.write_all(&piece.text)?;
-        progress.show(piece.end.previous_time.unwrap_or(0));
-        progress.limit.add_work(piece.extra_work)
-    })?;
-    if !events.trailing_losses().is_empty() && !style.is_brief {
+    let show = &mut |time| progress.show(time);
+    let ending = write_lines(&source, encoder, &progress.limit, out, show);
+    ending.result?;
+    if !ending.trailing_losses.is_empty() && !style.is_brief {
         let mut line = vec![b'{'];
         write_members(
-            &[("event", Cell::Null), ("seq", Cell::uint(count))],
+            &[("event", Cell::Null), ("seq", Cell::uint(ending.place.sequence))],
             style,
             &mut line,
         );
-        write_losses(events.trailing_losses(), scan, style, &mut line);
+        write_losses(&ending.trailing_losses, scan, style, &mut line);
         close(b'}', &mut line);
         line.push(b'\n');
         out.write_all(&line)?;
@@ -102,18 +92,16 @@ impl<'f> Template<'f> {
 }
 
 #[derive(Clone)]
-struct LineEncoder<'s, 't> {
+struct JsonEncoder<'s, 't> {
     scan: &'s Scan<'t>,
     style: Style,
     templates: HashMap<FormatId, Template<'t>>,
-    /// The same few call chains come again and again, and are most of the text.
-    stacks: HashMap<CallChain<'t>, Vec<u8>>,
-    stack_bytes: usize,
+    stacks: StackTexts,
     /// For a message or a name.
     text: Vec<u8>,
 }
 
-impl<'t> Encoder<'t> for LineEncoder<'_, 't> {
+impl<'t> LineEncoder<'t> for JsonEncoder<'_, 't> {
     fn encode(&mut self, event: &Event<'t>, place: Place, out: &mut Vec<u8>) -> usize {
         let style = self.style;
         out.extend_from_slice(b"{\"ts\":");
@@ -148,7 +136,7 @@ impl<'t> Encoder<'t> for LineEncoder<'_, 't> {
     }
 }
 
-impl<'t> LineEncoder<'_, 't> {
+impl<'t> JsonEncoder<'_, 't> {
     #[inline]
     fn write_fields(&mut self, event: &Event<'t>, out: &mut Vec<u8>) {
         let (format, payload) = (event.format(), event.payload());
@@ -198,7 +186,7 @@ impl<'t> LineEncoder<'_, 't> {
     /// Writes the members that the brief style leaves out.
     #[inline]
     fn write_details(&mut self, event: &Event<'t>, sequence: u64, out: &mut Vec<u8>) {
-        let LineEncoder { scan, style, .. } = *self;
+        let JsonEncoder { scan, style, .. } = *self;
         if !style.lacks_sequence {
             out.extend_from_slice(b"\"seq\":");
             push_decimal(out, sequence, 1);
@@ -226,8 +214,8 @@ impl<'t> LineEncoder<'_, 't> {
                 out,
             );
         }
-        if let Some(chain) = event.call_chain() {
-            self.write_stack(chain, out);
+        if event.has_frames() {
+            self.stacks.write(event, out, |out| write_stack(event, style, out));
         }
         if event.follows_gap() {
             write_losses(event.losses(), scan, style, out);
@@ -242,29 +230,19 @@ impl<'t> LineEncoder<'_, 't> {
             });
         }
     }
+}
 
-    fn write_stack(&mut self, chain: CallChain<'t>, out: &mut Vec<u8>) {
-        if let Some(text) = self.stacks.get(&chain) {
-            return out.extend_from_slice(text);
-        }
-        let start = out.len();
-        write_list("stack", chain.frames(), out, |frame, out| {
-            let members = [
-                ("address", Cell::maybe(frame.address(), Cell::uint)),
-                ("symbol", Cell::maybe(frame.symbol_bytes(), Cell::text)),
-                ("offset", Cell::maybe(frame.offset(), Cell::uint)),
-                ("module", Cell::maybe(frame.module_bytes(), Cell::text)),
-                ("user", Cell::Bool(frame.is_user())),
-            ];
-            write_members(&members, self.style, out);
-        });
-        if self.stack_bytes > MOST_KEPT_STACK_BYTES {
-            self.stacks.clear();
-            self.stack_bytes = 0;
-        }
-        self.stack_bytes += out.len() - start;
-        self.stacks.insert(chain, out[start..].to_vec());
-    }
+fn write_stack(event: &Event<'_>, style: Style, out: &mut Vec<u8>) {
+    write_list("stack", event.frames(), out, |frame, out| {
+        let members = [
+            ("address", Cell::maybe(frame.address(), Cell::uint)),
+            ("symbol", Cell::maybe(frame.symbol_bytes(), Cell::text)),
+            ("offset", Cell::maybe(frame.offset(), Cell::uint)),
+            ("module", Cell::maybe(frame.module_bytes(), Cell::text)),
+            ("user", Cell::Bool(frame.is_user())),
+        ];
+        write_members(&members, style, out);
+    });
 }
 
 fn write_losses(losses: &[Loss<'_>], scan: &Scan<'_>, style: Style, out: &mut Vec<u8>) {

@@ -9,8 +9,10 @@ mod destination;
 mod events;
 mod fields;
 mod ftrace;
+mod gather;
 mod json;
 mod json_events;
+mod layout;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod perfetto;
@@ -21,6 +23,7 @@ mod recognize;
 mod records;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod stack_texts;
 mod table;
 
 use std::fmt;
@@ -28,9 +31,11 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use destination::{Destination, Rules};
+use pipeline::Pipeline;
 use progress::Progress;
 use table::Sink;
 
+use crate::base::executor::with_threads;
 use crate::base::faults::invalid;
 use crate::{DatWriter, InterruptTimes, Result, Scan, Table, Timeline};
 
@@ -377,20 +382,23 @@ impl<'t> Export<'t> {
         has_side_tables: bool,
         progress: &Progress<'_>,
     ) -> Result<()> {
-        pipeline::run(sink, self.scan().thread_count(), progress, &mut |tables| {
-            match &self.subject {
+        with_threads(self.scan().thread_count(), |executor| {
+            let mut pipeline = Pipeline::new(sink, executor, progress);
+            let tables = &mut pipeline;
+            let mut filled = match &self.subject {
                 Subject::Events(scan) => {
-                    events::write(scan, style, has_side_tables, progress, tables)?
+                    events::write(scan, style, has_side_tables, executor, progress, tables)
                 }
-                Subject::Spans(timeline) => records::write_spans(timeline, progress, tables)?,
-                Subject::Softirqs(times, _) => records::write_softirqs(times, tables)?,
-                Subject::Table(table, _) => records::write_table(table, tables)?,
-                Subject::Chart(..) => return Err(invalid("a chart is no table")),
-            }
+                Subject::Spans(timeline) => records::write_spans(timeline, progress, tables),
+                Subject::Softirqs(times, _) => records::write_softirqs(times, tables),
+                Subject::Table(table, _) => records::write_table(table, tables),
+                Subject::Chart(..) => Err(invalid("a chart is no table")),
+            };
             if has_side_tables {
-                records::write_metadata(self.scan(), tables)?;
+                filled = filled.and_then(|()| records::write_metadata(self.scan(), tables));
             }
-            Ok(())
+            // What came before an error of the scan is written all the same.
+            filled.and(pipeline.finish())
         })
     }
 }

@@ -1,157 +1,163 @@
-//! Has chunks of tables encoded on any number of threads, and written in order.
+//! Collects each table's rows into chunks, has those encoded on any number of threads, and writes
+//! them in order.
 
-use std::collections::VecDeque;
-
-use super::chunk::Chunk;
 use super::column::{Column, row_count};
 use super::progress::Progress;
-use super::table::{Cell, Schema, Sink, Task};
+use super::table::{Cell, ColumnType, Schema, Sink, Task};
 use crate::Result;
-use crate::base::pool::{Pool, Ticket};
+use crate::base::executor::{Executor, Queue};
 
-/// The one thread that scans and writes keeps no more than these busy.
-const MOST_THREADS: usize = 8;
 /// A chunk ends at about this many bytes of columns, however few its rows.
-pub(super) const MOST_CHUNK_BYTES: usize = 16 << 20;
+const MOST_CHUNK_BYTES: usize = 16 << 20;
+/// When all tables together have this much waiting, the largest is written.
+const MOST_WAITING_BYTES: usize = 48 << 20;
 
 /// A sink, as those see it who fill it.
-pub(super) trait Tables<'t> {
+pub(super) trait Tables {
     /// Returns the table's number.
     fn table(&mut self, schema: Schema) -> Result<usize>;
 
-    fn rows_per_chunk(&self) -> usize;
+    /// Adds rows, which wait for a [checkpoint](Self::checkpoint).
+    fn add_rows(&mut self, table: usize, columns: Vec<Column>);
 
-    fn add_chunk(&mut self, table: usize, chunk: Chunk<'t>) -> Result<()>;
+    /// Ends the chunks that are large enough. Only here does that happen, so the files do not depend
+    /// on the pieces in which the rows have come.
+    fn checkpoint(&mut self) -> Result<()>;
 
-    /// For a table that gets no chunks after its first row.
+    /// Adds a row, and ends its table's chunk if that is large enough.
     fn add_row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()>;
 }
 
-type Job<'t, S> = (<S as Sink>::Task, Chunk<'t>);
-/// With the size of its columns.
-type Done<S> = (usize, Result<<<S as Sink>::Task as Task>::Encoded>);
+/// The rows of a table that are in no chunk yet.
+struct Waiting {
+    /// Never empty. Single rows go to the last piece.
+    pieces: Vec<Vec<Column>>,
+    rows: usize,
+    size: usize,
+}
 
-struct Pipeline<'p, 't, S: Sink> {
+/// With its table, and the size of its columns.
+type Encoded<S> = (usize, usize, Result<<<S as Sink>::Task as Task>::Encoded>);
+
+pub(super) struct Pipeline<'p, 'env, S: Sink> {
     sink: S,
-    pool: &'p Pool<Job<'t, S>, Done<S>>,
-    /// Each with its table, the oldest first.
-    tickets: VecDeque<(usize, Ticket)>,
-    most_tickets: usize,
-    /// By table, the single rows that are in no chunk yet.
-    rows: Vec<Vec<Column>>,
+    jobs: Queue<'p, 'env, Encoded<S>>,
+    tables: Vec<Waiting>,
+    /// The tables that have become full since the last checkpoint, perhaps more than once.
+    full: Vec<usize>,
+    waiting_bytes: usize,
     progress: &'p Progress<'p>,
 }
 
-fn encode<S: Sink>((task, chunk): Job<'_, S>) -> Done<S> {
-    let columns = chunk.into_columns();
-    (columns.iter().map(Column::size).sum(), task.encode(columns))
-}
-
-/// Lets `fill` write to `sink`. `threads` includes the caller's.
-pub(super) fn run<'t, S: Sink>(
-    sink: S,
-    threads: usize,
-    progress: &Progress<'_>,
-    fill: &mut dyn FnMut(&mut dyn Tables<'t>) -> Result<()>,
-) -> Result<()> {
-    let threads = threads.min(MOST_THREADS);
-    let pool = Pool::new(1);
-    std::thread::scope(|scope| {
-        // The workers must stop before the scope can end, even after a panic.
-        let _closer = pool.closer();
-        for _ in 1..threads {
-            // A thread that cannot be started is done without, since the caller takes jobs too.
-            _ = std::thread::Builder::new()
-                .name("tracedat-encode".into())
-                .spawn_scoped(scope, || pool.serve(encode::<S>));
-        }
-        let mut pipeline = Pipeline {
+impl<'p, 'env, S: Sink> Pipeline<'p, 'env, S> {
+    pub(super) fn new(sink: S, executor: &'p Executor<'env>, progress: &'p Progress<'p>) -> Self {
+        Pipeline {
             sink,
-            pool: &pool,
-            tickets: VecDeque::new(),
-            most_tickets: 3 * (threads - 1),
-            rows: Vec::new(),
+            jobs: executor.queue(),
+            tables: Vec::new(),
+            full: Vec::new(),
+            waiting_bytes: 0,
             progress,
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Result<()> {
+        for table in 0..self.tables.len() {
+            self.end_chunk(table)?;
+        }
+        while self.write_oldest()? {}
+        self.sink.finish()?;
+        self.progress.measure_files()
+    }
+
+    /// Returns whether there was a chunk to write.
+    fn write_oldest(&mut self) -> Result<bool> {
+        let Some((table, size, encoded)) = self.jobs.pop() else {
+            return Ok(false);
         };
-        // What came before an error of the scan is written all the same.
-        let filled = fill(&mut pipeline);
-        let finished = pipeline.finish();
-        filled.and(finished)
-    })
+        self.sink.write(table, encoded?)?;
+        self.progress.add_columns(size)?;
+        Ok(true)
+    }
+
+    /// Counts rows that a table has got, and returns whether it is full.
+    fn grow(&mut self, table: usize, rows: usize, size: usize) -> bool {
+        let waiting = &mut self.tables[table];
+        waiting.rows += rows;
+        waiting.size += size;
+        self.waiting_bytes += size;
+        waiting.rows >= S::ROWS || waiting.size >= MOST_CHUNK_BYTES
+    }
+
+    fn end_chunk(&mut self, table: usize) -> Result<()> {
+        let waiting = &mut self.tables[table];
+        if waiting.rows == 0 {
+            return Ok(());
+        }
+        let empty = Waiting::new(waiting.pieces[0].iter().map(|column| column.kind));
+        let Waiting { pieces, size, .. } = std::mem::replace(waiting, empty);
+        self.waiting_bytes -= size;
+        let task = self.sink.task(table)?;
+        let job = move || (table, size, task.encode(Column::join_pieces(pieces)));
+        self.jobs.push(job);
+        if self.jobs.is_full() {
+            self.write_oldest()?;
+        }
+        Ok(())
+    }
 }
 
-impl<S: Sink> Pipeline<'_, '_, S> {
-    /// Writes what is ready, and waits until no more than `most_left` chunks are not.
-    fn write_ready(&mut self, most_left: usize) -> Result<()> {
-        while let Some(&(table, ticket)) = self.tickets.front() {
-            let done = if self.tickets.len() > most_left {
-                Some(self.pool.collect(ticket, encode::<S>))
-            } else {
-                self.pool.try_collect(ticket)
-            };
-            let Some((size, encoded)) = done else {
-                break;
-            };
-            self.tickets.pop_front();
-            self.sink.write(table, encoded?)?;
-            self.progress.add_columns(size)?;
+impl Waiting {
+    fn new(kinds: impl Iterator<Item = ColumnType>) -> Waiting {
+        Waiting {
+            pieces: vec![kinds.map(Column::new).collect()],
+            rows: 0,
+            size: 0,
+        }
+    }
+}
+
+fn size_of(columns: &[Column]) -> usize {
+    columns.iter().map(Column::size).sum()
+}
+
+impl<S: Sink> Tables for Pipeline<'_, '_, S> {
+    fn table(&mut self, schema: Schema) -> Result<usize> {
+        let waiting = Waiting::new(schema.columns.iter().map(|(_, kind)| *kind));
+        let number = self.sink.table(schema)?;
+        self.tables.push(waiting);
+        Ok(number)
+    }
+
+    fn add_rows(&mut self, table: usize, columns: Vec<Column>) {
+        if self.grow(table, row_count(&columns), size_of(&columns)) {
+            self.full.push(table);
+        }
+        self.tables[table].pieces.push(columns);
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.full.sort_unstable();
+        for table in std::mem::take(&mut self.full) {
+            self.end_chunk(table)?;
+        }
+        while self.waiting_bytes > MOST_WAITING_BYTES {
+            let largest = (0..self.tables.len()).max_by_key(|&table| self.tables[table].size);
+            self.end_chunk(largest.unwrap_or(0))?;
         }
         Ok(())
     }
 
-    fn flush_rows(&mut self, table: usize) -> Result<()> {
-        let columns = &mut self.rows[table];
-        if row_count(columns) == 0 {
-            return Ok(());
-        }
-        let full = columns
-            .iter_mut()
-            .map(|column| std::mem::replace(column, Column::new(column.kind)))
-            .collect();
-        self.add_chunk(table, Chunk::Columns(full))
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        for table in 0..self.rows.len() {
-            self.flush_rows(table)?;
-        }
-        self.write_ready(0)?;
-        self.sink.finish()?;
-        self.progress.measure_files()
-    }
-}
-
-impl<'t, S: Sink> Tables<'t> for Pipeline<'_, 't, S> {
-    fn table(&mut self, schema: Schema) -> Result<usize> {
-        let columns = schema
-            .columns
-            .iter()
-            .map(|(_, kind)| Column::new(*kind))
-            .collect();
-        let number = self.sink.table(schema)?;
-        self.rows.push(columns);
-        Ok(number)
-    }
-
-    fn rows_per_chunk(&self) -> usize {
-        S::ROWS
-    }
-
-    fn add_chunk(&mut self, table: usize, chunk: Chunk<'t>) -> Result<()> {
-        let ticket = self.pool.submit((self.sink.task(table)?, chunk));
-        self.tickets.push_back((table, ticket));
-        self.write_ready(self.most_tickets)
-    }
-
     fn add_row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()> {
-        let columns = &mut self.rows[table];
-        let mut size = 0;
+        let pieces = &mut self.tables[table].pieces;
+        let columns = pieces.last_mut().expect("there is always a piece");
+        let size_before = size_of(columns);
         for (column, &cell) in columns.iter_mut().zip(cells) {
             column.push(cell);
-            size += column.size();
         }
-        if row_count(columns) >= S::ROWS || size >= MOST_CHUNK_BYTES {
-            self.flush_rows(table)?;
+        let growth = size_of(columns) - size_before;
+        if self.grow(table, 1, growth) {
+            self.end_chunk(table)?;
         }
         Ok(())
     }

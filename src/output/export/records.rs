@@ -14,7 +14,7 @@ const I64: ColumnType = ColumnType::I64;
 pub(super) fn write_spans(
     timeline: &Timeline<'_>,
     progress: &Progress<'_>,
-    sink: &mut dyn Tables<'_>,
+    sink: &mut dyn Tables,
 ) -> Result<()> {
     let columns = [
         ("pid", I32),
@@ -78,7 +78,7 @@ pub(super) fn write_spans(
     Ok(())
 }
 
-pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Tables<'_>) -> Result<()> {
+pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Tables) -> Result<()> {
     let statistics = [
         ("count", I64),
         ("min", I64),
@@ -130,7 +130,7 @@ pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Tables<'_>) 
     Ok(())
 }
 
-pub(super) fn write_table(source: &Table, sink: &mut dyn Tables<'_>) -> Result<()> {
+pub(super) fn write_table(source: &Table, sink: &mut dyn Tables) -> Result<()> {
     let column_type = |kind| match kind {
         ColumnKind::Text => Text,
         ColumnKind::Real => Real,
@@ -196,7 +196,7 @@ pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
     facts
 }
 
-pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Tables<'_>) -> Result<()> {
+pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Tables) -> Result<()> {
     let table = sink.table(Schema::side_table(
         "metadata",
         &[("file", I32), ("key", Text), ("value", Text)],

@@ -21,12 +21,15 @@ pub(super) struct Database {
     connection: Connection,
     names: UniqueNames,
     tables: Vec<Table>,
+    /// How many of them exist in the file.
+    created: usize,
 }
 
 struct Table {
     schema: Schema,
     /// The name in SQL, with its quotes.
     name: String,
+    create: String,
     insert: String,
 }
 
@@ -55,7 +58,19 @@ impl Database {
             connection,
             names: UniqueNames::default(),
             tables: Vec::new(),
+            created: 0,
         })
+    }
+
+    /// A table is created when rows are written to it or to a later one. So its place in the file does
+    /// not depend on how far the threads have got ahead of the writing.
+    fn create_tables(&mut self, count: usize) -> Result<()> {
+        while self.created < count {
+            let create = &self.tables[self.created].create;
+            self.connection.execute(create, []).map_err(to_error)?;
+            self.created += 1;
+        }
+        Ok(())
     }
 }
 
@@ -115,9 +130,7 @@ impl Sink for Database {
         };
         let name = quoted(&self.names.claim(&preferred_name(&schema)));
         let columns: Vec<_> = schema.columns.iter().map(declare).collect();
-        self.connection
-            .execute(&format!("CREATE TABLE {name} ({})", columns.join(", ")), [])
-            .map_err(to_error)?;
+        let create = format!("CREATE TABLE {name} ({})", columns.join(", "));
         let insert = format!(
             "INSERT INTO {name} VALUES ({})",
             vec!["?"; columns.len()].join(",")
@@ -125,6 +138,7 @@ impl Sink for Database {
         self.tables.push(Table {
             schema,
             name,
+            create,
             insert,
         });
         Ok(number)
@@ -135,6 +149,7 @@ impl Sink for Database {
     }
 
     fn write(&mut self, table: usize, columns: Vec<Column>) -> Result<()> {
+        self.create_tables(table + 1)?;
         let mut statement = self
             .connection
             .prepare_cached(&self.tables[table].insert)
@@ -150,6 +165,7 @@ impl Sink for Database {
 
     /// Where several systems have an event of the same name, puts the system before each name.
     fn finish(&mut self) -> Result<()> {
+        self.create_tables(self.tables.len())?;
         let mut systems_by_name = HashMap::<_, Vec<_>>::new();
         for Table { schema, .. } in &self.tables {
             let key = preferred_name(schema).to_lowercase();

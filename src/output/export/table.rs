@@ -149,8 +149,8 @@ pub(super) trait Sink {
 }
 
 /// The part of a sink's work that any thread may do.
-pub(super) trait Task: Send {
-    type Encoded: Send;
+pub(super) trait Task: Send + 'static {
+    type Encoded: Send + 'static;
 
     fn encode(self, columns: Vec<Column>) -> Result<Self::Encoded>;
 }

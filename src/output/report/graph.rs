@@ -9,7 +9,8 @@ use crate::base::digits::push_spaces;
 use crate::base::error::Result;
 use crate::format::description::Value;
 use crate::format::render::{write_arguments, write_symbol};
-use crate::output::encode::Piece;
+use crate::output::limit::OutputLimit;
+use crate::output::text::{Text, WRITE_SIZE};
 use crate::read::event::Event;
 use crate::read::scan::Events;
 use foldhash::HashMap;
@@ -45,23 +46,25 @@ struct Graph<'t> {
 /// A call's line depends on the events after it, so one thread does this.
 pub(super) fn write_calls(
     events: &mut Events<'_>,
-    mut lines: Lines<'_>,
-    write: &mut dyn FnMut(&Piece) -> Result<()>,
+    lines: Lines<'_>,
+    limit: &OutputLimit<'_>,
+    out: &mut dyn Write,
 ) -> Result<()> {
     let mut graph = Graph::default();
-    let mut piece = Piece::default();
+    let mut text = Text::new(lines);
     let ending = loop {
         let event = match events.next_ref() {
             Ok(Some(event)) => event,
-            Ok(None) => break Ok(()),
-            Err(error) => break Err(error),
+            ending => break ending.map(drop),
         };
-        graph.write(event, &mut lines, &mut piece.text);
-        piece.extra_work += event.format().renderer().extra_work();
-        piece.flush_if_full(write)?;
+        graph.write(event, &mut text.lines, &mut text.bytes);
+        text.extra_work += event.format().renderer().extra_work();
+        if text.bytes.len() + text.extra_work >= WRITE_SIZE {
+            text.flush(limit, out)?;
+        }
     };
-    graph.finish(&mut lines, &mut piece.text);
-    write(&piece)?;
+    graph.finish(&mut text.lines, &mut text.bytes);
+    text.flush(limit, out)?;
     ending
 }
 

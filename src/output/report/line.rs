@@ -7,7 +7,8 @@ use crate::base::strings::UNKNOWN_TASK;
 use crate::base::strings::{escape, is_unsafe_on_terminal};
 use crate::format::description::EventFlags;
 use crate::format::render::Renderer;
-use crate::output::encode::{Encoder, Place};
+use crate::output::encode::Place;
+use crate::output::text::LineEncoder;
 use crate::read::event::Event;
 use crate::read::loss::Loss;
 use crate::read::trace::Trace;
@@ -331,7 +332,7 @@ impl<'r> Lines<'r> {
     }
 }
 
-impl<'t> Encoder<'t> for Lines<'_> {
+impl<'t> LineEncoder<'t> for Lines<'_> {
     #[inline]
     fn encode(&mut self, event: &Event<'t>, place: Place, out: &mut Vec<u8>) -> usize {
         self.previous_time = place.previous_time;

@@ -8,7 +8,7 @@ mod line;
 use std::io::Write;
 
 use crate::base::error::Result;
-use crate::output::encode::{Piece, encode_all};
+use crate::output::text::write_lines;
 use crate::output::limit::OutputLimit;
 use crate::read::event::Event;
 use crate::read::scan::Scan;
@@ -167,26 +167,18 @@ impl Report {
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64),
     ) -> Result<()> {
-        // Calls nest only forwards.
-        let ordered = if self.graph {
-            scan.clone().forwards()
+        let scan = scan.clone().learn_task_names();
+        let (result, trailing_losses) = if self.graph {
+            // Calls nest only forwards.
+            let mut events = scan.forwards().events();
+            let result = graph::write_calls(&mut events, lines.clone(), limit, out);
+            (result, events.take_gaps().losses)
         } else {
-            scan.clone()
-        };
-        let mut events = ordered.learn_task_names().events();
-
-        let mut write = |piece: &Piece| {
-            out.write_all(&piece.text)?;
-            progress(piece.end.previous_time.unwrap_or(0));
-            limit.add_work(piece.extra_work)
+            let ending = write_lines(&scan, lines.clone(), limit, out, progress);
+            (ending.result, ending.trailing_losses)
         };
         let mut ending = Vec::new();
-        let result = if self.graph {
-            graph::write_calls(&mut events, lines.clone(), &mut write)
-        } else {
-            encode_all(&mut events, lines.clone(), scan.thread_count(), &mut write)
-        };
-        for loss in events.trailing_losses() {
+        for loss in &trailing_losses {
             lines.write_loss(loss, &mut ending);
         }
         let written = out.write_all(&ending).and_then(|()| out.flush());

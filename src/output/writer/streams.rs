@@ -10,9 +10,10 @@ use super::needs::{Collector, Needs};
 use super::pages::Pages;
 use super::stacks::{StackFormats, stack_record};
 use crate::base::error::Result;
+use crate::base::executor::with_threads;
 use crate::format::Format;
 use crate::input::{Source, Spool};
-use crate::read::scan::{Batches, EventBatch, Scan};
+use crate::read::scan::{Batches, EventBatch, Scan, WorkersPart};
 use crate::read::trace::Trace;
 
 /// As in trace-cmd's files.
@@ -68,13 +69,13 @@ pub(super) fn write_all<'t>(
     } else {
         scan.clone().learn_task_names()
     };
-    let parts = scan.batches_by_stream();
-    let threads = scan.thread_count().min(parts.len());
-    let parts = Mutex::new(parts.into_iter());
     let spool = Mutex::new(Spool::new(LARGEST_IN_MEMORY));
-    let next_part = || parts.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let work = || {
-        let mut worker = Worker {
+    let (mut streams, mut needs) = (BTreeMap::new(), Needs::default());
+    // A worker is handed on, since it has looked up formats and symbols for its needs.
+    let idle_workers = Mutex::new(Vec::new());
+    let idle = || idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
+    let work = |part: WorkersPart<'t>| {
+        let mut worker = idle().pop().unwrap_or_else(|| Worker {
             trace,
             shape,
             stack_formats,
@@ -82,35 +83,24 @@ pub(super) fn write_all<'t>(
             compressor: Compressor::default(),
             collector: Collector::new(trace),
             streams: BTreeMap::new(),
-        };
-        while let Some(part) = next_part() {
-            // After an error, the other threads need not go on.
-            worker
-                .write_part(part)
-                .inspect_err(|_| while next_part().is_some() {})?;
-        }
-        Ok((worker.streams, worker.collector.needs))
+        });
+        let mut batches = part.start();
+        let result = worker.write_part(&mut batches);
+        idle().push(worker);
+        (result, batches.take_damage())
     };
-    let results: Vec<Result<_>> = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..threads)
-            .map_while(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok())
-            .collect();
-        let mut results = vec![work()];
-        for thread in others {
-            results.push(
-                thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
+    with_threads(scan.thread_count(), |executor| {
+        for (result, damage) in executor.map(scan.batches_by_stream(), &work) {
+            scan.log_damage(damage);
+            result?;
         }
-        results
-    });
-    let (mut streams, mut needs) = (BTreeMap::new(), Needs::default());
-    for result in results {
-        let (more_streams, more_needs) = result?;
-        streams.extend(more_streams);
-        needs.merge(more_needs);
+        scan.close()
+    })?;
+    for worker in std::mem::take(&mut *idle()) {
+        streams.extend(worker.streams);
+        needs.merge(worker.collector.needs);
     }
+    drop(idle_workers);
     let spool = spool
         .into_inner()
         .unwrap_or_else(PoisonError::into_inner)
@@ -123,7 +113,7 @@ pub(super) fn write_all<'t>(
 }
 
 impl<'t> Worker<'t, '_> {
-    fn write_part(&mut self, batches: Batches<'t>) -> Result<()> {
+    fn write_part(&mut self, batches: &mut Batches<'t>) -> Result<()> {
         let mut open = BTreeMap::new();
         for batch in batches {
             let batch = batch?;

@@ -378,7 +378,7 @@ impl<'t> Event<'t> {
     }
 
     #[inline]
-    fn callers(&self) -> Callers<'_> {
+    pub(crate) fn callers(&self) -> Callers<'_> {
         let given = self.given_callers();
         let description = &self.format().description;
         if !given.is_empty() || description.stack_kind().is_none() {

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::events::Events;
 use super::run::Run;
@@ -134,6 +133,15 @@ impl<'t> Batches<'t> {
         Batches(Reading::Streams(Box::new(streams)))
     }
 
+    /// Takes the damage that a worker's part has passed over.
+    #[cfg(feature = "export")]
+    pub(crate) fn take_damage(&mut self) -> super::DamageLog {
+        match &mut self.0 {
+            Reading::Streams(streams) => streams.run.kept_damage.take().unwrap_or_default(),
+            Reading::Synthetic(..) => super::DamageLog::new(),
+        }
+    }
+
     pub(super) fn of_events(events: Events<'t>) -> Batches<'t> {
         Batches(Reading::Synthetic(Box::new(events), false))
     }
@@ -243,41 +251,4 @@ impl fmt::Debug for Batches<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Batches").finish_non_exhaustive()
     }
-}
-
-/// Folds each part on a thread of its own, and the first on the caller's.
-pub(super) fn fold<'t, State: Send>(
-    parts: Vec<Batches<'t>>,
-    start: impl Fn() -> State + Sync,
-    add: impl Fn(&mut State, &EventBatch<'t>) -> Result<()> + Sync,
-) -> Result<Vec<State>> {
-    let has_failed = AtomicBool::new(false);
-    let fold_part = |part: Batches<'t>| {
-        let mut state = start();
-        for batch in part.take_while(|_| !has_failed.load(Ordering::Relaxed)) {
-            if let Err(error) = batch.and_then(|batch| add(&mut state, &batch)) {
-                has_failed.store(true, Ordering::Relaxed);
-                return Err(error);
-            }
-        }
-        Ok(state)
-    };
-    std::thread::scope(|scope| {
-        let mut parts = parts.into_iter();
-        let first = parts.next();
-        let mut threads = Vec::new();
-        for part in parts {
-            let builder = std::thread::Builder::new().name("tracedat-fold".into());
-            threads.push(builder.spawn_scoped(scope, || fold_part(part))?);
-        }
-        let mut results = Vec::from_iter(first.map(fold_part));
-        for thread in threads {
-            results.push(
-                thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
-        }
-        results.into_iter().collect()
-    })
 }

@@ -36,4 +36,13 @@ impl DamageLog {
             errors.push(error);
         }
     }
+
+    /// Adds all errors of a log, also those that it has only counted.
+    pub(crate) fn append(&self, later: DamageLog) {
+        let (more, later) = later.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let (count, errors) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *count += more;
+        errors.extend(later);
+        errors.truncate(KEPT);
+    }
 }

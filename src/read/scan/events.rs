@@ -1,6 +1,7 @@
 use std::fmt;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 
+use super::damage::DamageLog;
 use super::derived::{Derived, Lender};
 use super::pending::PendingGaps;
 use super::run::Run;
@@ -41,7 +42,7 @@ struct State<'t> {
     /// Whether the fast path has to leave the next row alone.
     is_paused: bool,
     /// How many gaps have begun and not ended.
-    open_gaps: usize,
+    open_gaps: isize,
     gaps: PendingGaps<'t>,
     run: Run<'t>,
     /// Set if the events come from another scan, not from the merge.
@@ -51,9 +52,18 @@ struct State<'t> {
 impl<'t> Events<'t> {
     /// If the events are `derived`, the run has no streams.
     pub(super) fn new(run: Run<'t>, derived: Option<Derived<'t, Events<'t>>>) -> Events<'t> {
+        let merge = Merge::new(run.stretch_count());
+        Events::with_merge(run, merge, derived)
+    }
+
+    pub(super) fn with_merge(
+        run: Run<'t>,
+        merge: Merge<'t, Origin<'t>>,
+        derived: Option<Derived<'t, Events<'t>>>,
+    ) -> Events<'t> {
         let state = State {
             current: None,
-            merge: Merge::new(run.stretch_count()),
+            merge,
             position: 0,
             is_paused: true,
             open_gaps: 0,
@@ -102,6 +112,74 @@ impl<'t> Events<'t> {
         &self.state.gaps.losses
     }
 
+    /// Lends each event to `visit`. This loop keeps more in registers than one around `next_ref` can
+    /// when it has the scan by reference.
+    #[inline(always)]
+    pub(super) fn lend_all(
+        &mut self,
+        mut visit: impl FnMut(&Event<'t>) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(event) = self.advance()? {
+            visit(event)?;
+            let (merge, follows_gap) = (&self.state.merge, self.state.open_gaps > 0);
+            let mut position = self.position;
+            while let Some((part, row)) = merge.get(position)
+                && let record = &part.batch.rows.records[row]
+                && record.is_event()
+            {
+                position += 1;
+                // SAFETY: the event ends with this turn of the loop, and the merge is borrowed for longer.
+                let mut event = unsafe { Event::lent(part.label, &part.batch, row, record) };
+                event.follows_gap = follows_gap;
+                // A lent event owns nothing.
+                visit(&ManuallyDrop::new(event))?;
+            }
+            self.position = position;
+        }
+        Ok(())
+    }
+
+    /// Takes what the next event was to tell.
+    pub(crate) fn take_gaps(&mut self) -> PendingGaps<'t> {
+        std::mem::take(&mut self.state.gaps)
+    }
+
+    /// Has a slice's first event tell of the gaps at the end of the slices before it.
+    pub(crate) fn inherit_gaps(&mut self, gaps: PendingGaps<'t>) {
+        self.state.gaps = gaps;
+    }
+
+    /// Takes the damage that a worker's slice has passed over.
+    pub(crate) fn take_damage(&mut self) -> DamageLog {
+        self.state.run.kept_damage.take().unwrap_or_default()
+    }
+
+    /// Reads a slice that is merged all at once, and tells how it will end.
+    pub(crate) fn load(&mut self) -> Result<Outline<'t>> {
+        self.state.next_window()?;
+        let merge = &self.state.merge;
+        let mut outline = Outline {
+            events: (merge.len() - merge.mark_count()) as u64,
+            last_time: None,
+            trailing_gaps: PendingGaps::default(),
+        };
+        let rows = (0..merge.len()).filter_map(|position| merge.get(position));
+        let mut marks = Vec::new();
+        for (part, row) in rows.rev() {
+            let record = &part.batch.rows.records[row];
+            let Some(mark) = record.mark() else {
+                outline.last_time = Some(record.time);
+                break;
+            };
+            let Origin { trace, stream } = part.label;
+            marks.push((mark, Loss::new(trace, stream, part.batch.gap(record))));
+        }
+        for (mark, loss) in marks.into_iter().rev() {
+            outline.trailing_gaps.note(mark, loss);
+        }
+        Ok(outline)
+    }
+
     /// The fast path: the next row of the window, if there is one and it is an event.
     #[inline(always)]
     fn next_row(&mut self) -> Option<(&Part<'t, Origin<'t>>, usize)> {
@@ -140,7 +218,21 @@ impl<'t> Events<'t> {
     }
 }
 
+/// What the slice after this one has to know of it.
+pub(crate) struct Outline<'t> {
+    pub(crate) events: u64,
+    pub(crate) last_time: Option<u64>,
+    pub(crate) trailing_gaps: PendingGaps<'t>,
+}
+
 impl State<'_> {
+    fn next_window(&mut self) -> Result<bool> {
+        self.position = 0;
+        let has_more = self.merge.next_window(&mut self.run)?;
+        self.open_gaps += self.run.take_inherited_gaps();
+        Ok(has_more)
+    }
+
     /// The slow path, which sees to marks, the end of a window, and derived events. It leaves the
     /// next event in `current`, or none at the end. The fast path has got to `position`.
     #[inline(never)]
@@ -155,8 +247,7 @@ impl State<'_> {
         }
         while !self.run.has_failed {
             let Some((part, row)) = self.merge.get(self.position) else {
-                self.position = 0;
-                if self.merge.next_window(&mut self.run)? {
+                if self.next_window()? {
                     continue;
                 }
                 return self.run.finish();
@@ -175,17 +266,11 @@ impl State<'_> {
             };
             let gap = part.batch.gap(record);
             let loss = Loss::new(part.label.trace, part.label.stream, gap);
-            self.gaps.had_gap = true;
+            self.gaps.note(mark, loss);
             match mark {
-                Mark::GapBegins => {
-                    self.open_gaps += 1;
-                    self.gaps.losses_begun.push(loss);
-                }
+                Mark::GapBegins => self.open_gaps += 1,
                 Mark::GapEnds => self.open_gaps -= 1,
-                Mark::Loss => {
-                    self.gaps.losses.push(loss);
-                    self.run.check_gap(part.label, gap)?;
-                }
+                Mark::Loss => self.run.check_gap(part.label, gap)?,
             }
         }
         Ok(())

@@ -4,18 +4,23 @@ mod batches;
 mod damage;
 mod derived;
 mod events;
+mod fold;
+#[cfg(feature = "export")]
+mod parts;
 mod pending;
 mod run;
+mod slices;
+mod split;
 mod start;
 mod survey;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::executor::MOST_THREADS;
 use crate::base::limits::Limits;
 use crate::base::range::inclusive;
 use crate::format::description::FormatId;
@@ -26,16 +31,19 @@ use crate::format::{Format, find_format};
 use crate::input::{Buffer, Clock};
 use crate::read::filter::Filter;
 use crate::read::trace::Trace;
-use crate::stream::batch::{Criteria, Position, PositionRange, StackRecords, Stream, Stretch};
+use crate::stream::batch::{Criteria, Position, PositionRange, StackRecords, Stream};
 pub use batches::{Batches, EventBatch};
 pub use damage::DamageLog;
 
 pub use derived::{Derivation, Deriver, ScanPart};
 pub use events::Events;
-
+pub use fold::Analysis;
+#[cfg(feature = "export")]
+pub(crate) use parts::WorkersPart;
+pub(crate) use pending::PendingGaps;
+pub use slices::Slice;
+pub(crate) use slices::{Purpose, Slicer};
 pub use survey::{CpuSurvey, Survey};
-
-const MOST_THREADS: usize = 256;
 
 /// Says which events to read, and how. Each call narrows the scan further, and all of it is applied per CPU before
 /// the merge, so what is left out costs little.
@@ -58,6 +66,7 @@ pub struct Scan<'t> {
     tests: Vec<Arc<EventTest>>,
     is_reversed: bool,
     threads: usize,
+    slice_size: Option<usize>,
     learns_names: bool,
     searches: bool,
     damage_log: Option<&'t DamageLog>,
@@ -124,6 +133,7 @@ impl<'t> Scan<'t> {
             tests: Vec::new(),
             is_reversed: false,
             threads: 1,
+            slice_size: None,
             learns_names: false,
             searches: true,
             damage_log: None,
@@ -136,6 +146,12 @@ impl<'t> Scan<'t> {
     /// The traces that it reads.
     pub fn traces(&self) -> &[&'t Trace] {
         &self.traces
+    }
+
+    /// The position of a trace among those that it reads, which tables have as `file`.
+    pub fn file_of(&self, trace: &Trace) -> Option<usize> {
+        let mut traces = self.traces.iter();
+        traces.position(|&other| std::ptr::eq(other, trace))
     }
 
     /// The formats of its traces and of its synthetic events, whether or not they are selected.
@@ -153,7 +169,7 @@ impl<'t> Scan<'t> {
     }
 
     /// The [known](Self::known_formats) format called `name` or `system/name`. Of
-    /// [namesakes](Self::formats) it gives the first.
+    /// [namesakes](Self::namesakes) it gives the first.
     pub fn format(&self, name: &str) -> Result<&'t Format> {
         find_format(self.known_formats().iter().copied(), name)
     }
@@ -203,25 +219,36 @@ impl<'t> Scan<'t> {
         }
     }
 
-    /// Only events of these formats. A format stands for all of its system and name, though its
-    /// [`Field`](crate::Field) handles do not. Other traces have such namesakes, and so do the
-    /// channels of a CTF trace whose contexts differ.
+    /// The formats of its traces that have the system and name of `format`, and `format` itself. Each
+    /// trace has its own, and so does each set of contexts in a CTF trace. Their fields may differ, and
+    /// a [`Field`](crate::Field) handle is good for only one of them.
+    pub fn namesakes(&self, format: &'t Format) -> Vec<&'t Format> {
+        self.namesakes_of_all(vec![format])
+    }
+
+    fn namesakes_of_all<'f>(&self, mut formats: Vec<&'f Format>) -> Vec<&'f Format>
+    where
+        't: 'f,
+    {
+        let name_of = |format: &&'f Format| (format.system(), format.name());
+        let names: HashSet<_> = formats.iter().map(name_of).collect();
+        let catalogs = self.traces.iter().map(|trace| trace.recording().catalog.all());
+        let mut found: Vec<&'f Format> = catalogs.flatten().collect();
+        found.retain(|format| names.contains(&name_of(format)));
+        let ids: HashSet<_> = found.iter().map(|format| format.unique_id()).collect();
+        formats.retain(|format| !ids.contains(&format.unique_id()));
+        found.append(&mut formats);
+        found
+    }
+
+    /// Only events of these formats, and of their [namesakes](Self::namesakes).
     pub fn formats<'f>(mut self, formats: impl IntoIterator<Item = &'f Format>) -> Scan<'t> {
-        let formats: Vec<_> = formats.into_iter().collect();
-        let mut keys: Vec<_> = formats.iter().map(|format| format.unique_id()).collect();
-        let names: HashSet<_> = formats
-            .iter()
-            .map(|format| (format.system(), format.name()))
-            .collect();
-        for trace in self.traces.iter().filter(|_| self.derivation.is_none()) {
-            let namesakes = trace
-                .recording()
-                .catalog
-                .all()
-                .iter()
-                .filter(|format| names.contains(&(format.system(), format.name())));
-            keys.extend(namesakes.map(|format| format.unique_id()));
+        let mut formats = Vec::from_iter(formats);
+        // The kernel may have recorded a synthetic event of the same name as one that is made here.
+        if self.derivation.is_none() {
+            formats = self.namesakes_of_all(formats);
         }
+        let keys = formats.iter().map(|format| format.unique_id());
         narrow(&mut self.criteria.formats, keys);
         self
     }
@@ -389,8 +416,8 @@ impl<'t> Scan<'t> {
         self
     }
 
-    /// Uses up to `count` threads, the caller's included, to decompress and decode ahead. The events stay the same.
-    /// Without this call no thread is started.
+    /// Uses up to `count` threads, the caller's included, for [folds](Self::fold), reports and exports.
+    /// An iterator uses them to decode ahead. No result changes. Without this call no thread is started.
     pub fn threads(mut self, count: usize) -> Scan<'t> {
         self.threads = count.clamp(1, MOST_THREADS);
         self
@@ -419,70 +446,6 @@ impl<'t> Scan<'t> {
             derivation.source.set_cancel_test(test.clone());
         }
         self.is_cancelled = Some(test);
-    }
-
-    /// One scan for each CPU that has data, in rising order. Together they give this scan's events.
-    pub fn split_by_cpu(&self) -> Vec<Scan<'t>> {
-        let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
-        for &chosen in &self.streams {
-            by_cpu.entry(chosen.stream.cpu).or_default().push(chosen);
-        }
-        let empty = Scan {
-            streams: Vec::new(),
-            ..self.clone()
-        };
-        // A file without streams may still have damage to report.
-        if by_cpu.is_empty() {
-            return vec![empty];
-        }
-        self.as_parts(
-            by_cpu
-                .into_values()
-                .map(|streams| Scan {
-                    streams,
-                    ..empty.clone()
-                })
-                .collect(),
-        )
-    }
-
-    /// `count` scans of equally long times, in order. One after another they give this scan's events.
-    ///
-    /// ```
-    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
-    /// let total: usize = std::thread::scope(|threads| {
-    ///     let parts = trace.scan().split_by_time(4).into_iter();
-    ///     let running: Vec<_> = parts.map(|part| threads.spawn(move || part.events().count())).collect();
-    ///     running.into_iter().map(|thread| thread.join().unwrap()).sum()
-    /// });
-    /// assert_eq!(total, trace.events().count());
-    /// # Ok::<(), tracedat::Error>(())
-    /// ```
-    pub fn split_by_time(&self, count: usize) -> Vec<Scan<'t>> {
-        let (first, last) = self.span().map_or((0, 0), RangeInclusive::into_inner);
-        let mut parts = Vec::new();
-        let mut start = 0;
-        for part in 1..count {
-            let end = first + (u128::from(last - first) * part as u128 / count as u128) as u64;
-            parts.push(self.clone().time_range(start..end));
-            start = end;
-        }
-        parts.push(self.clone().time_range(start..));
-        self.as_parts(parts)
-    }
-
-    /// Marks `scans` as the parts of this one.
-    fn as_parts(&self, mut scans: Vec<Scan<'t>>) -> Vec<Scan<'t>> {
-        static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        let next_number = || NUMBERS.fetch_add(1, Ordering::Relaxed);
-        let whole = self.part.map_or_else(next_number, |part| part.whole);
-        for scan in &mut scans {
-            scan.part = Some(ScanPart {
-                whole,
-                number: next_number(),
-            });
-        }
-        scans
     }
 
     /// The part of its traces' time that the scan covers, or `None` if there is none.
@@ -544,49 +507,6 @@ impl<'t> Scan<'t> {
         Batches::new(self.run(self.stretches(), 1, self.threads))
     }
 
-    /// The same batches in at most `count` parts of about equal work, for your own threads. No part
-    /// starts a thread. A scan of synthetic events needs all its sources in order, and has one part.
-    pub fn split_into_batches(&self, count: usize) -> Vec<Batches<'t>> {
-        if count <= 1 || self.derivation.is_some() {
-            return vec![self.clone().threads(1).batches()];
-        }
-        let block_count = |stretch: &Stretch| {
-            self.traces[stretch.recording].recording().streams[stretch.stream]
-                .blocks
-                .count()
-        };
-        self.as_batches(Stretch::share_out(self.stretches(), block_count, count))
-    }
-
-    /// The batches of each stream apart, or all together if they are synthetic.
-    #[cfg(feature = "export")]
-    pub(crate) fn batches_by_stream(&self) -> Vec<Batches<'t>> {
-        let scan = self.clone().forwards().threads(1);
-        if scan.derivation.is_some() || scan.streams.is_empty() {
-            return vec![scan.batches()];
-        }
-        scan.as_batches(
-            scan.stretches()
-                .into_iter()
-                .map(|stretch| vec![stretch])
-                .collect(),
-        )
-    }
-
-    /// Only the last part ends with the errors that belong to no stream.
-    fn as_batches(&self, parts: Vec<Vec<Stretch>>) -> Vec<Batches<'t>> {
-        let last = parts.len() - 1;
-        let batches_of = |(index, stretches)| {
-            let run = self.run(stretches, 1, 1);
-            Batches::new(if index == last {
-                run
-            } else {
-                run.without_closing_errors()
-            })
-        };
-        parts.into_iter().enumerate().map(batches_of).collect()
-    }
-
     /// Whether it leaves no event of its traces out.
     #[cfg(feature = "export")]
     pub(crate) fn is_whole(&self) -> bool {
@@ -600,65 +520,6 @@ impl<'t> Scan<'t> {
             && self.tests.is_empty()
             && self.derivation.is_none()
             && self.streams.len() == stream_count
-    }
-
-    /// Gives every batch to `add` on the scan's [threads](Self::threads). Each thread has a state of
-    /// its own from `start`, and all the states are returned for you to combine. The first error ends
-    /// it.
-    ///
-    /// ```
-    /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
-    /// let counts = trace.scan().threads(4).fold_batches(
-    ///     || 0,
-    ///     |count, batch| {
-    ///         *count += batch.len();
-    ///         Ok(())
-    ///     },
-    /// )?;
-    /// assert_eq!(counts.iter().sum::<usize>(), trace.events().count());
-    /// # Ok::<(), tracedat::Error>(())
-    /// ```
-    pub fn fold_batches<State: Send>(
-        &self,
-        start: impl Fn() -> State + Sync,
-        add: impl Fn(&mut State, &EventBatch<'t>) -> Result<()> + Sync,
-    ) -> Result<Vec<State>> {
-        batches::fold(self.split_into_batches(self.threads), start, add)
-    }
-
-    /// Reads all events and counts them.
-    pub fn survey(&self) -> Result<Survey<'t>> {
-        let chosen: HashSet<_> = self
-            .streams
-            .iter()
-            .map(|chosen| (chosen.trace, chosen.buffer.name(), chosen.stream.cpu))
-            .collect();
-        let mut statistics = Vec::new();
-        for (position, trace) in self.traces.iter().enumerate() {
-            let is_whole = self
-                .streams
-                .iter()
-                .filter(|chosen| chosen.trace == position)
-                .count()
-                == trace.recording().streams.len();
-            for stats in trace
-                .metadata()
-                .cpu_stats()
-                .iter()
-                .filter(|stats| stats.lost_events() > 0)
-            {
-                // A CPU may have lost all its events, and have no stream to choose.
-                let is_chosen =
-                    is_whole || chosen.contains(&(position, stats.buffer(), stats.cpu()));
-                if is_chosen
-                    && self.criteria.window() == (0..=u64::MAX)
-                    && let Ok(buffer) = trace.buffer(stats.buffer())
-                {
-                    statistics.push((buffer, stats));
-                }
-            }
-        }
-        Survey::of(self.clone().forwards().events(), &statistics)
     }
 
     /// The events that `recipe` makes of this scan's, each after its source if `keeps_sources` is set.

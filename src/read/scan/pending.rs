@@ -1,16 +1,32 @@
 use crate::read::event::Event;
 use crate::read::loss::Loss;
+use crate::stream::batch::Mark;
 
 /// What a scan has to tell of gaps with its next event.
-#[derive(Default)]
-pub(super) struct PendingGaps<'t> {
-    pub(super) losses: Vec<Loss<'t>>,
+#[derive(Clone, Default)]
+pub(crate) struct PendingGaps<'t> {
+    pub(crate) losses: Vec<Loss<'t>>,
     pub(super) losses_begun: Vec<Loss<'t>>,
     /// Whether any CPU has been untraced since the last event.
     pub(super) had_gap: bool,
 }
 
 impl<'t> PendingGaps<'t> {
+    pub(super) fn note(&mut self, mark: Mark, loss: Loss<'t>) {
+        self.had_gap = true;
+        match mark {
+            Mark::GapBegins => self.losses_begun.push(loss),
+            Mark::Loss => self.losses.push(loss),
+            Mark::GapEnds => {}
+        }
+    }
+
+    pub(crate) fn append(&mut self, later: PendingGaps<'t>) {
+        self.had_gap |= later.had_gap;
+        self.losses.extend(later.losses);
+        self.losses_begun.extend(later.losses_begun);
+    }
+
     /// Takes over what an event was to tell.
     #[inline]
     pub(super) fn take_from(&mut self, event: &Event<'t>) {

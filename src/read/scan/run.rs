@@ -15,8 +15,10 @@ pub(super) struct Run<'t> {
     /// For a scan backwards, in the order that breaks its ties.
     reversed: Vec<Reverse<'t>>,
     damage_log: Option<&'t DamageLog>,
-    /// Damage that belongs to no stream.
-    closing_errors: VecDeque<Error>,
+    /// Takes the place of that for a worker, whose damage must reach the log in its turn.
+    pub(super) kept_damage: Option<DamageLog>,
+    /// Damage that belongs to no stream. `None` if another run ends the scan.
+    closing_errors: Option<VecDeque<Error>>,
     /// Set by an error that is not damage, after which nothing more is read.
     pub(super) has_failed: bool,
 }
@@ -37,15 +39,25 @@ impl<'t> Run<'t> {
             readers: Readers::new(plan),
             reversed: Vec::new(),
             damage_log,
-            closing_errors,
+            kept_damage: None,
+            closing_errors: Some(closing_errors),
             has_failed: false,
         }
     }
 
     /// For a run that is only a part of a scan.
     pub(super) fn without_closing_errors(mut self) -> Run<'t> {
-        self.closing_errors.clear();
+        self.closing_errors = None;
         self
+    }
+
+    pub(super) fn keeping_damage(mut self) -> Run<'t> {
+        self.kept_damage = self.damage_log.map(|_| DamageLog::new());
+        self
+    }
+
+    pub(super) fn take_inherited_gaps(&mut self) -> isize {
+        std::mem::take(&mut self.readers.inherited_gaps)
     }
 
     /// `are_ordered` tells for each stretch whether its time can be taken to rise.
@@ -74,11 +86,12 @@ impl<'t> Run<'t> {
     /// The next of the errors that come after the last event.
     pub(super) fn finish(&mut self) -> Result<()> {
         while !self.has_failed
-            && let Some(error) = self.closing_errors.pop_front()
+            && let Some(error) = self.closing_errors.as_mut().and_then(VecDeque::pop_front)
         {
             self.raise(error)?;
         }
         if !self.has_failed
+            && self.closing_errors.is_some()
             && let Some(error) = self.traces.iter().find_map(|trace| trace.failed_table())
         {
             self.raise(error)?;
@@ -89,7 +102,7 @@ impl<'t> Run<'t> {
     fn raise(&mut self, error: Error) -> Result<()> {
         if !error.is_damage() {
             self.has_failed = true;
-        } else if let Some(log) = self.damage_log {
+        } else if let Some(log) = self.kept_damage.as_ref().or(self.damage_log) {
             log.add(error);
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use super::derived::{Derived, Wanted};
 use super::events::Events;
 use super::run::Run;
-use super::{ChosenStream, DerivedFrom, Scan};
+use super::{ChosenStream, DamageLog, DerivedFrom, Scan};
 use crate::base::error::Result;
 use crate::read::event::{Event, Origin};
 use crate::stream::batch::{LastTest, Plan, Position, StackRecords, Stretch, WHOLE_STREAM};
@@ -115,11 +115,17 @@ impl<'t> Scan<'t> {
             stream: chosen.index,
             blocks,
             continues_another,
+            cut: None,
         }
     }
 
     pub(super) fn run(&self, stretches: Vec<Stretch>, at_once: usize, threads: usize) -> Run<'t> {
-        let plan = Plan {
+        let plan = self.plan(stretches, at_once, threads);
+        Run::new(self.traces.clone(), plan, self.damage_log)
+    }
+
+    pub(super) fn plan(&self, stretches: Vec<Stretch>, at_once: usize, threads: usize) -> Plan<'t> {
+        Plan {
             recordings: self.traces.iter().map(|trace| trace.recording()).collect(),
             criteria: self.criteria.clone(),
             learns_names: self.learns_names,
@@ -129,8 +135,15 @@ impl<'t> Scan<'t> {
             last_test: self.last_test(),
             is_cancelled: self.is_cancelled.clone(),
             is_random_access: !self.criteria.positions.is_empty(),
-        };
-        Run::new(self.traces.clone(), plan, self.damage_log)
+            most_bytes: None,
+        }
+    }
+
+    /// Notes the damage that workers have kept.
+    pub(crate) fn log_damage(&self, damage: DamageLog) {
+        if let Some(log) = self.damage_log {
+            log.append(damage);
+        }
     }
 
     fn last_test(&self) -> Option<Box<LastTest<'t>>> {

@@ -2,15 +2,19 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::events::Events;
+use super::{Analysis, Scan, Slice};
 use crate::base::error::{Error, Result};
-
 use crate::format::Format;
-use crate::input::{Buffer, CpuStats};
+use crate::format::description::Field;
+use crate::input::Buffer;
 use crate::read::event::Event;
 use crate::read::loss::Loss;
+use crate::stream::batch::Position;
+
+/// Real formats have few fields, and the last ones are the first to be missed.
+const FIELDS_CHECKED: usize = 16;
 
 /// Counts of a scan's events, and of what is missing or odd among them.
 #[derive(Debug)]
@@ -30,7 +34,8 @@ pub struct CpuSurvey<'t> {
     damaged_gaps: u64,
     lost_events: u64,
     backward_steps: u64,
-    last_time: u64,
+    /// Those of its first and its last event.
+    times: Option<(u64, u64)>,
 }
 
 impl<'t> CpuSurvey<'t> {
@@ -72,36 +77,6 @@ impl<'t> CpuSurvey<'t> {
 }
 
 impl<'t> Survey<'t> {
-    /// `statistics` are the recorder's, for each CPU that lost events and that the scan reads whole.
-    pub(super) fn of(
-        mut events: Events<'t>,
-        statistics: &[(&'t Buffer, &CpuStats)],
-    ) -> Result<Survey<'t>> {
-        let mut tally = Tally::default();
-        while let Some(event) = events.next_ref()? {
-            tally.add_losses(event.losses());
-            tally.add(event);
-        }
-        tally.add_losses(events.trailing_losses());
-        // A page has no room to count a loss if it is full, and some losses leave no mark at all.
-        for (buffer, stats) in statistics {
-            let cpu = tally.cpu(buffer, stats.cpu());
-            cpu.gaps = cpu.gaps.max(1);
-            cpu.lost_events = cpu.lost_events.max(stats.lost_events());
-        }
-
-        let mut formats = Vec::from_iter(tally.formats);
-        formats.sort_by_key(|&(format, count)| (Reverse(count), format.system(), format.name()));
-        let mut cpus = Vec::from_iter(tally.cpus);
-        // A trace's buffers lie in memory in their order.
-        cpus.sort_by_key(|&(address_and_cpu, _)| address_and_cpu);
-        Ok(Survey {
-            formats,
-            cpus: cpus.into_iter().map(|(_, cpu)| cpu).collect(),
-            unreadable: tally.unreadable,
-        })
-    }
-
     /// The number of events.
     pub fn events(&self) -> u64 {
         self.cpus.iter().map(CpuSurvey::events).sum()
@@ -125,29 +100,199 @@ impl<'t> Survey<'t> {
     }
 }
 
+impl<'t> Scan<'t> {
+    /// Reads all events and counts them.
+    pub fn survey(&self) -> Result<Survey<'t>> {
+        let mut tally = self.fold(&Count)?;
+        if self.criteria.window() == (0..=u64::MAX) {
+            self.add_recorded_losses(&mut tally);
+        }
+        let kinds = tally.kinds.into_iter();
+        let mut formats: Vec<_> = kinds.map(|(format, kind)| (format, kind.count)).collect();
+        formats.sort_by_key(|&(format, count)| {
+            (Reverse(count), format.system(), format.name(), format.unique_id())
+        });
+        // A trace's buffers lie in memory in their order.
+        tally.cpus.sort_by_key(|cpu| place_of(cpu.buffer, cpu.cpu));
+        Ok(Survey {
+            formats,
+            cpus: tally.cpus,
+            unreadable: tally.first_unreadable.map(|(_, error)| (tally.unreadable, error)),
+        })
+    }
+
+    /// A page has no room to count a loss if it is full, and some losses leave no mark at all. So the
+    /// recorder's statistics count too.
+    fn add_recorded_losses(&self, tally: &mut Tally<'t>) {
+        for (position, trace) in self.traces.iter().enumerate() {
+            let own = self.streams.iter().filter(|chosen| chosen.trace == position);
+            let chosen: HashSet<_> = own.map(|own| (own.buffer.name(), own.stream.cpu)).collect();
+            // A CPU may have lost all its events, and have no stream to choose.
+            let is_whole = chosen.len() == trace.recording().streams.len();
+            for stats in trace.metadata().cpu_stats() {
+                if stats.lost_events() > 0
+                    && (is_whole || chosen.contains(&(stats.buffer(), stats.cpu())))
+                    && let Ok(buffer) = trace.buffer(stats.buffer())
+                {
+                    let cpu = tally.cpu(buffer, stats.cpu());
+                    cpu.gaps = cpu.gaps.max(1);
+                    cpu.lost_events = cpu.lost_events.max(stats.lost_events());
+                }
+            }
+        }
+    }
+}
+
+struct Count;
+
 #[derive(Default)]
 struct Tally<'t> {
-    formats: HashMap<&'t Format, u64>,
-    /// By the buffer's address and the CPU.
-    cpus: HashMap<(usize, u32), CpuSurvey<'t>>,
-    unreadable: Option<(u64, Error)>,
+    kinds: HashMap<&'t Format, Kind<'t>>,
+    cpus: Vec<CpuSurvey<'t>>,
+    /// Positions in `cpus`, by their [`place_of`].
+    places: HashMap<(usize, u32), usize>,
+    /// The position of the last event's CPU.
+    last_cpu: usize,
+    unreadable: u64,
+    first_unreadable: Option<(Position, Error)>,
+}
+
+/// The events of one format.
+struct Kind<'t> {
+    count: u64,
+    /// A payload of this length has all fields that are checked, but perhaps the variable ones.
+    least_length: usize,
+    variable_fields: Vec<&'t Field>,
+}
+
+impl<'t> Analysis<'t> for Count {
+    type State = Tally<'t>;
+    type Output = Tally<'t>;
+
+    fn needs_order(&self) -> bool {
+        false
+    }
+
+    fn start(&self, _: &Slice) -> Tally<'t> {
+        Tally::default()
+    }
+
+    #[inline(always)]
+    fn observe(&self, tally: &mut Tally<'t>, event: &Event<'t>) -> Result<()> {
+        if event.follows_gap() {
+            tally.add_losses(event.losses());
+        }
+        let now = event.timestamp();
+        let cpu = tally.cpu(event.buffer(), event.cpu());
+        cpu.events += 1;
+        cpu.continue_with((now, now));
+
+        let (format, payload) = (event.format(), event.payload());
+        let kind = match tally.kinds.get_mut(format) {
+            Some(kind) => kind,
+            None => tally.kinds.entry(format).or_insert(Kind::new(format)),
+        };
+        kind.count += 1;
+        let is_missing = |field: &&Field| lacks(payload, field);
+        if payload.len() < kind.least_length || kind.variable_fields.iter().any(is_missing) {
+            tally.add_unreadable(event);
+        }
+        Ok(())
+    }
+
+    fn append(&self, earlier: &mut Tally<'t>, later: Tally<'t>) -> Result<()> {
+        for (format, kind) in later.kinds {
+            let entry = earlier.kinds.entry(format);
+            entry.and_modify(|own| own.count += kind.count).or_insert(kind);
+        }
+        for more in later.cpus {
+            let cpu = earlier.cpu(more.buffer, more.cpu);
+            cpu.events += more.events;
+            cpu.gaps += more.gaps;
+            cpu.damaged_gaps += more.damaged_gaps;
+            cpu.lost_events = cpu.lost_events.saturating_add(more.lost_events);
+            cpu.backward_steps += more.backward_steps;
+            if let Some(times) = more.times {
+                cpu.continue_with(times);
+            }
+        }
+        earlier.unreadable += later.unreadable;
+        let firsts = [earlier.first_unreadable.take(), later.first_unreadable];
+        earlier.first_unreadable = firsts.into_iter().flatten().min_by_key(|first| first.0);
+        Ok(())
+    }
+
+    fn finish(&self, mut tally: Tally<'t>, trailing_losses: &[Loss<'t>]) -> Result<Tally<'t>> {
+        tally.add_losses(trailing_losses);
+        Ok(tally)
+    }
+}
+
+fn place_of(buffer: &Buffer, cpu: u32) -> (usize, u32) {
+    (std::ptr::from_ref(buffer).addr(), cpu)
+}
+
+#[inline]
+fn lacks(payload: &[u8], field: &Field) -> bool {
+    field.try_bytes(payload).is_none() && field.is_present(payload)
+}
+
+fn checked_fields(format: &Format) -> impl Iterator<Item = &Field> {
+    format.fields().iter().rev().take(FIELDS_CHECKED)
+}
+
+impl<'t> Kind<'t> {
+    #[cold]
+    fn new(format: &'t Format) -> Kind<'t> {
+        let (fixed, variable_fields): (Vec<_>, _) =
+            checked_fields(format).partition(|field| field.is_fixed());
+        let ends = fixed.iter().map(|field| field.offset().saturating_add(field.size()));
+        Kind {
+            count: 0,
+            least_length: match format.is_known() {
+                true => ends.max().unwrap_or(0),
+                false => usize::MAX,
+            },
+            variable_fields,
+        }
+    }
+}
+
+impl CpuSurvey<'_> {
+    /// Notes the times of the first and the last of its next events.
+    #[inline]
+    fn continue_with(&mut self, (first, last): (u64, u64)) {
+        let (_, own_last) = self.times.get_or_insert((first, first));
+        self.backward_steps += u64::from(first < *own_last);
+        *own_last = last;
+    }
 }
 
 impl<'t> Tally<'t> {
+    #[inline(always)]
     fn cpu(&mut self, buffer: &'t Buffer, cpu: u32) -> &mut CpuSurvey<'t> {
-        let fresh = CpuSurvey {
-            buffer,
-            cpu,
-            events: 0,
-            gaps: 0,
-            damaged_gaps: 0,
-            lost_events: 0,
-            backward_steps: 0,
-            last_time: 0,
-        };
-        self.cpus
-            .entry((std::ptr::from_ref(buffer).addr(), cpu))
-            .or_insert(fresh)
+        let is_it = |last: &CpuSurvey<'_>| place_of(last.buffer, last.cpu) == place_of(buffer, cpu);
+        if !self.cpus.get(self.last_cpu).is_some_and(is_it) {
+            self.switch_to(buffer, cpu);
+        }
+        &mut self.cpus[self.last_cpu]
+    }
+
+    fn switch_to(&mut self, buffer: &'t Buffer, cpu: u32) {
+        let place = self.places.entry(place_of(buffer, cpu));
+        self.last_cpu = *place.or_insert(self.cpus.len());
+        if self.last_cpu == self.cpus.len() {
+            self.cpus.push(CpuSurvey {
+                buffer,
+                cpu,
+                events: 0,
+                gaps: 0,
+                damaged_gaps: 0,
+                lost_events: 0,
+                backward_steps: 0,
+                times: None,
+            });
+        }
     }
 
     fn add_losses(&mut self, losses: &[Loss<'t>]) {
@@ -162,30 +307,18 @@ impl<'t> Tally<'t> {
         }
     }
 
-    fn add(&mut self, event: &Event<'t>) {
-        let cpu = self.cpu(event.buffer(), event.cpu());
-        cpu.events += 1;
-        cpu.backward_steps += u64::from(event.timestamp() < cpu.last_time);
-        cpu.last_time = event.timestamp();
-        let format = event.format();
-        *self.formats.entry(format).or_default() += 1;
-
-        // Real formats have few fields, and the last ones are the first to be missed.
-        let payload = event.payload();
-        let mut last_fields = format.fields().iter().rev().take(16);
-        let missing = last_fields
-            .find(|field| field.try_bytes(payload).is_none() && field.is_present(payload));
-        if missing.is_none() && format.is_known() {
+    #[cold]
+    fn add_unreadable(&mut self, event: &Event<'t>) {
+        self.unreadable += 1;
+        let position = event.position();
+        if matches!(self.first_unreadable, Some((first, _)) if first <= position) {
             return;
         }
-        let (count, _) = self.unreadable.get_or_insert_with(|| {
-            let id = event.format_id() as i32;
-            let error = match missing {
-                Some(field) => field.missing(payload),
-                None => Error::damaged(format!("the file has no format with id {id}")),
-            };
-            (0, event.locate(error))
-        });
-        *count += 1;
+        let (payload, id) = (event.payload(), event.format_id() as i32);
+        let error = match checked_fields(event.format()).find(|field| lacks(payload, field)) {
+            Some(field) => field.missing(payload),
+            None => Error::damaged(format!("the file has no format with id {id}")),
+        };
+        self.first_unreadable = Some((position, event.locate(error)));
     }
 }

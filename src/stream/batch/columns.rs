@@ -184,6 +184,18 @@ impl Rows {
         compact(&mut self.records, keep);
     }
 
+    /// Keeps only a range of the rows.
+    pub(super) fn keep(&mut self, rows: std::ops::Range<usize>) {
+        fn narrow<T>(column: &mut Vec<T>, rows: &std::ops::Range<usize>) {
+            column.truncate(rows.end);
+            column.drain(..rows.start.min(column.len()));
+        }
+        narrow(&mut self.records, &rows);
+        narrow(&mut self.raw_times, &rows);
+        narrow(&mut self.sort_keys, &rows);
+        narrow(&mut self.details, &rows);
+    }
+
     /// Gives each row the greatest key so far, which is what a merge orders by. Returns the last.
     pub(crate) fn make_keys_rise(&mut self, mut greatest: u64) -> u64 {
         if self.sort_keys.is_empty() {

@@ -2,12 +2,15 @@
 //!
 //! An input gives [`Stream`]s, whose blocks each decode into a [`Batch`]. Decoding and the correction
 //! of times need nothing but the block, so any thread may do them. A [`Reader`] then takes one
-//! stream's batches in order through the other steps: gaps, task names, selection and call chains.
+//! stream's batches in order through the other steps: gaps, task names, selection, call chains
+//! and the borders of a slice.
 
 mod attach;
+mod borders;
 mod cache;
 mod columns;
 mod correct;
+mod cut;
 mod gaps;
 mod load;
 mod name_history;
@@ -23,8 +26,10 @@ mod select;
 mod stream;
 mod stretch;
 
+pub(crate) use borders::{Borders, RoughBorder};
 pub(crate) use columns::{Batch, Cause, Details, Gap, Mark, Record, Rows, Span};
 pub(crate) use correct::{Correction, Sample};
+pub(crate) use cut::Cut;
 pub use position::Position;
 pub(crate) use position::PositionRange;
 pub(crate) use reader::{CancelTest, LastTest, Plan, Readers};

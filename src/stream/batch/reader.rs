@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::attach::attach_stacks;
 use super::columns::{Batch, Record};
+use super::cut::not_sliceable;
 use super::gaps::GapFinder;
 use super::load::{Cursor, Loader};
 use super::names::{NameLearner, RunningTask};
@@ -33,6 +34,8 @@ pub(crate) struct Plan<'t> {
     /// Whether the first blocks of each stretch are likely to be wanted again.
     pub(crate) is_random_access: bool,
     pub(crate) is_cancelled: Option<Arc<CancelTest>>,
+    /// What a slice may read before it gives up.
+    pub(crate) most_bytes: Option<usize>,
 }
 
 pub(crate) type CancelTest = dyn Fn() -> bool + Send + Sync;
@@ -49,6 +52,9 @@ pub(crate) struct Readers<'t> {
     last_test: Option<Box<LastTest<'t>>>,
     is_cancelled: Option<Arc<CancelTest>>,
     loader: Loader,
+    bytes_left: Option<usize>,
+    /// The gaps that began before the slice and are open at its start, since this was last taken.
+    pub(crate) inherited_gaps: isize,
 }
 
 /// The steps that are prepared for one recording.
@@ -106,6 +112,8 @@ impl<'t> Readers<'t> {
             criteria: plan.criteria,
             last_test: plan.last_test,
             is_cancelled: plan.is_cancelled,
+            bytes_left: plan.most_bytes,
+            inherited_gaps: 0,
         }
     }
 
@@ -132,7 +140,11 @@ impl<'t> Readers<'t> {
                 {
                     return Err(Error::new(ErrorKind::Cancelled, "the scan was cancelled"));
                 }
-                reader.read_block(steps, &self.criteria, &mut self.loader)?;
+                let size = reader.read_block(steps, &self.criteria, &mut self.loader)?;
+                if let Some(left) = &mut self.bytes_left {
+                    let too_long = || not_sliceable("one of them has to read too much");
+                    *left = left.checked_sub(size).ok_or_else(too_long)?;
+                }
             }
             let Some((block, mut batch)) = reader.selected.pop_front() else {
                 self.loader.release(&mut reader.cursor);
@@ -161,6 +173,15 @@ impl<'t> Readers<'t> {
                     .map(|row| !batch.rows.records[row].is_event() || is_wanted(row))
                     .collect();
                 batch.rows.retain(|row, _| kept[row]);
+            }
+            if let Some(cut) = &mut reader.stretch.cut
+                && reader.stretch.blocks.contains(&block)
+            {
+                let trimmed = cut.trim(block, &mut batch)?;
+                self.inherited_gaps += trimmed.open_gaps;
+                if trimmed.is_last {
+                    reader.stretch.blocks.end = block + 1;
+                }
             }
             if batch.len() > 0 && reader.stretch.blocks.contains(&block) {
                 return Ok(Some(batch));
@@ -232,18 +253,19 @@ impl<'t> Reader<'t> {
             || self.selected.iter().skip(1).any(has_other_row)
     }
 
+    /// Returns the size of the block that it has read.
     fn read_block(
         &mut self,
         steps: &mut Steps<'t>,
         criteria: &Criteria,
         loader: &mut Loader,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let block = self.cursor.next_block;
         // Beyond the stretch only the stacks of its last event are of interest.
         let is_in_stretch = |(block, _): &(usize, Batch<'_>)| self.stretch.blocks.contains(block);
         if block >= self.stretch.blocks.end && !self.selected.iter().any(is_in_stretch) {
             self.has_read_all = true;
-            return Ok(());
+            return Ok(0);
         }
         let stream = self.cursor.stream();
         let Some(mut batch) = loader.load(&mut self.cursor)? else {
@@ -253,9 +275,14 @@ impl<'t> Reader<'t> {
             self.gaps
                 .finish(&mut batch, stream.dropped_events, &criteria.window());
             self.selected.push_back((block, batch));
-            return Ok(());
+            return Ok(0);
         };
         self.gaps.mark_gaps(&mut batch, &criteria.window());
+        if let Some(cut) = &mut self.stretch.cut
+            && cut.find_borders(block, &batch.rows)?
+        {
+            self.stretch.blocks.end = self.stretch.blocks.end.min(block + 1);
+        }
         if let Some(names) = &mut steps.names {
             names.name_tasks(&mut batch, stream, &mut self.running_task);
         }
@@ -267,7 +294,7 @@ impl<'t> Reader<'t> {
         } else {
             loader.recycle(batch);
         }
-        Ok(())
+        Ok(stream.blocks.size(block))
     }
 }
 

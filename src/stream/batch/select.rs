@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::columns::{Batch, Record};
+use super::columns::{Batch, Record, Rows};
 use super::position::{Position, PositionRange};
 use super::stream::Stream;
 use crate::base::prefetch::prefetch;
@@ -102,10 +102,19 @@ impl Criteria {
     }
 
     pub(crate) fn is_everything(&self) -> bool {
-        self.formats.is_none()
-            && self.pids.is_none()
-            && !self.limits_time()
-            && !self.stacks_follow()
+        self.selects_only_by_time() && !self.limits_time()
+    }
+
+    fn selects_only_by_time(&self) -> bool {
+        self.formats.is_none() && self.pids.is_none() && !self.stacks_follow()
+    }
+
+    /// Whether all of some rows are known to be within its times, which spares a test of each.
+    fn has_times_of(&self, rows: &Rows) -> bool {
+        let records = &rows.records;
+        let mut ends = records.first().into_iter().chain(records.last());
+        !self.limits_time()
+            || rows.is_ordered && ends.all(|record| self.times.contains(&record.time))
     }
 
     /// The whole test, for an event that comes from no stream.
@@ -242,11 +251,10 @@ impl<'t> Selection<'t> {
         if criteria.is_everything() {
             return None;
         }
-        let looks_at_events = criteria.pids.is_some() || criteria.limits_time();
         let class_of = |rule: &Rule| match rule.verdict {
             _ if rule.follows.is_some() => class::DEPENDENT,
             Some(false) => 0,
-            Some(true) if !looks_at_events => class::CANDIDATE,
+            Some(true) if criteria.pids.is_none() => class::CANDIDATE,
             _ => class::CANDIDATE | class::UNDECIDED,
         };
         let ids = 0..=catalog.id_count() as u32;
@@ -266,6 +274,10 @@ impl<'t> Selection<'t> {
         let Some(last_row) = batch.len().checked_sub(1) else {
             return;
         };
+        let is_in_time = self.criteria.has_times_of(&batch.rows);
+        if is_in_time && self.criteria.selects_only_by_time() {
+            return;
+        }
         let classes = &self.classes[..];
         let class_of =
             |record: &Record| classes[(record.format_id as usize).min(classes.len() - 1)];
@@ -288,7 +300,7 @@ impl<'t> Selection<'t> {
                 .rows
                 .retain(|_, record| class_of(record) & class::CANDIDATE != 0);
             prefetch_payloads(batch);
-            if present & class::UNDECIDED != 0 {
+            if present & class::UNDECIDED != 0 || !is_in_time {
                 kept.extend((0..batch.len()).map(|row| self.wants(batch, row, stream)));
                 batch.rows.retain(|row, _| kept[row]);
             }

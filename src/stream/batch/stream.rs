@@ -24,6 +24,21 @@ pub(crate) trait Blocks: Send + Sync + RefUnwindSafe + UnwindSafe {
     /// a gap.
     fn read<'t>(&'t self, block: usize, decompressor: &mut Decompressor, batch: &mut Batch<'t>);
 
+    /// Decodes at least the first events of a block, if that is faster than to [`read`](Self::read) all.
+    fn read_start<'t>(
+        &'t self,
+        block: usize,
+        decompressor: &mut Decompressor,
+        batch: &mut Batch<'t>,
+    ) {
+        self.read(block, decompressor, batch);
+    }
+
+    /// About how many bytes a block has when it is not compressed.
+    fn size(&self, block: usize) -> usize {
+        self.decompressed_size(block).unwrap_or(0)
+    }
+
     /// The bytes that batches borrow from, or none if they never do.
     fn memory(&self) -> &[u8];
 
@@ -85,6 +100,18 @@ impl Stream {
         batch.clear();
         batch.block = block as u32;
         self.blocks.read(block, decompressor, batch);
+        self.correction.correct(&mut batch.rows);
+    }
+
+    /// The same with at least the block's first rows.
+    pub(super) fn load_start<'t>(
+        &'t self,
+        block: usize,
+        decompressor: &mut Decompressor,
+        batch: &mut Batch<'t>,
+    ) {
+        batch.clear();
+        self.blocks.read_start(block, decompressor, batch);
         self.correction.correct(&mut batch.rows);
     }
 

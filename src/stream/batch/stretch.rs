@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use super::cut::Cut;
+
 /// Some consecutive blocks of a stream.
 #[derive(Clone, Debug)]
 pub(crate) struct Stretch {
@@ -12,6 +14,8 @@ pub(crate) struct Stretch {
     /// Whether another reader has the blocks just before. A gap or a call chain may then reach over
     /// the border.
     pub(crate) continues_another: bool,
+    /// Set if only the rows in a slice of time are wanted.
+    pub(crate) cut: Option<Cut>,
 }
 
 impl Stretch {

@@ -53,6 +53,8 @@ pub(crate) struct Merge<'t, Label> {
     /// Each stream that has not ended, after the key of its last row so far.
     frontier: BinaryHeap<Reverse<(u64, usize)>>,
     batches_per_window: usize,
+    /// False if the streams are not merged at all.
+    is_ordered: bool,
     /// The window's rows in order. Each is a word of a key, a position in `parts` and a row, from
     /// the highest bits down, so comparing two words is the whole rule.
     order: Runs,
@@ -66,10 +68,40 @@ impl<'t, Label> Merge<'t, Label> {
             parts: Vec::new(),
             frontier: (0..streams).map(|stream| Reverse((0, stream))).collect(),
             batches_per_window: (streams / STREAMS_PER_NEW_BATCH).max(LEAST_NEW_BATCHES),
+            is_ordered: true,
             order: Runs::default(),
             row_bits: 0,
             part_mask: 0,
         }
+    }
+
+    /// A merge whose first window has everything.
+    pub(crate) fn all_at_once(streams: usize) -> Self {
+        Merge {
+            batches_per_window: usize::MAX,
+            ..Merge::new(streams)
+        }
+    }
+
+    /// Gives each stream whole, a batch for a window, and then the next stream.
+    pub(crate) fn one_after_another(streams: usize) -> Self {
+        Merge {
+            batches_per_window: 1,
+            is_ordered: false,
+            ..Merge::new(streams)
+        }
+    }
+
+    /// The number of rows in the window.
+    pub(crate) fn len(&self) -> usize {
+        self.parts.iter().map(|part| part.rows.len()).sum()
+    }
+
+    /// The number of those that are marks.
+    pub(crate) fn mark_count(&self) -> usize {
+        let with_gaps = self.parts.iter().filter(|part| !part.batch.gaps.is_empty());
+        let records = with_gaps.flat_map(|part| &part.batch.rows.records[part.rows.clone()]);
+        records.filter(|record| !record.is_event()).count()
     }
 
     /// The row at a position in the window, or `None` beyond its end.
@@ -100,8 +132,9 @@ impl<'t, Label> Merge<'t, Label> {
                 if !times_are_keys(&batch.rows, last_key) {
                     batch.rows.make_keys_rise(last_key);
                 }
-                self.frontier
-                    .push(Reverse((batch.rows.sort_key(batch.len() - 1), stream)));
+                let last_key = batch.rows.sort_key(batch.len() - 1);
+                let turn = if self.is_ordered { last_key } else { 0 };
+                self.frontier.push(Reverse((turn, stream)));
                 self.parts.push(Part {
                     batch,
                     label,
@@ -122,6 +155,7 @@ impl<'t, Label> Merge<'t, Label> {
         let border = self
             .frontier
             .peek()
+            .filter(|_| self.is_ordered)
             .map_or((u64::MAX, usize::MAX), |border| border.0);
         let mut keys: Option<(u64, u64)> = None;
         for part in &mut self.parts {

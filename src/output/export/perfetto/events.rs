@@ -1,10 +1,13 @@
 //! Encodes single events: as Perfetto's own message for their kind, or with their fields by name.
 
+use std::sync::{Mutex, PoisonError};
+
 use foldhash::HashMap;
 
 use super::schema::{DEFAULT_STATE_BITS, TYPED_EVENTS, Type, bundle, event, generic};
 use crate::output::export::protobuf::Message;
-use crate::{Event, Field, Format, FormatId, Value};
+use crate::output::export::stack_texts::StackTexts;
+use crate::{Event, Field, FieldId, Format, FormatId, Value};
 
 /// A message of Perfetto's, with the fields of it that one format has.
 struct Layout<'t> {
@@ -12,19 +15,31 @@ struct Layout<'t> {
     fields: Vec<(&'t Field, u32, Type)>,
 }
 
-#[derive(Default)]
-pub(super) struct Encoder<'t> {
-    /// `None` for a format whose events are generic.
-    layouts: HashMap<FormatId, Option<Layout<'t>>>,
-    symbols: Symbols,
-}
+/// The numbers of one machine's symbols, which all workers share.
+pub(super) type Symbols = Mutex<HashMap<Vec<u8>, u64>>;
 
 #[derive(Default)]
-struct Symbols {
-    ids: HashMap<Vec<u8>, u64>,
+pub(super) struct Encoder<'s, 't> {
+    /// `None` for a format whose events are generic.
+    layouts: HashMap<FormatId, Option<Layout<'t>>>,
+    pub(super) symbols: SymbolNumbers<'s>,
+    stacks: StackTexts,
+}
+
+/// One worker's view of the symbols.
+#[derive(Default)]
+pub(super) struct SymbolNumbers<'s> {
+    /// By machine.
+    pub(super) shared: &'s [Symbols],
+    /// That of the next events.
+    pub(super) machine: usize,
+    /// Whether it may give a new symbol its number. Otherwise it sets `lacks_one`.
+    pub(super) may_add: bool,
+    pub(super) lacks_one: bool,
     /// Those that no packet has told yet.
-    new: Vec<(u64, Vec<u8>)>,
-    name: Vec<u8>,
+    pub(super) new: Vec<(u64, Vec<u8>)>,
+    /// By a kernel's address, a field and its value.
+    by_address: HashMap<(usize, FieldId, u64), u64>,
 }
 
 impl<'t> Layout<'t> {
@@ -49,7 +64,7 @@ impl<'t> Layout<'t> {
         })
     }
 
-    fn encode(&self, event: &Event<'_>, symbols: &mut Symbols, out: &mut Message) {
+    fn encode(&self, event: &Event<'_>, symbols: &mut SymbolNumbers<'_>, out: &mut Message) {
         for &(field, number, kind) in &self.fields {
             match (kind, field.try_value(event.payload())) {
                 (_, None) => continue,
@@ -73,35 +88,57 @@ fn default_state(event: &Event<'_>, field: &Field) -> u64 {
     bits.fold(0, |state, (_, bits)| state | bits)
 }
 
-impl Symbols {
+impl SymbolNumbers<'_> {
     fn id(&mut self, event: &Event<'_>, field: &Field, value: Value<'_>) -> u64 {
-        self.name.clear();
-        match value {
-            Value::Text(name) => self.name.extend_from_slice(name),
-            _ if event.write_name(field, &mut self.name).unwrap_or(false) => {}
-            _ => self.name = format!("{:#x}", value.as_u64().unwrap_or(0)).into_bytes(),
-        }
-        if let Some(&id) = self.ids.get(&self.name) {
+        let kernel = std::ptr::from_ref(event.kernel()).addr();
+        let key = value.as_u64().map(|address| (kernel, field.id(), address));
+        if let Some(&id) = key.and_then(|key| self.by_address.get(&key)) {
             return id;
         }
-        let id = self.ids.len() as u64 + 1;
-        self.ids.insert(self.name.clone(), id);
-        self.new.push((id, self.name.clone()));
+        let mut name = Vec::new();
+        match value {
+            Value::Text(text) => name.extend_from_slice(text),
+            _ if event.write_name(field, &mut name).unwrap_or(false) => {}
+            _ => name = format!("{:#x}", value.as_u64().unwrap_or(0)).into_bytes(),
+        }
+        let shared = self.shared[self.machine].lock();
+        let mut ids = shared.unwrap_or_else(PoisonError::into_inner);
+        let next_id = ids.len() as u64 + 1;
+        let id = match ids.get(&name) {
+            Some(&id) => id,
+            None if self.may_add => {
+                ids.insert(name.clone(), next_id);
+                self.new.push((next_id, name));
+                next_id
+            }
+            None => {
+                self.lacks_one = true;
+                return 0;
+            }
+        };
+        self.by_address.extend(key.map(|key| (key, id)));
         id
     }
 }
 
-impl<'t> Encoder<'t> {
+impl<'s, 't> Encoder<'s, 't> {
+    pub(super) fn new(shared: &'s [Symbols]) -> Encoder<'s, 't> {
+        Encoder {
+            symbols: SymbolNumbers {
+                shared,
+                ..SymbolNumbers::default()
+            },
+            ..Encoder::default()
+        }
+    }
+
     /// Appends the event to a bundle. Its call chain follows as an event called `stack`.
     pub(super) fn encode(&mut self, event: &Event<'_>, format: &'t Format, bundle: &mut Message) {
         let is_stack =
             format.system() == "ftrace" && matches!(format.name(), "kernel_stack" | "user_stack");
         if !is_stack {
-            match self
-                .layouts
-                .entry(format.unique_id())
-                .or_insert_with(|| Layout::of(format))
-            {
+            let layout = self.layouts.entry(format.unique_id());
+            match layout.or_insert_with(|| Layout::of(format)) {
                 Some(layout) => add_event(event, layout.number, bundle, |out| {
                     layout.encode(event, &mut self.symbols, out)
                 }),
@@ -111,19 +148,17 @@ impl<'t> Encoder<'t> {
             }
         }
         if is_stack || event.has_frames() {
-            let frames: Vec<_> = event.frames().map(|frame| frame.to_string()).collect();
+            let name = if is_stack { format.name() } else { "stack" };
             add_event(event, event::GENERIC, bundle, |out| {
-                out.text(
-                    generic::EVENT_NAME,
-                    if is_stack { format.name() } else { "stack" }.as_bytes(),
-                );
-                add_field("frames", Value::Text(frames.join("\n").as_bytes()), out);
+                out.text(generic::EVENT_NAME, name.as_bytes());
+                self.stacks.write(event, &mut out.0, |text| {
+                    let frames: Vec<_> = event.frames().map(|frame| frame.to_string()).collect();
+                    let mut field = Message::default();
+                    add_field("frames", Value::Text(frames.join("\n").as_bytes()), &mut field);
+                    text.append(&mut field.0);
+                });
             });
         }
-    }
-
-    pub(super) fn take_new_symbols(&mut self) -> Vec<(u64, Vec<u8>)> {
-        std::mem::take(&mut self.symbols.new)
     }
 }
 
