@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
-
 use super::machines::Machines;
+use super::pairs::{Pairing, Pairs, Reach};
 use super::roles::Roles;
 use crate::base::strings::SOFTIRQS;
-use crate::{Event, Field, Format, Loss, Result, Scan, Trace};
+use crate::{DamageLog, Event, Field, Format, Loss, Result, Scan, Slice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Kind {
@@ -122,132 +121,139 @@ pub(crate) struct Activity {
     pub(crate) state: u64,
 }
 
+/// Takes each activity when it ends. One that a gap or the end of the scan cuts ends there.
+pub(super) trait Visit {
+    fn visit(&mut self, kind: Kind, activity: &Activity);
+}
+
+impl<F: FnMut(Kind, &Activity)> Visit for F {
+    fn visit(&mut self, kind: Kind, activity: &Activity) {
+        self(kind, activity);
+    }
+}
+
 /// A machine, and on it a CPU or, for a work item, a pid.
 type Place = (usize, u32, Kind);
 
-#[derive(Default)]
-struct Tracker {
-    /// Each with whether it is still open. A closed one is kept for its memory.
-    activities: HashMap<Place, (Activity, bool)>,
-    /// The kinds of which today's events have been seen.
-    has_new_events: [bool; 2],
-}
+pub(super) struct Activities<V>(pub(super) V);
 
-/// Shows `visit` each activity of the wanted `kinds` when it ends. One that a gap or the end of the
-/// scan cuts ends there.
-pub(crate) fn for_each_activity(
-    scan: &Scan<'_>,
-    kinds: &[Kind],
-    mut visit: impl FnMut(Kind, &Activity),
-) -> Result<()> {
-    let (mut roles, scan) = Roles::bind(scan, |format, _: &Trace| {
-        Edge::of(format).filter(|edge| kinds.contains(&edge.kind))
-    });
-    let machines = Machines::of(&scan);
-    let mut tracker = Tracker::default();
-    let mut events = scan.events();
-    while let Some(event) = events.next_ref()? {
-        for loss in event.losses_begun() {
-            tracker.lose(machines.number(loss.trace()), loss, &mut visit);
-        }
-        if let Some(edge) = roles.of(event) {
-            tracker.observe(event, machines.number(event.trace()), edge, &mut visit);
+impl<V: Visit> Pairing for Activities<V> {
+    type Key = Place;
+    /// The time at which it ends what has been open, and what begins then.
+    type Step = (u64, Option<Activity>);
+    type Open = Activity;
+
+    /// Any CPU may change a frequency or finish a work item.
+    fn reach(&(machine, cpu, kind): &Place) -> Reach {
+        match kind {
+            Kind::Work | Kind::Frequency => Reach::Machine(machine),
+            _ => Reach::Cpu(machine, cpu),
         }
     }
-    for loss in events.trailing_losses() {
-        tracker.lose(machines.number(loss.trace()), loss, &mut visit);
+
+    fn step(&mut self, place: &Place, open: &mut Option<Activity>, (time, next): Self::Step) {
+        if let Some(ended) = std::mem::replace(open, next) {
+            self.cut(place, ended, time);
+        }
     }
-    let end = scan.span().map_or(0, |span| *span.end());
-    for ((machine, _, kind), open) in &mut tracker.activities {
-        close(
-            *kind,
-            open,
-            end.min(machines.last_time(*machine).unwrap_or(0)),
-            &mut visit,
-        );
+
+    fn cut(&mut self, &(.., kind): &Place, mut activity: Activity, time: u64) {
+        activity.end = time.max(activity.start);
+        self.0.visit(kind, &activity);
     }
-    Ok(())
+
+    fn catch_up(open: &mut Option<Activity>, (_, next): &Self::Step) -> bool {
+        open.clone_from(next);
+        true
+    }
 }
 
-fn close(
-    kind: Kind,
-    (activity, is_open): &mut (Activity, bool),
+/// What all slices of one run share.
+pub(super) struct ActivityReader<'t> {
+    roles: Roles<Edge<'t>>,
+    machines: Machines,
     end: u64,
-    visit: &mut impl FnMut(Kind, &Activity),
-) {
-    if std::mem::take(is_open) {
-        activity.end = end.max(activity.start);
-        visit(kind, activity);
-    }
 }
 
-impl Tracker {
-    fn observe(
-        &mut self,
-        event: &Event<'_>,
-        machine: usize,
-        edge: &Edge<'_>,
-        visit: &mut impl FnMut(Kind, &Activity),
-    ) {
-        let kind = edge.kind;
-        let cpu = edge
-            .cpu
-            .and_then(|field| field.try_uint(event.payload()))
-            .map_or(event.cpu(), |cpu| cpu as u32);
+impl<'t> ActivityReader<'t> {
+    /// Also returns the scan of the events that it needs.
+    pub(super) fn bind(scan: &Scan<'t>, kinds: &[Kind]) -> (ActivityReader<'t>, Scan<'t>) {
+        let (roles, scan) = Roles::bind(scan, |format, trace| {
+            let edge = Edge::of(format).filter(|edge| kinds.contains(&edge.kind))?;
+            let is_newer = |other: &Edge<'_>| other.kind == edge.kind && !other.is_old;
+            let formats = trace.formats().iter();
+            let newer = formats.filter(|other| Edge::of(other).as_ref().is_some_and(is_newer));
+            let is_repeated = edge.is_old && has_events(scan, newer);
+            (!is_repeated).then_some(edge)
+        });
+        let reader = ActivityReader {
+            roles,
+            machines: Machines::of(&scan),
+            end: scan.span().map_or(0, |span| *span.end()),
+        };
+        (reader, scan)
+    }
+
+    #[inline]
+    pub(super) fn observe(&self, pairs: &mut Pairs<Activities<impl Visit>>, event: &Event<'_>) {
+        pairs.see_gaps(event, &self.machines);
+        let Some(edge) = self.roles.of(event) else {
+            return;
+        };
+        let stated_cpu = edge.cpu.and_then(|field| field.try_uint(event.payload()));
+        let cpu = stated_cpu.map_or(event.cpu(), |cpu| cpu as u32);
         if cpu >= event.trace().cpu_count() {
             return;
         }
-        if matches!(kind, Kind::Idle | Kind::Frequency) {
-            let has_new_events = &mut self.has_new_events[usize::from(kind == Kind::Frequency)];
-            if edge.is_old && *has_new_events {
-                return;
-            }
-            if !edge.is_old && !std::mem::replace(has_new_events, true) {
-                self.activities.retain(|(.., other), _| *other != kind);
-            }
-        }
-        let place = (
-            machine,
-            if kind == Kind::Work {
-                event.pid() as u32
-            } else {
-                cpu
-            },
-            kind,
-        );
-        let open = self.activities.entry(place).or_default();
-        close(kind, open, event.timestamp(), visit);
+        let (kind, machine) = (edge.kind, self.machines.number(event.trace()));
         let state = edge.number(event).unwrap_or(0);
-        if !edge.begins || kind == Kind::Idle && state as u32 == LEAVES_IDLE {
-            return;
-        }
-        let mut name = std::mem::take(&mut open.0.name);
-        name.clear();
-        if kind <= Kind::Work {
-            name += &edge.name(event);
-        }
-        *open = (
-            Activity {
-                machine,
-                cpu,
-                start: event.timestamp(),
-                end: 0,
-                name,
-                state,
+        let begins = edge.begins && !(kind == Kind::Idle && state as u32 == LEAVES_IDLE);
+        let next = begins.then(|| Activity {
+            machine,
+            cpu,
+            start: event.timestamp(),
+            end: 0,
+            name: match kind {
+                Kind::Idle | Kind::Frequency => String::new(),
+                _ => edge.name(event).into_owned(),
             },
-            true,
-        );
+            state,
+        });
+        let owner = if kind == Kind::Work {
+            event.pid() as u32
+        } else {
+            cpu
+        };
+        pairs.step((machine, owner, kind), (event.timestamp(), next));
     }
 
-    /// Any CPU may change a frequency or finish a work item, so those end at every gap.
-    fn lose(&mut self, machine: usize, loss: &Loss<'_>, visit: &mut impl FnMut(Kind, &Activity)) {
-        self.activities.retain(|&(own_machine, cpu, kind), open| {
-            let is_cut = own_machine == machine
-                && (cpu == loss.cpu() || matches!(kind, Kind::Work | Kind::Frequency));
-            if is_cut {
-                close(kind, open, loss.start().unwrap_or(0), visit);
-            }
-            !is_cut
-        });
+    pub(super) fn finish(&self, pairs: &mut Pairs<Activities<impl Visit>>, losses: &[Loss<'_>]) {
+        for loss in losses {
+            pairs.lose(self.machines.number(loss.trace()), loss);
+        }
+        pairs.cut_all(|&(machine, ..)| self.end.min(self.machines.last_time(machine)));
     }
+}
+
+fn has_events<'f>(scan: &Scan<'_>, formats: impl Iterator<Item = &'f Format>) -> bool {
+    let ids = Vec::from_iter(formats.map(Format::unique_id));
+    let ignored = DamageLog::new();
+    let scan = scan.clone().skip_damage(&ignored);
+    !ids.is_empty() && matches!(scan.format_ids(ids).events().next(), Some(Ok(_)))
+}
+
+/// Shows `visit` each activity of the wanted `kinds`, on one thread.
+pub(super) fn for_each_activity(
+    scan: &Scan<'_>,
+    kinds: &[Kind],
+    visit: impl FnMut(Kind, &Activity),
+) -> Result<()> {
+    let (reader, scan) = ActivityReader::bind(scan, kinds);
+    let mut pairs = Pairs::new(Activities(visit), &Slice::default());
+    let mut events = scan.events();
+    while let Some(event) = events.next_ref()? {
+        reader.observe(&mut pairs, event);
+    }
+    reader.finish(&mut pairs, events.trailing_losses());
+    Ok(())
 }

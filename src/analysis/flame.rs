@@ -1,16 +1,20 @@
 //! Stacks with weights, for flame graphs.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use super::calls::{Call, CallTracker, OpenCall};
+use super::call_stack::OpenCall;
+use super::call_times::{CallReader, CallState, Ended, Progress, Sink};
+use super::machines::Origin;
+use super::names::Names;
 use super::roles::nothing_recorded;
 use super::span::TaskState;
 use super::timeline::Timeline;
-use crate::base::strings::{UNKNOWN_TASK, printable};
-use crate::table::{Cell, ColumnKind, Table};
-use crate::{CallChain, Result, Scan};
+use crate::base::strings::{UNKNOWN_TASK, lossy, printable};
+use crate::table::{Columns, Table};
+use crate::{Analysis, CallChain, Event, Loss, Result, Scan, Slice};
 
 /// Stacks with a weight for each: what a flame graph is drawn from.
 ///
@@ -24,51 +28,129 @@ use crate::{CallChain, Result, Scan};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Flame {
-    stacks: BTreeMap<String, u64>,
+    stacks: BTreeMap<String, Weight>,
+    file_count: usize,
     #[cfg_attr(not(feature = "flame"), expect(dead_code))]
     title: &'static str,
     unit: &'static str,
 }
 
-/// Weights by a task's name and a stack, which is resolved only once it is known to be new.
-struct Weights<Stack>(HashMap<Vec<u8>, HashMap<Stack, u64>>);
+#[derive(Clone, Copy, Debug, Default)]
+struct Weight {
+    total: u64,
+    origin: Origin,
+}
 
-impl<Stack: Eq + std::hash::Hash> Weights<Stack> {
-    fn of_task(&mut self, name: &[u8]) -> &mut HashMap<Stack, u64> {
-        if !self.0.contains_key(name) {
-            self.0.insert(name.to_vec(), HashMap::default());
+impl Weight {
+    fn add(&mut self, more: Weight) {
+        self.total = self.total.saturating_add(more.total);
+        self.origin.add(more.origin);
+    }
+}
+
+/// Weights by the number of a task's name and a stack, which is resolved only at the end.
+struct Weights<Stack>(HashMap<(usize, Stack), Weight>);
+
+impl<Stack> Default for Weights<Stack> {
+    fn default() -> Self {
+        Weights(HashMap::default())
+    }
+}
+
+impl<Stack: Eq + Hash> Weights<Stack> {
+    fn add_stack(&mut self, task_name: usize, stack: Stack, machine: usize, total: u64) {
+        let origin = Origin::One(machine);
+        self.0
+            .entry((task_name, stack))
+            .or_default()
+            .add(Weight { total, origin });
+    }
+
+    fn append(&mut self, later: Weights<Stack>) {
+        for (key, weight) in later.0 {
+            self.0.entry(key).or_default().add(weight);
         }
-        self.0.get_mut(name).expect("it has just been inserted")
     }
 
     /// `frames` gives the names from the outermost on.
-    fn fold(self, frames: impl Fn(&Stack) -> Vec<String>) -> BTreeMap<String, u64> {
-        let mut folded = BTreeMap::new();
-        for (task, stacks) in self.0 {
-            for (stack, weight) in stacks.into_iter().filter(|(_, weight)| *weight > 0) {
-                let frames = frames(&stack);
-                let names = [&task[..]]
-                    .into_iter()
-                    .chain(frames.iter().map(String::as_bytes));
-                let names: Vec<_> = names
-                    .map(|name| printable(name).replace(';', ":"))
-                    .collect();
-                // A line that starts with `#` would be a comment.
-                let line = names.join(";");
-                let line = if line.trim_start().starts_with('#') {
-                    format!("_{line}")
-                } else {
-                    line
-                };
-                add(folded.entry(line).or_default(), weight);
+    fn fold(
+        self,
+        names: &Names,
+        frames: impl Fn(&Stack) -> Vec<String>,
+    ) -> BTreeMap<String, Weight> {
+        let mut folded = BTreeMap::<_, Weight>::new();
+        for ((task, stack), weight) in self.0.into_iter().filter(|(_, weight)| weight.total > 0) {
+            let (task, frames) = (names.name(task), frames(&stack));
+            let parts = [&task[..]]
+                .into_iter()
+                .chain(frames.iter().map(String::as_bytes));
+            let parts = Vec::from_iter(parts.map(|part| printable(part).replace(';', ":")));
+            let mut line = parts.join(";");
+            // A line that starts with `#` would be a comment.
+            if line.trim_start().starts_with('#') {
+                line.insert(0, '_');
             }
+            folded.entry(line).or_default().add(weight);
         }
         folded
     }
 }
 
-fn add(total: &mut u64, weight: u64) {
-    *total = total.saturating_add(weight);
+/// The self time of calls, by the numbers of their functions from the outermost on.
+impl Sink for Weights<Vec<usize>> {
+    const WANTS_TASK_NAMES: bool = true;
+
+    fn add(&mut self, call: Ended, callers: &[OpenCall<Progress>]) {
+        if call.self_time > 0 {
+            let path = callers
+                .iter()
+                .map(|open| open.function)
+                .chain([call.function]);
+            self.add_stack(
+                call.task_name,
+                path.collect(),
+                call.start.machine,
+                call.self_time,
+            );
+        }
+    }
+}
+
+/// Weighs both calls and call chains, since it is not known which the trace has.
+struct Stacks<'t>(CallReader<'t>);
+
+impl<'t> Analysis<'t> for Stacks<'t> {
+    type State = (CallState<Weights<Vec<usize>>>, Weights<CallChain<'t>>);
+    type Output = Self::State;
+
+    fn select(&self, scan: Scan<'t>) -> Scan<'t> {
+        scan.learn_task_names().call_chains()
+    }
+
+    fn start(&self, slice: &Slice) -> Self::State {
+        (self.0.start(slice), Weights::default())
+    }
+
+    #[inline]
+    fn observe(&self, (calls, chains): &mut Self::State, event: &Event<'t>) -> Result<()> {
+        if let Some(chain) = event.call_chain() {
+            let name = event.task_name_bytes().unwrap_or(UNKNOWN_TASK);
+            let machine = self.0.machines.number(event.trace());
+            chains.add_stack(calls.functions.names.number(name), chain, machine, 1);
+        }
+        self.0.observe(calls, event)
+    }
+
+    fn append(&self, (calls, chains): &mut Self::State, later: Self::State) -> Result<()> {
+        let weights = self.0.append(calls, later.0)?;
+        calls.pairs.totals.0.append(weights);
+        chains.append(later.1);
+        Ok(())
+    }
+
+    fn finish(&self, state: Self::State, _: &[Loss<'t>]) -> Result<Self::State> {
+        Ok(state)
+    }
 }
 
 fn names_of(chain: &CallChain<'_>) -> Vec<String> {
@@ -83,69 +165,41 @@ impl Flame {
     /// The self time of function-graph calls in nanoseconds, if the scan has any. Otherwise each call
     /// chain, with the number of events that have it.
     pub fn of<'t>(source: impl Into<Scan<'t>>) -> Result<Flame> {
-        let scan = source.into().forwards().learn_task_names().call_chains();
-        let (mut tracker, _) = CallTracker::bind(&scan);
-        let mut chains = Weights(HashMap::default());
-        let mut calls = Weights::<Vec<usize>>(HashMap::default());
-        let mut events = scan.events();
-        while let Some(event) = events.next_ref()? {
-            let task = || event.task_name_bytes().unwrap_or(UNKNOWN_TASK);
-            if let Some(chain) = event.call_chain() {
-                add(chains.of_task(task()).entry(chain).or_default(), 1);
-            }
-            tracker.observe(event, &mut |call: Call, callers: &[OpenCall]| {
-                if call.self_time() > 0 {
-                    let path = callers
-                        .iter()
-                        .map(|open| open.function_id)
-                        .chain([call.function_id]);
-                    add(
-                        calls.of_task(task()).entry(path.collect()).or_default(),
-                        call.self_time(),
-                    );
-                }
-            })?;
-        }
-        if !calls.0.is_empty() {
-            let stacks = calls.fold(|path| {
-                path.iter()
-                    .map(|&id| tracker.names[id].to_string())
-                    .collect()
-            });
-            return Ok(Flame {
-                stacks,
-                title: "Time in kernel functions",
-                unit: "ns",
-            });
-        }
-        if chains.0.is_empty() {
+        let scan = source.into();
+        let (reader, _) = CallReader::bind(&scan);
+        let (state, chains) = scan.fold(&Stacks(reader))?;
+        let (calls, names) = (state.pairs.totals.0, &state.functions.names);
+        let (stacks, title, unit) = if !calls.0.is_empty() {
+            let name = |&function: &usize| lossy(&names.name(function));
+            let stacks = calls.fold(names, |path| path.iter().map(name).collect());
+            (stacks, "Time in kernel functions", "ns")
+        } else if !chains.0.is_empty() {
+            (chains.fold(names, names_of), "Call chains", "events")
+        } else {
             return Err(nothing_recorded(
                 &scan,
                 "stack or function-graph",
                 "-e EVENT -T",
             ));
-        }
+        };
+        let file_count = scan.traces().len();
         Ok(Flame {
-            stacks: chains.fold(names_of),
-            title: "Call chains",
-            unit: "events",
+            stacks,
+            file_count,
+            title,
+            unit,
         })
     }
 
     /// The time that tasks were blocked, by the stack at which they left the CPU. Waiting for a CPU
     /// does not count, nor does a span that is [open](crate::TaskSpan::is_open).
     pub fn off_cpu(timeline: &Timeline<'_>) -> Result<Flame> {
-        let mut chains = Weights(HashMap::default());
+        let (mut chains, mut names) = (Weights::default(), Names::default());
         timeline.for_each_span(|span| {
             let is_blocked = span.state() != TaskState::Running && !span.state().is_waiting();
             if let Some(chain) = span.off_stack().filter(|_| is_blocked && !span.is_open()) {
-                add(
-                    chains
-                        .of_task(span.task().name_bytes())
-                        .entry(chain.clone())
-                        .or_default(),
-                    span.duration(),
-                );
+                let (name, machine) = (names.number(span.task().name_bytes()), span.task().file());
+                chains.add_stack(name, chain.clone(), machine, span.duration());
             }
         })?;
         let scan = timeline.source();
@@ -162,7 +216,8 @@ impl Flame {
             "counts"
         };
         Ok(Flame {
-            stacks: chains.fold(names_of),
+            stacks: chains.fold(&names, names_of),
+            file_count: scan.traces().len(),
             title: "Time blocked",
             unit,
         })
@@ -173,22 +228,16 @@ impl Flame {
     pub fn folded(&self) -> impl Iterator<Item = (&str, u64)> {
         self.stacks
             .iter()
-            .map(|(stack, weight)| (&stack[..], *weight))
+            .map(|(stack, weight)| (&stack[..], weight.total))
     }
 
     /// The same as a table, with the columns `stack` and `weight`.
     pub fn table(&self) -> Table {
-        let mut table = Table::new(
-            "stacks",
-            [
-                ("stack", ColumnKind::Text),
-                ("weight", ColumnKind::Unsigned),
-            ],
-        );
-        for (stack, weight) in self.folded() {
-            table.push([Cell::text(stack), Cell::integer(weight)]);
-        }
-        table
+        Columns::<(&String, &Weight)>::new("stacks")
+            .text("stack", |(stack, _)| stack)
+            .unsigned("weight", |(_, weight)| weight.total)
+            .file(self.file_count, |(_, weight)| weight.origin.file())
+            .table(&self.stacks)
     }
 
     /// What the weights count: `ns`, `events`, or `counts` of another clock.

@@ -1,77 +1,112 @@
 //! Which of a scan's traces come from the same machine, and so share pids and CPUs.
 
+use foldhash::HashMap;
+
 use crate::{Scan, Trace};
 
-pub(super) struct Machines<'t> {
-    traces: Vec<&'t Trace>,
-    /// For each trace, the position of the first that comes from its machine.
-    first_traces: Vec<usize>,
+/// A machine's number is the position of its first trace.
+#[derive(Default)]
+pub(crate) struct Machines {
+    /// By a trace's address. It is empty if there is only one.
+    numbers: HashMap<usize, usize>,
+    /// By machine, the time of its last event.
+    last_times: Vec<u64>,
 }
 
-impl<'t> Machines<'t> {
-    pub(super) fn of(scan: &Scan<'t>) -> Machines<'t> {
-        let traces = scan.traces().to_vec();
-        let mut first_traces: Vec<usize> = Vec::new();
-        for (position, trace) in traces.iter().enumerate() {
-            let fits = |machine: &usize| {
-                let mut members = traces
-                    .iter()
-                    .zip(&first_traces)
-                    .filter(|(_, first)| *first == machine);
-                members.all(|(member, _)| may_share_machine(member, trace))
-            };
-            let machine = first_traces.iter().copied().find(fits);
-            first_traces.push(machine.unwrap_or(position));
+/// A trace, with the times of each CPU's first and last event in each buffer.
+struct Piece<'t> {
+    trace: &'t Trace,
+    spans: HashMap<u32, Vec<(u64, u64)>>,
+}
+
+fn address(trace: &Trace) -> usize {
+    std::ptr::from_ref(trace).addr()
+}
+
+impl Machines {
+    pub(crate) fn of(scan: &Scan<'_>) -> Machines {
+        let mut machines = Machines::default();
+        let mut members: Vec<(usize, Vec<Piece<'_>>)> = Vec::new();
+        for (position, &trace) in scan.traces().iter().enumerate() {
+            let mut spans = HashMap::<_, Vec<_>>::default();
+            for span in trace.cpu_spans() {
+                let times = (span.first(), span.last());
+                spans.entry(span.cpu()).or_default().push(times);
+            }
+            let piece = Piece { trace, spans };
+            let fits = |pieces: &[Piece<'_>]| pieces.iter().all(|other| other.may_go_with(&piece));
+            let found = members.iter().position(|(_, pieces)| fits(pieces));
+            let index = found.unwrap_or_else(|| {
+                members.push((position, Vec::new()));
+                members.len() - 1
+            });
+            let (number, pieces) = &mut members[index];
+            pieces.push(piece);
+            if scan.traces().len() > 1 {
+                machines.numbers.entry(address(trace)).or_insert(*number);
+            }
+            machines.last_times.push(0);
+            let last_time = &mut machines.last_times[*number];
+            *last_time = trace.span().map_or(0, |span| *span.end()).max(*last_time);
         }
-        Machines {
-            traces,
-            first_traces,
-        }
+        machines
     }
 
-    /// A machine's number is the position of its first trace.
     #[inline]
-    pub(super) fn number(&self, trace: &Trace) -> usize {
-        if self.traces.len() == 1 {
+    pub(crate) fn number(&self, trace: &Trace) -> usize {
+        if self.numbers.is_empty() {
             return 0;
         }
-        let position = self
-            .traces
-            .iter()
-            .position(|other| std::ptr::eq(*other, trace));
-        self.first_traces[position.unwrap_or(0)]
+        self.numbers.get(&address(trace)).copied().unwrap_or(0)
     }
 
-    /// The time of a machine's last event.
-    pub(super) fn last_time(&self, machine: usize) -> Option<u64> {
-        let own = self
-            .traces
-            .iter()
-            .filter(|trace| self.number(trace) == machine);
-        own.filter_map(|trace| Some(*trace.span()?.end())).max()
+    pub(crate) fn last_time(&self, machine: usize) -> u64 {
+        self.last_times[machine]
     }
 }
 
-/// Pieces of one recording name the same kernel and host, and never have one CPU at the same time.
-fn may_share_machine(a: &Trace, b: &Trace) -> bool {
-    let identity = |trace: &Trace| {
-        (
-            trace.cpu_count(),
-            trace.metadata().host_trace_id().is_some(),
-        )
-    };
-    if a.metadata().uname() != b.metadata().uname() || identity(a) != identity(b) {
-        return false;
+impl Piece<'_> {
+    /// Pieces of one recording name the same kernel and host, and never have one CPU at the same time.
+    fn may_go_with(&self, other: &Piece<'_>) -> bool {
+        let (a, b) = (self.trace.metadata(), other.trace.metadata());
+        let is_alike = a.uname() == b.uname()
+            && self.trace.cpu_count() == other.trace.cpu_count()
+            && a.host_trace_id().is_some() == b.host_trace_id().is_some();
+        // Without a name, only the recording's id can tell.
+        let is_known =
+            a.uname().is_some() || a.trace_id().is_some() && a.trace_id() == b.trace_id();
+        let is_apart = |(cpu, own): (&u32, &Vec<(u64, u64)>)| {
+            let mut others = other.spans.get(cpu).into_iter().flatten();
+            others.all(|other| own.iter().all(|own| other.1 <= own.0 || own.1 <= other.0))
+        };
+        is_alike && is_known && self.spans.iter().all(is_apart)
     }
-    // Without a name, only the recording's id can tell.
-    if a.metadata().uname().is_none()
-        && (a.metadata().trace_id().is_none() || a.metadata().trace_id() != b.metadata().trace_id())
-    {
-        return false;
+}
+
+/// The machines that a row of a table has been added up from.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Origin {
+    #[default]
+    None,
+    One(usize),
+    Several,
+}
+
+impl Origin {
+    #[inline]
+    pub(super) fn add(&mut self, other: Origin) {
+        if *self == Origin::None {
+            *self = other;
+        } else if other != Origin::None && other != *self {
+            *self = Origin::Several;
+        }
     }
-    let others = b.cpu_spans();
-    a.cpu_spans().iter().all(|own| {
-        let mut same_cpu = others.iter().filter(|other| other.cpu() == own.cpu());
-        same_cpu.all(|other| other.last() <= own.first() || own.last() <= other.first())
-    })
+
+    /// The value of the column `file`.
+    pub(super) fn file(self) -> Option<usize> {
+        match self {
+            Origin::One(machine) => Some(machine),
+            _ => None,
+        }
+    }
 }

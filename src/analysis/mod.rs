@@ -1,17 +1,23 @@
 //! Analyses of a trace. Each binds to the formats that it understands, and reads them in one scan.
 
-pub(crate) mod activity;
+mod activity;
+pub(crate) mod call_stack;
+mod call_times;
 mod calls;
+mod catalog;
 mod chart;
 mod flame;
 mod functions;
 mod handlers;
 mod histogram;
 mod interrupts;
-mod machines;
+pub(crate) mod machines;
+mod names;
+pub(crate) mod pairs;
 mod power;
 mod roles;
 mod sched_event;
+mod selection;
 mod span;
 mod summary;
 mod synthetic;
@@ -22,11 +28,13 @@ mod tracker;
 mod wakeup;
 
 pub use calls::{Call, Calls};
+pub use catalog::{Parameter, ParameterKind, Question, Request};
 pub use flame::Flame;
 pub use handlers::{Flow, Handlers};
 pub use histogram::Histogram;
 pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
 pub use power::PowerStates;
+pub use selection::Selection;
 pub use span::{Context, Task, TaskSpan, TaskState, TimelineItem};
 pub use summary::TaskSummary;
 pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};

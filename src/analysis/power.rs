@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::{RangeBounds, RangeInclusive};
 
-use super::activity::{Kind, for_each_activity};
+use foldhash::HashMap;
+
+use super::activity::{Activities, Activity, ActivityReader, Kind, Visit};
+use super::pairs::Pairs;
 use super::roles::{nothing_recorded, require_cpus};
 use crate::base::range::inclusive;
-use crate::table::{Cell, ColumnKind, Table};
-use crate::{Result, Scan};
+use crate::table::{Columns, Table};
+use crate::{Analysis, Event, Loss, Result, Scan, Slice};
 
 /// The time that each CPU spent in each idle state and at each frequency, from `cpu_idle` and
 /// `cpu_frequency`, or from the `power_start` and `power_frequency` of old kernels.
@@ -59,71 +62,117 @@ impl<'t> PowerStates<'t> {
     /// a CPU's first event or within a gap is in no state.
     pub fn table(&self) -> Result<Table> {
         require_cpus(&self.scan)?;
-        let (from, to) = self.times.clone().into_inner();
-        let mut stays = BTreeMap::<_, (u64, u64)>::new();
-        let mut has_events = false;
-        for_each_activity(
-            &self.scan.clone().time_range(..=to),
-            &[Kind::Idle, Kind::Frequency],
-            |kind, activity| {
-                has_events = true;
-                let is_in_time = activity.start >= from || activity.end > from;
-                if is_in_time
-                    && self
-                        .cpus
-                        .as_ref()
-                        .is_none_or(|cpus| cpus.contains(&activity.cpu))
-                {
-                    let (count, time) = stays
-                        .entry((activity.machine, activity.cpu, kind, activity.state))
-                        .or_default();
-                    *count += 1;
-                    *time = time.saturating_add(activity.end - activity.start.max(from));
-                }
-            },
-        )?;
-        if !has_events {
-            return Err(nothing_recorded(
-                &self.scan,
-                "idle or frequency",
-                "-e cpu_idle -e cpu_frequency",
-            ));
+        let until_end = self.scan.clone().time_range(..=*self.times.end());
+        let (reader, scan) = ActivityReader::bind(&until_end, &[Kind::Idle, Kind::Frequency]);
+        let from = *self.times.start();
+        let mut stays = scan.fold(&CountStays { reader, from })?;
+        if stays.is_empty() {
+            let options = "-e cpu_idle -e cpu_frequency";
+            return Err(nothing_recorded(&self.scan, "idle or frequency", options));
         }
-        let whole = self
-            .scan
-            .clone()
-            .time_range(from..=to)
-            .span()
-            .map_or(0, |span| span.end() - span.start());
+        let is_selected = |cpu| self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu));
+        stays.retain(|state, stays| stays.count > 0 && is_selected(state.cpu));
+        let span = until_end.time_range(from..).span();
+        let whole = span.map_or(0, |span| span.end() - span.start()).max(1);
+        Ok(Columns::<(State, Stays)>::new("power")
+            .signed("cpu", |(state, _)| state.cpu)
+            .text("kind", |(state, _)| match state.kind {
+                Kind::Idle => "idle",
+                _ => "frequency",
+            })
+            .unsigned("state", |(state, _)| state.value)
+            .signed("count", |(_, stays)| stays.count)
+            .duration("time", |(_, stays)| stays.time)
+            .real("percent", |(_, stays)| {
+                100.0 * stays.time as f64 / whole as f64
+            })
+            .file(self.scan.traces().len(), |(state, _)| state.machine)
+            .table(stays))
+    }
+}
 
-        use ColumnKind::{Duration, Real, Signed, Text, Unsigned};
-        let columns = [
-            ("cpu", Signed),
-            ("kind", Text),
-            ("state", Unsigned),
-            ("count", Signed),
-            ("time", Duration),
-            ("percent", Real),
-            ("file", Signed),
-        ];
-        let column_count = columns.len() - usize::from(self.scan.traces().len() == 1);
-        let mut table = Table::new("power", columns.into_iter().take(column_count));
-        for ((machine, cpu, kind, state), (count, time)) in stays {
-            let row = [
-                Cell::integer(cpu),
-                Cell::text(if kind == Kind::Idle {
-                    "idle"
-                } else {
-                    "frequency"
-                }),
-                Cell::integer(state),
-                Cell::integer(count),
-                Cell::integer(time),
-                Cell::Real(100.0 * time as f64 / whole.max(1) as f64),
-                Cell::integer(machine as u64),
-            ];
-            table.push(row.into_iter().take(column_count));
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct State {
+    machine: usize,
+    cpu: u32,
+    kind: Kind,
+    value: u64,
+}
+
+#[derive(Default)]
+struct Stays {
+    count: u64,
+    time: u64,
+}
+
+struct Tally {
+    /// The start of the selected time.
+    from: u64,
+    stays: HashMap<State, Stays>,
+}
+
+impl Tally {
+    fn add(&mut self, state: State, more: Stays) {
+        let stays = self.stays.entry(state).or_default();
+        stays.count += more.count;
+        stays.time = stays.time.saturating_add(more.time);
+    }
+}
+
+impl Visit for Tally {
+    fn visit(&mut self, kind: Kind, activity: &Activity) {
+        let Activity {
+            machine,
+            cpu,
+            start,
+            end,
+            state: value,
+            ..
+        } = *activity;
+        let stay = Stays {
+            count: (start >= self.from || end > self.from).into(),
+            time: end.saturating_sub(start.max(self.from)),
+        };
+        self.add(
+            State {
+                machine,
+                cpu,
+                kind,
+                value,
+            },
+            stay,
+        );
+    }
+}
+
+struct CountStays<'t> {
+    reader: ActivityReader<'t>,
+    from: u64,
+}
+
+impl<'t> Analysis<'t> for CountStays<'t> {
+    type State = Pairs<Activities<Tally>>;
+    type Output = BTreeMap<State, Stays>;
+
+    fn start(&self, slice: &Slice) -> Self::State {
+        let (from, stays) = (self.from, HashMap::default());
+        Pairs::new(Activities(Tally { from, stays }), slice)
+    }
+
+    fn observe(&self, pairs: &mut Self::State, event: &Event<'t>) -> Result<()> {
+        self.reader.observe(pairs, event);
+        Ok(())
+    }
+
+    fn append(&self, earlier: &mut Self::State, later: Self::State) -> Result<()> {
+        for (state, stays) in earlier.append(later).0.stays {
+            earlier.totals.0.add(state, stays);
         }
-        Ok(table)
+        Ok(())
+    }
+
+    fn finish(&self, mut pairs: Self::State, losses: &[Loss<'t>]) -> Result<Self::Output> {
+        self.reader.finish(&mut pairs, losses);
+        Ok(pairs.totals.0.stays.into_iter().collect())
     }
 }

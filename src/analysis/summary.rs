@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use super::span::{Task, TaskSpan, TaskState};
 use super::timeline::Timeline;
-use crate::Result;
 use crate::base::faults::beyond_limit;
-use crate::table::Distribution;
-use crate::table::{Cell, ColumnKind, Table};
+use crate::table::{Columns, Distribution, Order, Table};
+use crate::{CallChain, Result};
 
 /// One task's totals over a [`Timeline`].
 #[derive(Clone, Debug)]
@@ -74,58 +73,66 @@ impl TaskSummary {
     }
 }
 
-impl Timeline<'_> {
+impl<'t> Timeline<'t> {
     /// Each task's [totals](Self::summarize) as a table. After `task` and `pid` comes the time in each [state](TaskState::name), then
     /// `switches`, `waits`, `mean_wait`, `p99_wait`, `worst_wait`, `worst_wakeup` and `worst_preemption`,
     /// each of the last three with its start in `..._at`, and `worst_wait_cpu`.
     pub fn table(&self) -> Result<Table> {
-        use ColumnKind::{Duration, Signed, Text, Timestamp};
-        let mut columns = vec![("task", Text), ("pid", Signed)];
-        columns.extend(TaskState::ALL.iter().map(|state| (state.name(), Duration)));
-        columns.extend([
-            ("switches", Signed),
-            ("waits", Signed),
-            ("mean_wait", Duration),
-            ("p99_wait", Duration),
-        ]);
-        columns.extend([
-            ("worst_wait", Duration),
-            ("worst_wait_at", Timestamp),
-            ("worst_wait_cpu", Signed),
-        ]);
-        columns.extend([("worst_wakeup", Duration), ("worst_wakeup_at", Timestamp)]);
-        columns.extend([
-            ("worst_preemption", Duration),
-            ("worst_preemption_at", Timestamp),
-            ("file", Signed),
-        ]);
-        let column_count = columns.len() - usize::from(self.scan.traces().len() == 1);
-        let mut table = Table::new("sched", columns.into_iter().take(column_count));
-        for summary in self.summarize()? {
-            let waits = &summary.waits;
-            let mut row = vec![
-                Cell::text(summary.task.name_bytes()),
-                Cell::integer(summary.task.pid),
-            ];
-            row.extend(summary.times.map(Cell::integer));
-            row.extend([
-                Cell::integer(summary.switches),
-                Cell::integer(waits.count()),
-                Cell::rounded(waits.mean()),
-            ]);
-            row.extend([waits.percentile(99.0), waits.max()].map(Cell::optional));
-            let (time, cpu) = waits.max_at().unzip();
-            row.extend([Cell::optional(time), Cell::optional(cpu)]);
-            for worst in summary.worst_waits {
-                let (duration, start) = worst
-                    .map(|worst| (worst.end - worst.start, worst.start))
-                    .unzip();
-                row.extend([duration, start].map(Cell::optional));
-            }
-            row.push(Cell::integer(summary.task.machine));
-            table.push(row.into_iter().take(column_count));
+        let mut columns = Columns::<TaskSummary>::new("sched")
+            .text("task", |row| row.task.name_bytes())
+            .signed("pid", |row| row.task.pid);
+        for &state in TaskState::ALL {
+            columns = columns.duration(state.name(), move |row| row.time_in(state));
         }
-        Ok(table)
+        let length = |wait: Range<u64>| wait.end - wait.start;
+        Ok(columns
+            .signed("switches", |row| row.switches)
+            .signed("waits", |row| row.waits.count())
+            .duration("mean_wait", |row| row.waits.rounded_mean())
+            .duration("p99_wait", |row| row.waits.percentile(99.0))
+            .duration("worst_wait", |row| row.waits.max())
+            .timestamp("worst_wait_at", |row| Some(row.waits.max_at()?.0))
+            .signed("worst_wait_cpu", |row| Some(row.waits.max_at()?.1))
+            .duration("worst_wakeup", move |row| row.worst_wakeup().map(length))
+            .timestamp("worst_wakeup_at", |row| Some(row.worst_wakeup()?.start))
+            .duration("worst_preemption", move |row| {
+                row.worst_preemption().map(length)
+            })
+            .timestamp("worst_preemption_at", |row| {
+                Some(row.worst_preemption()?.start)
+            })
+            .file(self.scan.traces().len(), |row| row.task.machine)
+            .table(self.summarize()?))
+    }
+
+    /// The [spans](Self::spans) as a table, with the columns that `Export::spans` writes. Unlike that,
+    /// it holds all the rows that `order` keeps.
+    pub fn span_table(&self, order: &Order) -> Result<Table> {
+        self.span_columns().ordered_table(self.spans(), order)
+    }
+
+    pub(crate) fn span_columns(&self) -> Columns<'t, TaskSpan<'t>> {
+        fn names(chain: Option<&CallChain<'_>>) -> Option<Vec<String>> {
+            Some(chain?.frames().map(|frame| frame.to_string()).collect())
+        }
+        Columns::<TaskSpan<'t>>::new("spans")
+            .small("pid", |span| span.task.pid)
+            .text("comm", |span| span.task.name_bytes())
+            .text("state", |span| span.state.name())
+            .small("cpu", |span| span.cpu)
+            .timestamp("start", |span| span.start)
+            .duration("duration", |span| span.duration())
+            .flag("open", |span| span.is_open())
+            .signed("task", |span| span.task.id)
+            .small("waker", |span| span.waker())
+            .signed("vruntime_difference", |span| span.vruntime_difference)
+            .texts("off_stack", |span| names(span.off_stack()))
+            .texts("on_stack", |span| names(span.on_stack()))
+            .texts("wakeup_stack", |span| names(span.wakeup_stack()))
+            .when(self.scan.traces().len() > 1, |columns| {
+                columns.small("file", |span| span.task.machine)
+            })
+            .optional_text("waker_context", |span| Some(span.waker_context()?.name()))
     }
 
     /// The totals of each task, the one that ran longest first.

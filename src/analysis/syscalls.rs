@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::machines::Machines;
+use super::machines::{Machines, Origin};
+use super::pairs::{Pairing, Pairs, Reach};
 use super::roles::{Roles, nothing_recorded};
 use super::syscall_names::SyscallNames;
 use crate::base::faults::beyond_limit;
 use crate::base::strings::UNKNOWN_TASK;
-use crate::table::{Cell, ColumnKind, Table};
-use crate::{Event, Field, Format, Result, Scan, Trace};
+use crate::table::{Columns, Table};
+use crate::{Analysis, Event, Field, Format, Loss, Result, Scan, Slice, Trace};
 
 /// A result in this range is an error's number.
 const ERRORS: std::ops::Range<i64> = -4095..0;
@@ -88,72 +89,167 @@ struct Totals {
     timed: u64,
     time: u64,
     longest: u64,
+    origin: Origin,
 }
 
-#[derive(Default)]
-struct TaskCalls<'t> {
-    name: Vec<u8>,
-    /// The call that it is in, when that began, and the number of gaps before that.
-    open: Option<(Syscall<'t>, u64, u64)>,
-    totals: HashMap<Syscall<'t>, Totals>,
+/// A machine and a pid.
+type TaskKey = (usize, i32);
+
+#[derive(Clone, Copy)]
+struct Step<'t> {
+    call: Syscall<'t>,
+    time: u64,
+    is_exit: bool,
+    has_failed: bool,
 }
 
 /// What one family of events tells.
 #[derive(Default)]
 struct Family<'t> {
-    /// By machine and pid.
-    tasks: HashMap<(usize, i32), TaskCalls<'t>>,
-    entries: u64,
-    exits: u64,
+    totals: HashMap<(TaskKey, Syscall<'t>), Totals>,
+    task_names: HashMap<TaskKey, Vec<u8>>,
 }
 
-impl<'t> Family<'t> {
-    fn add(
-        &mut self,
-        event: &Event<'_>,
-        machine: usize,
-        role: Role<'t>,
-        call: Syscall<'t>,
-        gaps: u64,
-    ) {
-        let task = self.tasks.entry((machine, event.pid())).or_default();
-        if let Some(name) = event.task_name_bytes() {
-            name.clone_into(&mut task.name);
-        }
-        if !role.is_exit {
-            self.entries += 1;
-            task.totals.entry(call).or_default().entries += 1;
-            task.open = Some((call, event.timestamp(), gaps));
-            return;
-        }
-        self.exits += 1;
-        let open = task
-            .open
-            .take()
-            .filter(|&(_, _, gaps_before)| gaps_before == gaps);
-        // After `rt_sigreturn` the kernel no longer knows the number.
-        let call = match (call, open) {
-            (Syscall::Number(-1), Some((entered, ..))) => entered,
-            _ => call,
-        };
-        let totals = task.totals.entry(call).or_default();
-        totals.exits += 1;
-        if let Some(result) = role
-            .result
-            .and_then(|field| field.try_uint(event.payload()))
-        {
-            totals.errors += u64::from(ERRORS.contains(&(result as i64)));
-        }
-        if let Some((_, start, _)) = open.filter(|&(entered, ..)| entered == call) {
-            let duration = event.timestamp().saturating_sub(start);
-            totals.merge(Totals {
-                timed: 1,
-                time: duration,
-                longest: duration,
-                ..Totals::default()
-            });
-        }
+impl<'t> Pairing for Family<'t> {
+    type Key = TaskKey;
+    type Step = Step<'t>;
+    /// The entry of the call that the task is in.
+    type Open = Step<'t>;
+
+    fn reach(_: &TaskKey) -> Reach {
+        Reach::Anywhere
     }
+
+    #[inline]
+    fn step(&mut self, &task: &TaskKey, open: &mut Option<Step<'t>>, step: Step<'t>) {
+        let entry = *open;
+        Family::catch_up(open, &step);
+        // After `rt_sigreturn` the kernel no longer knows the number.
+        let call = match entry {
+            Some(entry) if step.is_exit && step.call == Syscall::Number(-1) => entry.call,
+            _ => step.call,
+        };
+        let entry = entry.filter(|entry| step.is_exit && entry.call == call);
+        let duration = entry.map_or(0, |entry| step.time.saturating_sub(entry.time));
+        self.totals.entry((task, call)).or_default().merge(Totals {
+            entries: (!step.is_exit).into(),
+            exits: step.is_exit.into(),
+            errors: step.has_failed.into(),
+            timed: entry.is_some().into(),
+            time: duration,
+            longest: duration,
+            origin: Origin::One(task.0),
+        });
+    }
+
+    fn catch_up(open: &mut Option<Step<'t>>, step: &Step<'t>) -> bool {
+        *open = (!step.is_exit).then_some(*step);
+        true
+    }
+}
+
+struct Count<'t> {
+    roles: Roles<Role<'t>>,
+    machines: Machines,
+    most_tasks: usize,
+}
+
+impl<'t> Analysis<'t> for Count<'t> {
+    /// Those of the events that name their call, and of those that have its number.
+    type State = [Pairs<Family<'t>>; 2];
+    /// The family that has more events.
+    type Output = Family<'t>;
+
+    fn select(&self, scan: Scan<'t>) -> Scan<'t> {
+        scan.learn_task_names()
+    }
+
+    fn start(&self, slice: &Slice) -> Self::State {
+        [(); 2].map(|()| Pairs::new(Family::default(), slice))
+    }
+
+    #[inline]
+    fn observe(&self, [named, numbered]: &mut Self::State, event: &Event<'t>) -> Result<()> {
+        named.see_gaps(event, &self.machines);
+        numbered.see_gaps(event, &self.machines);
+        let Some(role) = self.roles.of(event) else {
+            return Ok(());
+        };
+        let number = |field: &Field| Some(field.try_uint(event.payload())? as i64);
+        let (pairs, call) = match role.call {
+            Named::ByEvent(name) => (named, Some(Syscall::Name(name))),
+            Named::ByField(field) => (numbered, number(field).map(Syscall::Number)),
+        };
+        let Some(call) = call else { return Ok(()) };
+        let task = (self.machines.number(event.trace()), event.pid());
+        let known_name = pairs.totals.task_names.entry(task).or_default();
+        if let Some(name) = event.task_name_bytes() {
+            name.clone_into(known_name);
+        }
+        let result = role.result.filter(|_| role.is_exit).and_then(number);
+        let step = Step {
+            call,
+            time: event.timestamp(),
+            is_exit: role.is_exit,
+            has_failed: result.is_some_and(|result| ERRORS.contains(&result)),
+        };
+        pairs.step(task, step);
+        self.check_size(&pairs.totals)
+    }
+
+    fn append(&self, earlier: &mut Self::State, later: Self::State) -> Result<()> {
+        for (pairs, later) in earlier.iter_mut().zip(later) {
+            let more = pairs.append(later);
+            for (key, totals) in more.totals {
+                pairs.totals.totals.entry(key).or_default().merge(totals);
+            }
+            for (task, name) in more.task_names {
+                let known_name = pairs.totals.task_names.entry(task).or_default();
+                if !name.is_empty() {
+                    *known_name = name;
+                }
+            }
+            self.check_size(&pairs.totals)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, [named, numbered]: Self::State, _: &[Loss<'t>]) -> Result<Family<'t>> {
+        Ok(std::cmp::max_by_key(
+            named.totals,
+            numbered.totals,
+            |family| {
+                let counts = family
+                    .totals
+                    .values()
+                    .map(|totals| totals.entries + totals.exits);
+                counts.sum::<u64>()
+            },
+        ))
+    }
+}
+
+impl Count<'_> {
+    #[inline]
+    fn check_size(&self, family: &Family<'_>) -> Result<()> {
+        if family.task_names.len() > self.most_tasks {
+            return Err(beyond_limit(
+                "the number of tasks",
+                self.most_tasks,
+                "max_tasks",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// What tells the rows of the table apart. Without tasks, all have the same name and key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey<'n> {
+    call: String,
+    task_name: &'n [u8],
+    pid: i32,
+    machine: usize,
 }
 
 impl Totals {
@@ -164,6 +260,7 @@ impl Totals {
         self.timed += other.timed;
         self.time = self.time.saturating_add(other.time);
         self.longest = self.longest.max(other.longest);
+        self.origin.add(other.origin);
     }
 }
 
@@ -193,96 +290,68 @@ impl<'t> Syscalls<'t> {
     /// began, or those that ended if no entry was recorded. `errors` is those that failed, and `total`,
     /// `mean` and `max` are over those with both ends.
     pub fn table(&self) -> Result<Table> {
-        let family = self.count()?;
-        let mut names = HashMap::default();
-        let mut rows = BTreeMap::<_, Totals>::new();
-        for (&(machine, pid), task) in &family.tasks {
-            let names = names
-                .entry(machine)
-                .or_insert_with(|| SyscallNames::of(self.scan.traces()[machine]));
-            let name = if task.name.is_empty() {
-                UNKNOWN_TASK
-            } else {
-                &task.name
-            };
-            for (call, totals) in &task.totals {
-                let call = match *call {
-                    Syscall::Number(number) => names.name(number),
-                    Syscall::Name(name) => name.to_owned(),
-                };
-                rows.entry((call, self.is_per_task.then_some((name, pid, machine))))
-                    .or_default()
-                    .merge(*totals);
-            }
+        let (roles, scan) = Roles::bind(&self.scan, Role::of);
+        let family = scan.fold(&Count {
+            roles,
+            machines: Machines::of(&scan),
+            most_tasks: scan.limits().task_limit(),
+        })?;
+        if family.totals.is_empty() {
+            return Err(nothing_recorded(&scan, "system call", "-e raw_syscalls"));
         }
-
-        use ColumnKind::{Duration, Signed, Text};
-        let mut columns = vec![("syscall", Text)];
-        if self.is_per_task {
-            columns.extend([("task", Text), ("pid", Signed)]);
-        }
-        columns.extend([
-            ("count", Signed),
-            ("errors", Signed),
-            ("total", Duration),
-            ("mean", Duration),
-            ("max", Duration),
-        ]);
-        let mut table = Table::new("syscalls", columns);
-        for ((call, task), totals) in rows {
-            let count = if family.entries > 0 {
+        let has_entries = family.totals.values().any(|totals| totals.entries > 0);
+        let count = |totals: &Totals| {
+            if has_entries {
                 totals.entries
             } else {
                 totals.exits
-            };
-            if count + totals.errors == 0 {
-                continue;
             }
-            let mut row = vec![Cell::text(call)];
-            if let Some((name, pid, _)) = task {
-                row.extend([Cell::text(name), Cell::integer(pid)]);
-            }
-            row.extend([count, totals.errors, totals.time].map(Cell::integer));
-            row.push(Cell::optional(totals.time.checked_div(totals.timed)));
-            row.push(Cell::optional((totals.timed > 0).then_some(totals.longest)));
-            table.push(row);
-        }
+        };
+        let rows = self.rows(&family).into_iter();
+        let mut table = Columns::<(RowKey<'_>, Totals)>::new("syscalls")
+            .text("syscall", |(key, _)| &key.call)
+            .when(self.is_per_task, |columns| {
+                columns
+                    .text("task", |(key, _)| key.task_name)
+                    .signed("pid", |(key, _)| key.pid)
+            })
+            .signed("count", |(_, totals)| count(totals))
+            .signed("errors", |(_, totals)| totals.errors)
+            .duration("total", |(_, totals)| totals.time)
+            .duration("mean", |(_, totals)| totals.time.checked_div(totals.timed))
+            .duration("max", |(_, totals)| {
+                (totals.timed > 0).then_some(totals.longest)
+            })
+            .file(scan.traces().len(), |(_, totals)| totals.origin.file())
+            .table(rows.filter(|(_, totals)| count(totals) + totals.errors > 0));
         table.sort_by("count")?;
         Ok(table)
     }
 
-    fn count(&self) -> Result<Family<'t>> {
-        let (mut roles, scan) = Roles::bind(&self.scan, Role::of);
-        let machines = Machines::of(&scan);
-        let limit = scan.limits().task_limit();
-        let (mut numbered, mut named) = (Family::default(), Family::default());
-        let mut gaps = 0;
-        let mut events = scan.clone().learn_task_names().events();
-        while let Some(event) = events.next_ref()? {
-            gaps += u64::from(event.follows_gap());
-            let Some(&role) = roles.of(event) else {
-                continue;
+    fn rows<'f>(&self, family: &'f Family<'_>) -> BTreeMap<RowKey<'f>, Totals> {
+        let mut names = HashMap::default();
+        let mut rows = BTreeMap::<_, Totals>::new();
+        for (&(task @ (machine, _), call), totals) in &family.totals {
+            let of_machine = || SyscallNames::of(self.scan.traces()[machine]);
+            let call = match call {
+                Syscall::Number(number) => {
+                    names.entry(machine).or_insert_with(of_machine).name(number)
+                }
+                Syscall::Name(name) => name.to_owned(),
             };
-            let (family, call) = match role.call {
-                Named::ByEvent(name) => (&mut named, Some(Syscall::Name(name))),
-                Named::ByField(field) => (
-                    &mut numbered,
-                    field
-                        .try_uint(event.payload())
-                        .map(|number| Syscall::Number(number as i64)),
-                ),
+            let (task_name, (machine, pid)) = match &family.task_names[&task][..] {
+                _ if !self.is_per_task => (&[][..], (0, 0)),
+                [] => (UNKNOWN_TASK, task),
+                name => (name, task),
             };
-            if let Some(call) = call {
-                family.add(event, machines.number(event.trace()), role, call, gaps);
-            }
-            if family.tasks.len() > limit {
-                return Err(beyond_limit("the number of tasks", limit, "max_tasks"));
-            }
+            let key = RowKey {
+                call,
+                task_name,
+                pid,
+                machine,
+            };
+            rows.entry(key).or_default().merge(*totals);
         }
-        let family = std::cmp::max_by_key(named, numbered, |family| family.entries + family.exits);
-        if family.tasks.is_empty() {
-            return Err(nothing_recorded(&scan, "system call", "-e raw_syscalls"));
-        }
-        Ok(family)
+        rows
     }
 }

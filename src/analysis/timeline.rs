@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::machines::Machines;
 use super::roles::{Roles, nothing_recorded, require_cpus};
 use super::sched_event::Role;
-use super::span::{Task, TaskSpan, TimelineItem};
+use super::span::{TaskSpan, TimelineItem};
 use super::tracker::{Observer, Tracker};
 use crate::base::faults::invalid;
 use crate::{Error, Events, Loss, Result, Scan, Trace};
@@ -34,6 +34,8 @@ use crate::{Error, Events, Loss, Result, Scan, Trace};
 pub struct Timeline<'t> {
     pub(crate) scan: Scan<'t>,
     pids: Option<HashSet<i32>>,
+    /// Each a machine and a pid.
+    pub(super) tasks: Option<HashSet<(usize, i32)>>,
     cpus: Option<HashSet<u32>>,
     times: RangeInclusive<u64>,
 }
@@ -43,7 +45,7 @@ struct Run<'t> {
     timeline: Timeline<'t>,
     events: Events<'t>,
     roles: Roles<Role<'t>>,
-    machines: Machines<'t>,
+    machines: Machines,
     /// By machine.
     trackers: Vec<Tracker<'t>>,
     /// The last gap that has begun on each stream, so that none is counted again at the end.
@@ -57,6 +59,7 @@ impl<'t> Timeline<'t> {
         Timeline {
             scan: source.into(),
             pids: None,
+            tasks: None,
             cpus: None,
             times: 0..=u64::MAX,
         }
@@ -142,8 +145,9 @@ impl<'t> Timeline<'t> {
             ));
         }
         require_cpus(&self.scan)?;
-        let (roles, scan) = Roles::bind(&self.scan, Role::of);
-        let events = scan.call_chains().time_range(..=*self.times.end()).events();
+        let until_end = self.scan.clone().time_range(..=*self.times.end());
+        let (roles, scan) = Roles::bind(&until_end, Role::of);
+        let events = scan.call_chains().events();
         let machines = Machines::of(&self.scan);
         let mut trackers = Tracker::for_machines(self.scan.traces().len());
         for trace in self
@@ -166,8 +170,8 @@ impl<'t> Timeline<'t> {
     }
 
     /// Whether it keeps any of a task's span on `cpu` during `times`.
-    pub(super) fn selects(&self, pid: i32, cpu: u32, times: RangeInclusive<u64>) -> bool {
-        self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+    pub(super) fn selects(&self, task: (usize, i32), cpu: u32, times: RangeInclusive<u64>) -> bool {
+        self.selects_task(task)
             && self.selects_cpu(cpu)
             && times.start() <= self.times.end()
             && times.end() >= self.times.start()
@@ -179,10 +183,12 @@ impl<'t> Timeline<'t> {
     }
 
     #[inline]
-    fn selects_task(&self, task: &Task) -> bool {
-        self.pids
-            .as_ref()
-            .is_none_or(|pids| pids.contains(&task.pid))
+    fn selects_task(&self, task @ (_, pid): (usize, i32)) -> bool {
+        self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+            && self
+                .tasks
+                .as_ref()
+                .is_none_or(|tasks| tasks.contains(&task))
     }
 
     /// Cuts `span` to the selected times, and returns whether any of it is selected.
@@ -196,7 +202,7 @@ impl<'t> Timeline<'t> {
             span.open_start = true;
             span.start = from;
         }
-        self.selects_task(&span.task) && self.selects_cpu(span.cpu)
+        self.selects_task((span.task.file(), span.task.pid)) && self.selects_cpu(span.cpu)
     }
 }
 
@@ -280,7 +286,7 @@ impl<'t> Observer<'t> for Queue<'t> {
             task, timestamp, ..
         } = &item
             && self.timeline.times.contains(timestamp)
-            && self.timeline.selects_task(task)
+            && self.timeline.selects_task((task.file(), task.pid))
         {
             self.items.push_back(item);
         }
@@ -324,7 +330,7 @@ impl<'t> Run<'t> {
         }
         let end = timeline.span().map_or(0, |span| *span.end());
         for (machine, tracker) in trackers.iter_mut().enumerate() {
-            tracker.finish(end.min(machines.last_time(machine).unwrap_or(0)), emit);
+            tracker.finish(end.min(machines.last_time(machine)), emit);
         }
         Ok(())
     }

@@ -165,6 +165,19 @@ impl Format {
     }
 }
 
+impl Format {
+    /// Whether the two describe the same event, as those of two traces may. See
+    /// [`Scan::namesakes`](crate::Scan::namesakes).
+    pub fn is_namesake_of(&self, other: &Format) -> bool {
+        self.full_name() == other.full_name()
+    }
+
+    /// What namesakes have in common.
+    pub(crate) fn full_name(&self) -> (&str, &str) {
+        (self.system(), self.name())
+    }
+}
+
 impl PartialEq for Format {
     #[inline]
     fn eq(&self, other: &Format) -> bool {

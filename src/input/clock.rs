@@ -62,11 +62,14 @@ impl Clock {
     }
 
     /// Parses a time in the unit that a report prints, exactly: `70.001` is 70,001,000,000 on a
-    /// nanosecond clock.
+    /// nanosecond clock. There it may also have a unit, as `5ms` has: `s`, `ms`, `us`, `µs` or `ns`.
     pub fn parse_time(&self, text: &str) -> Result<u64> {
         let bytes = text.as_bytes();
         let (time, unit) = if self.nanoseconds {
-            (parse_seconds(bytes), "seconds, with up to nine decimals")
+            (
+                parse_with_unit(text),
+                "seconds with up to nine decimals, or a unit as in `5ms`",
+            )
         } else {
             (parse_digits(bytes, 10), "a whole number")
         };
@@ -85,13 +88,29 @@ impl fmt::Display for Clock {
     }
 }
 
+/// Converts to nanoseconds. Without a unit the text is in seconds.
+fn parse_with_unit(text: &str) -> Option<u64> {
+    const DECIMALS: [(&str, usize); 5] = [("ns", 0), ("us", 3), ("µs", 3), ("ms", 6), ("s", 9)];
+    let without = |&(unit, decimals)| Some((text.strip_suffix(unit)?, decimals));
+    let (number, decimals) = DECIMALS.iter().find_map(without).unwrap_or((text, 9));
+    parse_scaled(number.as_bytes(), decimals)
+}
+
 /// Converts seconds with up to nine decimals to nanoseconds.
 #[inline]
 pub(crate) fn parse_seconds(text: &[u8]) -> Option<u64> {
-    let (whole, fraction) = split_once(text, b".").unwrap_or((text, b"0"));
-    let missing_digits = 9usize.checked_sub(fraction.len())?;
-    let scale = 10u64.pow(missing_digits as u32);
+    parse_scaled(text, 9)
+}
+
+/// A number with up to so many decimals, in units of its last.
+#[inline]
+fn parse_scaled(text: &[u8], decimals: usize) -> Option<u64> {
+    let unit = 10u64.pow(decimals as u32);
+    let Some((whole, fraction)) = split_once(text, b".") else {
+        return parse_digits(text, 10)?.checked_mul(unit);
+    };
+    let scale = 10u64.pow(decimals.checked_sub(fraction.len())? as u32);
     parse_digits(whole, 10)?
-        .checked_mul(1_000_000_000)?
+        .checked_mul(unit)?
         .checked_add(parse_digits(fraction, 10)? * scale)
 }

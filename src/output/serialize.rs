@@ -258,6 +258,8 @@ impl Serialize for Row<'_> {
 impl Serialize for Cell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
+            Cell::Flag(flag) => serializer.serialize_bool(flag),
+            Cell::Texts(ref texts) => texts.serialize(serializer),
             Cell::Null => serializer.serialize_none(),
             Cell::Integer(negative @ ..0) => serializer.serialize_i64(negative as i64),
             Cell::Integer(number) => serializer.serialize_u64(number as u64),

@@ -24,6 +24,7 @@ pub use owned::{OwnedEvent, OwnedEvents, OwnedScan};
 #[cfg(feature = "serde")]
 pub use rows::Rows;
 pub use scan::{
-    Analysis, Batches, CpuSurvey, DamageLog, Derivation, Deriver, EventBatch, Events, Scan, ScanPart, Slice, Survey,
+    Analysis, Batches, CpuSurvey, DamageLog, Derivation, Deriver, EventBatch, Events, Scan,
+    ScanPart, Slice, Survey,
 };
 pub use trace::Trace;

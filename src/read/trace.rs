@@ -312,10 +312,10 @@ impl Trace {
 
     /// The span of each CPU that has events. It reads only the ends of each, and passes over damage.
     pub fn cpu_spans(&self) -> Vec<CpuSpan<'_>> {
-        let mut seeker = self.recording().seeker();
+        let recording = self.recording();
         let mut spans = Vec::new();
-        for (index, stream) in self.recording().streams.iter().enumerate() {
-            if let Some((first, last)) = seeker.span(index) {
+        for (stream, &span) in recording.streams.iter().zip(recording.spans()) {
+            if let Some((first, last)) = span {
                 spans.push(CpuSpan {
                     buffer: &self.buffers()[stream.buffer],
                     cpu: stream.cpu,

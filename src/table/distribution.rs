@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::base::faults::{invalid, wrong_type};
-use crate::{Field, Result, Scan, Value};
+use crate::{Analysis, Event, Field, Loss, Result, Scan, Slice, Value};
 
 /// Up to this many values are kept as they are. Beyond it, they are counted in buckets.
 const MOST_EXACT: usize = 1024;
@@ -27,9 +27,11 @@ pub struct Distribution {
     max: i64,
     max_at: Option<(u64, u32)>,
     sum: i128,
-    /// Squares are summed about the first value, which keeps them small.
-    origin: i64,
-    squares: f64,
+    /// The sum of the squares, and how often that has wrapped. Being exact, it does not depend on the
+    /// order of the values.
+    squares: (u128, u64),
+    /// The first value, after its time and CPU if those are known.
+    first: (Option<(u64, u32)>, i64),
     exact: Vec<i64>,
     /// By magnitude, for values that are not negative and for those that are.
     buckets: [Vec<u64>; 2],
@@ -86,24 +88,7 @@ impl Distribution {
                 field.name()
             )));
         }
-        let mut events = scan.clone().formats(owners).events();
-        let mut values = Distribution::new();
-        while let Some(event) = events.next_ref()? {
-            let is_own = event.format().unique_id() == field.id().format();
-            let field = if is_own {
-                field
-            } else {
-                event.format().field(field.name())?
-            };
-            if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
-                return Err(invalid(format!(
-                    "`{}` is {large}, and statistics end at 2^63",
-                    field.name()
-                )));
-            }
-            values.add_at(event.int(field)?, event.timestamp(), event.cpu());
-        }
-        Ok(values)
+        scan.formats(owners).fold(&FieldValues(field))
     }
 
     /// Adds a value.
@@ -112,7 +97,7 @@ impl Distribution {
         if self.count == 0 {
             self.min = value;
             self.max = value;
-            self.origin = value;
+            self.first = (None, value);
         }
         if value > self.max {
             self.max = value;
@@ -121,8 +106,7 @@ impl Distribution {
         self.count += 1;
         self.min = self.min.min(value);
         self.sum += i128::from(value);
-        let distance = value.abs_diff(self.origin) as f64;
-        self.squares += distance * distance;
+        self.add_squares((u128::from(value.unsigned_abs()).pow(2), 0));
         if self.count <= MOST_EXACT as u64 {
             self.exact.push(value);
             return;
@@ -133,14 +117,31 @@ impl Distribution {
         self.count_in_bucket(value);
     }
 
-    /// Adds a value, and notes its time and CPU if it is the greatest so far.
+    /// Adds a value, and notes its time and CPU if it is the greatest so far. Of equal values the
+    /// earliest counts.
     #[inline]
     pub fn add_at(&mut self, value: i64, timestamp: u64, cpu: u32) {
-        let is_greatest = self.count == 0 || value > self.max;
+        let place = Some((timestamp, cpu));
+        let is_empty = self.count == 0;
+        let is_greatest = is_empty || self.is_outdone_by(value, place);
         self.add(value);
         if is_greatest {
-            self.max_at = Some((timestamp, cpu));
+            self.max_at = place;
         }
+        if is_empty || place < self.first.0 {
+            self.first = (place, value);
+        }
+    }
+
+    #[inline]
+    fn is_outdone_by(&self, value: i64, place: Option<(u64, u32)>) -> bool {
+        value > self.max || value == self.max && place.is_some() && place < self.max_at
+    }
+
+    #[inline]
+    fn add_squares(&mut self, (more, wraps): (u128, u64)) {
+        let (sum, has_wrapped) = self.squares.0.overflowing_add(more);
+        self.squares = (sum, self.squares.1 + wraps + u64::from(has_wrapped));
     }
 
     /// Adds all the values of `other`, such as those of another part of a split scan.
@@ -152,14 +153,14 @@ impl Distribution {
         if other.count == 0 {
             return;
         }
-        if other.max > self.max {
+        if self.is_outdone_by(other.max, other.max_at) {
             self.max = other.max;
             self.max_at = other.max_at;
         }
-        // Move the other's squares to this origin: Σ(d + shift)² = Σd² + shift·(2Σd + n·shift).
-        let shift = (i128::from(other.origin) - i128::from(self.origin)) as f64;
-        self.squares +=
-            other.squares + shift * (2.0 * other.offsets() + shift * other.count as f64);
+        if other.first.0.is_some() && other.first.0 < self.first.0 {
+            self.first = other.first;
+        }
+        self.add_squares(other.squares);
         self.count += other.count;
         self.min = self.min.min(other.min);
         self.sum += other.sum;
@@ -181,9 +182,22 @@ impl Distribution {
         }
     }
 
-    /// The sum of the values' distances from the origin.
-    fn offsets(&self) -> f64 {
-        (self.sum - i128::from(self.origin) * i128::from(self.count)) as f64
+    /// The sums of the values' distances from some value, and of their squares. About the first value
+    /// they are small, and little is lost when they are rounded.
+    fn distances(&self) -> (f64, f64) {
+        let (count, origin) = (i128::from(self.count), i128::from(self.first.1));
+        let widest = u128::from(self.max.abs_diff(self.min));
+        if widest.pow(2).checked_mul(self.count.into()).is_none() {
+            let wrapped = self.squares.1 as f64 * 2f64.powi(128);
+            return (self.sum as f64, self.squares.0 as f64 + wrapped);
+        }
+        // Σ(v − o)² = Σv² − o·(Σv + Σ(v − o)). The result fits, so it does not matter what wraps.
+        let offsets = self.sum - origin * count;
+        let excess = origin.wrapping_mul(self.sum.wrapping_add(offsets));
+        (
+            offsets as f64,
+            self.squares.0.wrapping_sub(excess as u128) as f64,
+        )
     }
 
     #[inline]
@@ -244,14 +258,19 @@ impl Distribution {
         (self.count > 0).then(|| self.sum as f64 / self.count as f64)
     }
 
+    /// The mean to the nearest integer, as for a column of durations.
+    pub fn rounded_mean(&self) -> Option<i64> {
+        self.mean().map(|mean| mean.round() as i64)
+    }
+
     /// The sample standard deviation, which takes two values.
     pub fn standard_deviation(&self) -> Option<f64> {
         if self.count < 2 {
             return None;
         }
         let count = self.count as f64;
-        let offsets = self.offsets();
-        let squares_about_mean = (self.squares - offsets * offsets / count).max(0.0);
+        let (offsets, squares) = self.distances();
+        let squares_about_mean = (squares - offsets * offsets / count).max(0.0);
         Some((squares_about_mean / (count - 1.0)).sqrt())
     }
 
@@ -299,5 +318,44 @@ impl FromIterator<i64> for Distribution {
             distribution.add(value);
         }
         distribution
+    }
+}
+
+struct FieldValues<'f>(&'f Field);
+
+impl<'t> Analysis<'t> for FieldValues<'_> {
+    type State = Distribution;
+    type Output = Distribution;
+
+    fn needs_order(&self) -> bool {
+        false
+    }
+
+    fn start(&self, _: &Slice) -> Distribution {
+        Distribution::new()
+    }
+
+    fn observe(&self, values: &mut Distribution, event: &Event<'t>) -> Result<()> {
+        let mut field = self.0;
+        if event.format().unique_id() != field.id().format() {
+            field = event.format().field(field.name())?;
+        }
+        if let Value::Unsigned(large @ 0x8000_0000_0000_0000..) = event.value(field)? {
+            let name = field.name();
+            return Err(invalid(format!(
+                "`{name}` is {large}, and statistics end at 2^63"
+            )));
+        }
+        values.add_at(event.int(field)?, event.timestamp(), event.cpu());
+        Ok(())
+    }
+
+    fn append(&self, earlier: &mut Distribution, later: Distribution) -> Result<()> {
+        earlier.merge(&later);
+        Ok(())
+    }
+
+    fn finish(&self, values: Distribution, _: &[Loss<'t>]) -> Result<Distribution> {
+        Ok(values)
     }
 }

@@ -1,14 +1,19 @@
 //! The result of an analysis as rows and columns.
 
+mod columns;
 mod distribution;
+mod order;
 
 use std::cmp::Ordering;
 
 use crate::base::strings::suggestion;
 use crate::{Error, ErrorKind, Result};
+pub use columns::{Columns, Integer};
 pub use distribution::Distribution;
+pub use order::Order;
 
 /// The result of an analysis as rows and columns, to sort, print or [export](crate::Export).
+/// [`Columns`] makes one.
 ///
 /// ```
 /// # let trace = tracedat::Trace::open("testdata/sched.dat")?;
@@ -20,7 +25,7 @@ pub use distribution::Distribution;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Table {
-    name: &'static str,
+    name: String,
     columns: Vec<(String, ColumnKind)>,
     rows: Vec<Vec<Cell>>,
 }
@@ -41,6 +46,12 @@ pub enum ColumnKind {
     Duration,
     /// Points in time, as integers in the clock's unit.
     Timestamp,
+    /// Integers that fit an `i32`.
+    Small,
+    /// True or false.
+    Flag,
+    /// Lists of text.
+    Texts,
 }
 
 /// One value of a [`Table`].
@@ -55,24 +66,19 @@ pub enum Cell {
     Real(f64),
     /// Text, as the trace's bytes.
     Text(Vec<u8>),
+    /// True or false.
+    Flag(bool),
+    /// A list of text.
+    Texts(Vec<String>),
 }
 
 impl Cell {
-    pub(crate) fn integer(number: impl Into<i128>) -> Cell {
-        Cell::Integer(number.into())
-    }
-
-    pub(crate) fn optional(number: Option<impl Into<i128>>) -> Cell {
-        number.map_or(Cell::Null, Cell::integer)
+    pub(crate) fn integer(number: impl Integer) -> Cell {
+        number.value().map_or(Cell::Null, Cell::Integer)
     }
 
     pub(crate) fn text(text: impl AsRef<[u8]>) -> Cell {
         Cell::Text(text.as_ref().to_vec())
-    }
-
-    /// A mean duration, to the nearest count of the clock.
-    pub(crate) fn rounded(number: Option<f64>) -> Cell {
-        Cell::optional(number.map(|number| number.round() as i128))
     }
 
     /// The greatest number first, text in alphabetical order, and no value last.
@@ -81,34 +87,17 @@ impl Cell {
             (Cell::Integer(own), Cell::Integer(other)) => other.cmp(own),
             (Cell::Real(own), Cell::Real(other)) => other.total_cmp(own),
             (Cell::Text(own), Cell::Text(other)) => own.cmp(other),
+            (Cell::Flag(own), Cell::Flag(other)) => other.cmp(own),
+            (Cell::Texts(own), Cell::Texts(other)) => own.cmp(other),
             _ => (*self == Cell::Null).cmp(&(*other == Cell::Null)),
         }
     }
 }
 
 impl Table {
-    pub(crate) fn new<'a>(
-        name: &'static str,
-        columns: impl IntoIterator<Item = (&'a str, ColumnKind)>,
-    ) -> Table {
-        let columns = columns
-            .into_iter()
-            .map(|(name, kind)| (name.to_owned(), kind))
-            .collect();
-        Table {
-            name,
-            columns,
-            rows: Vec::new(),
-        }
-    }
-
-    pub(crate) fn push(&mut self, row: impl IntoIterator<Item = Cell>) {
-        self.rows.push(Vec::from_iter(row));
-    }
-
     /// Its name in an export, such as `functions`.
     pub fn name(&self) -> &str {
-        self.name
+        &self.name
     }
 
     /// The name and the kind of each column.

@@ -11,6 +11,7 @@ pub(super) enum Key<'t> {
     Field(&'t Field, Style),
     Task,
     Cpu,
+    File,
     Stack,
     /// With the counts of the clock that share a row.
     Time(u64),
@@ -44,6 +45,7 @@ impl<'t> Key<'t> {
             (Ok(field), ..) => field,
             (_, "task" | "comm" | "common_comm", "") => return Ok(Key::Task),
             (_, "cpu" | "common_cpu", "") => return Ok(Key::Cpu),
+            (_, "file" | "common_file", "") => return Ok(Key::File),
             (_, "stack" | "stacktrace" | "common_stacktrace", "" | "stacktrace") => {
                 return Ok(Key::Stack);
             }
@@ -98,6 +100,7 @@ impl<'t> Key<'t> {
             Key::Field(field, _) => vec![(field.name(), ColumnKind::Text)],
             Key::Task => vec![("task", ColumnKind::Text), ("pid", ColumnKind::Signed)],
             Key::Cpu => vec![("cpu", ColumnKind::Signed)],
+            Key::File => vec![("file", ColumnKind::Signed)],
             Key::Stack => vec![("stack", ColumnKind::Text)],
             Key::Time(_) => vec![("timestamp", ColumnKind::Unsigned)],
         };
@@ -137,7 +140,13 @@ impl<'t> Key<'t> {
                         .map(|bytes| &bytes[..]),
                 );
             }
+            Key::Field(field, Style::TaskName) => {
+                write_bytes(field.try_bytes(payload));
+                write_bytes(task_in(field, event).1);
+            }
             Key::Field(field, _) => write_bytes(field.try_bytes(payload)),
+            // Each file has a binding of its own, which tells its rows apart.
+            Key::File => {}
             Key::Task => {
                 write_bytes(event.task_name_bytes());
                 out.extend(event.pid().to_ne_bytes());
@@ -160,20 +169,14 @@ impl<'t> Key<'t> {
     pub(super) fn add_cells(
         &self,
         event: &Event<'_>,
+        machine: usize,
         syscalls: &SyscallNames,
         cells: &mut Vec<Cell>,
     ) {
         match *self {
             Key::Field(field, Style::TaskName) => {
-                let pid = field.try_uint(event.payload()).map(|pid| pid as i32);
-                let name = match pid {
-                    Some(pid) if pid == event.pid() => event.task_name_bytes(),
-                    _ => pid.and_then(|pid| event.trace().task_name_bytes(pid)),
-                };
-                cells.extend([
-                    Cell::optional(pid),
-                    Cell::text(name.unwrap_or(UNKNOWN_TASK)),
-                ]);
+                let (pid, name) = task_in(field, event);
+                cells.extend([Cell::integer(pid), Cell::text(name.unwrap_or(UNKNOWN_TASK))]);
             }
             Key::Field(field, style) => {
                 cells.push(field_cell(field, style, event, syscalls).unwrap_or(Cell::Null))
@@ -183,12 +186,24 @@ impl<'t> Key<'t> {
                 Cell::integer(event.pid()),
             ]),
             Key::Cpu => cells.push(Cell::integer(event.cpu() as i32)),
+            Key::File => cells.push(Cell::integer(machine)),
             Key::Stack => cells.push(Cell::text(
                 Vec::from_iter(event.frames().rev().map(|frame| frame.to_string())).join(";"),
             )),
             Key::Time(step) => cells.push(Cell::integer(event.timestamp() / step)),
         }
     }
+}
+
+/// The pid in a field, and that task's name.
+#[inline]
+fn task_in<'e>(field: &Field, event: &'e Event<'_>) -> (Option<i32>, Option<&'e [u8]>) {
+    let pid = field.try_uint(event.payload()).map(|pid| pid as i32);
+    let name = match pid {
+        Some(pid) if pid == event.pid() => event.task_name_bytes(),
+        _ => pid.and_then(|pid| event.trace().task_name_bytes(pid)),
+    };
+    (pid, name)
 }
 
 #[inline]

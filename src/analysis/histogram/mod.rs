@@ -8,12 +8,12 @@ use std::collections::HashSet;
 
 use foldhash::HashMap;
 
+use super::machines::{Machines, Origin};
 use super::roles::nothing_recorded;
 use super::syscall_names::SyscallNames;
 use crate::base::faults::{beyond_limit, invalid, wrong_type};
-use crate::table::Distribution;
-use crate::table::{Cell, ColumnKind, Table};
-use crate::{Event, EventBatch, Field, Format, FormatId, Result, Scan};
+use crate::table::{Cell, Columns, Distribution, Table};
+use crate::{Analysis, Event, Field, Format, FormatId, Loss, Result, Scan, Slice};
 use key::{Key, Style};
 
 /// A histogram may have this many rows for each task that the limits allow.
@@ -42,7 +42,6 @@ pub struct Histogram<'t> {
 
 /// The keys and values of one format. Each namesake has its own.
 struct Binding<'t> {
-    format: FormatId,
     keys: Vec<Key<'t>>,
     values: Vec<&'t Field>,
     syscalls: SyscallNames,
@@ -52,9 +51,18 @@ struct Row {
     keys: Vec<Cell>,
     count: u64,
     values: Vec<Distribution>,
+    origin: Origin,
 }
 
-/// What one thread has counted.
+struct Count<'t> {
+    bindings: Vec<Binding<'t>>,
+    /// Positions in `bindings`.
+    by_format: HashMap<FormatId, usize>,
+    machines: Machines,
+    most_rows: usize,
+}
+
+/// The rows, by what tells their events apart.
 #[derive(Default)]
 struct Tally {
     rows: HashMap<Box<[u8]>, Row>,
@@ -62,7 +70,7 @@ struct Tally {
 }
 
 impl<'t> Histogram<'t> {
-    /// A histogram of the events of `format`, and of its [namesakes](Scan::formats).
+    /// A histogram of the events of `format`, and of its [namesakes](Scan::namesakes).
     pub fn new(source: impl Into<Scan<'t>>, format: &'t Format) -> Histogram<'t> {
         Histogram {
             scan: source.into(),
@@ -72,7 +80,7 @@ impl<'t> Histogram<'t> {
         }
     }
 
-    /// Adds a key: a field, which shows as its name where it has one, or `task`, `cpu` or `stack`.
+    /// Adds a key: a field, which shows as its name where it has one, or `task`, `cpu`, `file` or `stack`.
     ///
     /// A field may have one of the kernel's modifiers, as in `bytes_req.log2`: `hex`, `sym`,
     /// `sym-offset`, `syscall`, `execname`, `log2` or `buckets=N`; or `number`, to do without names.
@@ -90,34 +98,29 @@ impl<'t> Histogram<'t> {
 
     /// A row for each set of keys that occurs, with its `count`; the most frequent first.
     pub fn table(&self) -> Result<Table> {
-        let mut scan = self.scan.clone().formats([self.format]);
-        let mut bindings = vec![self.bind(self.format)?];
-        for format in scan.selected_formats().unwrap_or_default() {
-            if format != self.format {
-                bindings.push(self.bind(format)?);
-            }
-        }
-        let keys = &bindings[0].keys;
-        if keys.iter().any(Key::needs_task_names) {
-            scan = scan.learn_task_names();
-        }
-        if keys.iter().any(|key| matches!(key, Key::Stack)) {
-            scan = scan.call_chains();
-        }
-        let limit = scan.limits().task_limit().saturating_mul(ROWS_PER_TASK);
-        let tallies = scan.fold_batches(Tally::default, |tally, batch| {
-            tally.add_batch(batch, &bindings)?;
-            if tally.rows.len() > limit {
-                return Err(beyond_limit("the number of rows", limit, "max_tasks"));
-            }
-            Ok(())
-        })?;
-        let rows = merged(tallies);
+        let scan = self.scan.clone().formats([self.format]);
+        let mut formats = scan.selected_formats().unwrap_or_default();
+        formats.retain(|&format| format != self.format);
+        formats.insert(0, self.format);
+        let count = Count {
+            bindings: formats
+                .iter()
+                .map(|format| self.bind(format))
+                .collect::<Result<_>>()?,
+            by_format: formats
+                .iter()
+                .map(|format| format.unique_id())
+                .zip(0..)
+                .collect(),
+            machines: Machines::of(&scan),
+            most_rows: scan.limits().task_limit().saturating_mul(ROWS_PER_TASK),
+        };
+        let rows = scan.fold(&count)?;
         if rows.is_empty() {
             let name = self.format.name();
             return Err(nothing_recorded(&scan, name, &format!("-e {name}")));
         }
-        self.make_table(keys, rows)
+        self.make_table(&count.bindings[0].keys, rows)
     }
 
     fn bind(&self, format: &'t Format) -> Result<Binding<'t>> {
@@ -133,7 +136,6 @@ impl<'t> Histogram<'t> {
             field => Err(wrong_type(field, "an integer")),
         };
         Ok(Binding {
-            format: format.unique_id(),
             keys: self
                 .keys
                 .iter()
@@ -147,136 +149,173 @@ impl<'t> Histogram<'t> {
     fn make_table(&self, keys: &[Key<'_>], rows: Vec<Row>) -> Result<Table> {
         let fits = |values: &Distribution| i64::try_from(values.sum()).is_ok();
         let is_sum_exact = rows.iter().flat_map(|row| &row.values).all(fits);
-        let mut statistics = vec![("count".to_owned(), ColumnKind::Signed)];
-        for field in &self.values {
-            let prefix = if self.values.len() > 1 {
-                format!("{field}_")
-            } else {
-                String::new()
-            };
-            for name in ["sum", "mean", "p50", "p90", "p99", "max"] {
-                let is_real = name == "mean" || name == "sum" && !is_sum_exact;
-                statistics.push((
-                    format!("{prefix}{name}"),
-                    if is_real {
-                        ColumnKind::Real
-                    } else {
-                        ColumnKind::Signed
-                    },
-                ));
-            }
+        let statistics = self.add_statistics(Columns::new(""), is_sum_exact);
+        // A key gives way if it has the name of a statistic, or of an earlier key.
+        let mut taken: HashSet<_> = statistics
+            .heading()
+            .columns()
+            .map(|(name, _)| name.to_owned())
+            .collect();
+        let named = keys.iter().zip(&self.keys);
+        let key_columns = named.flat_map(|(key, (_, name))| key.columns(name.as_deref()));
+        let mut columns = Columns::<Row>::new("histogram");
+        for (position, (name, kind)) in key_columns.enumerate() {
+            let name = claim(name, &mut taken);
+            columns = columns.column(&name, kind, move |row| row.keys[position].clone());
         }
-        // A key gives way if it has the name of another column.
-        let mut taken: HashSet<_> = statistics.iter().map(|(name, _)| name.clone()).collect();
-        let mut columns = Vec::new();
-        for (key, (_, name)) in keys.iter().zip(&self.keys) {
-            for (name, kind) in key.columns(name.as_deref()) {
-                let mut names = (1..).map(|number| {
-                    if number == 1 {
-                        name.to_owned()
-                    } else {
-                        format!("{name}_{number}")
-                    }
-                });
-                columns.extend(
-                    names
-                        .find(|name| taken.insert(name.clone()))
-                        .map(|name| (name, kind)),
-                );
-            }
+        columns = self.add_statistics(columns, is_sum_exact);
+        if self.scan.traces().len() > 1 && !keys.iter().any(|key| matches!(key, Key::File)) {
+            columns = columns.signed(&claim("file", &mut taken), |row| row.origin.file());
         }
-        columns.extend(statistics);
-
-        let mut table = Table::new(
-            "histogram",
-            columns.iter().map(|(name, kind)| (&name[..], *kind)),
-        );
-        for Row {
-            keys: mut cells,
-            count,
-            values,
-        } in rows
-        {
-            cells.push(Cell::integer(count));
-            for values in values {
-                cells.push(if is_sum_exact {
-                    Cell::Integer(values.sum())
-                } else {
-                    Cell::Real(values.sum() as f64)
-                });
-                cells.push(values.mean().map_or(Cell::Null, Cell::Real));
-                cells.extend(
-                    [50.0, 90.0, 99.0, 100.0]
-                        .map(|percent| Cell::optional(values.percentile(percent))),
-                );
-            }
-            table.push(cells);
-        }
+        let mut table = columns.table(rows);
         table.sort_by("count")?;
         Ok(table)
     }
+
+    fn add_statistics<'c>(
+        &self,
+        columns: Columns<'c, Row>,
+        is_sum_exact: bool,
+    ) -> Columns<'c, Row> {
+        let mut columns = columns.signed("count", |row| row.count);
+        for (at, field) in self.values.iter().enumerate() {
+            let name = |name: &str| match self.values.len() {
+                1 => name.to_owned(),
+                _ => format!("{field}_{name}"),
+            };
+            columns = match is_sum_exact {
+                true => columns.signed(&name("sum"), move |row| row.values[at].sum()),
+                false => columns.real(&name("sum"), move |row| row.values[at].sum() as f64),
+            }
+            .real(&name("mean"), move |row| row.values[at].mean())
+            .signed(&name("p50"), move |row| row.values[at].percentile(50.0))
+            .signed(&name("p90"), move |row| row.values[at].percentile(90.0))
+            .signed(&name("p99"), move |row| row.values[at].percentile(99.0))
+            .signed(&name("max"), move |row| row.values[at].max());
+        }
+        columns
+    }
 }
 
-impl Tally {
-    fn add_batch(&mut self, batch: &EventBatch<'_>, bindings: &[Binding<'_>]) -> Result<()> {
-        for event in batch.events() {
-            let format = event.format().unique_id();
-            let Some(position) = bindings.iter().position(|binding| binding.format == format)
-            else {
-                continue;
-            };
-            let binding = &bindings[position];
-            self.identity.clear();
-            if position > 0 {
-                self.identity.extend(position.to_ne_bytes());
+/// `wanted`, or that with a number if it is taken.
+fn claim(wanted: &str, taken: &mut HashSet<String>) -> String {
+    let mut name = wanted.to_owned();
+    for number in 2.. {
+        if taken.insert(name.clone()) {
+            break;
+        }
+        name = format!("{wanted}_{number}");
+    }
+    name
+}
+
+impl<'t> Analysis<'t> for Count<'t> {
+    type State = Tally;
+    type Output = Vec<Row>;
+
+    fn select(&self, mut scan: Scan<'t>) -> Scan<'t> {
+        let keys = &self.bindings[0].keys;
+        if keys.iter().any(Key::needs_task_names) {
+            scan = scan.learn_task_names();
+        }
+        if keys.iter().any(|key| matches!(key, Key::Stack)) {
+            scan = scan.call_chains();
+        }
+        scan
+    }
+
+    fn needs_order(&self) -> bool {
+        false
+    }
+
+    fn start(&self, _: &Slice) -> Tally {
+        Tally::default()
+    }
+
+    #[inline]
+    fn observe(&self, tally: &mut Tally, event: &Event<'t>) -> Result<()> {
+        let Some(&position) = self.by_format.get(&event.format().unique_id()) else {
+            return Ok(());
+        };
+        let binding = &self.bindings[position];
+        tally.identity.clear();
+        if self.bindings.len() > 1 {
+            tally.identity.extend(position.to_ne_bytes());
+        }
+        for key in &binding.keys {
+            key.write_identity(event, &mut tally.identity);
+        }
+        let row = match tally.rows.get_mut(&tally.identity[..]) {
+            Some(row) => row,
+            None => {
+                self.check_size(tally.rows.len() + 1)?;
+                let row = Row::new(event, binding, self.machines.number(event.trace()));
+                tally.rows.entry(tally.identity[..].into()).or_insert(row)
             }
-            for key in &binding.keys {
-                key.write_identity(&event, &mut self.identity);
+        };
+        row.count += 1;
+        for (field, values) in binding.values.iter().zip(&mut row.values) {
+            if let Some(number) = key::number(field, Style::Number, event.payload()) {
+                let name = field.name();
+                let too_large =
+                    |_| invalid(format!("`{name}` is {number}, and statistics end at 2^63"));
+                values.add(number.try_into().map_err(too_large)?);
             }
-            let row = match self.rows.get_mut(&self.identity[..]) {
-                Some(row) => row,
-                None => self
-                    .rows
-                    .entry(self.identity[..].into())
-                    .or_insert(Row::new(&event, binding)),
-            };
-            row.count += 1;
-            for (field, values) in binding.values.iter().zip(&mut row.values) {
-                if let Some(number) = key::number(field, Style::Number, event.payload()) {
-                    let too_large = |_| {
-                        invalid(format!(
-                            "`{}` is {number}, and statistics end at 2^63",
-                            field.name()
-                        ))
-                    };
-                    values.add(number.try_into().map_err(too_large)?);
-                }
-            }
+        }
+        Ok(())
+    }
+
+    fn append(&self, earlier: &mut Tally, later: Tally) -> Result<()> {
+        for (identity, row) in later.rows {
+            let entry = earlier.rows.entry(identity);
+            entry.and_modify(|own| own.merge(&row)).or_insert(row);
+        }
+        self.check_size(earlier.rows.len())
+    }
+
+    fn finish(&self, tally: Tally, _: &[Loss<'t>]) -> Result<Vec<Row>> {
+        Ok(merged(tally.rows.into_values().collect()))
+    }
+}
+
+impl Count<'_> {
+    fn check_size(&self, rows: usize) -> Result<()> {
+        if rows > self.most_rows {
+            return Err(beyond_limit(
+                "the number of rows",
+                self.most_rows,
+                "max_tasks",
+            ));
         }
         Ok(())
     }
 }
 
 impl Row {
-    fn new(event: &Event<'_>, binding: &Binding<'_>) -> Row {
+    fn new(event: &Event<'_>, binding: &Binding<'_>, machine: usize) -> Row {
         let mut keys = Vec::new();
         for key in &binding.keys {
-            key.add_cells(event, &binding.syscalls, &mut keys);
+            key.add_cells(event, machine, &binding.syscalls, &mut keys);
         }
         Row {
             keys,
             count: 0,
             values: vec![Distribution::new(); binding.values.len()],
+            origin: Origin::One(machine),
+        }
+    }
+
+    fn merge(&mut self, other: &Row) {
+        self.count += other.count;
+        self.origin.add(other.origin);
+        for (own, other) in self.values.iter_mut().zip(&other.values) {
+            own.merge(other);
         }
     }
 }
 
 /// Adds up the rows that show the same keys, and sorts them by those.
-fn merged(tallies: Vec<Tally>) -> Vec<Row> {
-    let mut rows: Vec<_> = tallies
-        .into_iter()
-        .flat_map(|tally| tally.rows.into_values())
-        .collect();
+fn merged(mut rows: Vec<Row>) -> Vec<Row> {
     let rising = |(a, b): (&Cell, &Cell)| {
         if matches!(a, Cell::Integer(_)) && matches!(b, Cell::Integer(_)) {
             b.order(a)
@@ -294,10 +333,7 @@ fn merged(tallies: Vec<Tally>) -> Vec<Row> {
     rows.dedup_by(|later, first| {
         let is_same = later.keys == first.keys;
         if is_same {
-            first.count += later.count;
-            for (own, other) in first.values.iter_mut().zip(&later.values) {
-                own.merge(other);
-            }
+            first.merge(later);
         }
         is_same
     });

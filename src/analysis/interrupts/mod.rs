@@ -1,14 +1,13 @@
 //! How long softirqs wait and run, and how long hard interrupts' handlers run.
 
+mod handlers;
+mod softirqs;
 mod tally;
 
-use super::machines::Machines;
-use super::roles::{Roles, nothing_recorded, require_cpus};
-use crate::base::faults::beyond_limit;
-use crate::table::Distribution;
-use crate::table::{Cell, ColumnKind, Table};
-use crate::{Result, Scan};
-use tally::{Role, Tally};
+use super::machines::Origin;
+use crate::table::{Columns, Distribution, Table};
+use crate::{Analysis, Result, Scan, Slice};
+use tally::Tally;
 
 /// The times of softirqs and of hard interrupt handlers.
 ///
@@ -27,6 +26,7 @@ pub struct InterruptTimes {
     softirqs: Vec<SoftirqTimes>,
     all: SoftirqTimes,
     irqs: Vec<IrqTimes>,
+    file_count: usize,
 }
 
 /// The times of one softirq vector, or of all together.
@@ -38,10 +38,11 @@ pub struct SoftirqTimes {
     raise_to_entry: Distribution,
     entry_to_exit: Distribution,
     unmatched: u64,
+    origin: Origin,
 }
 
 /// Devices' interrupts and a processor's vectors are numbered apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Line {
     is_vector: bool,
     number: i32,
@@ -54,6 +55,7 @@ pub struct IrqTimes {
     name: String,
     durations: Distribution,
     unmatched: u64,
+    origin: Origin,
 }
 
 /// One run of a softirq.
@@ -69,100 +71,25 @@ pub struct SoftirqRun {
 impl InterruptTimes {
     /// Reads a trace or a scan. If it has none of these events, the error says which to record.
     pub fn of<'t>(source: impl Into<Scan<'t>>) -> Result<InterruptTimes> {
-        InterruptTimes::with_runs(source, |_| {})
+        let (tally, scan) = Tally::bind(&source.into())?;
+        scan.fold(&tally)
     }
 
-    /// Like [`of`](Self::of), and shows each softirq run to `visit` at its exit.
+    /// Like [`of`](Self::of), and shows each softirq run to `visit` at its exit. So one thread does it.
     pub fn with_runs<'t>(
         source: impl Into<Scan<'t>>,
         mut visit: impl FnMut(SoftirqRun),
     ) -> Result<InterruptTimes> {
-        let (mut roles, scan) = Roles::bind(&source.into(), Role::of);
-        require_cpus(&scan)?;
-        let limit = scan.limits().task_limit();
+        let (tally, scan) = Tally::bind(&source.into())?;
+        let mut state = tally.start(&Slice::default());
         let mut events = scan.events();
-        let mut tally = Tally::default();
-        let machines = Machines::of(&scan);
-        let cpu_count = scan.cpu_count();
-        let place_of = |trace, cpu| machines.number(trace) as u32 * cpu_count + cpu;
         while let Some(event) = events.next_ref()? {
-            for loss in event.losses() {
-                tally.reset(place_of(loss.trace(), loss.cpu()));
-            }
-            let place = place_of(event.trace(), event.cpu());
-            let payload = event.payload();
-            match roles.of(event) {
-                Some(&Role::Softirq {
-                    step,
-                    vector,
-                    names,
-                }) => {
-                    if let Some(run) =
-                        tally.softirq(event, place, step, vector.try_uint(payload), names)
-                    {
-                        visit(run);
-                    }
-                }
-                Some(&Role::IrqEntry { irq, name }) => {
-                    if let Some(irq) = irq.try_uint(payload) {
-                        tally.enter_irq(
-                            event,
-                            place,
-                            Line {
-                                is_vector: false,
-                                number: irq as i32,
-                            },
-                            name.try_text(payload).unwrap_or_default(),
-                        );
-                    }
-                }
-                Some(&Role::IrqExit { irq }) => {
-                    if let Some(irq) = irq.try_uint(payload) {
-                        tally.exit_irq(
-                            event,
-                            place,
-                            Line {
-                                is_vector: false,
-                                number: irq as i32,
-                            },
-                        );
-                    }
-                }
-                Some(&Role::Vector {
-                    name,
-                    number,
-                    begins,
-                }) => {
-                    let line = Line {
-                        is_vector: true,
-                        number: number.try_uint(payload).unwrap_or(0) as i32,
-                    };
-                    if begins {
-                        tally.enter_irq(event, place, line, name.as_bytes());
-                    } else {
-                        tally.exit_irq(event, place, line);
-                    }
-                }
-                None => {}
-            }
-            if tally.handler_count() > limit {
-                return Err(beyond_limit(
-                    "the number of interrupt handlers",
-                    limit,
-                    "max_tasks",
-                ));
+            tally.observe(&mut state, event)?;
+            if let Some(run) = state.softirqs.totals.last_run.take() {
+                visit(run);
             }
         }
-        let times = tally.finish();
-        if times.softirqs.is_empty() && times.irqs.is_empty() {
-            return Err(nothing_recorded(
-                &scan,
-                "softirq or interrupt",
-                "-e softirq_raise -e softirq_entry -e softirq_exit \
-                 -e irq_handler_entry -e irq_handler_exit -e irq_vectors",
-            ));
-        }
-        Ok(times)
+        tally.finish(state, events.trailing_losses())
     }
 
     /// Each vector that has events, by number.
@@ -183,51 +110,62 @@ impl InterruptTimes {
     /// The hard interrupts as a table: `name`, `kind` (`irq` or `vector`), `number`, `count`, `total`,
     /// `min`, `mean`, `p50`, `p90`, `p99`, `max`, `max_at`, `max_cpu` and `unmatched`.
     pub fn irq_table(&self) -> Table {
-        use ColumnKind::{Duration, Signed, Text, Timestamp};
-        let mut columns = vec![
-            ("name", Text),
-            ("kind", Text),
-            ("number", Signed),
-            ("count", Signed),
-        ];
-        columns.extend(
-            ["total", "min", "mean", "p50", "p90", "p99", "max"].map(|name| (name, Duration)),
-        );
-        columns.extend([
-            ("max_at", Timestamp),
-            ("max_cpu", Signed),
-            ("unmatched", Signed),
-        ]);
-        let mut table = Table::new("irqs", columns);
-        for irq in &self.irqs {
-            let durations = &irq.durations;
-            let mut row = vec![
-                Cell::text(&irq.name),
-                Cell::text(if irq.is_vector() { "vector" } else { "irq" }),
-            ];
-            row.extend([
-                Cell::integer(irq.irq()),
-                Cell::integer(durations.count()),
-                Cell::Integer(durations.sum()),
-            ]);
-            row.extend([
-                Cell::optional(durations.min()),
-                Cell::rounded(durations.mean()),
-            ]);
-            row.extend(
-                [50.0, 90.0, 99.0, 100.0]
-                    .map(|percent| Cell::optional(durations.percentile(percent))),
-            );
-            let (time, cpu) = durations.max_at().unzip();
-            row.extend([
-                Cell::optional(time),
-                Cell::optional(cpu),
-                Cell::integer(irq.unmatched),
-            ]);
-            table.push(row);
-        }
-        table
+        Columns::<IrqTimes>::new("irqs")
+            .text("name", |irq| &irq.name)
+            .text("kind", |irq| if irq.is_vector() { "vector" } else { "irq" })
+            .signed("number", |irq| irq.irq())
+            .signed("count", |irq| irq.durations.count())
+            .duration("total", |irq| irq.durations.sum())
+            .duration("min", |irq| irq.durations.min())
+            .duration("mean", |irq| irq.durations.rounded_mean())
+            .duration("p50", |irq| irq.durations.percentile(50.0))
+            .duration("p90", |irq| irq.durations.percentile(90.0))
+            .duration("p99", |irq| irq.durations.percentile(99.0))
+            .duration("max", |irq| irq.durations.max())
+            .timestamp("max_at", |irq| Some(irq.durations.max_at()?.0))
+            .signed("max_cpu", |irq| Some(irq.durations.max_at()?.1))
+            .signed("unmatched", |irq| irq.unmatched)
+            .file(self.file_count, |irq| irq.origin.file())
+            .table(&self.irqs)
     }
+
+    /// The softirqs as a table, with a row for each `vector` and one for all. After `number` and
+    /// `unmatched` come the statistics from raise to exit: `count`, `min`, `max`, `max_at`, `max_cpu`,
+    /// `mean`, `stddev`, `p50`, `p90` and `p99`. The same follow with the prefixes `raise_to_entry_` and
+    /// `entry_to_exit_`.
+    pub fn softirq_table(&self) -> Table {
+        type Measure = fn(&SoftirqTimes) -> &Distribution;
+        let measures: [(_, Measure); 3] = [
+            ("", SoftirqTimes::raise_to_exit),
+            ("raise_to_entry_", SoftirqTimes::raise_to_entry),
+            ("entry_to_exit_", SoftirqTimes::entry_to_exit),
+        ];
+        let mut columns = Columns::<SoftirqTimes>::new("softirqs")
+            .text("vector", |row| &row.name)
+            .small("number", |row| row.vector)
+            .signed("unmatched", |row| row.unmatched);
+        for (prefix, of) in measures {
+            let name = |name| format!("{prefix}{name}");
+            columns = columns
+                .signed(&name("count"), move |row| of(row).count())
+                .duration(&name("min"), move |row| of(row).min())
+                .duration(&name("max"), move |row| of(row).max())
+                .timestamp(&name("max_at"), move |row| Some(of(row).max_at()?.0))
+                .small(&name("max_cpu"), move |row| Some(of(row).max_at()?.1))
+                .real(&name("mean"), move |row| of(row).mean())
+                .real(&name("stddev"), move |row| of(row).standard_deviation())
+                .duration(&name("p50"), move |row| of(row).percentile(50.0))
+                .duration(&name("p90"), move |row| of(row).percentile(90.0))
+                .duration(&name("p99"), move |row| of(row).percentile(99.0));
+        }
+        columns
+            .file(self.file_count, |row| row.origin.file())
+            .table(self.softirqs.iter().chain([&self.all]))
+    }
+}
+
+fn elapsed(from: u64, to: u64) -> i64 {
+    to.saturating_sub(from).try_into().unwrap_or(i64::MAX)
 }
 
 impl SoftirqTimes {

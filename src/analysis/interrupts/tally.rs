@@ -1,20 +1,22 @@
-//! Pairs the raises, entries and exits of interrupts on each CPU, and adds up their times.
+//! Reads the events of interrupts, and has them paired and added up.
 
-use std::collections::BTreeMap;
-
-use super::{InterruptTimes, IrqTimes, Line, SoftirqRun, SoftirqTimes};
+use super::handlers::{self, Handlers};
+use super::softirqs::{Softirqs, Step};
+use super::{InterruptTimes, Line, SoftirqTimes};
 use crate::analysis::activity::vector_of;
-use crate::analysis::roles::grown_to;
+use crate::analysis::machines::Machines;
+use crate::analysis::names::Names;
+use crate::analysis::pairs::Pairs;
+use crate::analysis::roles::{Roles, grown_to, nothing_recorded, require_cpus};
+use crate::base::faults::beyond_limit;
 use crate::base::strings::SOFTIRQS;
-use crate::{Event, Field, Format, NameTable, Trace};
+use crate::{Analysis, Event, Field, Format, Loss, NameTable, Result, Scan, Slice, Trace};
 
 /// The kernel keeps pending softirqs in a 32-bit mask.
 const VECTORS: u64 = 32;
-/// With this many handlers open on a CPU, the oldest is taken to have lost its exit.
-const DEEPEST_NESTING: usize = 16;
 
 /// What a format of the system `irq` means, with the fields that are needed from it.
-pub(super) enum Role<'t> {
+enum Role<'t> {
     Softirq {
         step: Step,
         vector: &'t Field,
@@ -34,15 +36,8 @@ pub(super) enum Role<'t> {
     },
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Step {
-    Raise,
-    Entry,
-    Exit,
-}
-
 impl<'t> Role<'t> {
-    pub(super) fn of(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
+    fn of(format: &'t Format, trace: &'t Trace) -> Option<Role<'t>> {
         let number = |name| format.find_field(name).filter(|field| field.is_integer());
         if let Some((name, begins)) = vector_of(format) {
             return Some(Role::Vector {
@@ -78,224 +73,174 @@ impl<'t> Role<'t> {
     }
 }
 
-/// The state of one softirq vector on one CPU.
-#[derive(Clone, Copy, Default)]
-struct Vector {
-    /// The time of the first raise since the last entry.
-    pending: Option<u64>,
-    running: Option<OpenSoftirq>,
+pub(super) struct Tally<'t> {
+    scan: Scan<'t>,
+    roles: Roles<Role<'t>>,
+    machines: Machines,
+    names: Names,
+    most_handlers: usize,
 }
 
-/// A softirq that has been entered and has not exited yet.
-#[derive(Clone, Copy)]
-struct OpenSoftirq {
-    raised: Option<u64>,
-    entered: u64,
+pub(super) struct State {
+    pub(super) softirqs: Pairs<Softirqs>,
+    /// Events whose vector cannot be one.
+    stray_softirqs: u64,
+    handlers: Pairs<Handlers>,
+    names: Names,
 }
 
-/// A hard interrupt's handler that has been entered and has not exited yet.
-struct OpenHandler {
-    /// The position of its times in `Tally::irqs`.
-    position: usize,
-    entered: u64,
-}
+impl<'t> Tally<'t> {
+    /// Also returns the scan of the events that it needs.
+    pub(super) fn bind(scan: &Scan<'t>) -> Result<(Tally<'t>, Scan<'t>)> {
+        require_cpus(scan)?;
+        let (roles, scan) = Roles::bind(scan, Role::of);
+        let tally = Tally {
+            scan: scan.clone(),
+            roles,
+            machines: Machines::of(&scan),
+            names: Names::default(),
+            most_handlers: scan.limits().task_limit(),
+        };
+        Ok((tally, scan))
+    }
 
-#[derive(Default)]
-struct Cpu {
-    vectors: Vec<Vector>,
-    /// The innermost is last.
-    handlers: Vec<OpenHandler>,
-}
+    /// `None` if the event is too short.
+    #[inline]
+    fn add(&self, state: &mut State, event: &Event<'t>) -> Option<()> {
+        let (payload, time) = (event.payload(), event.timestamp());
+        let (machine, cpu) = (self.machines.number(event.trace()), event.cpu());
+        let (is_vector, number, name) = match *self.roles.of(event)? {
+            Role::Softirq {
+                step,
+                vector,
+                names,
+            } => {
+                let Some(number @ ..VECTORS) = vector.try_uint(payload) else {
+                    state.stray_softirqs += 1;
+                    return None;
+                };
+                let times = grown_to(&mut state.softirqs.totals.vectors, number as u32);
+                if times.vector.is_none() {
+                    (times.vector, times.name) = (Some(number as u32), vector_name(number, names));
+                }
+                state
+                    .softirqs
+                    .step((machine, cpu, number as u32), (step, time));
+                return Some(());
+            }
+            Role::IrqEntry { irq, name } => (
+                false,
+                irq.try_uint(payload)?,
+                name.try_text(payload).or(Some(b"")),
+            ),
+            Role::IrqExit { irq } => (false, irq.try_uint(payload)?, None),
+            Role::Vector {
+                name,
+                number,
+                begins,
+            } => (
+                true,
+                number.try_uint(payload).unwrap_or(0),
+                begins.then_some(name.as_bytes()),
+            ),
+        };
+        let line = Line {
+            is_vector,
+            number: number as i32,
+        };
+        let starts_with_exit = &mut state.handlers.totals.starts_with_exit;
+        starts_with_exit.entry(line).or_insert(name.is_none());
+        let handler = name.map(|name| state.names.number(name));
+        state
+            .handlers
+            .step((machine, cpu, line), handlers::Step { time, handler });
+        Some(())
+    }
 
-impl Cpu {
-    /// Removes the innermost open handler of `irq`.
-    fn take_handler(&mut self, irq: Line, irqs: &[IrqTimes]) -> Option<OpenHandler> {
-        let is_wanted = |handler: &OpenHandler| irqs[handler.position].irq == irq;
-        let depth = self.handlers.iter().rposition(is_wanted)?;
-        Some(self.handlers.remove(depth))
+    #[inline]
+    fn check_size(&self, state: &State) -> Result<()> {
+        let Handlers {
+            times,
+            starts_with_exit,
+        } = &state.handlers.totals;
+        if times.len().max(starts_with_exit.len()) > self.most_handlers {
+            let what = "the number of interrupt handlers";
+            return Err(beyond_limit(what, self.most_handlers, "max_tasks"));
+        }
+        Ok(())
     }
 }
 
-#[derive(Default)]
-pub(super) struct Tally {
-    /// By *place*, which numbers the CPUs of all machines one after another.
-    cpus: Vec<Cpu>,
-    softirqs: Vec<SoftirqTimes>,
-    all: SoftirqTimes,
-    irqs: Vec<IrqTimes>,
-    /// Positions in `irqs`, by number and then by name, because devices may share a line.
-    irq_names: BTreeMap<Line, BTreeMap<Vec<u8>, usize>>,
-}
-
-fn elapsed(from: u64, to: u64) -> i64 {
-    to.saturating_sub(from).try_into().unwrap_or(i64::MAX)
-}
-
-fn vector_name(number: u32, names: Option<&NameTable>) -> String {
-    let recorded = names.and_then(|names| names.names(number.into()).pop());
+fn vector_name(number: u64, names: Option<&NameTable>) -> String {
+    let recorded = names.and_then(|names| names.names(number).pop());
     match recorded.or(SOFTIRQS.get(number as usize).copied()) {
         Some(name) => name.to_owned(),
         None => number.to_string(),
     }
 }
 
-impl SoftirqTimes {
+impl<'t> Analysis<'t> for Tally<'t> {
+    type State = State;
+    type Output = InterruptTimes;
+
+    fn start(&self, slice: &Slice) -> State {
+        State {
+            softirqs: Pairs::new(Softirqs::default(), slice),
+            stray_softirqs: 0,
+            handlers: Pairs::new(Handlers::default(), slice),
+            names: self.names.clone(),
+        }
+    }
+
     #[inline]
-    fn add(&mut self, run: &SoftirqRun) {
-        let SoftirqRun {
-            cpu,
-            entered,
-            exited,
-            ..
-        } = *run;
-        self.entry_to_exit
-            .add_at(elapsed(entered, exited), exited, cpu);
-        if let Some(raised) = run.raised {
-            self.raise_to_entry
-                .add_at(elapsed(raised, entered), exited, cpu);
-            self.raise_to_exit
-                .add_at(elapsed(raised, exited), exited, cpu);
-        }
+    fn observe(&self, state: &mut State, event: &Event<'t>) -> Result<()> {
+        state.softirqs.see_gaps(event, &self.machines);
+        state.handlers.see_gaps(event, &self.machines);
+        self.add(state, event);
+        self.check_size(state)
     }
-}
 
-impl Tally {
-    /// Takes a softirq event with its vector's number, and returns the run that it completes.
-    pub(super) fn softirq(
-        &mut self,
-        event: &Event<'_>,
-        place: u32,
-        step: Step,
-        number: Option<u64>,
-        names: Option<&NameTable>,
-    ) -> Option<SoftirqRun> {
-        let Some(number @ ..VECTORS) = number else {
-            self.all.unmatched += 1;
-            return None;
+    fn append(&self, earlier: &mut State, later: State) -> Result<()> {
+        for (number, more) in (0..).zip(earlier.softirqs.append(later.softirqs).vectors) {
+            let times = grown_to(&mut earlier.softirqs.totals.vectors, number);
+            times.merge(&more);
+            if times.vector.is_none() {
+                (times.vector, times.name) = (more.vector, more.name);
+            }
+        }
+        earlier.stray_softirqs += later.stray_softirqs;
+        let handlers = earlier.handlers.append(later.handlers);
+        earlier.handlers.totals.append(handlers);
+        self.check_size(earlier)
+    }
+
+    fn finish(&self, mut state: State, _: &[Loss<'t>]) -> Result<InterruptTimes> {
+        state.softirqs.cut_all(|_| 0);
+        state.handlers.cut_all(|_| 0);
+        self.check_size(&state)?;
+        let mut softirqs = state.softirqs.totals.vectors;
+        softirqs.retain(|times| times.vector.is_some());
+        let irqs = state.handlers.totals.finish(&self.names);
+        if softirqs.is_empty() && irqs.is_empty() {
+            return Err(nothing_recorded(
+                &self.scan,
+                "softirq or interrupt",
+                "-e softirq_raise -e softirq_entry -e softirq_exit \
+                 -e irq_handler_entry -e irq_handler_exit -e irq_vectors",
+            ));
+        }
+        let mut all = SoftirqTimes {
+            name: "all".into(),
+            unmatched: state.stray_softirqs,
+            ..SoftirqTimes::default()
         };
-        let number = number as u32;
-        let now = event.timestamp();
-        let cpu = event.cpu();
-        let times = grown_to(&mut self.softirqs, number);
-        if times.vector.is_none() {
-            times.vector = Some(number);
-            times.name = vector_name(number, names);
-        }
-        let vector = grown_to(&mut grown_to(&mut self.cpus, place).vectors, number);
-        match step {
-            Step::Raise => {
-                vector.pending.get_or_insert(now);
-                None
-            }
-            Step::Entry => {
-                let lacks_raise = vector.pending.is_none();
-                let last_lacks_exit = vector.running.is_some();
-                times.unmatched += u64::from(lacks_raise) + u64::from(last_lacks_exit);
-                vector.running = Some(OpenSoftirq {
-                    raised: vector.pending.take(),
-                    entered: now,
-                });
-                None
-            }
-            Step::Exit => {
-                let Some(OpenSoftirq { raised, entered }) = vector.running.take() else {
-                    times.unmatched += 1;
-                    return None;
-                };
-                let run = SoftirqRun {
-                    vector: number,
-                    cpu,
-                    raised,
-                    entered,
-                    exited: now,
-                };
-                times.add(&run);
-                self.all.add(&run);
-                Some(run)
-            }
-        }
-    }
-
-    /// Finds or adds a handler's times.
-    fn position_of(&mut self, irq: Line, name: &[u8]) -> usize {
-        let names = self.irq_names.entry(irq).or_default();
-        if let Some(&position) = names.get(name) {
-            return position;
-        }
-        let position = self.irqs.len();
-        names.insert(name.to_vec(), position);
-        self.irqs.push(IrqTimes {
-            irq,
-            name: String::from_utf8_lossy(name).into_owned(),
-            ..IrqTimes::default()
-        });
-        position
-    }
-
-    pub(super) fn handler_count(&self) -> usize {
-        self.irqs.len()
-    }
-
-    pub(super) fn enter_irq(&mut self, event: &Event<'_>, place: u32, irq: Line, name: &[u8]) {
-        let position = self.position_of(irq, name);
-        let cpu = grown_to(&mut self.cpus, place);
-        // An interrupt does not nest in itself, so an open handler of this one has lost its exit.
-        if let Some(earlier) = cpu.take_handler(irq, &self.irqs) {
-            self.irqs[earlier.position].unmatched += 1;
-        } else if cpu.handlers.len() == DEEPEST_NESTING {
-            let oldest = cpu.handlers.remove(0);
-            self.irqs[oldest.position].unmatched += 1;
-        }
-        cpu.handlers.push(OpenHandler {
-            position,
-            entered: event.timestamp(),
-        });
-    }
-
-    pub(super) fn exit_irq(&mut self, event: &Event<'_>, place: u32, irq: Line) {
-        let now = event.timestamp();
-        let cpu = grown_to(&mut self.cpus, place);
-        if let Some(handler) = cpu.take_handler(irq, &self.irqs) {
-            let durations = &mut self.irqs[handler.position].durations;
-            durations.add_at(elapsed(handler.entered, now), now, event.cpu());
-            return;
-        }
-        // An exit does not name its handler, so it counts for the first of its interrupt.
-        let names = self.irq_names.get(&irq);
-        let position = match names.and_then(|names| names.values().next()) {
-            Some(&position) => position,
-            None => self.position_of(irq, b""),
-        };
-        self.irqs[position].unmatched += 1;
-    }
-
-    /// Counts whatever is pending or open on a CPU as unmatched, and forgets it.
-    pub(super) fn reset(&mut self, place: u32) {
-        let Cpu { vectors, handlers } = std::mem::take(grown_to(&mut self.cpus, place));
-        for (vector, times) in vectors.iter().zip(&mut self.softirqs) {
-            times.unmatched +=
-                u64::from(vector.pending.is_some()) + u64::from(vector.running.is_some());
-        }
-        for handler in handlers {
-            self.irqs[handler.position].unmatched += 1;
-        }
-    }
-
-    pub(super) fn finish(mut self) -> InterruptTimes {
-        for cpu in 0..self.cpus.len() as u32 {
-            self.reset(cpu);
-        }
-        self.softirqs.retain(|times| times.vector.is_some());
-        self.all.name = "all".into();
-        for times in &self.softirqs {
-            self.all.unmatched += times.unmatched;
-        }
-        self.irqs
-            .sort_by(|a, b| (a.irq, &a.name).cmp(&(b.irq, &b.name)));
-        InterruptTimes {
-            softirqs: self.softirqs,
-            all: self.all,
-            irqs: self.irqs,
-        }
+        softirqs.iter().for_each(|times| all.merge(times));
+        let file_count = self.scan.traces().len();
+        Ok(InterruptTimes {
+            softirqs,
+            all,
+            irqs,
+            file_count,
+        })
     }
 }

@@ -86,6 +86,7 @@ impl<'t> Join<'t> {
     pub fn new(trace: &'t Trace, name: &str, start: &'t Format, end: &'t Format) -> Join<'t> {
         let sides = [start, end].map(|format| Side {
             format,
+            takes_namesakes: trace.format_of(format.unique_id()).is_some(),
             keys: Vec::new(),
             is_cpu_a_key: false,
             conditions: Conditions::default(),

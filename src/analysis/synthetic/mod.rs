@@ -1,11 +1,13 @@
 //! Synthetic events: a start and an end joined on a key, by the rules of the kernel's histogram
 //! triggers.
 
+mod binding;
 mod format;
 mod join;
 mod kernel;
 mod run;
 mod sql;
+mod table;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -21,6 +23,9 @@ pub use kernel::KernelSetup;
 /// A start event is remembered by its key, replacing an earlier one. An end event with that key
 /// consumes it, and gives a new event with the end's time, CPU and task. Nothing is paired across a
 /// gap on any CPU, or within one.
+///
+/// Each side takes the [namesakes](Scan::namesakes) of its format too. Of several traces, which must have
+/// the same [`Abi`](crate::Abi), each is joined by itself.
 pub struct Synthetic<'t> {
     format: Format,
     sides: [Side<'t>; 2],
@@ -41,6 +46,8 @@ const END: usize = 1;
 /// The start event or the end event of a join.
 struct Side<'t> {
     format: &'t Format,
+    /// False for the format of another synthetic event, whose name the kernel may have used too.
+    takes_namesakes: bool,
     keys: Vec<&'t Field>,
     is_cpu_a_key: bool,
     conditions: Conditions,

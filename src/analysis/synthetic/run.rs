@@ -1,17 +1,21 @@
 //! One run of a join.
 
-use std::collections::hash_map::Entry;
-use std::hash::Hash;
+use std::marker::PhantomData;
 use std::sync::PoisonError;
 
-use super::{END, JoinCounts, Operand, Operator, START, Side, Source, Synthetic};
-use crate::{Derivation, Deriver, Event, Field, FieldKind, Format, ScanPart};
-
 use foldhash::HashMap;
+
+use super::binding::{Binding, Key};
+use super::{END, JoinCounts, Operand, Operator, START, Source, Synthetic};
+use crate::analysis::machines::Machines;
+use crate::analysis::pairs::{Pairing, Pairs, Reach};
+use crate::{Derivation, Deriver, Event, Field, FieldKind, Format, FormatId, ScanPart, Slice};
 
 /// What is kept of a start event.
 #[derive(Default)]
 struct Start {
+    /// The position of its format's bindings.
+    bindings: usize,
     timestamp: u64,
     cpu: u32,
     payload: Vec<u8>,
@@ -19,55 +23,51 @@ struct Start {
     stack: Vec<u8>,
 }
 
-/// The value that pairs a start with an end. One number is by far the most usual key, so it has an
-/// implementation of its own that does not allocate.
-trait Key: Eq + Hash + Send + Sync + Sized {
-    fn read(side: &Side<'_>, event: &Event<'_>) -> Option<Self>;
+struct Matcher<K> {
+    counts: JoinCounts,
+    /// The start that the last end has taken.
+    taken: Option<Box<Start>>,
+    /// Starts that are done with, for their memory.
+    #[expect(clippy::vec_box)]
+    spare: Vec<Box<Start>>,
+    key: PhantomData<K>,
 }
 
-impl Key for u64 {
-    #[inline(always)]
-    fn read(side: &Side<'_>, event: &Event<'_>) -> Option<u64> {
-        side.keys.first()?.try_uint(event.payload())
+impl<K: Key> Pairing for Matcher<K> {
+    /// With its trace's address.
+    type Key = (usize, K);
+    /// `None` for an end.
+    type Step = Option<Box<Start>>;
+    type Open = Box<Start>;
+
+    fn reach(_: &Self::Key) -> Reach {
+        Reach::Anywhere
+    }
+
+    #[inline]
+    fn step(&mut self, key: &Self::Key, open: &mut Option<Box<Start>>, step: Self::Step) {
+        match (std::mem::replace(open, step), open.is_some()) {
+            (Some(replaced), true) => self.cut(key, replaced, 0),
+            (None, true) => {}
+            (start, false) => self.taken = start,
+        }
+    }
+
+    fn cut(&mut self, _: &Self::Key, start: Box<Start>, _: u64) {
+        self.counts.unmatched_starts += 1;
+        self.spare.push(start);
     }
 }
 
-impl Key for Vec<u8> {
-    fn read(side: &Side<'_>, event: &Event<'_>) -> Option<Vec<u8>> {
-        let payload = event.payload();
-        let mut bytes = Vec::new();
-        if side.is_cpu_a_key {
-            bytes.extend(event.cpu().to_le_bytes());
-        }
-        for field in &side.keys {
-            if field.is_integer() {
-                bytes.extend(field.try_uint(payload)?.to_le_bytes());
-            } else {
-                let mut value = if field.kind() == FieldKind::Bytes {
-                    field.try_bytes(payload)?
-                } else {
-                    field.try_text(payload)?
-                };
-                while let [start @ .., 0] = value {
-                    value = start;
-                }
-                bytes.extend(value.len().to_le_bytes());
-                bytes.extend(value);
-            }
-        }
-        Some(bytes)
-    }
-}
-
-struct Run<'t, K> {
+struct Run<'t, K: Key> {
     definition: &'t Synthetic<'t>,
     part: Option<ScanPart>,
-    /// Positions in `starts`.
-    pending: HashMap<K, usize>,
-    starts: Vec<Start>,
-    /// The positions of consumed starts.
-    free: Vec<usize>,
-    counts: JoinCounts,
+    pairs: Pairs<Matcher<K>>,
+    /// Every gap counts alike, so all traces may pass for one machine.
+    machines: Machines,
+    /// For each format that has been seen, how it serves as a start and as an end.
+    bindings: Vec<[Option<Binding>; 2]>,
+    by_format: HashMap<FormatId, usize>,
     keeps_stacks: bool,
     /// Of the common field that holds an event's id. The oldest kernels have one byte.
     type_size: usize,
@@ -90,34 +90,24 @@ impl Derivation for Synthetic<'_> {
     }
 }
 
-impl Side<'_> {
-    /// `None` if the event is not one of this side's.
-    #[inline(always)]
-    fn key<K: Key>(&self, format: &Format, event: &Event<'_>) -> Option<K> {
-        let is_ours = format == self.format
-            && self
-                .conditions
-                .filters
-                .iter()
-                .all(|filter| filter.matches(event));
-        if is_ours { K::read(self, event) } else { None }
-    }
-}
-
 impl<K: Key> Deriver for Run<'_, K> {
     fn derive(&mut self, source: &Event<'_>) -> Option<&[u8]> {
-        // The true end of a pending start may be among the missing events.
-        if source.follows_gap() && !self.pending.is_empty() {
-            self.counts.unmatched_starts += self.pending.len() as u64;
-            self.free
-                .extend(std::mem::take(&mut self.pending).into_values());
-        }
-        // One event may be both; it ends the pair before it, and starts the next.
-        let format = source.format();
-        let end_key = self.definition.sides[END].key(format, source);
-        let is_made = end_key.is_some_and(|key| self.end_pair(&key, source));
-        if let Some(key) = self.definition.sides[START].key(format, source) {
-            self.start_pair(key, source);
+        self.pairs.see_gaps(source, &self.machines);
+        let position = *self
+            .by_format
+            .entry(source.format().unique_id())
+            .or_insert_with(|| {
+                self.bindings
+                    .push([START, END].map(|side| Binding::new(self.definition, side, source)));
+                self.bindings.len() - 1
+            });
+        let trace = std::ptr::from_ref(source.trace()).addr();
+        let key = |side: usize| Some((trace, self.bindings[position][side].as_ref()?.key(source)?));
+        let (start_key, end_key) = (key(START), key(END));
+        // An event that matches both sides closes the pending pair, then opens a new one.
+        let is_made = end_key.is_some_and(|key| self.end_pair(key, position, source));
+        if let Some(key) = start_key {
+            self.start_pair(key, position, source);
         }
         is_made.then_some(&self.payload)
     }
@@ -125,13 +115,19 @@ impl<K: Key> Deriver for Run<'_, K> {
 
 impl<'t, K: Key> Run<'t, K> {
     fn new(definition: &'t Synthetic<'t>, part: Option<ScanPart>) -> Run<'t, K> {
+        let matcher = Matcher {
+            counts: JoinCounts::default(),
+            taken: None,
+            spare: Vec::new(),
+            key: PhantomData,
+        };
         Run {
             definition,
             part,
-            pending: HashMap::default(),
-            starts: Vec::new(),
-            free: Vec::new(),
-            counts: JoinCounts::default(),
+            pairs: Pairs::new(matcher, &Slice::default()),
+            machines: Machines::default(),
+            bindings: Vec::new(),
+            by_format: HashMap::default(),
             keeps_stacks: definition.carries_stack(START),
             type_size: definition.sides[END]
                 .format
@@ -141,56 +137,44 @@ impl<'t, K: Key> Run<'t, K> {
         }
     }
 
-    fn start_pair(&mut self, key: K, event: &Event<'_>) {
-        let position = match self.pending.entry(key) {
-            Entry::Occupied(replaced) => {
-                self.counts.unmatched_starts += 1;
-                *replaced.get()
-            }
-            Entry::Vacant(entry) => *entry.insert(self.free.pop().unwrap_or(self.starts.len())),
-        };
-        if position == self.starts.len() {
-            self.starts.push(Start::default());
-        }
-        let start = &mut self.starts[position];
+    fn start_pair(&mut self, key: (usize, K), bindings: usize, event: &Event<'_>) {
+        let mut start = self.pairs.totals.spare.pop().unwrap_or_default();
+        start.bindings = bindings;
         start.timestamp = event.timestamp();
         start.cpu = event.cpu();
         event.payload().clone_into(&mut start.payload);
         if self.keeps_stacks {
             start.stack = stack_of(event);
         }
+        self.pairs.step(key, Some(start));
     }
 
     /// Returns whether there is a new event, which is then in `self.payload`.
-    fn end_pair(&mut self, key: &K, event: &Event<'_>) -> bool {
-        let Some(position) = self.pending.remove(key) else {
-            self.counts.unmatched_ends += 1;
-            return false;
-        };
-        self.free.push(position);
-        if self.fill_payload(position, event).is_none() {
-            self.counts.unmatched_starts += 1;
-            self.counts.unmatched_ends += 1;
-            return false;
-        }
-        self.counts.matched += 1;
-        true
+    fn end_pair(&mut self, key: (usize, K), bindings: usize, event: &Event<'_>) -> bool {
+        self.pairs.step(key, None);
+        let start = self.pairs.totals.taken.take();
+        let is_made = start
+            .as_ref()
+            .and_then(|start| self.fill_payload(start, bindings, event))
+            .is_some();
+        let Matcher { counts, spare, .. } = &mut self.pairs.totals;
+        counts.matched += u64::from(is_made);
+        counts.unmatched_starts += u64::from(!is_made && start.is_some());
+        counts.unmatched_ends += u64::from(!is_made);
+        spare.extend(start);
+        is_made
     }
 
     /// `None` if either event lacks a field that is wanted.
-    fn fill_payload(&mut self, start: usize, end: &Event<'_>) -> Option<()> {
+    fn fill_payload(&mut self, start: &Start, end_bindings: usize, end: &Event<'_>) -> Option<()> {
         let format = &self.definition.format;
-        let start = &self.starts[start];
         let times = [start.timestamp, end.timestamp()];
         let cpus = [start.cpu, end.cpu()];
         let payloads = [&start.payload[..], end.payload()];
-        let number = |Operand { side, source }: Operand<'_>| match source {
-            Source::Field(field) => field.try_uint(payloads[side]),
-            Source::Nanoseconds => Some(times[side]),
-            Source::Microseconds => Some(times[side].wrapping_add(500) / 1000),
-            Source::Cpu => Some(cpus[side].into()),
-            Source::Stack => None,
-        };
+        let bindings = [
+            self.bindings[start.bindings][START].as_ref()?,
+            self.bindings[end_bindings][END].as_ref()?,
+        ];
         let is_big_endian = end.trace().abi().is_big_endian();
         let payload = &mut self.payload;
         payload.resize(8 + 8 * self.definition.columns.len(), 0);
@@ -200,21 +184,33 @@ impl<'t, K: Key> Run<'t, K> {
             &mut payload[..self.type_size],
             is_big_endian,
         );
-        for (column, field) in self.definition.columns.iter().zip(format.fields()) {
+        let columns = self.definition.columns.iter().zip(format.fields());
+        for (position, (column, field)) in columns.enumerate() {
+            let bound =
+                |side: usize, which: usize| bindings[side].operands[position][which].as_ref();
+            let number = |Operand { side, source }: Operand<'_>, which| match source {
+                Source::Field(_) => bound(side, which)?.try_uint(payloads[side]),
+                Source::Nanoseconds => Some(times[side]),
+                Source::Microseconds => Some(times[side].wrapping_add(500) / 1000),
+                Source::Cpu => Some(cpus[side].into()),
+                Source::Stack => None,
+            };
             let first = column.first;
             let value = match column.second {
                 None => match first.source {
                     Source::Field(source)
                         if !source.is_integer() && source.kind() != FieldKind::Float =>
                     {
-                        append(source, payloads[first.side], payload)?
+                        append(bound(first.side, 0)?, payloads[first.side], payload)?
                     }
                     Source::Stack if first.side == START => append_bytes(&start.stack, payload)?,
                     Source::Stack => append_bytes(&stack_of(end), payload)?,
-                    _ => number(first)?,
+                    _ => number(first, 0)?,
                 },
-                Some((Operator::Add, second)) => number(first)?.wrapping_add(number(second)?),
-                Some((Operator::Subtract, second)) => number(first)?.wrapping_sub(number(second)?),
+                Some((Operator::Add, second)) => number(first, 0)?.wrapping_add(number(second, 1)?),
+                Some((Operator::Subtract, second)) => {
+                    number(first, 0)?.wrapping_sub(number(second, 1)?)
+                }
             };
             store(
                 value,
@@ -265,13 +261,9 @@ fn append_bytes(bytes: &[u8], payload: &mut Vec<u8>) -> Option<u64> {
     Some(u64::from(length) << 16 | u64::from(offset))
 }
 
-impl<K> Drop for Run<'_, K> {
+impl<K: Key> Drop for Run<'_, K> {
     fn drop(&mut self) {
-        let unmatched_starts = self.counts.unmatched_starts + self.pending.len() as u64;
-        let counts = JoinCounts {
-            unmatched_starts,
-            ..self.counts
-        };
+        self.pairs.cut_all(|_| 0);
         let mut tally = self
             .definition
             .counts
@@ -283,6 +275,6 @@ impl<K> Drop for Run<'_, K> {
                 .is_some_and(|(other, own)| own.is_sibling_of(other))
         };
         tally.retain(|other, _| is_sibling(other));
-        tally.insert(self.part, counts);
+        tally.insert(self.part, self.pairs.totals.counts);
     }
 }

@@ -157,23 +157,8 @@ fn event<'t>(tokens: &mut Tokens<'_>, trace: &'t Trace) -> Result<(&'t Format, O
     let name = tokens.word("an event")?;
     let format = trace
         .format(&name.text.replacen('.', "/", 1))
-        .and_then(|format| only_layout(format, trace))
         .map_err(|error| error.pointing(tokens.text, name.span))?;
     Ok((format, tokens.alias()?))
-}
-
-/// A side of a join has one format, and must not pass over the events of its namesakes in silence.
-fn only_layout<'t>(format: &'t Format, trace: &Trace) -> Result<&'t Format> {
-    let is_namesake =
-        |other: &&Format| (other.system(), other.name()) == (format.system(), format.name());
-    let count = trace.formats().iter().filter(is_namesake).count();
-    if count > 1 && trace.kind() == crate::TraceKind::Ctf {
-        let message = format!(
-            "`{format}` has {count} sets of fields or contexts in this trace, and a join needs one"
-        );
-        return Err(crate::Error::new(crate::ErrorKind::Ambiguous, message));
-    }
-    Ok(format)
 }
 
 impl<'t> Query<'_, 't> {

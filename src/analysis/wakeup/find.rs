@@ -25,7 +25,7 @@ struct Pending {
 pub(super) fn find(timeline: &Timeline<'_>, time: Option<u64>) -> Result<Wait> {
     require_cpus(timeline.source())?;
     let is_needed = |role: &Role<'_>| !matches!(role, Role::Runtime { .. });
-    let (mut roles, scan) = Roles::bind(timeline.source(), |format, trace| {
+    let (roles, scan) = Roles::bind(timeline.source(), |format, trace| {
         Role::of(format, trace).filter(is_needed)
     });
     let machines = Machines::of(&scan);
@@ -76,7 +76,7 @@ pub(super) fn find(timeline: &Timeline<'_>, time: Option<u64>) -> Result<Wait> {
                 let end = now.max(woken.start);
                 if let Some(rank) = rank(woken, end, time)
                     && best.as_ref().is_none_or(|(best, _)| rank > *best)
-                    && timeline.selects(pid, event.cpu(), woken.start..=end)
+                    && timeline.selects((machine, pid), event.cpu(), woken.start..=end)
                 {
                     let name = lossy(next.name.try_text(payload).unwrap_or_default());
                     let priority = next.priority(payload);

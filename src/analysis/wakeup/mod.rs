@@ -6,7 +6,7 @@ mod wakers;
 
 use super::span::Context;
 use super::timeline::Timeline;
-use crate::table::{Cell, ColumnKind, Table};
+use crate::table::{Columns, Table};
 use crate::{Position, Result};
 
 /// One wakeup, and why the task waited for a CPU after it.
@@ -28,6 +28,7 @@ pub struct Wakeup {
     wait: Wait,
     parts: Vec<WaitPart>,
     wakers: Vec<Waker>,
+    file_count: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +84,7 @@ impl Wakeup {
             parts: parts::parts_of(&wait, &scan)?,
             wakers: wakers::wakers_of(&wait, &scan)?,
             wait,
+            file_count: scan.traces().len(),
         })
     }
 
@@ -130,55 +132,60 @@ impl Wakeup {
     /// All of it as one table. `role` is `woken` in the first row, then `ran` for each part, and then
     /// `waker`. The other columns are `context`, `name`, `pid`, `prio`, `cpu`, `at` and `time`.
     pub fn table(&self) -> Table {
-        use ColumnKind::{Duration, Signed, Text, Timestamp};
-        let columns = [
-            ("role", Text),
-            ("context", Text),
-            ("name", Text),
-            ("pid", Signed),
-            ("prio", Signed),
-            ("cpu", Signed),
-            ("at", Timestamp),
-            ("time", Duration),
-        ];
-        let mut table = Table::new("wakeup", columns);
-        let mut add =
-            |texts: [&str; 3], task: [Option<i32>; 2], cpu: u32, times: [Option<u64>; 2]| {
-                let start = texts
-                    .map(Cell::text)
-                    .into_iter()
-                    .chain(task.map(Cell::optional));
-                table.push(
-                    start
-                        .chain([Cell::integer(cpu)])
-                        .chain(times.map(Cell::optional)),
-                );
-            };
-        let task = [Some(self.pid()), self.priority()];
-        add(
-            ["woken", Context::Task.name(), self.task_name()],
-            task,
-            self.cpu(),
-            [Some(self.start()), Some(self.duration())],
-        );
-        for part in &self.parts {
-            add(
-                ["ran", part.context.name(), &part.name],
-                [part.pid(), part.priority()],
-                self.cpu(),
-                [None, Some(part.duration)],
-            );
-        }
-        for waker in &self.wakers {
-            add(
-                ["waker", waker.context.name(), &waker.name],
-                [waker.pid, None],
-                waker.cpu,
-                [Some(waker.timestamp), None],
-            );
-        }
-        table
+        let woken = Row {
+            role: "woken",
+            context: Context::Task,
+            name: self.task_name(),
+            pid: Some(self.pid()),
+            priority: self.priority(),
+            cpu: self.cpu(),
+            at: Some(self.start()),
+            time: Some(self.duration()),
+        };
+        let parts = self.parts.iter().map(|part| Row {
+            role: "ran",
+            context: part.context,
+            name: &part.name,
+            pid: part.pid(),
+            priority: part.priority(),
+            at: None,
+            time: Some(part.duration),
+            ..woken
+        });
+        let wakers = self.wakers.iter().map(|waker| Row {
+            role: "waker",
+            context: waker.context,
+            name: &waker.name,
+            pid: waker.pid,
+            priority: None,
+            cpu: waker.cpu,
+            at: Some(waker.timestamp),
+            time: None,
+        });
+        Columns::<Row<'_>>::new("wakeup")
+            .text("role", |row| row.role)
+            .text("context", |row| row.context.name())
+            .text("name", |row| row.name)
+            .signed("pid", |row| row.pid)
+            .signed("prio", |row| row.priority)
+            .signed("cpu", |row| row.cpu)
+            .timestamp("at", |row| row.at)
+            .duration("time", |row| row.time)
+            .file(self.file_count, |_| self.wait.machine)
+            .table([woken].into_iter().chain(parts).chain(wakers))
     }
+}
+
+#[derive(Clone, Copy)]
+struct Row<'w> {
+    role: &'static str,
+    context: Context,
+    name: &'w str,
+    pid: Option<i32>,
+    priority: Option<i32>,
+    cpu: u32,
+    at: Option<u64>,
+    time: Option<u64>,
 }
 
 impl WaitPart {

@@ -33,7 +33,7 @@ impl<'t> Step<'t> {
 
 pub(super) fn parts_of(wait: &Wait, scan: &Scan<'_>) -> Result<Vec<WaitPart>> {
     // An interrupt may have begun before the wait, so the CPU is read from its start.
-    let (mut roles, scan) = Roles::bind(
+    let (roles, scan) = Roles::bind(
         &scan.clone().cpus([wait.cpu]).time_range(..=wait.end),
         Step::of,
     );

@@ -13,7 +13,7 @@ const LONGEST_CHAIN: usize = 16;
 
 pub(super) fn wakers_of(wait: &Wait, scan: &Scan<'_>) -> Result<Vec<Waker>> {
     let is_wakeup = |role: &Role<'_>| matches!(role, Role::Wakeup { .. });
-    let (mut roles, wakeups) = Roles::bind(scan, |format, trace| {
+    let (roles, wakeups) = Roles::bind(scan, |format, trace| {
         Role::of(format, trace).filter(is_wakeup)
     });
     let machines = Machines::of(scan);
@@ -71,7 +71,7 @@ pub(super) fn wakers_of(wait: &Wait, scan: &Scan<'_>) -> Result<Vec<Waker>> {
 
 /// The name of the interrupt or the softirq that `event` happened in, or nothing.
 fn interrupt_name(event: &Event<'_>, context: Context, scan: &Scan<'_>) -> Result<String> {
-    let (mut roles, steps) = Roles::bind(&scan.clone().cpus([event.cpu()]), Step::of);
+    let (roles, steps) = Roles::bind(&scan.clone().cpus([event.cpu()]), Step::of);
     let mut earlier_events = steps.position_range(..event.position()).reversed().events();
     while let Some(earlier) = earlier_events.next_ref()? {
         match roles

@@ -1,6 +1,6 @@
 //! The command line: arguments and presentation only.
 
-mod analyses;
+mod flame;
 mod input;
 mod inspect;
 mod latencies;
@@ -8,6 +8,7 @@ mod limits;
 mod listing;
 mod output;
 mod places;
+mod questions;
 mod remarks;
 mod replacements;
 mod report;
@@ -62,26 +63,14 @@ enum Command {
     /// Show how long softirqs and interrupt handlers took
     #[command(after_help = "Example:\n  tracedat softirq --format jsonl trace.dat")]
     Softirq(times::Softirq),
-    /// Count an event by keys, and sum up its fields
-    #[command(
-        after_help = "Example:\n  tracedat hist kmalloc --by call_site --of bytes_alloc --sort sum --top 10 trace.dat"
-    )]
-    Hist(analyses::Hist),
-    /// Show the time in each function of a function-graph trace
-    #[command(after_help = "Example:\n  tracedat functions --sort self --top 20 trace.dat")]
-    Functions(analyses::Functions),
+    #[command(flatten)]
+    Question(questions::Asked),
     /// Make a flame graph of call chains, of function-graph time, or of blocked time
     #[command(after_help = "Example:\n  tracedat flame --off-cpu --svg blocked.svg trace.dat")]
-    Flame(analyses::Flame),
-    /// Show the count, errors and time of each task's system calls
-    #[command(after_help = "Example:\n  tracedat syscalls --sum --sort errors trace.dat")]
-    Syscalls(analyses::Syscalls),
+    Flame(flame::Flame),
     /// Explain the worst wakeup latency: what ran instead, and who woke the task
     #[command(after_help = "Example:\n  tracedat why --pid 42 trace.dat")]
     Why(why::Why),
-    /// Show each CPU's time in each idle state and at each frequency
-    #[command(after_help = "Example:\n  tracedat power --cpu 0-3 trace.dat")]
-    Power(analyses::Power),
     /// Write the events as JSON Lines, CSV, Parquet, SQLite, ftrace text, a trace.dat, or for Perfetto
     #[command(after_help = "Example:\n  tracedat export --format parquet -o out trace.dat")]
     Export(output::Export),
@@ -143,12 +132,9 @@ fn run(command: Command, damage: &DamageLog) -> Outcome {
         Command::Synth(synth) => synth.run(damage),
         Command::Sched(sched) => sched.run(damage),
         Command::Softirq(softirq) => softirq.run(damage),
-        Command::Hist(hist) => hist.run(damage),
-        Command::Functions(functions) => functions.run(damage),
+        Command::Question(asked) => asked.run(damage),
         Command::Flame(flame) => flame.run(damage),
-        Command::Syscalls(syscalls) => syscalls.run(damage),
         Command::Why(why) => why.run(damage),
-        Command::Power(power) => power.run(damage),
         Command::Export(export) => export.run(damage),
         Command::Completions { shell } => {
             let mut script = Vec::new();

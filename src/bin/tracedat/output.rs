@@ -72,7 +72,7 @@ impl Output {
 }
 
 /// Without a path, or with `-`, it goes to standard output.
-pub(crate) fn save(path: Option<&Path>, mut export: tracedat::Export<'_>) -> Outcome {
+fn save(path: Option<&Path>, mut export: tracedat::Export<'_>) -> Outcome {
     let path = path.filter(|path| *path != Path::new("-"));
     let is_on_terminal = path.is_none() && io::stdout().is_terminal();
     // A device may be the terminal under another name.

@@ -1,7 +1,7 @@
 //! Sorts the table of an analysis, and prints or exports it.
 
 use clap::Args;
-use tracedat::{Cell, Clock, ColumnKind, Export, Scan, Table};
+use tracedat::{Cell, Clock, ColumnKind, Export, Order, Question, Scan, Table};
 
 use crate::Outcome;
 use crate::output::Output;
@@ -29,25 +29,13 @@ pub(crate) struct Unit<'c> {
 }
 
 impl<'c> Unit<'c> {
-    pub(crate) fn nanoseconds(clock: &'c Clock) -> Unit<'c> {
-        Unit {
-            clock,
-            nanoseconds: 1,
-        }
+    pub(crate) fn new(clock: &'c Clock, nanoseconds: u32) -> Unit<'c> {
+        Unit { clock, nanoseconds }
     }
 
-    pub(crate) fn microseconds(clock: &'c Clock) -> Unit<'c> {
-        Unit {
-            clock,
-            nanoseconds: 1000,
-        }
-    }
-
-    pub(crate) fn milliseconds(clock: &'c Clock) -> Unit<'c> {
-        Unit {
-            clock,
-            nanoseconds: 1_000_000,
-        }
+    /// That of one of the library's questions.
+    pub(crate) fn of(question: &str, scan: &Scan<'c>) -> Outcome<Unit<'c>> {
+        Ok(Unit::new(scan.clock(), Question::named(question)?.unit))
     }
 
     pub(crate) fn name(&self) -> String {
@@ -76,6 +64,7 @@ impl<'c> Unit<'c> {
             (Cell::Integer(number), _) => number.to_string(),
             (Cell::Real(number), _) => format!("{number:.1}"),
             (Cell::Text(text), _) => tracedat::printable(text).into_owned(),
+            (Cell::Flag(flag), _) => flag.to_string(),
             _ => "-".to_owned(),
         }
     }
@@ -86,21 +75,23 @@ impl Results {
         self.sort.is_some() || self.top.is_some()
     }
 
+    pub(crate) fn order(&self) -> Order {
+        let order = self
+            .sort
+            .iter()
+            .fold(Order::default(), |order, column| order.by(column));
+        self.top.into_iter().fold(order, Order::top)
+    }
+
     pub(crate) fn arrange(&self, mut table: Table) -> Outcome<Table> {
-        if let Some(column) = &self.sort {
-            table.sort_by(column.trim_start_matches('+'))?;
-            if column.starts_with('+') {
-                table.reverse();
-            }
-        }
-        table.truncate(self.top.unwrap_or(usize::MAX));
+        self.order().apply(&mut table)?;
         Ok(table)
     }
 
-    pub(crate) fn write(&self, table: Table, source: &Scan<'_>, unit: &Unit<'_>) -> Outcome {
-        let table = self.arrange(table)?;
+    /// Prints or exports a table that is in its order.
+    pub(crate) fn write(&self, table: &Table, source: &Scan<'_>, unit: &Unit<'_>) -> Outcome {
         if let Some(format) = self.output.format() {
-            return self.output.write(Export::table(format, &table, source));
+            return self.output.write(Export::table(format, table, source));
         }
         if table
             .columns()
@@ -108,8 +99,12 @@ impl Results {
         {
             print_line(format!("Times are in {}.", unit.name()))?;
         }
-        let columns: Vec<_> = table.columns().map(|(name, _)| (name, name)).collect();
-        print_columns(&table, &columns, unit)
+        // A stack would make a line too long to read.
+        let shown = table
+            .columns()
+            .filter(|(_, kind)| *kind != ColumnKind::Texts);
+        let columns: Vec<_> = shown.map(|(name, _)| (name, name)).collect();
+        print_columns(table, &columns, unit)
     }
 }
 

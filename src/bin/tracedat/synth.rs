@@ -5,12 +5,10 @@ use std::io;
 use clap::Args;
 use tracedat::{DamageLog, Distribution, Export, Histogram, Scan, Synthetic};
 
-use crate::analyses::has_join;
-use crate::input::Reading;
+use crate::questions::Common;
 use crate::remarks::note;
 use crate::report::Layout;
-use crate::results::{Results, Unit};
-use crate::selection::Selection;
+use crate::results::Unit;
 use crate::table::{TextTable, print_line};
 use crate::{Failure, Outcome};
 
@@ -34,31 +32,38 @@ pub(crate) struct Synth {
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
-    results: Results,
-    #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    reading: Reading,
+    common: Common,
+}
+
+fn has_join(sql: &str) -> bool {
+    let words = sql.split_whitespace();
+    let mut before_condition = words.take_while(|word| !word.eq_ignore_ascii_case("WHERE"));
+    before_condition.any(|word| word.eq_ignore_ascii_case("JOIN"))
 }
 
 impl Synth {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.reading.with_scan(damage, |scan| self.run_on(scan))
+        self.common
+            .reading
+            .with_scan(damage, |scan| self.run_on(scan))
     }
 
     fn run_on(&self, scan: Scan<'_>) -> Outcome {
-        let unit = Unit::nanoseconds(scan.clock());
+        let Common {
+            results, selection, ..
+        } = &self.common;
+        let unit = Unit::of("hist", &scan)?;
         if !has_join(&self.sql) && !self.kernel {
-            let scan = self.selection.apply(scan)?;
-            return self.results.write(
-                Histogram::from_sql(&scan, &self.sql)?.table()?,
-                &scan,
-                &unit,
-            );
+            let scan = selection.apply(scan)?;
+            let table = Histogram::from_sql(&scan, &self.sql)?.table()?;
+            return results.write(&results.arrange(table)?, &scan, &unit);
         }
-        let [trace] = scan.traces() else {
-            return Err(Failure::Usage("a join reads one trace".into()));
-        };
+        let trace = scan.traces()[0];
+        if scan.traces().iter().any(|other| other.abi() != trace.abi()) {
+            return Err(Failure::Usage(
+                "the traces of a join must have the same byte order and word size".into(),
+            ));
+        }
         let synthetic = Synthetic::from_sql(trace, &self.name, &self.sql)?;
         if self.kernel {
             for line in synthetic.kernel_setup()?.to_string().lines() {
@@ -66,30 +71,26 @@ impl Synth {
             }
             return Ok(());
         }
-        let results = self.selection.apply(synthetic.scan(scan))?;
-        let output = &self.results.output;
+        let events = selection.apply(synthetic.scan(scan))?;
+        let output = &results.output;
         if let Some(name) = &self.hist {
             if self.by.is_empty() && output.format().is_none() {
                 let field = synthetic.format().field(name)?;
-                print_histogram(name, &Distribution::of_field(results, field)?)?;
+                print_histogram(name, &Distribution::of_field(events, field)?)?;
             } else {
-                let histogram = Histogram::new(&results, synthetic.format()).of(name);
-                let table = self
-                    .by
-                    .iter()
-                    .fold(histogram, |histogram, key| histogram.by(key))
-                    .table()?;
-                self.results.write(table, &results, &unit)?;
+                let histogram = Histogram::new(&events, synthetic.format()).of(name);
+                let keys = self.by.iter().map(String::as_str);
+                let table = keys.fold(histogram, Histogram::by).table()?;
+                results.write(&results.arrange(table)?, &events, &unit)?;
             }
-        } else if self.results.arranges() {
-            return Err(Failure::Usage(
-                "--sort and --top are for the table of --hist and --by".into(),
-            ));
+        } else if results.arranges() {
+            results.write(&synthetic.table(&events, &results.order())?, &events, &unit)?;
         } else if let Some(format) = output.format() {
-            output.write(Export::events(format, results).brief(true))?;
+            // Only the full lines tell files apart.
+            let is_brief = events.traces().len() == 1;
+            output.write(Export::events(format, events).brief(is_brief))?;
         } else {
-            let report = self.layout.report();
-            report.write_to(results, io::stdout().lock())?;
+            self.layout.report().write_to(events, io::stdout().lock())?;
         }
         let counts = synthetic.counts();
         note(format_args!(

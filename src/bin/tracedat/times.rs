@@ -5,66 +5,64 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tracedat::{
-    Cell, DamageLog, Distribution, Export, InterruptTimes, Scan, SoftirqTimes, Table, TaskState,
+    Cell, DamageLog, Distribution, Export, InterruptTimes, SoftirqTimes, Table, TaskState,
     Timeline, printable,
 };
 
-use crate::input::Reading;
-use crate::results::{Results, Unit, print_columns};
-use crate::selection::{Tasks, Window};
+use crate::Outcome;
+use crate::questions::Common;
+use crate::results::{Unit, print_columns};
 use crate::table::{TextTable, print_line};
-use crate::{Failure, Outcome};
 
 #[derive(Args)]
 pub(crate) struct Sched {
     /// List every span instead of each task's totals
-    #[arg(long, conflicts_with_all = ["sort", "top"])]
+    #[arg(long)]
     spans: bool,
     /// Write a time chart as SVG to OUT instead of the table
     #[arg(long, value_name = "OUT", conflicts_with_all = ["spans", "format", "sort", "top"])]
     svg: Option<PathBuf>,
     #[command(flatten)]
-    results: Results,
-    #[command(flatten)]
-    tasks: Tasks,
-    #[command(flatten)]
-    reading: Reading,
+    common: Common,
 }
 
 #[derive(Args)]
 pub(crate) struct Softirq {
-    /// Give one table of the hard interrupts, which can be sorted and exported
+    /// Give the table of the hard interrupts. Without it, --sort, --top and --format are for the softirqs
     #[arg(long)]
     hard: bool,
     /// Write a scatter plot as SVG to OUT instead of the tables
     #[arg(long, value_name = "OUT", conflicts_with_all = ["hard", "format", "sort", "top"])]
     svg: Option<PathBuf>,
     #[command(flatten)]
-    results: Results,
-    #[command(flatten)]
-    window: Window,
-    #[command(flatten)]
-    reading: Reading,
+    common: Common,
 }
 
 impl Sched {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.reading.with_scan(damage, |scan| self.run_on(scan))
-    }
-
-    fn run_on(&self, scan: Scan<'_>) -> Outcome {
-        let timeline = self.tasks.timeline(scan.clone())?;
-        let output = &self.results.output;
-        let unit = Unit::milliseconds(scan.clock());
-        match (&self.svg, self.spans, output.format()) {
-            (Some(path), ..) => {
-                output.write_at(Some(path), Export::chart(timeline.to_svg()?, &scan))
-            }
-            (None, true, Some(format)) => output.write(Export::spans(format, timeline)),
-            (None, true, None) => print_spans(&timeline, &unit),
-            (None, false, Some(_)) => self.results.write(timeline.table()?, &scan, &unit),
-            (None, false, None) => print_tasks(&self.results.arrange(timeline.table()?)?, &unit),
+        let Common {
+            results,
+            selection,
+            reading,
+        } = &self.common;
+        let output = &results.output;
+        if self.spans && results.arranges() {
+            return self.common.answer("spans", &[], damage);
+        } else if !self.spans && output.format().is_some() {
+            return self.common.answer("sched", &[], damage);
         }
+        reading.with_scan(damage, |scan| {
+            let (timeline, unit) = (selection.timeline(scan.clone())?, Unit::of("sched", &scan)?);
+            match (&self.svg, output.format()) {
+                (Some(path), _) => {
+                    output.write_at(Some(path), Export::chart(timeline.to_svg()?, &scan))
+                }
+                // Spans in their own order are written as they come.
+                (None, Some(format)) => output.write(Export::spans(format, timeline)),
+                (None, None) if self.spans => print_spans(&timeline, &unit),
+                (None, None) => print_tasks(&results.arrange(timeline.table()?)?, &unit),
+            }
+        })
     }
 }
 
@@ -117,6 +115,9 @@ fn print_tasks(tasks: &Table, unit: &Unit<'_>) -> Outcome {
         ("worst_wakeup", "worst wakeup"),
         ("worst_preemption", "worst preemption"),
     ]);
+    if tasks.column("file").is_ok() {
+        columns.push(("file", "file"));
+    }
     print_line(format!(
         "Times are in {}. A wait is a woken or a preempted span.",
         unit.name()
@@ -126,30 +127,37 @@ fn print_tasks(tasks: &Table, unit: &Unit<'_>) -> Outcome {
 
 impl Softirq {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        if self.results.arranges() && !self.hard {
-            return Err(Failure::Usage(
-                "--sort and --top are for the table of --hard".into(),
-            ));
+        let Common {
+            results,
+            selection,
+            reading,
+        } = &self.common;
+        if self.hard {
+            return self.common.answer("irqs", &[], damage);
+        } else if results.output.format().is_some() {
+            return self.common.answer("softirqs", &[], damage);
         }
-        self.reading.with_scan(damage, |scan| self.run_on(scan))
-    }
-
-    fn run_on(&self, scan: Scan<'_>) -> Outcome {
-        let scan = self.window.apply(scan)?;
-        let output = &self.results.output;
-        if let Some(path) = &self.svg {
-            return output.write_at(
-                Some(path),
-                Export::chart(InterruptTimes::scatter_svg(&scan)?, &scan),
-            );
-        }
-        let times = InterruptTimes::of(&scan)?;
-        let unit = Unit::microseconds(scan.clock());
-        match output.format() {
-            _ if self.hard => self.results.write(times.irq_table(), &scan, &unit),
-            Some(format) => output.write(Export::softirqs(format, &times, &scan)),
-            None => print_interrupts(&times, &unit),
-        }
+        reading.with_scan(damage, |scan| {
+            let scan = selection.apply(scan)?;
+            if let Some(path) = &self.svg {
+                let chart = Export::chart(InterruptTimes::scatter_svg(&scan)?, &scan);
+                return results.output.write_at(Some(path), chart);
+            }
+            let (times, unit) = (InterruptTimes::of(&scan)?, Unit::of("softirqs", &scan)?);
+            let all = times.softirq_table();
+            let shown = results.arrange(all.clone())?;
+            // The rows are the vectors and then their sum, and no two have the same name and number.
+            let vectors = times.softirqs().iter().chain([times.all_softirqs()]);
+            let vector_of = |row: &Vec<Cell>| {
+                let mut rows = all.rows().iter().zip(vectors.clone());
+                rows.find_map(|(own, vector)| (own[..2] == row[..2]).then_some(vector))
+            };
+            print_interrupts(
+                &times,
+                &Vec::from_iter(shown.rows().iter().filter_map(vector_of)),
+                &unit,
+            )
+        })
     }
 }
 
@@ -175,16 +183,16 @@ fn statistics_table(title: &str) -> TextTable {
 
 /// Prints one `measure` of each softirq vector, unless the trace has no values for it.
 fn print_softirqs(
-    times: &InterruptTimes,
+    vectors: &[&SoftirqTimes],
     unit: &Unit<'_>,
     title: &str,
     measure: fn(&SoftirqTimes) -> &Distribution,
 ) -> io::Result<()> {
-    if measure(times.all_softirqs()).count() == 0 {
+    if vectors.iter().all(|vector| measure(vector).count() == 0) {
         return Ok(());
     }
     let mut table = statistics_table(title);
-    for vector in times.softirqs().iter().chain([times.all_softirqs()]) {
+    for vector in vectors {
         table.add(statistics_row(
             vector.name().to_owned(),
             measure(vector),
@@ -195,11 +203,16 @@ fn print_softirqs(
     table.print()
 }
 
-fn print_interrupts(times: &InterruptTimes, unit: &Unit<'_>) -> Outcome {
+fn print_interrupts(times: &InterruptTimes, vectors: &[&SoftirqTimes], unit: &Unit<'_>) -> Outcome {
     print_line(format!("Times are in {}.", unit.name()))?;
-    print_softirqs(times, unit, "raise to exit", SoftirqTimes::raise_to_exit)?;
-    print_softirqs(times, unit, "raise to entry", SoftirqTimes::raise_to_entry)?;
-    print_softirqs(times, unit, "entry to exit", SoftirqTimes::entry_to_exit)?;
+    print_softirqs(vectors, unit, "raise to exit", SoftirqTimes::raise_to_exit)?;
+    print_softirqs(
+        vectors,
+        unit,
+        "raise to entry",
+        SoftirqTimes::raise_to_entry,
+    )?;
+    print_softirqs(vectors, unit, "entry to exit", SoftirqTimes::entry_to_exit)?;
     if !times.irqs().is_empty() {
         let mut table = statistics_table("hard interrupt");
         for irq in times.irqs() {

@@ -4,9 +4,8 @@ use clap::Args;
 use tracedat::{Context, DamageLog, Wakeup};
 
 use crate::Outcome;
-use crate::input::Reading;
-use crate::results::{Results, Unit};
-use crate::selection::{Tasks, parse_time};
+use crate::questions::Common;
+use crate::results::Unit;
 use crate::table::{TextTable, print_line};
 
 #[derive(Args)]
@@ -15,25 +14,27 @@ pub(crate) struct Why {
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
     #[command(flatten)]
-    results: Results,
-    #[command(flatten)]
-    tasks: Tasks,
-    #[command(flatten)]
-    reading: Reading,
+    common: Common,
 }
 
 impl Why {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.reading.with_scan(damage, |scan| {
-            let timeline = self.tasks.timeline(scan.clone())?;
+        let Common {
+            results,
+            selection,
+            reading,
+        } = &self.common;
+        if results.arranges() || results.output.format().is_some() {
+            let at = self.at.as_deref().map(|time| ("at", time));
+            return self.common.answer("why", at.as_slice(), damage);
+        }
+        reading.with_scan(damage, |scan| {
+            let timeline = selection.timeline(scan.clone())?;
             let wakeup = match &self.at {
-                Some(time) => Wakeup::at(&timeline, parse_time(time, &scan)?)?,
+                Some(time) => Wakeup::at(&timeline, scan.parse_time(time)?)?,
                 None => Wakeup::worst(&timeline)?,
             };
-            let unit = Unit::milliseconds(scan.clock());
-            if self.results.arranges() || self.results.output.format().is_some() {
-                return self.results.write(wakeup.table(), &scan, &unit);
-            }
+            let unit = Unit::of("why", &scan)?;
             print_wait(&wakeup, &unit)?;
             print_wakers(&wakeup, &unit)
         })

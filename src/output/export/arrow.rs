@@ -89,7 +89,7 @@ fn elements(mut column: Column, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     // Comparing empty strings at an address that is not mapped is very slow on some processors.
     bytes.shrink_to(64);
     bytes.reserve(64usize.saturating_sub(bytes.len()));
-    let offsets = OffsetBuffer::new(offsets.into());
+    let offsets = || OffsetBuffer::new(offsets.into());
     Ok(match data_type {
         DataType::Int32 => Arc::new(Int32Array::new(
             numbers.iter().map(|&number| number as i32).collect(),
@@ -112,9 +112,9 @@ fn elements(mut column: Column, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
             nulls,
         )),
         DataType::Utf8 => {
-            Arc::new(StringArray::try_new(offsets, bytes.into(), nulls).map_err(failed)?)
+            Arc::new(StringArray::try_new(offsets(), bytes.into(), nulls).map_err(failed)?)
         }
-        _ => Arc::new(BinaryArray::try_new(offsets, bytes.into(), nulls).map_err(failed)?),
+        _ => Arc::new(BinaryArray::try_new(offsets(), bytes.into(), nulls).map_err(failed)?),
     })
 }
 

@@ -11,6 +11,9 @@ use super::table::{Cell, ColumnType, Schema};
 use crate::base::strings::until_nul;
 use crate::{Buffer, CallChain, Event, Field, FieldKind, Frame, Loss, Value};
 
+/// The events that all columns are gathered from before the next are, so that they stay in the cache.
+const EVENTS_PER_PASS: usize = 512;
+
 pub(super) struct EventChunk<'t> {
     columns: Vec<Column>,
     /// Each with the first row that has it.
@@ -101,8 +104,10 @@ impl<'t> EventChunk<'t> {
         for (index, (start, layout)) in self.layouts.iter().enumerate() {
             let next = self.layouts.get(index + 1);
             let heads = &self.heads[*start..next.map_or(self.heads.len(), |(end, _)| *end)];
-            for (column, &content) in columns.iter_mut().zip(&layout.contents) {
-                gather_column(column, content, heads, &self.bytes, layout);
+            for heads in heads.chunks(EVENTS_PER_PASS) {
+                for (column, &content) in columns.iter_mut().zip(&layout.contents) {
+                    gather_column(column, content, heads, &self.bytes, layout);
+                }
             }
         }
         self.layouts.clear();

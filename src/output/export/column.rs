@@ -22,16 +22,16 @@ pub(super) struct Column {
 
 impl Column {
     pub(super) fn new(kind: ColumnType) -> Column {
-        let is_unsigned = matches!(
-            kind,
-            ColumnType::Int { signed: false, .. } | ColumnType::Ints { signed: false, .. }
-        );
+        use ColumnType::{Bytes, Int, Ints, Text, Texts};
+        let is_unsigned = matches!(kind, Int { signed: false, .. } | Ints { signed: false, .. });
+        // Pieces are many and small, so a column allocates only what its type needs.
+        let first_offset = |is_needed| if is_needed { vec![0] } else { Vec::new() };
         Column {
             kind,
             numbers: Vec::new(),
             bytes: Vec::new(),
-            offsets: vec![0],
-            list_offsets: vec![0],
+            offsets: first_offset(matches!(kind, Text | Texts | Bytes)),
+            list_offsets: first_offset(matches!(kind, Texts | Ints { .. })),
             nulls: Vec::new(),
             is_unsigned,
         }
@@ -49,7 +49,7 @@ impl Column {
     pub(super) fn size(&self) -> usize {
         8 * self.numbers.len()
             + self.bytes.len()
-            + 4 * (self.offsets.len() + self.list_offsets.len() - 2)
+            + 4 * (ends(&self.offsets).len() + ends(&self.list_offsets).len())
     }
 
     /// Each piece has the same columns, and the result has the rows of them all.
@@ -58,7 +58,9 @@ impl Column {
             let parts = || pieces.iter().map(|piece| &piece[position]);
             let mut whole = Column::new(pieces[0][position].kind);
             whole.reserve(parts().map(Column::len).sum());
-            whole.bytes.reserve(parts().map(|part| part.bytes.len()).sum());
+            whole
+                .bytes
+                .reserve(parts().map(|part| part.bytes.len()).sum());
             parts().for_each(|part| whole.append(part));
             whole
         };
@@ -67,13 +69,15 @@ impl Column {
 
     fn append(&mut self, later: &Column) {
         let (rows, bytes) = (self.len(), self.bytes.len() as i32);
-        let elements = self.list_offsets[self.list_offsets.len() - 1];
+        let elements = self.list_offsets.last().copied().unwrap_or(0);
         self.nulls.extend(later.nulls.iter().map(|row| rows + row));
         self.numbers.extend_from_slice(&later.numbers);
         self.bytes.extend_from_slice(&later.bytes);
-        let (offsets, list_offsets) = (&later.offsets[1..], &later.list_offsets[1..]);
-        self.offsets.extend(offsets.iter().map(|offset| bytes + offset));
-        self.list_offsets.extend(list_offsets.iter().map(|offset| elements + offset));
+        let (offsets, list_offsets) = (ends(&later.offsets), ends(&later.list_offsets));
+        self.offsets
+            .extend(offsets.iter().map(|offset| bytes + offset));
+        self.list_offsets
+            .extend(list_offsets.iter().map(|offset| elements + offset));
         self.is_unsigned |= later.is_unsigned;
     }
 
@@ -105,7 +109,7 @@ impl Column {
         match (self.kind, cell) {
             (ColumnType::Ints { .. } | ColumnType::Texts, list) => {
                 list.for_each_element(|element| self.push_element(element));
-                let count = self.numbers.len() + self.offsets.len() - 1;
+                let count = self.numbers.len() + ends(&self.offsets).len();
                 self.list_offsets.push(count as i32);
             }
             (_, Cell::Value(value)) => self.push_element(value),
@@ -155,6 +159,11 @@ impl Column {
             _ => Cell::Value(self.element(row)),
         }
     }
+}
+
+/// All offsets but the first, which is 0.
+fn ends(offsets: &[i32]) -> &[i32] {
+    offsets.get(1..).unwrap_or_default()
 }
 
 pub(super) fn row_count(columns: &[Column]) -> usize {

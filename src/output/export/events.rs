@@ -21,8 +21,8 @@ use crate::{DamageLog, Format, FormatId, Loss, Result, Scan};
 /// One format for each event name. Several files may each have a format of the same name.
 fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
     let mut kinds: Vec<_> = formats.collect();
-    kinds.sort_by_key(|format| (format.system(), format.name()));
-    kinds.dedup_by_key(|format| (format.system(), format.name()));
+    kinds.sort_by_key(|&format| format.full_name());
+    kinds.dedup_by_key(|&mut format| format.full_name());
     kinds
 }
 
@@ -103,7 +103,7 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
         let key = *first_key.get_or_insert(format.unique_id());
         if key != format.unique_id()
             && let Some(first) = known_format(key)
-            && first.to_string() != format.to_string()
+            && !first.is_namesake_of(format)
         {
             return Err(invalid(
                 "one CSV table holds one kind of event; \

@@ -12,10 +12,9 @@ use crate::output::encode_batches::BatchEncoder;
 use crate::{Buffer, CallChain, Event, EventBatch, Format, FormatId, Loss, Result, Trace};
 
 /// A [checkpoint](super::pipeline::Tables::checkpoint) comes after so many events, and after any that
-/// is very large. Neither depends on where the scan is cut. So few events stay in the cache while
-/// their columns are gathered.
-const EVENTS_PER_CHECKPOINT: u64 = 4096;
-const LARGE_EVENT: usize = 8 << 10;
+/// is very large. Neither depends on where the scan is cut.
+const EVENTS_PER_CHECKPOINT: u64 = 16 << 10;
+const LARGE_EVENT: usize = 4 << 10;
 /// About what a row of the table of call chains takes.
 const FRAME_SIZE: usize = 64;
 
@@ -138,7 +137,8 @@ impl<'t> Gatherer<'t> {
             });
             self.tables.len() - 1
         });
-        self.by_format.insert(format.unique_id(), (position, layout));
+        self.by_format
+            .insert(format.unique_id(), (position, layout));
     }
 
     fn end_segment(&mut self, ends_at_checkpoint: bool) {
@@ -170,7 +170,8 @@ impl<'t> Encoder<'t> for Gatherer<'t> {
         if self.shape.has_side_tables {
             if event.follows_gap() {
                 let losses = event.losses().iter();
-                self.losses.extend(losses.map(|&loss| (place.sequence, loss)));
+                self.losses
+                    .extend(losses.map(|&loss| (place.sequence, loss)));
             }
             // A stack that belongs to the event before it has been written with that one.
             if event.has_frames()
@@ -201,10 +202,17 @@ impl<'t> Encoder<'t> for Gatherer<'t> {
 
 impl<'t> BatchEncoder<'t> for Gatherer<'t> {
     fn add_batch(&mut self, batch: EventBatch<'t>) -> Result<()> {
-        self.losses.extend(batch.losses().iter().map(|&loss| (0, loss)));
+        self.losses
+            .extend(batch.losses().iter().map(|&loss| (0, loss)));
         for (index, event) in batch.events().enumerate() {
             let origin = (batch.trace(), batch.buffer());
-            self.add_row(&event, batch.format_at(index), origin, self.gathered.rows, 0);
+            self.add_row(
+                &event,
+                batch.format_at(index),
+                origin,
+                self.gathered.rows,
+                0,
+            );
             self.gathered.rows += 1;
         }
         Ok(())

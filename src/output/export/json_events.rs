@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::Style;
 use super::chunk::text_length;
-use super::layout::file_number;
 use super::fields::fields_of;
 use super::json::{close, key, write_cell, write_list, write_members, write_text};
+use super::layout::file_number;
 use super::progress::Progress;
 use super::records::describe;
 use super::stack_texts::StackTexts;
@@ -39,7 +39,10 @@ pub(super) fn write(
     if !ending.trailing_losses.is_empty() && !style.is_brief {
         let mut line = vec![b'{'];
         write_members(
-            &[("event", Cell::Null), ("seq", Cell::uint(ending.place.sequence))],
+            &[
+                ("event", Cell::Null),
+                ("seq", Cell::uint(ending.place.sequence)),
+            ],
             style,
             &mut line,
         );
@@ -215,7 +218,8 @@ impl<'t> JsonEncoder<'_, 't> {
             );
         }
         if event.has_frames() {
-            self.stacks.write(event, out, |out| write_stack(event, style, out));
+            self.stacks
+                .write(event, out, |out| write_stack(event, style, out));
         }
         if event.follows_gap() {
             write_losses(event.losses(), scan, style, out);

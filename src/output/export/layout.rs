@@ -128,7 +128,9 @@ impl<'t> Shape<'t> {
                 columns,
             },
             file,
-            eager_columns: (0..contents.len()).filter(|&at| contents[at].needs_event()).collect(),
+            eager_columns: (0..contents.len())
+                .filter(|&at| contents[at].needs_event())
+                .collect(),
             growth: growth.max(1),
             contents,
             fields,
@@ -139,7 +141,10 @@ impl<'t> Shape<'t> {
 impl Content {
     fn needs_event(self) -> bool {
         use Content::*;
-        matches!(self, Message | ProcessId | Stack | Losses | Payload | NameOf(_))
+        matches!(
+            self,
+            Message | ProcessId | Stack | Losses | Payload | NameOf(_)
+        )
     }
 }
 

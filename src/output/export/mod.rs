@@ -26,6 +26,7 @@ mod sqlite;
 mod stack_texts;
 mod table;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -66,8 +67,7 @@ pub enum ExportFormat {
 enum Subject<'t> {
     Events(Scan<'t>),
     Spans(Timeline<'t>),
-    Softirqs(&'t InterruptTimes, Scan<'t>),
-    Table(&'t Table, Scan<'t>),
+    Table(Cow<'t, Table>, Scan<'t>),
     Chart(String, Scan<'t>),
 }
 
@@ -141,16 +141,19 @@ impl<'t> Export<'t> {
         times: &'t InterruptTimes,
         source: impl Into<Scan<'t>>,
     ) -> Export<'t> {
-        Export::new(format, Subject::Softirqs(times, source.into()))
+        Export::new(
+            format,
+            Subject::Table(Cow::Owned(times.softirq_table()), source.into()),
+        )
     }
 
-    /// A table that an analysis has made of `source`.
+    /// A table that an analysis or [`Columns`](crate::Columns) has made of `source`.
     pub fn table(
         format: ExportFormat,
         table: &'t Table,
         source: impl Into<Scan<'t>>,
     ) -> Export<'t> {
-        Export::new(format, Subject::Table(table, source.into()))
+        Export::new(format, Subject::Table(Cow::Borrowed(table), source.into()))
     }
 
     /// A chart that was drawn from `source`, such as by [`Timeline::to_svg`]. It replaces an earlier
@@ -346,6 +349,11 @@ impl<'t> Export<'t> {
         destination: &Destination<'_>,
         make_sink: impl FnOnce(PathBuf) -> Result<S>,
     ) -> Result<()> {
+        if matches!(&self.subject, Subject::Table(table, _) if table.name() == "metadata") {
+            return Err(invalid(
+                "an export has a table `metadata` of its own; give yours another name",
+            ));
+        }
         let path = destination.staging()?;
         let mut progress = self.progress();
         progress.files = Some(&path);
@@ -362,10 +370,7 @@ impl<'t> Export<'t> {
 
     fn scan(&self) -> &Scan<'t> {
         match &self.subject {
-            Subject::Events(scan)
-            | Subject::Softirqs(_, scan)
-            | Subject::Table(_, scan)
-            | Subject::Chart(_, scan) => scan,
+            Subject::Events(scan) | Subject::Table(_, scan) | Subject::Chart(_, scan) => scan,
             Subject::Spans(timeline) => timeline.source(),
         }
     }
@@ -390,7 +395,6 @@ impl<'t> Export<'t> {
                     events::write(scan, style, has_side_tables, executor, progress, tables)
                 }
                 Subject::Spans(timeline) => records::write_spans(timeline, progress, tables),
-                Subject::Softirqs(times, _) => records::write_softirqs(times, tables),
                 Subject::Table(table, _) => records::write_table(table, tables),
                 Subject::Chart(..) => Err(invalid("a chart is no table")),
             };

@@ -15,15 +15,6 @@ const SIDE_TABLES: [(&str, &str); 6] = [
     ("spans", "pid,comm,state,cpu,"),
     ("softirqs", "vector,number,unmatched,"),
 ];
-const ANALYSES: [&str; 7] = [
-    "histogram",
-    "functions",
-    "syscalls",
-    "power",
-    "wakeup",
-    "sched",
-    "irqs",
-];
 
 const EVENT_TABLE: &str = "common_timestamp,common_";
 /// A Parquet file ends with its metadata, the name of its writer, and a few bytes for each column.
@@ -40,11 +31,12 @@ pub(super) fn is_export(folder: &Path) -> io::Result<bool> {
         let is_ours = match SIDE_TABLES.iter().find(|(name, _)| stem == *name) {
             _ if entry.file_type()?.is_dir() => is_system_folder(&path)?,
             Some((_, heading)) => is_table(&path, heading)?,
-            // An analysis's table is in a folder only as Parquet, whose footer tells who wrote it.
+            // The table of a result may have any name. It is in a folder only as Parquet, whose footer
+            // tells who wrote it, and only beside the metadata.
             None => {
                 path.extension()
                     .is_some_and(|extension| extension == "parquet")
-                    && ANALYSES.iter().any(|name| stem == *name)
+                    && folder.read_dir()?.count() == 2
                     && is_table(&path, "")?
             }
         };

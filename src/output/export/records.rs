@@ -1,158 +1,89 @@
-//! The tables that do not hold events: spans, softirq statistics and metadata.
+//! The tables that do not hold events: results, spans and metadata.
 
 use super::pipeline::Tables;
 use super::progress::Progress;
-use super::table::ColumnType::{self, Bool, Real, Text, Texts};
-use super::table::{Cell, Schema};
-use crate::{
-    CallChain, ColumnKind, CpuStats, InterruptTimes, Result, Scan, Table, Timeline, Trace,
-};
+use super::table::{Cell, ColumnType, Schema, UniqueNames};
+use crate::base::faults::invalid;
+use crate::{ColumnKind, Columns, CpuStats, Result, Scan, Table, Timeline, Trace};
 
-const I32: ColumnType = ColumnType::I32;
-const I64: ColumnType = ColumnType::I64;
-
+/// The rows are written as they come, so that they need not fit in memory.
 pub(super) fn write_spans(
     timeline: &Timeline<'_>,
     progress: &Progress<'_>,
     sink: &mut dyn Tables,
 ) -> Result<()> {
-    let columns = [
-        ("pid", I32),
-        ("comm", Text),
-        ("state", Text),
-        ("cpu", I32),
-        ("start", I64),
-        ("duration", I64),
-        ("open", Bool),
-        ("task", I64),
-        ("waker", I32),
-        ("vruntime_difference", I64),
-        ("off_stack", Texts),
-        ("on_stack", Texts),
-        ("wakeup_stack", Texts),
-        ("file", I32),
-    ];
-    let has_files = timeline.source().traces().len() > 1;
-    let mut columns = columns[..columns.len() - usize::from(!has_files)].to_vec();
-    columns.push(("waker_context", Text));
-    let table = sink.table(Schema::side_table("spans", &columns))?;
+    let columns = timeline.span_columns();
+    let heading = columns.heading();
+    let table = create(heading, sink)?;
+    let mut row = Vec::new();
     for (number, span) in (0..).zip(timeline.spans()) {
         let span = span?;
         progress.reach(number, span.end());
-        let names = |chain: &CallChain<'_>| {
-            chain
-                .frames()
-                .map(|frame| frame.to_string())
-                .collect::<Vec<_>>()
-        };
-        let stacks =
-            [span.off_stack(), span.on_stack(), span.wakeup_stack()].map(|chain| chain.map(names));
-        let [off, on, wakeup] = stacks
-            .each_ref()
-            .map(|stack| Cell::maybe(stack.as_deref(), Cell::Texts));
-        let task = span.task();
-        let context = Cell::maybe(span.waker_context(), |context| Cell::text(context.name()));
-        let row = [
-            Cell::int(task.pid()),
-            Cell::text(task.name_bytes()),
-            Cell::text(span.state().name()),
-            Cell::int(span.cpu()),
-            Cell::uint(span.start()),
-            Cell::uint(span.duration()),
-            Cell::Bool(span.is_open()),
-            Cell::int(task.id() as i64),
-            Cell::maybe(span.waker(), Cell::int),
-            Cell::maybe(span.vruntime_difference(), Cell::int),
-            off,
-            on,
-            wakeup,
-            if has_files {
-                Cell::int(task.file() as i64)
-            } else {
-                context
-            },
-            context,
-        ];
-        sink.add_row(table, &row[..columns.len()])?;
-    }
-    Ok(())
-}
-
-pub(super) fn write_softirqs(times: &InterruptTimes, sink: &mut dyn Tables) -> Result<()> {
-    let statistics = [
-        ("count", I64),
-        ("min", I64),
-        ("max", I64),
-        ("max_at", I64),
-        ("max_cpu", I32),
-        ("mean", Real),
-        ("stddev", Real),
-        ("p50", I64),
-        ("p90", I64),
-        ("p99", I64),
-    ];
-    let mut schema = Schema::side_table(
-        "softirqs",
-        &[("vector", Text), ("number", I32), ("unmatched", I64)],
-    );
-    for prefix in ["", "raise_to_entry_", "entry_to_exit_"] {
-        schema
-            .columns
-            .extend(statistics.map(|(name, kind)| (format!("{prefix}{name}"), kind)));
-    }
-    let table = sink.table(schema)?;
-    for vector in times.softirqs().iter().chain([times.all_softirqs()]) {
-        let mut row = vec![
-            Cell::text(vector.name()),
-            Cell::maybe(vector.vector(), Cell::int),
-            Cell::uint(vector.unmatched()),
-        ];
-        for values in [
-            vector.raise_to_exit(),
-            vector.raise_to_entry(),
-            vector.entry_to_exit(),
-        ] {
-            row.extend([
-                Cell::uint(values.count()),
-                Cell::maybe(values.min(), Cell::int),
-                Cell::maybe(values.max(), Cell::int),
-                Cell::maybe(values.max_at(), |(time, _)| Cell::uint(time)),
-                Cell::maybe(values.max_at(), |(_, cpu)| Cell::int(cpu)),
-                Cell::maybe(values.mean(), Cell::Real),
-                Cell::maybe(values.standard_deviation(), Cell::Real),
-                Cell::maybe(values.percentile(50.0), Cell::int),
-                Cell::maybe(values.percentile(90.0), Cell::int),
-                Cell::maybe(values.percentile(99.0), Cell::int),
-            ]);
-        }
-        sink.add_row(table, &row)?;
+        row.clear();
+        row.extend(columns.cells_of(&span));
+        add_row(heading, &row, table, sink)?;
     }
     Ok(())
 }
 
 pub(super) fn write_table(source: &Table, sink: &mut dyn Tables) -> Result<()> {
-    let column_type = |kind| match kind {
-        ColumnKind::Text => Text,
-        ColumnKind::Real => Real,
-        ColumnKind::Unsigned => ColumnType::U64,
-        _ => I64,
-    };
-    let columns: Vec<_> = source
-        .columns()
-        .map(|(name, kind)| (name, column_type(kind)))
-        .collect();
-    let table = sink.table(Schema::side_table(source.name(), &columns))?;
-    for row in source.rows() {
-        let cells = row.iter().map(|cell| match cell {
-            crate::Cell::Null => Cell::Null,
-            crate::Cell::Integer(negative @ ..0) => Cell::int(*negative as i64),
-            crate::Cell::Integer(number) => Cell::uint(*number as u64),
-            crate::Cell::Real(number) => Cell::Real(*number),
-            crate::Cell::Text(text) => Cell::text(text),
-        });
-        sink.add_row(table, &Vec::from_iter(cells))?;
+    let table = create(source, sink)?;
+    let mut rows = source.rows().iter();
+    rows.try_for_each(|row| add_row(source, row, table, sink))
+}
+
+fn create(source: &Table, sink: &mut dyn Tables) -> Result<usize> {
+    if source.columns().len() == 0 {
+        return Err(invalid("the table has no columns"));
     }
-    Ok(())
+    let column_type = |kind| match kind {
+        ColumnKind::Text => ColumnType::Text,
+        ColumnKind::Texts => ColumnType::Texts,
+        ColumnKind::Flag => ColumnType::Bool,
+        ColumnKind::Real => ColumnType::Real,
+        ColumnKind::Small => ColumnType::I32,
+        ColumnKind::Unsigned => ColumnType::U64,
+        ColumnKind::Signed | ColumnKind::Duration | ColumnKind::Timestamp => ColumnType::I64,
+    };
+    let mut names = UniqueNames::default();
+    let columns = source.columns();
+    sink.table(Schema {
+        system: None,
+        name: source.name().to_owned(),
+        columns: columns
+            .map(|(name, kind)| (names.claim(name), column_type(kind)))
+            .collect(),
+    })
+}
+
+fn add_row(source: &Table, row: &[crate::Cell], table: usize, sink: &mut dyn Tables) -> Result<()> {
+    let mut cells = Vec::with_capacity(row.len());
+    for (cell, (name, kind)) in row.iter().zip(source.columns()) {
+        cells.push(match *cell {
+            crate::Cell::Null => Cell::Null,
+            crate::Cell::Integer(number) if !fits(number, kind) => {
+                return Err(invalid(format!(
+                    "{number} does not fit the column `{name}`"
+                )));
+            }
+            crate::Cell::Integer(negative @ ..0) => Cell::int(negative as i64),
+            crate::Cell::Integer(number) => Cell::uint(number as u64),
+            crate::Cell::Real(number) => Cell::Real(number),
+            crate::Cell::Flag(flag) => Cell::Bool(flag),
+            crate::Cell::Text(ref text) => Cell::text(text),
+            crate::Cell::Texts(ref texts) => Cell::Texts(texts),
+        });
+    }
+    sink.add_row(table, &cells)
+}
+
+/// A time may be beyond 2^63, and text then shows it as it is.
+fn fits(number: i128, kind: ColumnKind) -> bool {
+    match kind {
+        ColumnKind::Small => i32::try_from(number).is_ok(),
+        ColumnKind::Unsigned => u64::try_from(number).is_ok(),
+        _ => i64::try_from(number).is_ok() || u64::try_from(number).is_ok(),
+    }
 }
 
 /// Keys and values that say where a trace comes from and what its times mean.
@@ -197,15 +128,11 @@ pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
 }
 
 pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Tables) -> Result<()> {
-    let table = sink.table(Schema::side_table(
-        "metadata",
-        &[("file", I32), ("key", Text), ("value", Text)],
-    ))?;
-    for (file, trace) in (0..).zip(scan.traces()) {
-        for (key, value) in describe(trace) {
-            let row = [Cell::int(file), Cell::text(&key), Cell::text(&value)];
-            sink.add_row(table, &row)?;
-        }
-    }
-    Ok(())
+    let facts_of = |(file, &trace)| describe(trace).into_iter().map(move |fact| (file, fact));
+    let table = Columns::<(usize, (String, Vec<u8>))>::new("metadata")
+        .small("file", |(file, _)| *file)
+        .text("key", |(_, (key, _))| key)
+        .text("value", |(_, (_, value))| value)
+        .table(scan.traces().iter().enumerate().flat_map(facts_of));
+    write_table(&table, sink)
 }

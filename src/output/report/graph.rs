@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::io::Write;
 
 use super::line::Lines;
+use crate::analysis::call_stack::{CallFields, CallStack, CallStep, Functions, TaskKey};
+use crate::analysis::pairs::{Pairing, Pairs, Reach};
 use crate::base::abi::extend;
 use crate::base::digits::push_spaces;
 use crate::base::error::Result;
@@ -12,35 +14,52 @@ use crate::format::render::{write_arguments, write_symbol};
 use crate::output::limit::OutputLimit;
 use crate::output::text::{Text, WRITE_SIZE};
 use crate::read::event::Event;
-use crate::read::scan::Events;
-use foldhash::HashMap;
+use crate::read::scan::{Events, Slice};
 
 /// How many lines wait to learn whether a call before them is a leaf.
 const LOOKAHEAD: usize = 1024;
 const DEEPEST: u64 = 128;
 
-/// Whose calls nest in each other.
-#[derive(PartialEq, Eq, Hash)]
-struct Task {
-    buffer_address: usize,
-    pid: i32,
-    /// Tells the idle tasks apart, which all have pid 0. It is 0 for other tasks.
-    idle_cpu: u32,
-}
-
 /// A line that has not been written yet.
 struct WaitingLine<'t> {
     event: Event<'t>,
+    fields: Option<CallFields<'t>>,
     /// If the event enters a function that calls no other, the exit, which shares its line.
     leaf_exit: Option<Event<'t>>,
 }
 
-#[derive(Default)]
 struct Graph<'t> {
     waiting: VecDeque<WaitingLine<'t>>,
     written: u64,
-    /// For each task whose last event is an entry, that line's number.
-    open: HashMap<Task, u64>,
+    functions: Functions,
+    tasks: Pairs<Leaves>,
+}
+
+/// Finds the calls between whose entry and exit their task has no other event.
+struct Leaves {
+    /// If the last step was the exit of such a call, the number of its entry's line.
+    found: Option<u64>,
+}
+
+impl Pairing for Leaves {
+    type Key = TaskKey;
+    /// Any event of the task, with the number that its line would have.
+    type Step = (Option<CallStep>, u64);
+    /// The task's calls, each with its line, and the task's last line if that is an entry.
+    type Open = (CallStack<u64>, Option<u64>);
+
+    /// A leaf is one line, which claims nothing about the time within a gap. It only must not hide one.
+    fn reach(_: &TaskKey) -> Reach {
+        Reach::Machine(0)
+    }
+
+    fn step(&mut self, _: &TaskKey, task: &mut Option<Self::Open>, (step, line): Self::Step) {
+        let (stack, last_entry) = task.get_or_insert((CallStack(Vec::new()), None));
+        let entry = step.and_then(|step| stack.take(step, line, |_, _| {}).1);
+        self.found = last_entry.filter(|&last| entry.is_some_and(|entry| entry.kept == last));
+        *last_entry = step.filter(|step| !step.is_exit).map(|_| line);
+        task.take_if(|(stack, _)| stack.0.is_empty());
+    }
 }
 
 /// A call's line depends on the events after it, so one thread does this.
@@ -50,7 +69,12 @@ pub(super) fn write_calls(
     limit: &OutputLimit<'_>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut graph = Graph::default();
+    let mut graph = Graph {
+        waiting: VecDeque::new(),
+        written: 0,
+        functions: Functions::default(),
+        tasks: Pairs::new(Leaves { found: None }, &Slice::default()),
+    };
     let mut text = Text::new(lines);
     let ending = loop {
         let event = match events.next_ref() {
@@ -68,25 +92,8 @@ pub(super) fn write_calls(
     ending
 }
 
-fn is_entry(event: &Event<'_>) -> bool {
-    event.format().description.is_ftrace("funcgraph_entry")
-        || event.format().description.is_ftrace("fgraph_retaddr_entry")
-}
-
-fn is_exit(event: &Event<'_>) -> bool {
-    event.format().description.is_ftrace("funcgraph_exit")
-}
-
 fn number(event: &Event<'_>, name: &str) -> Option<u64> {
     event.format().find_field(name)?.try_uint(event.payload())
-}
-
-/// The function that an event enters or leaves: its address, or in a text trace its name.
-fn function<'e>(event: &'e Event<'_>) -> Option<Value<'e>> {
-    event
-        .format()
-        .find_field("func")?
-        .try_value(event.payload())
 }
 
 fn write_function(function: Value<'_>, event: &Event<'_>, out: &mut Vec<u8>) {
@@ -98,32 +105,25 @@ fn write_function(function: Value<'_>, event: &Event<'_>, out: &mut Vec<u8>) {
 
 impl<'t> Graph<'t> {
     fn write(&mut self, event: &Event<'t>, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
-        if !event.losses().is_empty() || !event.losses_begun().is_empty() {
-            self.open.clear();
+        for loss in event.losses_begun().iter().chain(event.losses()) {
+            self.tasks.lose(0, loss);
         }
-        let task = Task {
-            buffer_address: std::ptr::from_ref(event.buffer()).addr(),
-            pid: event.pid(),
-            idle_cpu: if event.pid() == 0 { event.cpu() } else { 0 },
-        };
-        let position = self
-            .open
-            .remove(&task)
-            .and_then(|line| line.checked_sub(self.written));
-        if let Some(entry) = position.and_then(|position| self.waiting.get_mut(position as usize))
-            && is_exit(event)
-            && function(&entry.event) == function(event)
+        let fields = CallFields::of(event.format());
+        let step = fields.and_then(|fields| self.functions.step(event, &fields));
+        let line = self.written + self.waiting.len() as u64;
+        self.tasks.step(TaskKey::of(event), (step, line));
+        match self
+            .tasks
+            .totals
+            .found
+            .and_then(|line| line.checked_sub(self.written))
         {
-            entry.leaf_exit = Some(event.clone());
-        } else {
-            if is_entry(event) {
-                let line = self.written + self.waiting.len() as u64;
-                self.open.insert(task, line);
-            }
-            self.waiting.push_back(WaitingLine {
+            Some(entry) => self.waiting[entry as usize].leaf_exit = Some(event.clone()),
+            None => self.waiting.push_back(WaitingLine {
                 event: event.clone(),
+                fields,
                 leaf_exit: None,
-            });
+            }),
         }
         if self.waiting.len() > LOOKAHEAD {
             self.write_oldest(lines, out);
@@ -137,32 +137,32 @@ impl<'t> Graph<'t> {
     }
 
     fn write_oldest(&mut self, lines: &mut Lines<'_>, out: &mut Vec<u8>) {
-        let Some(WaitingLine { event, leaf_exit }) = self.waiting.pop_front() else {
+        let Some(WaitingLine {
+            event,
+            fields,
+            leaf_exit,
+        }) = self.waiting.pop_front()
+        else {
             return;
         };
         self.written += 1;
-        match function(&event).filter(|_| is_entry(&event) || is_exit(&event)) {
-            Some(function) => {
-                let exit = if is_exit(&event) {
-                    Some(&event)
-                } else {
-                    leaf_exit.as_ref()
-                };
-                let renderer = event.format().renderer();
-                lines.write_with(
-                    &event,
-                    out,
-                    |out| write_call(&event, function, exit, out),
-                    renderer,
-                );
-            }
-            None => _ = lines.write(&event, out),
-        }
+        let function = fields.and_then(|fields| fields.function.try_value(event.payload()));
+        let Some((fields, function)) = fields.zip(function) else {
+            lines.write(&event, out);
+            return;
+        };
+        let exit = if fields.is_exit {
+            Some(&event)
+        } else {
+            leaf_exit.as_ref()
+        };
+        let message = |out: &mut Vec<u8>| write_call(&event, fields.is_exit, function, exit, out);
+        lines.write_with(&event, out, message, event.format().renderer());
     }
 }
 
 fn duration(exit: &Event<'_>) -> Option<u64> {
-    number(exit, "rettime")?.checked_sub(number(exit, "calltime")?)
+    CallFields::of(exit.format())?.duration(exit.payload())
 }
 
 /// Appends a duration in microseconds, after a mark that makes slow calls stand out.
@@ -182,7 +182,13 @@ fn write_duration(nanoseconds: u64, out: &mut Vec<u8>) {
     );
 }
 
-fn write_call(event: &Event<'_>, function: Value<'_>, exit: Option<&Event<'_>>, out: &mut Vec<u8>) {
+fn write_call(
+    event: &Event<'_>,
+    is_exit: bool,
+    function: Value<'_>,
+    exit: Option<&Event<'_>>,
+    out: &mut Vec<u8>,
+) {
     let start = out.len();
     let kernel = event.kernel();
     if let Some(duration) = exit.and_then(duration) {
@@ -192,7 +198,7 @@ fn write_call(event: &Event<'_>, function: Value<'_>, exit: Option<&Event<'_>>, 
     out.push(b'|');
     let depth = number(event, "depth").map_or(0, |depth| (depth as i32).max(0) as u64);
     push_spaces(out, 2 + 2 * depth.min(DEEPEST) as usize);
-    if is_exit(event) {
+    if is_exit {
         out.extend_from_slice(b"} /* ");
         write_function(function, event, out);
         out.extend_from_slice(b" */");

@@ -8,8 +8,8 @@ mod line;
 use std::io::Write;
 
 use crate::base::error::Result;
-use crate::output::text::write_lines;
 use crate::output::limit::OutputLimit;
+use crate::output::text::write_lines;
 use crate::read::event::Event;
 use crate::read::scan::Scan;
 use crate::read::trace::Trace;

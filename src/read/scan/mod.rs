@@ -230,15 +230,27 @@ impl<'t> Scan<'t> {
     where
         't: 'f,
     {
-        let name_of = |format: &&'f Format| (format.system(), format.name());
-        let names: HashSet<_> = formats.iter().map(name_of).collect();
-        let catalogs = self.traces.iter().map(|trace| trace.recording().catalog.all());
+        let names: HashSet<_> = formats.iter().map(|&format| format.full_name()).collect();
+        let catalogs = self
+            .traces
+            .iter()
+            .map(|trace| trace.recording().catalog.all());
         let mut found: Vec<&'f Format> = catalogs.flatten().collect();
-        found.retain(|format| names.contains(&name_of(format)));
+        found.retain(|format| names.contains(&format.full_name()));
         let ids: HashSet<_> = found.iter().map(|format| format.unique_id()).collect();
         formats.retain(|format| !ids.contains(&format.unique_id()));
         found.append(&mut formats);
         found
+    }
+
+    /// Parses a time as its [clock](Clock::parse_time) does. With a `+` before it, it counts from the
+    /// scan's first event.
+    pub fn parse_time(&self, text: &str) -> Result<u64> {
+        let Some(offset) = text.strip_prefix('+') else {
+            return self.clock().parse_time(text);
+        };
+        let first = self.span().map_or(0, |span| *span.start());
+        Ok(first.saturating_add(self.clock().parse_time(offset)?))
     }
 
     /// Only events of these formats, and of their [namesakes](Self::namesakes).

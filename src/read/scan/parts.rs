@@ -38,10 +38,17 @@ impl<'t> Scan<'t> {
             budget.spend(recording.decompressed_size(), "").is_ok()
         };
         let is_split = scan.derivation.is_none() && scan.traces.iter().all(is_within_limit);
-        let stretches = if is_split { scan.stretches() } else { Vec::new() };
+        let stretches = if is_split {
+            scan.stretches()
+        } else {
+            Vec::new()
+        };
         let parts = stretches.into_iter().flat_map(split).map(Some);
         let whole = (!is_split).then_some(None);
-        parts.chain(whole).map(move |stretch| WorkersPart { scan: scan.clone(), stretch })
+        parts.chain(whole).map(move |stretch| WorkersPart {
+            scan: scan.clone(),
+            stretch,
+        })
     }
 }
 
@@ -58,7 +65,9 @@ impl<'t> WorkersPart<'t> {
         if self.scan.derivation.is_some() {
             return self.scan.batches();
         }
-        let stretches = self.stretch.map_or_else(|| self.scan.stretches(), |one| vec![one]);
+        let stretches = self
+            .stretch
+            .map_or_else(|| self.scan.stretches(), |one| vec![one]);
         let run = self.scan.run(stretches, 1, 1);
         Batches::new(run.without_closing_errors().keeping_damage())
     }

@@ -16,7 +16,7 @@ const SMALLEST_SLICE: usize = 8 << 20;
 
 /// A slice that is encoded has all its output in memory, so it is small. Encoding takes so much
 /// longer than decoding that the blocks which are read twice matter only if they are compressed.
-const SMALLEST_ENCODED_SLICE: usize = 1 << 20;
+const SMALLEST_ENCODED_SLICE: usize = 2 << 20;
 const LARGEST_ENCODED_SLICE: usize = 16 << 20;
 const COMPRESSED_BLOCKS_PER_STREAM: usize = 6;
 /// Such a slice may read this many times its size, before it is better to read the scan whole.

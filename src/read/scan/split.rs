@@ -133,6 +133,8 @@ impl<'t> Scan<'t> {
             Ok(state)
         };
         let parts = self.split_into_batches(self.threads);
-        with_threads(parts.len(), |executor| executor.map(parts, &fold_part).collect())
+        with_threads(parts.len(), |executor| {
+            executor.map(parts, &fold_part).collect()
+        })
     }
 }

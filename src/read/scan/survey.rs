@@ -15,6 +15,7 @@ use crate::stream::batch::Position;
 
 /// Real formats have few fields, and the last ones are the first to be missed.
 const FIELDS_CHECKED: usize = 16;
+const RECENT_KINDS: usize = 4096;
 
 /// Counts of a scan's events, and of what is missing or odd among them.
 #[derive(Debug)]
@@ -108,16 +109,23 @@ impl<'t> Scan<'t> {
             self.add_recorded_losses(&mut tally);
         }
         let kinds = tally.kinds.into_iter();
-        let mut formats: Vec<_> = kinds.map(|(format, kind)| (format, kind.count)).collect();
+        let mut formats: Vec<_> = kinds.map(|kind| (kind.format, kind.count)).collect();
         formats.sort_by_key(|&(format, count)| {
-            (Reverse(count), format.system(), format.name(), format.unique_id())
+            (
+                Reverse(count),
+                format.system(),
+                format.name(),
+                format.unique_id(),
+            )
         });
         // A trace's buffers lie in memory in their order.
         tally.cpus.sort_by_key(|cpu| place_of(cpu.buffer, cpu.cpu));
         Ok(Survey {
             formats,
             cpus: tally.cpus,
-            unreadable: tally.first_unreadable.map(|(_, error)| (tally.unreadable, error)),
+            unreadable: tally
+                .first_unreadable
+                .map(|(_, error)| (tally.unreadable, error)),
         })
     }
 
@@ -125,7 +133,10 @@ impl<'t> Scan<'t> {
     /// recorder's statistics count too.
     fn add_recorded_losses(&self, tally: &mut Tally<'t>) {
         for (position, trace) in self.traces.iter().enumerate() {
-            let own = self.streams.iter().filter(|chosen| chosen.trace == position);
+            let own = self
+                .streams
+                .iter()
+                .filter(|chosen| chosen.trace == position);
             let chosen: HashSet<_> = own.map(|own| (own.buffer.name(), own.stream.cpu)).collect();
             // A CPU may have lost all its events, and have no stream to choose.
             let is_whole = chosen.len() == trace.recording().streams.len();
@@ -147,7 +158,10 @@ struct Count;
 
 #[derive(Default)]
 struct Tally<'t> {
-    kinds: HashMap<&'t Format, Kind<'t>>,
+    kinds: Vec<Kind<'t>>,
+    /// Positions in `kinds`. The second list has the last one for the low bits of an id, which is faster.
+    kinds_by_format: HashMap<&'t Format, usize>,
+    recent_kinds: Vec<usize>,
     cpus: Vec<CpuSurvey<'t>>,
     /// Positions in `cpus`, by their [`place_of`].
     places: HashMap<(usize, u32), usize>,
@@ -159,6 +173,7 @@ struct Tally<'t> {
 
 /// The events of one format.
 struct Kind<'t> {
+    format: &'t Format,
     count: u64,
     /// A payload of this length has all fields that are checked, but perhaps the variable ones.
     least_length: usize,
@@ -174,7 +189,10 @@ impl<'t> Analysis<'t> for Count {
     }
 
     fn start(&self, _: &Slice) -> Tally<'t> {
-        Tally::default()
+        Tally {
+            recent_kinds: vec![0; RECENT_KINDS],
+            ..Tally::default()
+        }
     }
 
     #[inline(always)]
@@ -187,11 +205,10 @@ impl<'t> Analysis<'t> for Count {
         cpu.events += 1;
         cpu.continue_with((now, now));
 
-        let (format, payload) = (event.format(), event.payload());
-        let kind = match tally.kinds.get_mut(format) {
-            Some(kind) => kind,
-            None => tally.kinds.entry(format).or_insert(Kind::new(format)),
-        };
+        let (kind, payload) = (
+            tally.kind(event.format_id(), event.format()),
+            event.payload(),
+        );
         kind.count += 1;
         let is_missing = |field: &&Field| lacks(payload, field);
         if payload.len() < kind.least_length || kind.variable_fields.iter().any(is_missing) {
@@ -201,9 +218,8 @@ impl<'t> Analysis<'t> for Count {
     }
 
     fn append(&self, earlier: &mut Tally<'t>, later: Tally<'t>) -> Result<()> {
-        for (format, kind) in later.kinds {
-            let entry = earlier.kinds.entry(format);
-            entry.and_modify(|own| own.count += kind.count).or_insert(kind);
+        for kind in later.kinds {
+            earlier.kind(kind.format.id(), kind.format).count += kind.count;
         }
         for more in later.cpus {
             let cpu = earlier.cpu(more.buffer, more.cpu);
@@ -232,7 +248,7 @@ fn place_of(buffer: &Buffer, cpu: u32) -> (usize, u32) {
     (std::ptr::from_ref(buffer).addr(), cpu)
 }
 
-#[inline]
+#[inline(always)]
 fn lacks(payload: &[u8], field: &Field) -> bool {
     field.try_bytes(payload).is_none() && field.is_present(payload)
 }
@@ -246,8 +262,11 @@ impl<'t> Kind<'t> {
     fn new(format: &'t Format) -> Kind<'t> {
         let (fixed, variable_fields): (Vec<_>, _) =
             checked_fields(format).partition(|field| field.is_fixed());
-        let ends = fixed.iter().map(|field| field.offset().saturating_add(field.size()));
+        let ends = fixed
+            .iter()
+            .map(|field| field.offset().saturating_add(field.size()));
         Kind {
+            format,
             count: 0,
             least_length: match format.is_known() {
                 true => ends.max().unwrap_or(0),
@@ -269,6 +288,22 @@ impl CpuSurvey<'_> {
 }
 
 impl<'t> Tally<'t> {
+    #[inline(always)]
+    fn kind(&mut self, id: u32, format: &'t Format) -> &mut Kind<'t> {
+        let recent = &mut self.recent_kinds[id as usize % RECENT_KINDS];
+        if !self
+            .kinds
+            .get(*recent)
+            .is_some_and(|kind| std::ptr::eq(kind.format, format))
+        {
+            *recent = *self.kinds_by_format.entry(format).or_insert_with(|| {
+                self.kinds.push(Kind::new(format));
+                self.kinds.len() - 1
+            });
+        }
+        &mut self.kinds[*recent]
+    }
+
     #[inline(always)]
     fn cpu(&mut self, buffer: &'t Buffer, cpu: u32) -> &mut CpuSurvey<'t> {
         let is_it = |last: &CpuSurvey<'_>| place_of(last.buffer, last.cpu) == place_of(buffer, cpu);

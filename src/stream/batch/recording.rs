@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::BlockCache;
 use super::correct::Correction;
@@ -22,6 +22,8 @@ pub(crate) struct Recording {
     /// What the blocks that a scan has at hand may take together.
     pub(crate) memory_budget: Budget,
     samples: Samples,
+    /// By stream, the times of its first and last event.
+    spans: OnceLock<Vec<Option<(u64, u64)>>>,
     pub(super) name_history: Mutex<NameHistory>,
 }
 
@@ -50,6 +52,7 @@ impl Recording {
             catalog,
             name_history: Mutex::new(NameHistory::new(streams.len(), budget)),
             samples: Samples::new(streams.len()),
+            spans: OnceLock::new(),
             streams: streams.into(),
             budget,
             memory_budget,
@@ -66,6 +69,7 @@ impl Recording {
             stream.cache = cache.clone();
         }
         self.samples = Samples::new(streams.len());
+        self.spans = OnceLock::new();
         self.name_history = Mutex::new(NameHistory::new(streams.len(), self.budget));
         Ok(())
     }
@@ -77,6 +81,13 @@ impl Recording {
             sizes.map(|size| size as u64).sum()
         };
         self.streams.iter().map(size_of).sum()
+    }
+
+    pub(crate) fn spans(&self) -> &[Option<(u64, u64)>] {
+        self.spans.get_or_init(|| {
+            let mut seeker = self.seeker();
+            Vec::from_iter((0..self.streams.len()).map(|stream| seeker.span(stream)))
+        })
     }
 
     pub(crate) fn seeker(&self) -> Seeker<'_> {

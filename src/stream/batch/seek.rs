@@ -67,7 +67,7 @@ impl<'t> Seeker<'t> {
     }
 
     /// The times of a stream's first and last event.
-    pub(crate) fn span(&mut self, stream: usize) -> Option<(u64, u64)> {
+    pub(super) fn span(&mut self, stream: usize) -> Option<(u64, u64)> {
         let stream = &self.streams[stream];
         let mut search = Search {
             stream,

@@ -154,7 +154,11 @@ impl<'s, 't> Encoder<'s, 't> {
                 self.stacks.write(event, &mut out.0, |text| {
                     let frames: Vec<_> = event.frames().map(|frame| frame.to_string()).collect();
                     let mut field = Message::default();
-                    add_field("frames", Value::Text(frames.join("\n").as_bytes()), &mut field);
+                    add_field(
+                        "frames",
+                        Value::Text(frames.join("\n").as_bytes()),
+                        &mut field,
+                    );
                     text.append(&mut field.0);
                 });
             });

@@ -144,7 +144,8 @@ impl<'s, 't> Packets<'s, 't> {
             events.number(bundle::LOST_EVENTS, 1);
         }
         for (index, event) in batch.events().enumerate() {
-            self.encoder.encode(&event, batch.format_at(index), &mut events);
+            self.encoder
+                .encode(&event, batch.format_at(index), &mut events);
             if events.0.len() >= PACKET_SIZE {
                 self.add_bundle(machine, batch.cpu(), &mut events);
             }
@@ -212,7 +213,10 @@ impl Sightings {
     /// A thread is looked at when its turn begins, and when an event tells its process.
     #[inline]
     fn add(&mut self, event: &Event<'_>) {
-        let (pid, process) = (event.pid(), event.process_id().or_else(|| atrace_process(event)));
+        let (pid, process) = (
+            event.pid(),
+            event.process_id().or_else(|| atrace_process(event)),
+        );
         let is_same = std::mem::replace(&mut self.last_pid, pid) == pid;
         let name = || event.task_name_bytes().unwrap_or_default();
         if self.first.is_none() {

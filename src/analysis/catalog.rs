@@ -1,0 +1,329 @@
+//! The list of all analyses that give a table. The command line and Python both go by it.
+
+use super::selection::Selection;
+use super::{Calls, Flame, Histogram, InterruptTimes, Syscalls, Timeline, Wakeup};
+use crate::base::faults::invalid;
+use crate::base::strings::suggestion;
+use crate::table::{Order, Table};
+use crate::{Error, ErrorKind, Result, Scan};
+
+/// An analysis that can be asked for by name.
+///
+/// ```
+/// use tracedat::{Order, Question, Selection, Trace};
+///
+/// let trace = Trace::open("testdata/sched.dat")?;
+/// let table = Question::named("hist")?
+///     .ask(&trace, Selection::new().cpus([0]))
+///     .with("event", "sched_switch")
+///     .with("by", "prev_state")
+///     .order(Order::default().top(2))
+///     .table()?;
+/// assert_eq!(table.rows().len(), 2);
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Question {
+    /// What it is asked for by.
+    pub name: &'static str,
+    /// What it does, in a line.
+    pub summary: &'static str,
+    /// Arguments for the command line that show its use.
+    pub example: &'static str,
+    /// What it takes beside a selection.
+    pub parameters: &'static [Parameter],
+    /// The unit in which people best read its durations, in nanoseconds.
+    pub unit: u32,
+    answer: fn(&Request<'_>) -> Result<Table>,
+}
+
+/// An option of a [`Question`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// What it is given by.
+    pub name: &'static str,
+    /// What it takes.
+    pub kind: ParameterKind,
+    /// What it does.
+    pub summary: &'static str,
+}
+
+/// What a [`Parameter`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ParameterKind {
+    /// Nothing: it is given or not.
+    Flag,
+    /// One value, without which the question makes no sense.
+    Required,
+    /// Any number of values, each of which is called so.
+    List(&'static str),
+    /// A time, as [`Scan::parse_time`] reads it.
+    Time,
+}
+
+const NANOSECONDS: u32 = 1;
+const MICROSECONDS: u32 = 1000;
+const MILLISECONDS: u32 = 1_000_000;
+
+const QUESTIONS: &[Question] = &[
+    Question {
+        name: "sched",
+        summary: "Show how long each task ran, slept and waited for a CPU",
+        example: "--sort worst_wait --top 10",
+        parameters: &[],
+        unit: MILLISECONDS,
+        answer: |request| request.ordered(request.timeline()?.table()?),
+    },
+    Question {
+        name: "spans",
+        summary: "List each time in which a task ran, slept or waited for a CPU",
+        example: "--sort duration --top 10",
+        parameters: &[],
+        unit: MILLISECONDS,
+        answer: |request| request.timeline()?.span_table(&request.order),
+    },
+    Question {
+        name: "softirqs",
+        summary: "Show how long each softirq vector waited and ran",
+        example: "--sort max",
+        parameters: &[],
+        unit: MICROSECONDS,
+        answer: |request| request.ordered(InterruptTimes::of(request.scan()?)?.softirq_table()),
+    },
+    Question {
+        name: "irqs",
+        summary: "Show how long each hard interrupt's handler ran",
+        example: "--sort total",
+        parameters: &[],
+        unit: MICROSECONDS,
+        answer: |request| request.ordered(InterruptTimes::of(request.scan()?)?.irq_table()),
+    },
+    Question {
+        name: "hist",
+        summary: "Count an event by keys, and sum up its fields",
+        example: "kmalloc --by call_site --of bytes_alloc --sort sum --top 10",
+        parameters: &[
+            Parameter {
+                name: "event",
+                kind: ParameterKind::Required,
+                summary: "An event, a filter about one, or a statement of `trace-cmd sqlhist` without JOIN",
+            },
+            Parameter {
+                name: "by",
+                kind: ParameterKind::List("KEY"),
+                summary: "Count by these fields, or by task, cpu, file or stack. A field may end in .hex, \
+                          .sym, .log2, .buckets=N, .execname, .syscall or .number",
+            },
+            Parameter {
+                name: "of",
+                kind: ParameterKind::List("FIELD"),
+                summary: "Add the sum, mean, percentiles and maximum of these fields",
+            },
+        ],
+        unit: NANOSECONDS,
+        answer: histogram,
+    },
+    Question {
+        name: "functions",
+        summary: "Show the time in each function of a function-graph trace",
+        example: "--sort self --top 20",
+        parameters: &[],
+        unit: NANOSECONDS,
+        answer: |request| request.ordered(Calls::new(request.scan()?).table()?),
+    },
+    Question {
+        name: "stacks",
+        summary: "Weigh the stacks of call chains, of function-graph time, or of blocked time",
+        example: "--off-cpu --sort weight --top 10",
+        parameters: &[Parameter {
+            name: "off_cpu",
+            kind: ParameterKind::Flag,
+            summary: "Weigh the stacks at which tasks blocked by the time until they woke",
+        }],
+        unit: NANOSECONDS,
+        answer: |request| match request.value("off_cpu") {
+            Some(_) => request.ordered(Flame::off_cpu(&request.timeline()?)?.table()),
+            None => request.ordered(Flame::of(request.scan()?)?.table()),
+        },
+    },
+    Question {
+        name: "syscalls",
+        summary: "Show the count, errors and time of each task's system calls",
+        example: "--sum --sort errors",
+        parameters: &[Parameter {
+            name: "sum",
+            kind: ParameterKind::Flag,
+            summary: "Add up all tasks, and give one row for each system call",
+        }],
+        unit: MICROSECONDS,
+        answer: |request| {
+            let is_per_task = request.value("sum").is_none();
+            request.ordered(
+                Syscalls::new(request.scan()?)
+                    .per_task(is_per_task)
+                    .table()?,
+            )
+        },
+    },
+    Question {
+        name: "why",
+        summary: "Explain the worst wakeup latency: what ran instead, and who woke the task",
+        example: "--pid 42",
+        parameters: &[Parameter {
+            name: "at",
+            kind: ParameterKind::Time,
+            summary: "Explain the wait that was under way at this time, or the next one, instead of the worst",
+        }],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let wakeup = match request.value("at") {
+                Some(time) => Wakeup::at(&request.timeline()?, request.source.parse_time(time)?)?,
+                None => Wakeup::worst(&request.timeline()?)?,
+            };
+            request.ordered(wakeup.table())
+        },
+    },
+    Question {
+        name: "power",
+        summary: "Show each CPU's time in each idle state and at each frequency",
+        example: "--cpu 0-3",
+        parameters: &[],
+        unit: MILLISECONDS,
+        answer: |request| {
+            request.ordered(request.selection.power_states(&request.source)?.table()?)
+        },
+    },
+];
+
+fn histogram(request: &Request<'_>) -> Result<Table> {
+    let (scan, event) = (request.scan()?, request.value("event").unwrap_or_default());
+    let first_word = event.split_whitespace().next().unwrap_or_default();
+    let histogram = match event.split_once(':') {
+        _ if first_word.eq_ignore_ascii_case("SELECT") => Histogram::from_sql(scan, event)?,
+        // `system:event` is a name, not a filter.
+        Some((name, _)) if scan.format(event).is_err() => {
+            Histogram::new(scan.clone().select(event)?, scan.format(name.trim())?)
+        }
+        _ => Histogram::new(&scan, scan.format(event)?),
+    };
+    let histogram = request.values("by").fold(histogram, Histogram::by);
+    request.ordered(
+        request
+            .values("of")
+            .fold(histogram, Histogram::of)
+            .table()?,
+    )
+}
+
+impl Question {
+    /// Every question there is.
+    pub fn all() -> &'static [Question] {
+        QUESTIONS
+    }
+
+    /// The one with this name. The error suggests others.
+    pub fn named(name: &str) -> Result<&'static Question> {
+        QUESTIONS
+            .iter()
+            .find(|question| question.name == name)
+            .ok_or_else(|| {
+                let hint = suggestion(
+                    name,
+                    QUESTIONS.iter().map(|question| question.name.to_owned()),
+                );
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("no analysis is called `{name}`{hint}"),
+                )
+            })
+    }
+
+    /// Starts to ask it about a selected part of a trace or a scan.
+    pub fn ask<'t>(
+        &'static self,
+        source: impl Into<Scan<'t>>,
+        selection: Selection,
+    ) -> Request<'t> {
+        Request {
+            question: self,
+            source: source.into(),
+            selection,
+            arguments: Vec::new(),
+            order: Order::default(),
+        }
+    }
+}
+
+/// A [`Question`] with all that it is asked with.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Request<'t> {
+    question: &'static Question,
+    source: Scan<'t>,
+    selection: Selection,
+    arguments: Vec<(String, String)>,
+    order: Order,
+}
+
+impl<'t> Request<'t> {
+    /// Gives a parameter a value, or adds one to a list. That of a flag does not matter.
+    pub fn with(mut self, parameter: &str, value: &str) -> Request<'t> {
+        self.arguments
+            .push((parameter.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Sorts and cuts the table.
+    pub fn order(self, order: Order) -> Request<'t> {
+        Request { order, ..self }
+    }
+
+    /// Runs the analysis.
+    pub fn table(&self) -> Result<Table> {
+        let Question {
+            name,
+            parameters,
+            answer,
+            ..
+        } = self.question;
+        for (given, _) in &self.arguments {
+            if parameters.iter().all(|parameter| parameter.name != given) {
+                return Err(invalid(format!("`{name}` has no parameter `{given}`")));
+            }
+        }
+        for parameter in *parameters {
+            if parameter.kind == ParameterKind::Required && self.value(parameter.name).is_none() {
+                return Err(invalid(format!("`{name}` needs `{}`", parameter.name)));
+            }
+        }
+        answer(self)
+    }
+
+    fn ordered(&self, mut table: Table) -> Result<Table> {
+        self.order.apply(&mut table)?;
+        Ok(table)
+    }
+
+    fn scan(&self) -> Result<Scan<'t>> {
+        self.selection.scan(&self.source)
+    }
+
+    fn timeline(&self) -> Result<Timeline<'t>> {
+        self.selection.timeline(&self.source)
+    }
+
+    fn values(&self, parameter: &str) -> impl Iterator<Item = &str> {
+        let given = self
+            .arguments
+            .iter()
+            .filter(move |(name, _)| name == parameter);
+        given.map(|(_, value)| &value[..])
+    }
+
+    fn value(&self, parameter: &str) -> Option<&str> {
+        self.values(parameter).last()
+    }
+}

@@ -1,0 +1,58 @@
+//! The `flame` command.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+use tracedat::{Cell, DamageLog, Export, printable};
+
+use crate::Outcome;
+use crate::questions::Common;
+
+#[derive(Args)]
+pub(crate) struct Flame {
+    /// Print each stack and its weight on a line [default]
+    #[arg(long, conflicts_with = "format")]
+    folded: bool,
+    /// Draw the flame graph as SVG in OUT
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["folded", "format", "sort", "top"])]
+    svg: Option<PathBuf>,
+    /// Weigh the stacks at which tasks blocked by the time until they woke
+    #[arg(long)]
+    off_cpu: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Flame {
+    pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
+        let Common {
+            results,
+            selection,
+            reading,
+        } = &self.common;
+        reading.with_scan(damage, |scan| {
+            let flame = if self.off_cpu {
+                tracedat::Flame::off_cpu(&selection.timeline(scan.clone())?)?
+            } else {
+                tracedat::Flame::of(selection.apply(scan.clone())?)?
+            };
+            if let Some(path) = &self.svg {
+                return results
+                    .output
+                    .write_at(Some(path), Export::chart(flame.to_svg()?, &scan));
+            }
+            let table = results.arrange(flame.table())?;
+            if let Some(format) = results.output.format() {
+                return results.output.write(Export::table(format, &table, &scan));
+            }
+            let mut out = BufWriter::new(io::stdout().lock());
+            for row in table.rows() {
+                if let [Cell::Text(stack), Cell::Integer(weight), ..] = &row[..] {
+                    writeln!(out, "{} {weight}", printable(stack))?;
+                }
+            }
+            Ok(out.flush()?)
+        })
+    }
+}
