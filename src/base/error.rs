@@ -1,6 +1,6 @@
 //! The one error type of this crate.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -11,7 +11,8 @@ use super::strings::printable;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong and where. It is one word wide, cheap to clone, and safe to print on a terminal.
-#[derive(Clone)]
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
 pub struct Error(Arc<Details>);
 
 /// The kinds of [`Error`].
@@ -42,23 +43,36 @@ pub enum ErrorKind {
     NotSliceable,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{place}{}{}", printable(.message.as_bytes()), .excerpt.as_deref().unwrap_or_default())]
 struct Details {
     kind: ErrorKind,
     message: String,
+    place: Place,
+    /// A line of the caller's own text, and a line of carets that points into it.
+    excerpt: Option<String>,
+    span: Option<Range<usize>>,
+    #[source]
+    io: Option<SharedIo>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Place {
     path: Option<PathBuf>,
     offset: Option<u64>,
     stream: Option<(String, u32)>,
-    excerpt: Option<Excerpt>,
-    span: Option<Range<usize>>,
-    io: Option<Arc<io::Error>>,
 }
 
-/// A line of the caller's own text, and a line of carets that points into it.
+/// An `Arc` would be the source itself, and could not be downcast to an `io::Error`.
 #[derive(Clone, Debug)]
-struct Excerpt {
-    line: String,
-    carets: String,
+struct SharedIo(Arc<io::Error>);
+
+impl Deref for SharedIo {
+    type Target = io::Error;
+
+    fn deref(&self) -> &io::Error {
+        &self.0
+    }
 }
 
 // An `io::Error` is not `RefUnwindSafe`, but this one is never changed. With this impl, a `Trace`
@@ -73,9 +87,7 @@ impl Error {
         Error(Arc::new(Details {
             kind,
             message,
-            path: None,
-            offset: None,
-            stream: None,
+            place: Place::default(),
             excerpt: None,
             span: None,
             io: None,
@@ -113,21 +125,27 @@ impl Error {
 
     /// Adds an offset, unless a more exact one is known already.
     pub(crate) fn at(self, offset: u64) -> Error {
-        self.with(|details| details.offset = details.offset.or(Some(offset)))
+        self.with(|details| details.place.offset = details.place.offset.or(Some(offset)))
     }
 
     /// Replaces an offset that counted from the start of decompressed data.
     pub(crate) fn moved_to(self, offset: u64) -> Error {
-        self.with(|details| details.offset = Some(offset))
+        self.with(|details| details.place.offset = Some(offset))
     }
 
     /// Names the file concerned, unless one is named already.
     pub fn in_file(self, path: Option<&Path>) -> Error {
-        self.with(|details| details.path = details.path.take().or_else(|| path.map(Path::to_owned)))
+        self.with(|details| {
+            details.place.path = details
+                .place
+                .path
+                .take()
+                .or_else(|| path.map(Path::to_owned))
+        })
     }
 
     pub(crate) fn in_stream(self, buffer: &str, cpu: u32) -> Error {
-        self.with(|details| details.stream = Some((buffer.to_owned(), cpu)))
+        self.with(|details| details.place.stream = Some((buffer.to_owned(), cpu)))
     }
 
     /// Puts `what` before the message.
@@ -158,10 +176,10 @@ impl Error {
                 .map_or(1, |part| part.chars().count().max(1)),
         );
         self.with(|details| {
-            details.excerpt = Some(Excerpt {
-                line,
-                carets: indent + &carets,
-            });
+            details.excerpt = Some(format!(
+                "\n    {}\n    {indent}{carets}",
+                printable(line.as_bytes())
+            ));
             details.span = Some(span);
         })
     }
@@ -189,39 +207,31 @@ impl Error {
 
     /// The file concerned.
     pub fn path(&self) -> Option<&Path> {
-        self.0.path.as_deref()
+        self.0.place.path.as_deref()
     }
 
     /// The place in the file, in bytes. Inside compressed data, it is where the chunk starts.
     pub fn offset(&self) -> Option<u64> {
-        self.0.offset
+        self.0.place.offset
     }
 
     /// The name of the buffer concerned. The top buffer's is empty.
     pub fn buffer(&self) -> Option<&str> {
-        self.0.stream.as_ref().map(|(buffer, _)| buffer.as_str())
+        self.0
+            .place
+            .stream
+            .as_ref()
+            .map(|(buffer, _)| buffer.as_str())
     }
 
     /// The CPU concerned.
     pub fn cpu(&self) -> Option<u32> {
-        self.0.stream.as_ref().map(|&(_, cpu)| cpu)
+        self.0.place.stream.as_ref().map(|&(_, cpu)| cpu)
     }
 
     /// The system's error, for [`ErrorKind::Io`].
     pub fn io_error(&self) -> Option<&io::Error> {
         self.0.io.as_deref()
-    }
-}
-
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.io_error()?)
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
     }
 }
 
@@ -251,12 +261,12 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Error {
         error.downcast().unwrap_or_else(|error: io::Error| {
             Error::new(ErrorKind::Io, error.to_string())
-                .with(|details| details.io = Some(Arc::new(error)))
+                .with(|details| details.io = Some(SharedIo(Arc::new(error))))
         })
     }
 }
 
-impl fmt::Display for Details {
+impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(path) = &self.path {
             write!(f, "{}: ", printable(path.as_os_str().as_encoded_bytes()))?;
@@ -273,10 +283,6 @@ impl fmt::Display for Details {
                 u32::MAX => f.write_str(": ")?,
                 cpu => write!(f, ", CPU {cpu}: ")?,
             }
-        }
-        f.write_str(&printable(self.message.as_bytes()))?;
-        if let Some(Excerpt { line, carets }) = &self.excerpt {
-            write!(f, "\n    {}\n    {carets}", printable(line.as_bytes()))?;
         }
         Ok(())
     }

@@ -34,21 +34,77 @@ pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Needles here are a few bytes and haystacks a line, too short to pay for setting up `memmem`.
-#[inline]
+#[inline(always)]
 pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    memchr_iter(*needle.first()?, haystack).find(|&at| haystack[at..].starts_with(needle))
+    let (first, mut from) = (*needle.first()?, 0);
+    loop {
+        let at = from + find_near(&haystack[from..], first)?;
+        if starts_with(&haystack[at..], needle) {
+            return Some(at);
+        }
+        from = at + 1;
+    }
 }
 
-#[inline]
+/// Like `memchr`, for a byte that is mostly among the first few. Then a call would take longer than
+/// the search.
+#[inline(always)]
+pub(crate) fn find_near(haystack: &[u8], byte: u8) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 255;
+    let Some((start, rest)) = haystack.split_first_chunk::<16>() else {
+        return haystack.iter().position(|&other| other == byte);
+    };
+    let differences = u128::from_le_bytes(*start) ^ (ONES * u128::from(byte));
+    match differences.wrapping_sub(ONES) & !differences & ONES << 7 {
+        0 => Some(start.len() + memchr(byte, rest)?),
+        zeros => Some(zeros.trailing_zeros() as usize / 8),
+    }
+}
+
+/// Like the slice's own method, without a call of `memcmp` for a short prefix.
+#[inline(always)]
+pub(crate) fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
+    let Some(start) = text.get(..prefix.len()) else {
+        return false;
+    };
+    match prefix.len() {
+        0..4 => start.iter().zip(prefix).all(|(a, b)| a == b),
+        4..8 => has_same_ends::<4>(start, prefix),
+        8..=16 => has_same_ends::<8>(start, prefix),
+        _ => start == prefix,
+    }
+}
+
+#[inline(always)]
+fn has_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+    (a.first_chunk::<N>() == b.first_chunk::<N>()) & (a.last_chunk::<N>() == b.last_chunk::<N>())
+}
+
+/// The number that `text` starts with, and how many decimal digits that has. It stops after 19.
+#[inline(always)]
+pub(crate) fn leading_decimal(text: &[u8]) -> (u64, usize) {
+    let (mut number, mut length) = (0, 0);
+    while let Some(digit @ b'0'..=b'9') = text.get(length).filter(|_| length < 19) {
+        number = 10 * number + u64::from(digit - b'0');
+        length += 1;
+    }
+    (number, length)
+}
+
+#[inline(always)]
 pub(crate) fn split_once<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
     find(bytes, separator).map(|at| (&bytes[..at], &bytes[at + separator.len()..]))
 }
 
 /// Parses digits and nothing else.
-#[inline]
+#[inline(always)]
 pub(crate) fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     if digits.is_empty() {
         return None;
+    }
+    if radix == 10 && digits.len() <= 19 {
+        let (number, length) = leading_decimal(digits);
+        return (length == digits.len()).then_some(number);
     }
     digits.iter().try_fold(0u64, |value, &digit| {
         value

@@ -96,14 +96,7 @@ fn parse_with_unit(text: &str) -> Option<u64> {
     parse_scaled(number.as_bytes(), decimals)
 }
 
-/// Converts seconds with up to nine decimals to nanoseconds.
-#[inline]
-pub(crate) fn parse_seconds(text: &[u8]) -> Option<u64> {
-    parse_scaled(text, 9)
-}
-
 /// A number with up to so many decimals, in units of its last.
-#[inline]
 fn parse_scaled(text: &[u8], decimals: usize) -> Option<u64> {
     let unit = 10u64.pow(decimals as u32);
     let Some((whole, fraction)) = split_once(text, b".") else {

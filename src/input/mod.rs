@@ -13,6 +13,7 @@ mod open;
 #[cfg(feature = "perf")]
 mod perf;
 mod retiming;
+mod settings;
 mod source;
 mod spool;
 mod store;
@@ -23,6 +24,6 @@ pub use clock::Clock;
 pub(crate) use contents::Contents;
 pub use contents::TraceKind;
 pub use dat::metadata::{CpuStats, FileOption, Guest, Metadata, Uname};
-pub(crate) use open::Settings;
+pub(crate) use settings::Settings;
 #[cfg(feature = "export")]
 pub(crate) use {dat::MAGIC, dat::metadata::id as option_id, source::Source, spool::Spool};

@@ -20,6 +20,8 @@ pub(crate) struct Spool {
 
 enum Place {
     Empty,
+    /// It has no limit.
+    Growing(Vec<u8>),
     Memory(MmapMut),
     File(BufWriter<File>),
 }
@@ -44,6 +46,14 @@ impl Spool {
             largest_in_memory,
             place: Place::Empty,
             length: 0,
+        }
+    }
+
+    /// A spool for about `size` bytes that are soon to be copied to another.
+    pub(super) fn in_memory(size: usize) -> Spool {
+        Spool {
+            place: Place::Growing(Vec::with_capacity(size)),
+            ..Spool::new(0)
         }
     }
 
@@ -75,6 +85,7 @@ impl Spool {
                 self.place = Place::Memory(map);
                 return self.append(bytes);
             }
+            Place::Growing(all) => all.extend_from_slice(bytes),
             Place::Memory(map) if bytes.len() <= map.len() - offset as usize => {
                 map[offset as usize..][..bytes.len()].copy_from_slice(bytes);
             }
@@ -93,6 +104,7 @@ impl Spool {
     pub(crate) fn finish(self) -> Result<Source> {
         match self.place {
             Place::Empty => Ok(Source::from_bytes(Vec::new())),
+            Place::Growing(all) => Ok(Source::from_bytes(all)),
             Place::Memory(map) => Ok(Source::Owner(AssertUnwindSafe(Box::new(Filled(
                 map,
                 self.length as usize,

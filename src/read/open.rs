@@ -3,6 +3,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::base::error::Result;
+use crate::base::executor::MOST_THREADS;
 use crate::base::limits::Limits;
 use crate::input::{Contents, Settings};
 use crate::read::trace::Trace;
@@ -41,6 +42,13 @@ impl OpenOptions {
     /// that shrinks.
     pub fn map(mut self, map: bool) -> OpenOptions {
         self.0.is_unmapped = !map;
+        self
+    }
+
+    /// Uses up to `count` threads, the caller's included, to parse a text trace. The trace stays the
+    /// same. Without this call no thread is started.
+    pub fn threads(mut self, count: usize) -> OpenOptions {
+        self.0.threads = count.min(MOST_THREADS);
         self
     }
 
@@ -110,7 +118,7 @@ impl OpenOptions {
     /// Opens a stream such as standard input, which errors and reports will call `name`. It is first
     /// copied to a temporary file, so its size is not limited by memory.
     pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {
-        self.finish(self.0.read_stream(reader, 0), Some(name.as_ref()))
+        self.finish(self.0.read_stream(reader, None), Some(name.as_ref()))
     }
 
     fn finish(&self, contents: Result<Contents>, path: Option<&Path>) -> Result<Trace> {

@@ -39,7 +39,7 @@ impl Trace {
     /// Opens a trace.dat, a text trace, or with the feature `perf` a perf.data. Each may be compressed with gzip or zstd, or with the feature `xz` with that. The content tells which.
     ///
     /// A trace.dat or a perf.data is mapped into memory, and must not be truncated or rewritten while it is open: the process could
-    /// be killed by `SIGBUS`. If that may happen, use [`OpenOptions::map`].
+    /// be killed by `SIGBUS`. A text is mapped only until this returns. If that may happen, use [`OpenOptions::map`].
     pub fn open(path: impl AsRef<Path>) -> Result<Trace> {
         OpenOptions::new().open(path)
     }

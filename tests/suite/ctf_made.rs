@@ -421,8 +421,13 @@ fn an_event_with_two_layouts_is_one_event() {
         2
     );
     let sql = "SELECT a.n FROM e AS a JOIN e AS b ON a.n = b.n";
-    let refusal = tracedat::Synthetic::from_sql(&trace, "joined", sql).unwrap_err();
-    assert_eq!(refusal.kind(), ErrorKind::Ambiguous);
+    // All three have n = 7, at another offset in the last. Each but the first ends a pair.
+    let joined = tracedat::Synthetic::from_sql(&trace, "joined", sql).unwrap();
+    let values = joined
+        .scan(&trace)
+        .events()
+        .map(|event| event.unwrap().int("n").unwrap());
+    assert_eq!(Vec::from_iter(values), [7, 7]);
     #[cfg(feature = "export")]
     {
         let mut text = Vec::new();

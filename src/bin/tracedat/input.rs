@@ -109,10 +109,18 @@ impl Reading {
         own.next_back().map(|(_, value)| *value)
     }
 
+    fn thread_count(&self) -> usize {
+        let count = self
+            .threads
+            .or_else(|| std::thread::available_parallelism().ok());
+        count.map_or(1, NonZero::get)
+    }
+
     fn options(&self) -> Outcome<OpenOptions> {
         let mut options = OpenOptions::new()
             .salvage(true)
             .map(!self.no_map)
+            .threads(self.thread_count())
             .limits(self.limits.limits())
             .raw_times(self.times.raw_ts)
             .dates(!self.times.nodate);
@@ -198,11 +206,9 @@ impl Reading {
         damage: &DamageLog,
         job: impl FnOnce(Scan<'_>) -> Outcome,
     ) -> Outcome {
-        let threads = self
-            .threads
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, NonZero::get);
-        let outcome = job(Scan::across(traces).threads(threads).skip_damage(damage));
+        let outcome = job(Scan::across(traces)
+            .threads(self.thread_count())
+            .skip_damage(damage));
         for error in traces.iter().flat_map(Trace::metadata_damage) {
             damage.add(error);
         }

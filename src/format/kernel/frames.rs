@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use byteorder::{ByteOrder, LittleEndian};
+
 use super::process_map::ProcessMap;
 use super::programs::{Place, Programs};
 use super::symbols::Symbols;
@@ -21,6 +23,40 @@ pub(crate) enum FrameEncoding {
     /// Lines of `ADDRESS\tSYMBOL\tOFFSET\tMODULE`, where any part may be empty. They come from an
     /// input that has resolved its frames already.
     Resolved,
+    /// A perf.data's. The kernel's frames are addresses of eight bytes. A program's are a
+    /// [`MappedFrame`] each. All numbers are little-endian.
+    Mapped,
+}
+
+/// An address in a program, with the file that was mapped there at the time.
+pub(crate) struct MappedFrame {
+    pub(crate) address: u64,
+    /// A position in the kernel's list of mapped files, and the offset in that file.
+    pub(crate) place: Option<(u32, u64)>,
+}
+
+impl MappedFrame {
+    pub(crate) const SIZE: usize = 20;
+    const NO_FILE: u32 = u32::MAX;
+
+    #[cfg(feature = "perf")]
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        let (file, offset) = self.place.unwrap_or((MappedFrame::NO_FILE, 0));
+        out.extend(self.address.to_le_bytes());
+        out.extend(offset.to_le_bytes());
+        out.extend(file.to_le_bytes());
+    }
+
+    fn read(bytes: &[u8]) -> MappedFrame {
+        let (file, offset) = (
+            LittleEndian::read_u32(&bytes[16..]),
+            LittleEndian::read_u64(&bytes[8..]),
+        );
+        MappedFrame {
+            address: LittleEndian::read_u64(bytes),
+            place: (file != MappedFrame::NO_FILE).then_some((file, offset)),
+        }
+    }
 }
 
 /// A call chain that is still encoded.
@@ -75,6 +111,7 @@ impl<'a> Callers<'a> {
     pub(crate) fn depth(self, abi: Abi) -> usize {
         match self.encoding {
             FrameEncoding::Addresses => (self.kernel.len() + self.user.len()) / abi.long_size(),
+            FrameEncoding::Mapped => self.kernel.len() / 8 + self.user.len() / MappedFrame::SIZE,
             FrameEncoding::Resolved => self
                 .kernel
                 .iter()
@@ -85,20 +122,29 @@ impl<'a> Callers<'a> {
     }
 
     /// The frames with no more than their encoding says.
-    pub(super) fn frames(self, abi: Abi) -> impl DoubleEndedIterator<Item = Frame<'a>> {
+    pub(super) fn frames(
+        self,
+        abi: Abi,
+        mapped_files: &'a [Box<[u8]>],
+    ) -> impl DoubleEndedIterator<Item = Frame<'a>> {
         let sides = [(self.kernel, false), (self.user, true)];
         sides.into_iter().flat_map(move |(bytes, is_user)| {
-            let (longs, lines): (&[u8], &[u8]) = match self.encoding {
-                FrameEncoding::Addresses => (bytes, &[]),
-                FrameEncoding::Resolved => (&[], bytes),
+            let (abi, longs, records, lines): (_, &[u8], &[u8], &[u8]) = match self.encoding {
+                FrameEncoding::Addresses => (abi, bytes, &[], &[]),
+                FrameEncoding::Mapped if is_user => (abi, &[], bytes, &[]),
+                FrameEncoding::Mapped => (Abi::LITTLE_64, bytes, &[], &[]),
+                FrameEncoding::Resolved => (abi, &[], &[], bytes),
             };
             let bare = longs
                 .chunks_exact(abi.long_size())
                 .filter_map(move |long| Some(Frame::unresolved(abi.read_long(long, 0)?, is_user)));
+            let mapped = records
+                .chunks_exact(MappedFrame::SIZE)
+                .map(|record| Frame::in_file(MappedFrame::read(record), mapped_files));
             let resolved = lines
                 .split(|&byte| byte == b'\n')
                 .filter_map(move |line| Frame::from_line(line, is_user));
-            bare.chain(resolved)
+            bare.chain(mapped).chain(resolved)
         })
     }
 }
@@ -157,6 +203,16 @@ impl<'a> Frame<'a> {
             symbol: None,
             module: None,
             is_user,
+        }
+    }
+
+    fn in_file(frame: MappedFrame, files: &'a [Box<[u8]>]) -> Frame<'a> {
+        let (file, offset) = frame.place.unzip();
+        let path = file.and_then(|file| files.get(file as usize));
+        Frame {
+            offset,
+            module: path.map(|path| &path[..]).filter(|path| !path.is_empty()),
+            ..Frame::unresolved(frame.address, true)
         }
     }
 

@@ -14,7 +14,7 @@ mod traced;
 
 pub(crate) use btf::Parameter;
 pub use frames::Frame;
-pub(crate) use frames::{Callers, FrameEncoding, StoredFrames};
+pub(crate) use frames::{Callers, FrameEncoding, MappedFrame, StoredFrames};
 pub(crate) use last_boot::LastBoot;
 pub use process_map::{Mapping, ProcessMap};
 pub(crate) use programs::Programs;

@@ -30,7 +30,7 @@ mod tsdl;
 use std::path::Path;
 
 use super::contents::Contents;
-use super::open::Settings;
+use super::settings::Settings;
 use crate::base::error::Result;
 
 /// Gives `None` if there is no trace in or below `root`.

@@ -20,7 +20,7 @@ use crate::base::limits::Budget;
 use crate::format::Catalog;
 use crate::format::kernel::{Kernel, Tables};
 use crate::input::contents::{Contents, TraceKind};
-use crate::input::open::Settings;
+use crate::input::settings::Settings;
 use crate::input::source::Source;
 use crate::input::{Buffer, Clock, Metadata};
 use crate::stream::batch::{Recording, Stream, UNKNOWN_CPU};

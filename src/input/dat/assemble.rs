@@ -17,7 +17,7 @@ use crate::format::kernel::{Kernel, LastBoot, ProcessMap};
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
 use crate::input::contents::{Contents, TraceKind};
-use crate::input::open::Settings;
+use crate::input::settings::Settings;
 use crate::stream::batch::{Blocks, Recording, Stream};
 
 /// The data of one CPU in one buffer, as the header lists it.

@@ -10,7 +10,7 @@ use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::strings::parse_digits;
 use crate::input::contents::Contents;
-use crate::input::open::Settings;
+use crate::input::settings::Settings;
 use crate::input::source::Source;
 
 pub(crate) const MAGIC: &[u8] = b"\x17\x08\x44tracing";

@@ -14,7 +14,7 @@ mod words;
 use std::sync::Arc;
 
 use super::contents::Contents;
-use super::open::Settings;
+use super::settings::Settings;
 use super::source::Source;
 use crate::base::error::Result;
 

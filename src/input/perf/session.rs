@@ -1,7 +1,6 @@
 //! Turns a recording's records into events.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::sync::Arc;
 
 use super::attr::{Attr, Parts, Sample};
@@ -13,14 +12,14 @@ use super::words::Words;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
 use crate::base::format_text::FormatText;
-use crate::base::limits::{Budget, Limits};
+use crate::base::limits::Limits;
 use crate::base::strings::{lossy, until_nul};
 use crate::format::description::Description;
-use crate::format::kernel::{Kernel, Tables};
+use crate::format::kernel::{Kernel, MappedFrame, Tables};
 use crate::input::clock::Clock;
 use crate::input::contents::{Contents, TraceKind};
 use crate::input::event_name::split_perf_name;
-use crate::input::open::Settings;
+use crate::input::settings::Settings;
 use crate::input::source::Source;
 use crate::input::store::{StoredEvent, Stores};
 use crate::input::{Metadata, Uname};
@@ -45,8 +44,6 @@ pub(super) struct Session {
     file_size: u64,
     tasks: Tasks,
     stores: Stores,
-    /// A frame with its path is much longer than its address.
-    frame_budget: Budget,
     /// For each attr whose samples are no trace events, the id of the format that is made for it.
     sample_ids: Vec<Option<u16>>,
     sample_formats: Vec<Description>,
@@ -74,7 +71,6 @@ impl Session {
             file_size,
             tasks: Tasks::new(&limits, file_size),
             stores: Stores::new(limits).borrowing_from(source),
-            frame_budget: limits.decompression_budget(file_size),
             sample_ids: Vec::new(),
             sample_formats: Vec::new(),
             landmark: None,
@@ -333,14 +329,10 @@ impl Session {
             user_frames: &self.frames[1],
             ..StoredEvent::default()
         };
-        let charged = self.frame_budget.spend(
-            event.user_frames.len() as u64,
-            "the call chains with their paths",
-        );
-        Some(charged.and_then(|()| self.stores.add((0, cpu), &event)))
+        Some(self.stores.add((0, cpu), &event))
     }
 
-    /// Writes the frames as [`FrameEncoding::Resolved`](crate::format::kernel::FrameEncoding) has them.
+    /// Writes the frames as [`FrameEncoding::Mapped`](crate::format::kernel::FrameEncoding) has them.
     /// `ip_is_frame` makes the sample's own address the frame of one that has no call chain.
     fn gather_frames(&mut self, sample: &Sample<'_>, is_user: bool, ip_is_frame: bool) {
         let mut context = if is_user {
@@ -357,18 +349,11 @@ impl Session {
             let [kernel, user] = &mut self.frames;
             match context {
                 _ if address >= FIRST_CONTEXT => context = address,
-                KERNEL_CONTEXT => _ = writeln!(kernel, "{address:x}\t\t\t"),
-                USER_CONTEXT => match self.tasks.resolve(sample.pid, address) {
-                    Some((path, offset)) => {
-                        _ = write!(user, "{address:x}\t\t{offset:x}\t");
-                        user.extend(
-                            path.iter()
-                                .map(|&byte| if byte == b'\n' { b' ' } else { byte }),
-                        );
-                        user.push(b'\n');
-                    }
-                    None => _ = writeln!(user, "{address:x}\t\t\t"),
-                },
+                KERNEL_CONTEXT => kernel.extend(address.to_le_bytes()),
+                USER_CONTEXT => {
+                    let place = self.tasks.resolve(sample.pid, address);
+                    MappedFrame { address, place }.write(user);
+                }
                 // A guest's or a hypervisor's, which no table here explains.
                 _ => {}
             }
@@ -464,6 +449,7 @@ impl Session {
             (formats, tables) = (data.formats, data.tables);
             header.damage.extend(data.damage);
         }
+        let paths = self.tasks.take_paths();
         tables.tasks.set(self.tasks.names);
         let mut inferences: Vec<String> = self.remarks.into_iter().map(str::to_owned).collect();
         inferences.extend(settings.give_symbols(&mut tables, self.landmark));
@@ -476,11 +462,9 @@ impl Session {
         kernel.version = metadata.uname().and_then(Uname::version);
         kernel.machine = header.machine;
         kernel.char_is_signed = formats.iter().find_map(Description::char_is_signed) == Some(true);
-        let programs = self
-            .tasks
-            .paths
-            .iter()
-            .map(|path| (path.to_vec(), header.build_ids.remove(&path[..])));
+        kernel.mapped_files = paths.into();
+        let paths = kernel.mapped_files.iter();
+        let programs = paths.map(|path| (path.to_vec(), header.build_ids.remove(&path[..])));
         kernel.programs = settings.programs(programs);
 
         formats.extend(self.sample_formats);

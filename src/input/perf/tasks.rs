@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::base::error::Result;
 use crate::base::limits::{Budget, Limits};
@@ -17,7 +17,8 @@ struct Mapped {
     end: u64,
     /// Where in the file it starts.
     offset: u64,
-    path: Rc<[u8]>,
+    /// The number of its path.
+    file: u32,
 }
 
 /// By start address. No two overlap.
@@ -27,7 +28,8 @@ pub(super) struct Tasks {
     pub(super) names: TaskTable,
     /// A child shares its parent's until either changes them.
     processes: HashMap<i32, Rc<Mappings>>,
-    pub(super) paths: HashSet<Rc<[u8]>>,
+    /// Each with its number. They count from 0.
+    paths: HashMap<Box<[u8]>, u32>,
     most_tasks: usize,
     memory: Budget,
 }
@@ -37,7 +39,7 @@ impl Tasks {
         Tasks {
             names: TaskTable::from_iter([(0, b"swapper"[..].into())]),
             processes: HashMap::default(),
-            paths: HashSet::default(),
+            paths: HashMap::default(),
             most_tasks: limits.tasks,
             memory: limits.memory_budget(file_size),
         }
@@ -81,15 +83,11 @@ impl Tasks {
         path: &[u8],
     ) -> Result<()> {
         const WHAT: &str = "the list of mapped files";
-        let path = match self.paths.get(path) {
-            Some(known) => known.clone(),
-            None => {
-                self.memory.spend(MAPPING_SIZE + path.len() as u64, WHAT)?;
-                let path = Rc::<[u8]>::from(path);
-                self.paths.insert(path.clone());
-                path
-            }
-        };
+        let next_file = self.paths.len() as u32;
+        let file = *self.paths.entry(path.into()).or_insert(next_file);
+        if file == next_file {
+            self.memory.spend(MAPPING_SIZE + path.len() as u64, WHAT)?;
+        }
         let mappings = self.processes.entry(pid).or_default();
         let counted = if Rc::strong_count(mappings) > 1 {
             0
@@ -99,21 +97,23 @@ impl Tasks {
         let mappings = Rc::make_mut(mappings);
         let end = start.saturating_add(length);
         unmap(mappings, start, end);
-        mappings.insert(start, Mapped { end, offset, path });
+        mappings.insert(start, Mapped { end, offset, file });
         self.memory.refund(MAPPING_SIZE * counted as u64);
         self.memory
             .spend(MAPPING_SIZE * mappings.len() as u64, WHAT)
     }
 
-    /// The file that is mapped at `address`, and the offset in it.
-    pub(super) fn resolve(&self, pid: i32, address: u64) -> Option<(&[u8], u64)> {
+    /// The number of the file that is mapped at `address`, and the offset in it.
+    pub(super) fn resolve(&self, pid: i32, address: u64) -> Option<(u32, u64)> {
         let (start, mapped) = self.processes.get(&pid)?.range(..=address).next_back()?;
-        (address < mapped.end).then(|| {
-            (
-                &mapped.path[..],
-                mapped.offset.wrapping_add(address - start),
-            )
-        })
+        (address < mapped.end).then(|| (mapped.file, mapped.offset.wrapping_add(address - start)))
+    }
+
+    /// The paths of all files, by their numbers.
+    pub(super) fn take_paths(&mut self) -> Vec<Box<[u8]>> {
+        let mut paths = Vec::from_iter(self.paths.drain());
+        paths.sort_unstable_by_key(|&(_, number)| number);
+        paths.into_iter().map(|(path, _)| path).collect()
     }
 }
 

@@ -6,17 +6,31 @@
 //! perf script  TASK [PID/]TID [[CPU]] [TIME:] ...
 //! ```
 
+use std::sync::LazyLock;
+
 use memchr::memchr_iter;
 
-use crate::base::strings::{parse_digits, split_once};
+use crate::base::strings::{find_near, leading_decimal, parse_digits, split_once};
 use crate::format::description::EventFlags;
-use crate::input::clock::parse_seconds;
 use crate::stream::batch::UNKNOWN_CPU;
 
 /// The width of the task's column, which is one more than the longest name.
 const TASK_WIDTH: usize = 16;
 /// No header is longer.
 const LONGEST_HEADER: usize = 400;
+/// The nanoseconds that the last digit of a time is worth, by its number of decimals.
+const RESOLUTIONS: [u64; 10] = [
+    1_000_000_000,
+    100_000_000,
+    10_000_000,
+    1_000_000,
+    100_000,
+    10_000,
+    1000,
+    100,
+    10,
+    1,
+];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Time {
@@ -83,13 +97,29 @@ pub(super) fn parse_pid(text: &[u8]) -> Option<i32> {
 
 impl Time {
     pub(super) fn parse(text: &[u8]) -> Option<Time> {
-        Some(match text.iter().rev().position(|&byte| byte == b'.') {
-            Some(decimals) => Time::Clock {
-                nanoseconds: parse_seconds(text)?,
-                resolution: 10u64.pow(9 - decimals as u32),
+        match Time::split_seconds(text) {
+            Some((time, [])) => Some(time),
+            _ => parse_digits(text, 10).map(Time::Count),
+        }
+    }
+
+    /// Takes seconds with up to nine decimals off the start of a text.
+    #[inline(always)]
+    fn split_seconds(text: &[u8]) -> Option<(Time, &[u8])> {
+        let (seconds, length) = leading_decimal(text);
+        let rest = text[length..].strip_prefix(b".").filter(|_| length > 0)?;
+        let (fraction, decimals) = leading_decimal(rest);
+        let resolution = *RESOLUTIONS.get(decimals).filter(|_| decimals > 0)?;
+        let nanoseconds = seconds
+            .checked_mul(RESOLUTIONS[0])?
+            .checked_add(fraction * resolution)?;
+        Some((
+            Time::Clock {
+                nanoseconds,
+                resolution,
             },
-            None => Time::Count(parse_digits(text, 10)?),
-        })
+            &rest[decimals..],
+        ))
     }
 
     pub(super) fn from_microseconds(digits: &[u8]) -> Option<Time> {
@@ -98,6 +128,36 @@ impl Time {
             resolution: 1000,
         })
     }
+}
+
+/// Takes `[FLAGS] TIME:` off the start of a text.
+#[inline(always)]
+fn split_flags_and_time(text: &[u8]) -> Option<(&[u8], Time, &[u8])> {
+    // Nearly all lines have five flags and then seconds, and one pass over those is enough.
+    if let Some(([b' ', flags @ .., b' '], rest)) = text.split_first_chunk::<7>()
+        && flags.iter().fold(true, |are_flags, &flag| {
+            are_flags & (flag > b' ') & (flag != b':')
+        })
+        && let Some((time, [b':', rest @ ..])) = Time::split_seconds(rest.trim_ascii_start())
+    {
+        return Some((flags, time, rest));
+    }
+    let (columns, rest) = split_once(text, b":")?;
+    let mut time_at = columns
+        .iter()
+        .rposition(|byte| !byte.is_ascii_digit() && *byte != b'.')?
+        + 1;
+    // trace-cmd lets a long count run into the flags.
+    if let [b' ', first_flag, ..] = columns
+        && columns.len() > 16
+        && !first_flag.is_ascii_digit()
+        && !columns[1..].contains(&b' ')
+        && !columns[6..].contains(&b'.')
+    {
+        time_at = 6;
+    }
+    let (flags, time) = columns.split_at(time_at);
+    Some((flags.trim_ascii(), Time::parse(time)?, rest))
 }
 
 impl<'l> Header<'l> {
@@ -128,26 +188,14 @@ impl<'l> Header<'l> {
             | [b'-', b'0', b'1', after @ ..]
             | [b'-', b'0', b'0', b'1', after @ ..] => (UNKNOWN_CPU, after),
             _ => {
-                let (digits, after) = split_digits(after);
-                (i32::try_from(parse_digits(digits, 10)?).ok()? as u32, after)
+                let (cpu, length @ 1..) = leading_decimal(after) else {
+                    return None;
+                };
+                (i32::try_from(cpu).ok()? as u32, &after[length..])
             }
         };
-        let (columns, rest) = split_once(after.strip_prefix(b"]")?, b":")?;
-        let mut time_at = columns
-            .iter()
-            .rposition(|byte| !byte.is_ascii_digit() && *byte != b'.')?
-            + 1;
-        // trace-cmd lets a long count run into the flags.
-        if let [b' ', first_flag, ..] = columns
-            && columns.len() > 16
-            && !first_flag.is_ascii_digit()
-            && !columns[1..].contains(&b' ')
-            && !columns[6..].contains(&b'.')
-        {
-            time_at = 6;
-        }
-        let time = Time::parse(&columns[time_at..])?;
-        let (flags, preempt_count) = parse_flags(columns[..time_at].trim_ascii())?;
+        let (flags, time, rest) = split_flags_and_time(after.strip_prefix(b"]")?)?;
+        let (flags, preempt_count) = parse_flags(flags)?;
         let before = before.trim_ascii_end();
         let task = Header::ftrace_task(before).or_else(|| Header::perf_task(before))?;
         Some(Header {
@@ -161,6 +209,7 @@ impl<'l> Header<'l> {
     }
 
     /// `[INSTANCE: ]TASK-PID [(TGID)]`.
+    #[inline(always)]
     fn ftrace_task(mut text: &'l [u8]) -> Option<Header<'l>> {
         let mut process_id = None;
         if let Some(inside) = text.strip_suffix(b")") {
@@ -282,13 +331,31 @@ impl<'l> Header<'l> {
     }
 }
 
+/// For each of the three columns, what each letter stands for.
+static FLAGS_BY_LETTER: LazyLock<[[EventFlags; 256]; 3]> = LazyLock::new(|| {
+    EventFlags::KERNEL_COLUMNS.map(|(column, known)| {
+        std::array::from_fn(|letter| {
+            // A letter's position has a bit for each of its column's flags.
+            let position = known.iter().position(|&known| usize::from(known) == letter);
+            let is_set = |&(bit, _): &(usize, _)| position.unwrap_or(0) >> bit & 1 == 1;
+            column
+                .into_iter()
+                .enumerate()
+                .filter(is_set)
+                .map(|(_, flag)| flag)
+                .collect()
+        })
+    })
+});
+
 /// Returns `common_flags` and `common_preempt_count`.
+#[inline(always)]
 pub(super) fn parse_flags(text: &[u8]) -> Option<(u8, u8)> {
     let mut flags = EventFlags::empty();
     let (letters, depth, migration_depth) = match *text {
         [] => return Some((0, 0)),
         [b'-', b'0', b'x', ref hex @ ..] => return Some((parse_digits(hex, 16)? as u8, 0)),
-        _ if text.len() > 8 || text.contains(&b' ') => return None,
+        _ if text.len() > 8 || find_near(text, b' ').is_some() => return None,
         // PREEMPT_RT has a column for lazy preemption after the second, and one for its depth.
         [
             interrupts,
@@ -307,14 +374,8 @@ pub(super) fn parse_flags(text: &[u8]) -> Option<(u8, u8)> {
         }
         _ => return None,
     };
-    for (letter, (column, known)) in letters.iter().zip(EventFlags::KERNEL_COLUMNS) {
-        // A letter's position has a bit for each of its column's flags.
-        let position = known.iter().position(|known| known == letter).unwrap_or(0);
-        for (bit, flag) in column.into_iter().enumerate() {
-            if position >> bit & 1 == 1 {
-                flags |= flag;
-            }
-        }
+    for (letter, meanings) in letters.into_iter().zip(&*FLAGS_BY_LETTER) {
+        flags |= meanings[usize::from(letter)];
     }
     let digit = |letter: u8| char::from(letter).to_digit(16).unwrap_or(0) as u8;
     Some((

@@ -16,11 +16,17 @@ pub(super) struct Identified<'l> {
 }
 
 fn is_name(text: &[u8]) -> bool {
-    (1..=128).contains(&text.len())
-        && text
-            .iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.'))
+    (1..=128).contains(&text.len()) && text.iter().all(|&byte| IS_IN_NAMES[usize::from(byte)])
 }
+
+const IS_IN_NAMES: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 128u8 {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.');
+        byte += 1;
+    }
+    table
+};
 
 fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
     let (word, rest) = text.split_at(
@@ -46,10 +52,17 @@ pub(super) fn identify<'l>(
     if rest.starts_with(b"(+") {
         rest = split_word(rest).1;
     }
-    let (word, after) = split_word(rest);
-    let (name, message): (&[u8], _) = match word.strip_suffix(b":") {
-        Some(b"tracing_mark_write" | b"0" | b"" | [b'0', b'x', ..]) => (b"print", rest),
-        Some(name) if is_name(name) => (name, after),
+    let length = rest
+        .iter()
+        .position(|&byte| !IS_IN_NAMES[usize::from(byte)]);
+    let (name, message): (&[u8], _) = match rest.split_at(length.unwrap_or(0)) {
+        (b"tracing_mark_write" | b"0" | b"", [b':'] | [b':', b' ' | b'\t', ..]) => (b"print", rest),
+        ([b'0', b'x', ..], _) if split_word(rest).0.ends_with(b":") => (b"print", rest),
+        (name, [b':', after @ ..])
+            if name.len() <= 128 && matches!(after, [] | [b' ' | b'\t', ..]) =>
+        {
+            (name, after.trim_ascii_start())
+        }
         _ => (nameless(rest, tracer, spare)?, rest),
     };
     Some(Identified {

@@ -25,6 +25,7 @@ const TEXT_SIZE: usize = 4;
 const KEY_SIZE: usize = 8 + TEXT_SIZE;
 
 /// A key of `key=value`, and what its values have been.
+#[derive(Clone)]
 struct Key {
     name: Vec<u8>,
     may_be_bare_hex: bool,
@@ -34,6 +35,7 @@ struct Key {
     has_unsigned: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Kind {
     system: String,
     name: String,
@@ -45,7 +47,7 @@ pub(super) struct Kind {
     offsets: Vec<usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Kinds {
     /// By `name` or `system:name`, as it was written.
     ids: HashMap<Vec<u8>, u16>,
@@ -79,6 +81,22 @@ impl Kinds {
             }
         };
         Ok((id, &mut self.kinds[usize::from(id)]))
+    }
+
+    /// The number of kinds and of their keys.
+    pub(super) fn knowledge(&self) -> usize {
+        self.kinds.iter().map(|kind| 1 + kind.keys.len()).sum()
+    }
+
+    /// Notes what the values have been that an earlier clone has seen.
+    pub(super) fn join(&mut self, clone: &Kinds) {
+        for (kind, other) in self.kinds.iter_mut().zip(&clone.kinds) {
+            for (key, other) in kind.keys.iter_mut().zip(&other.keys) {
+                key.has_text |= other.has_text;
+                key.has_negative |= other.has_negative;
+                key.has_unsigned |= other.has_unsigned;
+            }
+        }
     }
 
     pub(super) fn descriptions(&self) -> Result<Vec<Description>> {
@@ -124,7 +142,7 @@ impl Kind {
     pub(super) fn read(&mut self, message: &[u8], found: &mut Vec<Found>) -> bool {
         found.clear();
         if let Some(known) = self.known {
-            found.resize(known.fields.len(), Found::Absent);
+            found.extend(known.fields.iter().map(|_| Found::Absent));
             for spelling in &self.spellings {
                 if spelling.matches(message, found) {
                     return true;
@@ -198,27 +216,30 @@ impl Kind {
     /// Appends what follows the common fields of a payload.
     pub(super) fn write_fields(&self, found: &[Found], message: &[u8], payload: &mut Vec<u8>) {
         let message_offset = self.offsets[found.len()];
-        payload.resize(message_offset, 0);
+        // Each value is written as eight bytes, which is faster than as many as it has. The rest are
+        // zeros, and the next value replaces them.
+        payload.resize(message_offset + 8, 0);
+        let mut write = |at: usize, size: usize, value: u64| {
+            payload[at..at + 8].copy_from_slice(&ABI.padded(value, size));
+        };
         let descriptor =
             |text: &Range<usize>| (text.len() << 16 | (message_offset + text.start)) as u64;
         let mut presence = 0;
         for (slot, found) in found.iter().enumerate() {
-            let room = &mut payload[self.offsets[slot]..self.offsets[slot + 1]];
+            let (at, end) = (self.offsets[slot], self.offsets[slot + 1]);
             match found {
                 Found::Absent => continue,
-                Found::Text(text) => ABI.write(room, descriptor(text)),
-                Found::Number(number) | Found::OldState(number) => ABI.write(room, *number),
+                Found::Text(text) => write(at, end - at, descriptor(text)),
+                Found::Number(number) | Found::OldState(number) => write(at, end - at, *number),
                 Found::Either(text, number) => {
-                    ABI.write(&mut room[..8], *number);
-                    ABI.write(&mut room[8..], descriptor(text));
+                    write(at, 8, *number);
+                    write(at + 8, TEXT_SIZE, descriptor(text));
                 }
             }
             presence |= 1 << slot;
         }
-        ABI.write(
-            &mut payload[Field::PRESENCE_OFFSET..FIELDS_OFFSET],
-            presence,
-        );
+        write(Field::PRESENCE_OFFSET, 8, presence);
+        payload.truncate(message_offset);
         payload.extend_from_slice(message);
     }
 

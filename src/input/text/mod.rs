@@ -11,6 +11,7 @@ mod kinds;
 mod known;
 mod pairs;
 mod parser;
+mod pieces;
 mod remarks;
 mod spelling;
 mod tracers;
@@ -22,22 +23,34 @@ use std::io::{BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::contents::Contents;
-use super::open::Settings;
+use super::settings::Settings;
 use crate::base::error::{Error, Result};
+use parser::Parser;
+use pieces::{Text, parse_pieces};
 
+/// How many bytes tell how a text is wrapped.
+const START_SIZE: usize = 4096;
 const BUFFER_SIZE: usize = 256 << 10;
 /// The rest of a longer line is passed over.
 const LONGEST_LINE: u64 = 128 << 10;
 /// A web page has some megabytes of scripts before its trace. An endless text must end somewhere.
 const LONGEST_TITLE: u64 = 64 << 20;
 
-pub(crate) fn read(stream: impl Read, settings: &Settings) -> Result<Contents> {
+/// `stored` is the input as it is stored, if that is in memory.
+pub(crate) fn read(
+    stream: impl Read,
+    stored: Option<&[u8]>,
+    settings: &Settings,
+) -> Result<Contents> {
     let mut decoded = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(stream);
     let mut start = Vec::new();
-    decoded.by_ref().take(4096).read_to_end(&mut start)?;
+    decoded
+        .by_ref()
+        .take(START_SIZE as u64)
+        .read_to_end(&mut start)?;
     let unquoted = start
         .strip_prefix(b"\"")
         .filter(|_| wrappers::is_escaped(&start))
@@ -56,55 +69,51 @@ pub(crate) fn read(stream: impl Read, settings: &Settings) -> Result<Contents> {
         } else {
             b'\n'
         };
+        // Unless something had to be decompressed or decoded, the text is there already.
+        let text = match stored.filter(|stored| stored.get(..START_SIZE) == Some(&start)) {
+            Some(stored) => Text::Mapped(stored),
+            None => Text::Streamed(Box::new(text), Vec::new()),
+        };
         return read_lines(text, line_end, settings);
     }
+    let unescaped = BufReader::with_capacity(BUFFER_SIZE, wrappers::Unescaped::new(text));
     read_lines(
-        BufReader::with_capacity(BUFFER_SIZE, wrappers::Unescaped::new(text)),
+        Text::Streamed(Box::new(unescaped), Vec::new()),
         b'\n',
         settings,
     )
 }
 
-fn read_lines(text: impl BufRead, line_end: u8, settings: &Settings) -> Result<Contents> {
+fn read_lines(mut text: Text<'_>, line_end: u8, settings: &Settings) -> Result<Contents> {
+    let mut parser = Parser::new(settings.limits);
+    let title_has_line_end = match &mut text {
+        Text::Mapped(rest) => read_title(rest, line_end, &mut parser)?,
+        Text::Streamed(stream, _) => read_title(stream, line_end, &mut parser)?,
+    };
+    let has_line_end = parse_pieces(text, line_end, &mut parser, settings.threads.max(1))?;
+    parser.finish(has_line_end.unwrap_or(title_has_line_end), settings)
+}
+
+/// Reads up to the first event. Returns whether the last line has its end.
+fn read_title(text: impl BufRead, line_end: u8, parser: &mut Parser) -> Result<bool> {
     let mut lines = text.take(LONGEST_TITLE);
-    let mut parser = parser::Parser::new(settings.limits);
     let mut line = Vec::new();
     let mut has_line_end = true;
-    while lines
-        .by_ref()
-        .take(LONGEST_LINE)
-        .read_until(line_end, &mut line)?
-        > 0
+    while !parser.has_events()
+        && lines
+            .by_ref()
+            .take(LONGEST_LINE)
+            .read_until(line_end, &mut line)?
+            > 0
     {
         has_line_end = line.ends_with(&[line_end]) || lines.skip_until(line_end)? > 0;
         if lines.limit() == 0 {
             return Err(parser.refusal());
         }
-        parser.add_line(without_line_end(&line))?;
-        if parser.has_events() {
-            lines.set_limit(u64::MAX);
-            add_buffered_lines(&mut lines, line_end, &mut parser)?;
-        }
+        parser.add_line(without_line_end(&line), true)?;
         line.clear();
     }
-    parser.finish(has_line_end, settings)
-}
-
-/// Parses the whole lines that are in the buffer, without a copy.
-fn add_buffered_lines(
-    text: &mut impl BufRead,
-    line_end: u8,
-    parser: &mut parser::Parser,
-) -> Result<()> {
-    let buffer = text.fill_buf()?;
-    let mut start = 0;
-    for end in memchr::memchr_iter(line_end, buffer) {
-        let line = &buffer[start..end.min(start + LONGEST_LINE as usize)];
-        parser.add_line(without_line_end(line))?;
-        start = end + 1;
-    }
-    text.consume(start);
-    Ok(())
+    Ok(has_line_end)
 }
 
 fn without_line_end(mut line: &[u8]) -> &[u8] {

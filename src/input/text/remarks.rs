@@ -4,7 +4,7 @@ use super::header::split_digits;
 use crate::base::strings::{find, parse_digits, split_once};
 
 /// What the remarks so far have said.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Remarks {
     pub(super) tracer: Vec<u8>,
     pub(super) cpu_count: u64,

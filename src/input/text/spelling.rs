@@ -18,7 +18,8 @@
 use std::ops::Range;
 
 use crate::base::strings::{
-    BLOCK_ACTIONS, SOFTIRQS, find, parse_digits, parse_integer, split_once,
+    BLOCK_ACTIONS, SOFTIRQS, find, leading_decimal, parse_digits, parse_integer, split_once,
+    starts_with,
 };
 
 /// Today's letters and bits, and then those that only older kernels have. `+` is preemption.
@@ -57,6 +58,7 @@ enum Hole {
 }
 
 /// Each piece is some literal text and the hole after it.
+#[derive(Clone)]
 pub(super) struct Spelling(Vec<(&'static [u8], Hole)>);
 
 impl Spelling {
@@ -112,8 +114,11 @@ fn match_from(
 ) -> Option<()> {
     loop {
         let &(literal, hole) = pieces.split_off_first()?;
-        let rest = message[at..].strip_prefix(literal)?;
+        if !starts_with(&message[at..], literal) {
+            return None;
+        }
         at += literal.len();
+        let rest = &message[at..];
         match hole {
             Hole::End => {
                 return (at == 0 || rest.first().is_none_or(|&next| next == b' ')).then_some(());
@@ -125,11 +130,20 @@ fn match_from(
                 style,
                 is_wide,
             } => {
-                let length = count_while(rest, |byte| {
+                let is_part = |byte: u8| {
                     byte.is_ascii_alphanumeric()
                         || matches!(byte, b'-' | b'+' | b'|' | b'_')
                         || style == b'd' && byte == b','
-                });
+                };
+                // Most numbers are short and decimal, and one pass over them is enough.
+                if let (0, (number, length @ 1..=9)) = (style, leading_decimal(rest))
+                    && rest.get(length).is_none_or(|&next| next == b' ')
+                {
+                    found[slot] = Found::Number(number);
+                    at += length;
+                    continue;
+                }
+                let length = count_while(rest, is_part);
                 found[slot] = convert(style, &rest[..length], is_wide)?;
                 at += length;
             }
@@ -162,6 +176,7 @@ fn match_from(
 }
 
 /// The first place from `end` on at which `pieces` fit.
+#[inline(always)]
 fn end_of_text(
     pieces: &[(&[u8], Hole)],
     message: &[u8],

@@ -6,7 +6,7 @@ use memchr::{memchr, memchr2};
 
 use crate::base::strings::{find, parse_digits};
 
-const ESCAPE: u8 = 0x1b;
+pub(super) const ESCAPE: u8 = 0x1b;
 /// Where Chrome's JSON has the kernel's text.
 const JSON_KEY: &[u8] = b"systemTraceEvents\"";
 

@@ -6,11 +6,11 @@ use super::kinds::{ABI, Kinds};
 use super::spelling::Found;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
-use crate::base::strings::lossy;
+use crate::base::strings::{lossy, starts_with};
 use crate::format::kernel::{Kernel, LONGEST_TASK_NAME, Tables, TaskTable};
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
-use crate::input::open::Settings;
+use crate::input::settings::Settings;
 use crate::input::store::{StoredEvent, Stores};
 
 /// An event that may still get frames, or more lines of its message.
@@ -80,6 +80,33 @@ impl Writer {
         }
     }
 
+    /// A writer with the same kinds and instances, and without events.
+    pub(super) fn fork(&self) -> Writer {
+        Writer {
+            kinds: self.kinds.clone(),
+            instances: self.instances.clone(),
+            stores: self.stores.fork(),
+            ..Writer::new(self.limits)
+        }
+    }
+
+    /// The number of kinds, of their keys and of instances.
+    pub(super) fn knowledge(&self) -> usize {
+        self.kinds.knowledge() + self.instances.len()
+    }
+
+    /// Near the limit, it depends on their order which tasks get into the table.
+    pub(super) fn has_room_for(&self, forked: &Writer) -> bool {
+        self.tasks.len() + forked.tasks.len() < self.limits.tasks
+    }
+
+    pub(super) fn join(&mut self, forked: Writer, lines_before: u64) -> Result<()> {
+        self.kinds.join(&forked.kinds);
+        self.tasks.extend(forked.tasks);
+        self.has_old_states |= forked.has_old_states;
+        self.stores.append(forked.stores, lines_before)
+    }
+
     /// The position of the buffer called `instance`, which is added if it is new.
     pub(super) fn buffer(&mut self, instance: &[u8]) -> Result<usize> {
         // Comparing empty slices is very slow in some C libraries.
@@ -135,7 +162,7 @@ impl Writer {
 
     fn note_task(&mut self, pid: i32, name: &[u8]) {
         let is_news = match self.tasks.get(&pid) {
-            Some(known) => **known != *name,
+            Some(known) => known.len() != name.len() || !starts_with(known, name),
             None => self.tasks.len() < self.limits.tasks,
         };
         if is_news && !name.is_empty() {

@@ -1,5 +1,7 @@
 //! Decides what each line is, and gathers the lines that belong to one event.
 
+mod fork;
+
 use std::collections::BTreeSet;
 
 use super::frames::PerfFrame;
@@ -14,7 +16,7 @@ use crate::base::limits::Limits;
 use crate::base::strings::{find, parse_digits};
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
-use crate::input::open::Settings;
+use crate::input::settings::Settings;
 use crate::input::store::LONGEST_PART;
 
 /// Descriptors have 16 bits, and need room beside the message.
@@ -55,6 +57,8 @@ pub(super) struct Parser {
     first_skipped: Vec<u8>,
     last_skipped: u64,
     last_event: u64,
+    /// Set if it parses a piece for another parser.
+    forked: Option<fork::Forked>,
 }
 
 impl Parser {
@@ -77,6 +81,7 @@ impl Parser {
             first_skipped: Vec::new(),
             last_skipped: 0,
             last_event: 0,
+            forked: None,
         }
     }
 
@@ -84,11 +89,14 @@ impl Parser {
         self.first_time.is_some()
     }
 
-    pub(super) fn add_line(&mut self, line: &[u8]) -> Result<()> {
+    /// `may_have_colours` is false if the line is known to have no escape character.
+    pub(super) fn add_line(&mut self, line: &[u8], may_have_colours: bool) -> Result<()> {
         self.line_number += 1;
         let line = without_script_quotes(line);
         // Colour codes in a marker are a part of what the program wrote.
-        let plain = without_colours(line)
+        let plain = Some(line)
+            .filter(|_| may_have_colours)
+            .and_then(without_colours)
             .filter(|_| line[0] == 0x1b || find(line, b"tracing_mark_write: ").is_none());
         let line = plain.as_deref().unwrap_or(line);
         let line_number = self.line_number;
@@ -316,6 +324,9 @@ impl Parser {
             0
         };
         self.tie = (time, earlier_ties);
+        if let Some(forked) = &mut self.forked {
+            forked.first_time.get_or_insert(time);
+        }
 
         self.draft.start(header, name, message);
         self.draft.stream = stream;

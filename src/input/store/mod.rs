@@ -1,34 +1,35 @@
 //! Keeps the events of an input that has to be read from start to end, until a scan asks for them.
 
-use std::borrow::Cow;
+mod blocks;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
+use foldhash::HashMap;
 
 use super::buffer::Buffer;
 use super::clock::Clock;
 use super::contents::{Contents, TraceKind};
 use super::source::Source;
 use super::spool::Spool;
-use crate::base::compression::Decompressor;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
-use crate::base::prefetch::prefetch;
+use crate::base::strings::starts_with;
 use crate::format::Catalog;
 use crate::format::description::Description;
-use crate::format::kernel::{FrameEncoding, Kernel};
-use crate::stream::batch::{
-    Batch, Blocks, Cause, Details, Record, Recording, Span, Stream, UNKNOWN_CPU,
-};
+use crate::format::kernel::{FrameEncoding, Kernel, MappedFrame};
+use crate::stream::batch::{Recording, Stream, UNKNOWN_CPU};
+use blocks::StoredBlocks;
 
 const LARGEST_IN_MEMORY: usize = 64 << 20;
 /// Each stream fills a block in memory, so with many streams they are smaller.
 const ALL_BLOCKS_SIZE: usize = 16 << 20;
 const SMALLEST_BLOCK: usize = 1 << 10;
 const LARGEST_BLOCK: usize = 32 << 10;
-const PREFETCH_DISTANCE: usize = 2048;
+/// What the events of a piece of text mostly take.
+const PIECE_ROOM: usize = 2 << 20;
 pub(super) const LONGEST_PART: usize = u16::MAX as usize;
 
 /// Where the numbers of a [`StoredEvent`] are in the head that precedes its parts.
@@ -74,10 +75,11 @@ pub(super) struct StoredEvent<'a> {
 /// All the streams of one input.
 pub(super) struct Stores {
     /// By a buffer's position and a CPU.
-    streams: BTreeMap<(usize, u32), Store>,
+    streams: HashMap<(usize, u32), Store>,
     spool: Spool,
     /// An input in memory, whose payloads need no copy.
     input: Option<Arc<Source>>,
+    frame_encoding: FrameEncoding,
     most_streams: usize,
     size: u64,
     has_process_ids: bool,
@@ -94,37 +96,45 @@ struct Store {
     /// Once a payload has been copied, all later ones are, so that blocks stay long.
     copies_payloads: bool,
     blocks: Vec<Block>,
-    last_time: u64,
+    /// Those of its first and its last event.
+    times: Option<(u64, u64)>,
     steps_back: bool,
 }
 
 struct Block {
     in_spool: Range<u64>,
     payloads: Option<Range<usize>>,
-}
-
-/// A store that is complete.
-struct StoredBlocks {
-    source: Arc<Source>,
-    input: Option<Arc<Source>>,
-    blocks: Vec<Block>,
-    is_ordered: bool,
+    /// What has to be added to the numbers of its lines.
+    lines_before: u32,
 }
 
 /// As many whole frames as fit a part.
-fn fitting(frames: &[u8]) -> &[u8] {
+fn fitting(frames: &[u8], encoding: FrameEncoding) -> &[u8] {
     match frames.get(..LONGEST_PART) {
+        // Twice that size is a multiple of an address's too.
+        Some(start) if encoding == FrameEncoding::Mapped => {
+            &start[..LONGEST_PART - LONGEST_PART % (2 * MappedFrame::SIZE)]
+        }
         Some(start) => &start[..memchr::memrchr(b'\n', start).map_or(0, |end| end + 1)],
         None => frames,
     }
 }
 
 impl Store {
+    /// Notes the times of the first and the last of its next events.
+    #[inline]
+    fn continue_with(&mut self, (first, last): (u64, u64)) {
+        let (_, own_last) = self.times.get_or_insert((first, first));
+        self.steps_back |= first < *own_last;
+        *own_last = last;
+    }
+
     fn spool(&mut self, spool: &mut Spool) -> Result<()> {
         let offset = spool.append(&self.block)?;
         self.blocks.push(Block {
             in_spool: offset..offset + self.block.len() as u64,
             payloads: self.payloads.take(),
+            lines_before: 0,
         });
         self.block.clear();
         self.name = 0..0;
@@ -162,22 +172,79 @@ impl Store {
 impl Stores {
     pub(super) fn new(limits: Limits) -> Stores {
         Stores {
-            streams: BTreeMap::new(),
+            streams: HashMap::default(),
             spool: Spool::new(LARGEST_IN_MEMORY),
             input: None,
+            frame_encoding: FrameEncoding::Resolved,
             most_streams: limits.streams,
             size: 0,
             has_process_ids: false,
         }
     }
 
-    /// Leaves those payloads where they are that are slices of `input`.
+    /// For a perf.data. Payloads that are slices of `input` are left where they are.
     #[cfg(feature = "perf")]
     pub(super) fn borrowing_from(self, input: &Arc<Source>) -> Stores {
         Stores {
             input: Some(input.clone()),
+            frame_encoding: FrameEncoding::Mapped,
             ..self
         }
+    }
+
+    /// Stores for a piece of the same input, to be [appended](Self::append).
+    pub(super) fn fork(&self) -> Stores {
+        Stores {
+            spool: Spool::in_memory(PIECE_ROOM),
+            most_streams: self.most_streams,
+            ..Stores::new(Limits::default())
+        }
+    }
+
+    pub(super) fn end_blocks(&mut self) -> Result<()> {
+        let mut open = self
+            .streams
+            .values_mut()
+            .filter(|store| !store.block.is_empty());
+        open.try_for_each(|store| store.spool(&mut self.spool))
+    }
+
+    /// Adds the events of a piece. Both must have [ended their blocks](Self::end_blocks).
+    pub(super) fn append(&mut self, piece: Stores, lines_before: u64) -> Result<()> {
+        let offset = self
+            .spool
+            .append(piece.spool.finish()?.memory().unwrap_or_default())?;
+        for (stream, later) in piece.streams {
+            self.check_room(stream.1)?;
+            let store = self.streams.entry(stream).or_default();
+            store.steps_back |= later.steps_back;
+            if let Some(times) = later.times {
+                store.continue_with(times);
+            }
+            store
+                .blocks
+                .extend(later.blocks.into_iter().map(|block| Block {
+                    in_spool: offset + block.in_spool.start..offset + block.in_spool.end,
+                    lines_before: lines_before.try_into().unwrap_or(u32::MAX),
+                    ..block
+                }));
+        }
+        self.size += piece.size;
+        self.has_process_ids |= piece.has_process_ids;
+        Ok(())
+    }
+
+    #[inline]
+    fn check_room(&self, cpu: u32) -> Result<()> {
+        let most = self.most_streams;
+        if self.streams.len() > most || cpu != UNKNOWN_CPU && cpu as usize >= most {
+            return Err(Error::limit(
+                "the number of CPUs and instances",
+                most,
+                "max_streams",
+            ));
+        }
+        Ok(())
     }
 
     /// The bytes that have been stored.
@@ -199,21 +266,12 @@ impl Stores {
 
     pub(super) fn add(&mut self, stream: (usize, u32), event: &StoredEvent<'_>) -> Result<()> {
         let stream_count = self.streams.len();
-        if stream_count > self.most_streams
-            || stream.1 != UNKNOWN_CPU && stream.1 as usize >= self.most_streams
-        {
-            return Err(Error::limit(
-                "the number of CPUs and instances",
-                self.most_streams,
-                "max_streams",
-            ));
-        }
+        self.check_room(stream.1)?;
         self.has_process_ids |= event.process_id.is_some();
         let store = self.streams.entry(stream).or_default();
         let mut payload_offset = None;
         if !event.payload.is_empty() {
-            store.steps_back |= event.time < store.last_time;
-            store.last_time = event.time;
+            store.continue_with((event.time, event.time));
             let input = self
                 .input
                 .as_ref()
@@ -230,14 +288,17 @@ impl Stores {
         let mut parts = [
             event.payload,
             event.task_name,
-            fitting(event.kernel_frames),
-            fitting(event.user_frames),
+            fitting(event.kernel_frames, self.frame_encoding),
+            fitting(event.user_frames, self.frame_encoding),
         ];
-        let mut lengths = parts.map(|part| part.len() as u16);
+        let length = |part: usize| parts[part].len() as u16;
+        let mut lengths = [length(0), length(1), length(2), length(3)];
         if payload_offset.is_some() {
             parts[0] = &[];
         }
-        if store.block[store.name.clone()] == *event.task_name {
+        if store.name.len() == event.task_name.len()
+            && starts_with(&store.block[store.name.clone()], event.task_name)
+        {
             (parts[1], lengths[1]) = (&[], SAME_NAME);
         } else {
             let start = store.block.len() + head::SIZE + parts[0].len();
@@ -304,7 +365,7 @@ impl Stores {
         let mut streams = Vec::new();
         let mut cpu_count = 0;
         let mut inferences = Vec::new();
-        for ((buffer, cpu), store) in self.streams {
+        for ((buffer, cpu), store) in BTreeMap::from_iter(self.streams) {
             buffers[buffer].cpus.push(cpu);
             match cpu {
                 UNKNOWN_CPU => {
@@ -321,6 +382,7 @@ impl Stores {
                     .clone()
                     .filter(|_| store.blocks.iter().any(|block| block.payloads.is_some())),
                 blocks: store.blocks,
+                frame_encoding: self.frame_encoding,
                 is_ordered: !store.steps_back,
             };
             streams.push(Stream::new(buffer, cpu, kernel.clone(), Box::new(blocks)));
@@ -339,152 +401,5 @@ impl Stores {
             has_process_ids: self.has_process_ids,
             ..Contents::new(TraceKind::Text, recording, buffers, cpu_count)
         })
-    }
-}
-
-impl Blocks for StoredBlocks {
-    fn count(&self) -> usize {
-        self.blocks.len()
-    }
-
-    fn decompressed_size(&self, block: usize) -> Option<usize> {
-        (block < self.count()).then_some(0)
-    }
-
-    fn read<'t>(&'t self, block: usize, _: &mut Decompressor, batch: &mut Batch<'t>) {
-        let Block { in_spool, payloads } = &self.blocks[block];
-        let bytes = self
-            .source
-            .read(in_spool.start, (in_spool.end - in_spool.start) as usize)
-            .unwrap_or_else(|error| {
-                push_gap(Cause::Unreadable(error), batch);
-                Cow::default()
-            });
-        let mut reader = RowReader {
-            bytes: &bytes,
-            at: 0,
-            name: Span::default(),
-            payloads_length: payloads.as_ref().map(|range| range.len() as u32),
-        };
-        while reader.at < bytes.len() {
-            reader.push_row(batch);
-        }
-        match payloads {
-            Some(range) => {
-                batch.bytes = Cow::Borrowed(&self.memory()[range.clone()]);
-                batch.add_bytes(&bytes);
-            }
-            // A batch can borrow only from one memory.
-            None if self.input.is_some() => batch.bytes = Cow::Owned(bytes.into_owned()),
-            None => batch.bytes = bytes,
-        }
-    }
-
-    fn size(&self, block: usize) -> usize {
-        let Block { in_spool, .. } = &self.blocks[block];
-        (in_spool.end - in_spool.start) as usize
-    }
-
-    fn memory(&self) -> &[u8] {
-        self.input
-            .as_ref()
-            .unwrap_or(&self.source)
-            .memory()
-            .unwrap_or_default()
-    }
-
-    fn is_ordered(&self) -> Option<bool> {
-        Some(self.is_ordered)
-    }
-}
-
-fn push_gap(cause: Cause, batch: &mut Batch<'_>) {
-    batch.push_gap(cause);
-    batch.rows.sort_keys.push(0);
-    batch.rows.details.push(Details::default());
-}
-
-struct RowReader<'b> {
-    bytes: &'b [u8],
-    at: usize,
-    /// That of the last row.
-    name: Span,
-    /// Set if the payloads are in the input. The block's own bytes then come after them in the batch.
-    payloads_length: Option<u32>,
-}
-
-impl RowReader<'_> {
-    /// Adds the next event or loss to the batch.
-    #[inline]
-    fn push_row(&mut self, batch: &mut Batch<'_>) {
-        // Each row is found through the one before it, so waits for memory would not overlap.
-        prefetch(
-            self.bytes
-                .as_ptr()
-                .wrapping_add(self.at + PREFETCH_DISTANCE),
-        );
-        let head = &self.bytes[self.at..self.at + head::SIZE];
-        self.at += head::SIZE;
-        let short_at = |place: usize| LittleEndian::read_u16(&head[place..]);
-        let [payload_length, name_length, kernel_length, user_length] =
-            [0, 2, 4, 6].map(|part| short_at(head::LENGTHS + part));
-        let mut line_number = LittleEndian::read_u32(&head[head::LINE_NUMBER_OR_OFFSET..]);
-        let payload = match self.payloads_length {
-            Some(_) => Span {
-                offset: std::mem::take(&mut line_number),
-                length: payload_length.into(),
-            },
-            None => self.next_part(payload_length),
-        };
-        if name_length != SAME_NAME {
-            self.name = self.next_part(name_length);
-        }
-        let kernel_frames = self.next_part(kernel_length);
-        let user_frames = self.next_part(user_length);
-
-        let time = LittleEndian::read_u64(&head[head::TIME..]);
-        let rank = LittleEndian::read_u32(&head[head::RANK..]);
-        if payload.length == 0 {
-            return push_gap(
-                Cause::Lost {
-                    count: (rank == 1).then_some(time),
-                },
-                batch,
-            );
-        }
-        batch.rows.records.push(Record {
-            time,
-            offset: payload.offset,
-            length: payload.length,
-            format_id: short_at(head::FORMAT_ID).into(),
-            pid: LittleEndian::read_i32(&head[head::PID..]),
-        });
-        batch.rows.sort_keys.push(time.saturating_add(rank.into()));
-        let message_length = short_at(head::MESSAGE_LENGTH).into();
-        batch.rows.details.push(Details {
-            task_name: self.name,
-            message: Span {
-                offset: payload.offset + payload.length - message_length,
-                length: message_length,
-            },
-            line_number,
-            rank,
-            process_id: Some(LittleEndian::read_i32(&head[head::PROCESS_ID..]))
-                .filter(|&pid| pid >= 0),
-            kernel_frames,
-            user_frames,
-            frame_encoding: FrameEncoding::Resolved,
-            ..Details::default()
-        });
-    }
-
-    #[inline]
-    fn next_part(&mut self, length: u16) -> Span {
-        let offset = self.payloads_length.unwrap_or(0) + self.at as u32;
-        self.at += usize::from(length);
-        Span {
-            offset,
-            length: length.into(),
-        }
     }
 }

@@ -1,0 +1,71 @@
+//! What the caller has said about how to open an input.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::retiming::Retiming;
+use crate::base::limits::Limits;
+use crate::format::kernel::{Programs, Symbols, Tables};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) limits: Limits,
+    pub(crate) salvage: bool,
+    pub(crate) is_unmapped: bool,
+    /// The caller's included. 0 counts as 1.
+    pub(crate) threads: usize,
+    pub(crate) retiming: Retiming,
+    /// The text of a symbol table that replaces the input's own.
+    pub(crate) kallsyms: Option<Arc<Vec<u8>>>,
+    /// A folder with copies of the traced machine's programs.
+    pub(crate) symfs: Option<PathBuf>,
+}
+
+impl Settings {
+    /// Puts the user's symbols in `tables`, if there are any, and returns what there is to say of
+    /// them. `landmark` is a symbol and the address that it had in the traced boot.
+    pub(super) fn give_symbols(
+        &self,
+        tables: &mut Tables,
+        landmark: Option<(String, u64)>,
+    ) -> Vec<String> {
+        let Some(text) = &self.kallsyms else {
+            return Vec::new();
+        };
+        let mut remarks = Vec::new();
+        let (mut symbols, malformed) = Symbols::parse(text.to_vec());
+        if symbols.is_empty() {
+            remarks.push(
+                "the symbol table that was given has no addresses; copy /proc/kallsyms as root"
+                    .to_owned(),
+            );
+        } else if let Some(line) = malformed {
+            remarks.push(format!(
+                "line {line} of the symbol table that was given is malformed"
+            ));
+        }
+        if let Some((name, recorded @ 1..)) = landmark
+            && let Some(listed) = symbols.find(&name).map(|symbol| symbol.address())
+            && listed != recorded
+        {
+            let shift = listed.wrapping_sub(recorded);
+            symbols = symbols.moved_back(|symbol| symbol.module().is_none().then_some(shift));
+            remarks.push(format!("the symbol table is of another boot: it is moved so that `{name}` fits, and modules are left out"));
+        }
+        tables.symbols.set(symbols);
+        remarks
+    }
+
+    /// `listed` has the path of each mapped file, and its build id if the input knows it.
+    pub(super) fn programs(
+        &self,
+        listed: impl Iterator<Item = (Vec<u8>, Option<Vec<u8>>)>,
+    ) -> Arc<Programs> {
+        Arc::new(
+            self.symfs
+                .as_ref()
+                .map(|folder| Programs::new(folder, listed))
+                .unwrap_or_default(),
+        )
+    }
+}
