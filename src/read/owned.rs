@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use crate::base::error::Result;
@@ -18,8 +19,57 @@ use crate::read::scan::{Events, Scan};
 use crate::read::trace::Trace;
 use crate::stream::batch::Position;
 
-/// It comes last in each struct, so that it is dropped last.
 type Owner = Arc<dyn Send + Sync>;
+
+/// A value, with the owner of what it borrows.
+///
+/// The compiler takes a reference within a function's argument to be valid until the function returns.
+/// That would be false in `drop(event)` if it frees the trace. It takes nothing for granted within a
+/// `MaybeUninit`, which is how the crate `yoke` holds its value too.
+struct Held<T> {
+    /// Always initialized.
+    value: MaybeUninit<T>,
+    owner: Owner,
+}
+
+impl<T> Held<T> {
+    #[inline]
+    fn new(value: T, owner: Owner) -> Held<T> {
+        let value = MaybeUninit::new(value);
+        Held { value, owner }
+    }
+
+    /// Holds another value that borrows from the same owner.
+    #[inline]
+    fn with<U>(&self, value: U) -> Held<U> {
+        Held::new(value, self.owner.clone())
+    }
+
+    #[inline]
+    fn get(&self) -> &T {
+        // SAFETY: the value is initialized until it is dropped.
+        unsafe { self.value.assume_init_ref() }
+    }
+
+    #[inline]
+    fn get_mut(&mut self) -> &mut T {
+        // SAFETY: the value is initialized until it is dropped.
+        unsafe { self.value.assume_init_mut() }
+    }
+}
+
+impl<T: Clone> Clone for Held<T> {
+    fn clone(&self) -> Held<T> {
+        self.with(self.get().clone())
+    }
+}
+
+impl<T> Drop for Held<T> {
+    fn drop(&mut self) {
+        // SAFETY: the value is initialized, and is not used again. Its owner is dropped after this.
+        unsafe { self.value.assume_init_drop() }
+    }
+}
 
 /// A [`Scan`] that owns a share of what it reads, to keep in a struct or send to a task.
 ///
@@ -35,23 +85,14 @@ type Owner = Arc<dyn Send + Sync>;
 /// # Ok::<(), tracedat::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct OwnedScan {
-    scan: Scan<'static>,
-    owner: Owner,
-}
+pub struct OwnedScan(Held<Scan<'static>>);
 
 /// The events of an [`OwnedScan`].
-pub struct OwnedEvents {
-    events: Events<'static>,
-    owner: Owner,
-}
+pub struct OwnedEvents(Held<Events<'static>>);
 
 /// An [`Event`] that owns a share of its trace.
 #[derive(Clone)]
-pub struct OwnedEvent {
-    event: Event<'static>,
-    _owner: Owner,
-}
+pub struct OwnedEvent(Held<Event<'static>>);
 
 impl OwnedScan {
     /// The scan that `make` makes of `owner`, which is a [`Trace`] or anything that holds traces.
@@ -62,10 +103,7 @@ impl OwnedScan {
         // SAFETY: the target of an `Arc` stays in place while the clone beside the scan lives.
         // `make` must work for any lifetime, so it can keep the reference only in its result.
         let target = unsafe { &*Arc::as_ptr(&owner) };
-        Ok(OwnedScan {
-            scan: make(target)?,
-            owner,
-        })
+        Ok(OwnedScan(Held::new(make(target)?, owner)))
     }
 
     /// The same scan after `change`, such as `|scan| Ok(scan.position_range(..here).reversed())`.
@@ -73,31 +111,22 @@ impl OwnedScan {
         &self,
         change: impl for<'t> FnOnce(Scan<'t>) -> Result<Scan<'t>>,
     ) -> Result<OwnedScan> {
-        Ok(OwnedScan {
-            scan: change(self.scan.clone())?,
-            owner: self.owner.clone(),
-        })
+        Ok(OwnedScan(self.0.with(change(self.0.get().clone())?)))
     }
 
     /// The scan itself, for all that takes one.
     pub fn scan(&self) -> &Scan<'_> {
-        &self.scan
+        self.0.get()
     }
 
     /// Runs the scan.
     pub fn events(&self) -> OwnedEvents {
-        OwnedEvents {
-            events: self.scan.events(),
-            owner: self.owner.clone(),
-        }
+        OwnedEvents(self.0.with(self.0.get().events()))
     }
 
     /// See [`Scan::event_at`].
     pub fn event_at(&self, position: Position) -> Result<OwnedEvent> {
-        Ok(OwnedEvent {
-            event: self.scan.event_at(position)?,
-            _owner: self.owner.clone(),
-        })
+        Ok(OwnedEvent(self.0.with(self.0.get().event_at(position)?)))
     }
 }
 
@@ -121,12 +150,12 @@ impl OwnedEvents {
     /// See [`Events::next_ref`].
     #[inline]
     pub fn next_ref(&mut self) -> Result<Option<&Event<'_>>> {
-        self.events.next_ref()
+        self.0.get_mut().next_ref()
     }
 
     /// See [`Events::trailing_losses`].
     pub fn trailing_losses(&self) -> &[Loss<'_>] {
-        self.events.trailing_losses()
+        self.0.get().trailing_losses()
     }
 }
 
@@ -135,10 +164,12 @@ impl Iterator for OwnedEvents {
 
     #[inline]
     fn next(&mut self) -> Option<Result<OwnedEvent>> {
-        Some(self.events.next()?.map(|event| OwnedEvent {
-            event,
-            _owner: self.owner.clone(),
-        }))
+        Some(
+            self.0
+                .get_mut()
+                .next()?
+                .map(|event| OwnedEvent(self.0.with(event))),
+        )
     }
 }
 
@@ -159,7 +190,7 @@ impl OwnedEvent {
     /// The event itself, for all that takes one.
     #[inline]
     pub fn event(&self) -> &Event<'_> {
-        &self.event
+        self.0.get()
     }
 
     same_as_event! {
@@ -204,24 +235,24 @@ impl OwnedEvent {
 
 impl fmt::Display for OwnedEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.event, f)
+        fmt::Display::fmt(self.event(), f)
     }
 }
 
 impl fmt::Debug for OwnedEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.event, f)
+        fmt::Debug::fmt(self.event(), f)
     }
 }
 
 impl fmt::Debug for OwnedEvents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.events.fmt(f)
+        self.0.get().fmt(f)
     }
 }
 
 impl fmt::Debug for OwnedScan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.scan.fmt(f)
+        self.scan().fmt(f)
     }
 }
