@@ -71,8 +71,20 @@ impl Output {
     }
 }
 
+/// An export frees and takes chunks of megabytes all the time. By default glibc gives each back to the
+/// kernel, and the page faults that follow are a tenth of a Parquet export's time.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set two numbers, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
+    }
+}
+
 /// Without a path, or with `-`, it goes to standard output.
 fn save(path: Option<&Path>, mut export: tracedat::Export<'_>) -> Outcome {
+    keep_freed_memory();
     let path = path.filter(|path| *path != Path::new("-"));
     let is_on_terminal = path.is_none() && io::stdout().is_terminal();
     // A device may be the terminal under another name.

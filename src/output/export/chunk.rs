@@ -5,16 +5,44 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::column::Column;
+use super::column::{Column, row_count};
 use super::layout::{Content, Layout};
 use super::table::{Cell, ColumnType, Schema};
-use crate::base::strings::until_nul;
+use crate::base::strings::find_near;
 use crate::{Buffer, CallChain, Event, Field, FieldKind, Frame, Loss, Value};
 
 /// The events that all columns are gathered from before the next are, so that they stay in the cache.
 const EVENTS_PER_PASS: usize = 512;
 
+/// Some rows of a table, which any thread can turn into columns.
+pub(super) enum Piece<'t> {
+    Events(EventChunk<'t>),
+    Columns(Vec<Column>),
+}
+
+impl Piece<'_> {
+    /// The number of rows, and about the most bytes that their columns take.
+    pub(super) fn extent(&self) -> (usize, usize) {
+        match self {
+            Piece::Events(events) => (events.len(), events.size),
+            Piece::Columns(columns) => (row_count(columns), columns.iter().map(Column::size).sum()),
+        }
+    }
+
+    pub(super) fn append_to(self, columns: &mut [Column]) {
+        match self {
+            Piece::Events(events) => events.append_to(columns),
+            Piece::Columns(own) => columns
+                .iter_mut()
+                .zip(&own)
+                .for_each(|(all, own)| all.append(own)),
+        }
+    }
+}
+
 pub(super) struct EventChunk<'t> {
+    size: usize,
+    /// Only those that need the event itself are filled.
     columns: Vec<Column>,
     /// Each with the first row that has it.
     layouts: Vec<(usize, Arc<Layout<'t>>)>,
@@ -40,6 +68,7 @@ impl<'t> EventChunk<'t> {
     pub(super) fn new(kinds: impl Iterator<Item = ColumnType>) -> EventChunk<'t> {
         EventChunk {
             columns: kinds.map(Column::new).collect(),
+            size: 0,
             layouts: Vec::new(),
             heads: Vec::new(),
             bytes: Vec::new(),
@@ -90,16 +119,29 @@ impl<'t> EventChunk<'t> {
             fill_from_event(column, layout.contents[position], event, layout);
             size += column.size() - before;
         }
+        self.size += size;
         size
     }
 
-    /// Leaves it empty.
-    pub(super) fn gather(&mut self) -> Vec<Column> {
-        let empty = self.columns.iter().map(|column| Column::new(column.kind));
-        let empty = empty.collect();
-        let mut columns = std::mem::replace(&mut self.columns, empty);
-        for column in &mut columns {
-            column.reserve(self.heads.len());
+    /// Leaves it empty. It keeps its buffers, which are in the cache, and the copy has no spare room.
+    pub(super) fn take(&mut self) -> EventChunk<'t> {
+        let empty = self
+            .columns
+            .iter()
+            .map(|column| Column::new(column.kind))
+            .collect();
+        EventChunk {
+            size: std::mem::take(&mut self.size),
+            columns: std::mem::replace(&mut self.columns, empty),
+            layouts: std::mem::take(&mut self.layouts),
+            heads: self.heads.split_off(0),
+            bytes: self.bytes.split_off(0),
+        }
+    }
+
+    fn append_to(self, columns: &mut [Column]) {
+        for (column, own) in columns.iter_mut().zip(&self.columns) {
+            column.append(own);
         }
         for (index, (start, layout)) in self.layouts.iter().enumerate() {
             let next = self.layouts.get(index + 1);
@@ -110,10 +152,6 @@ impl<'t> EventChunk<'t> {
                 }
             }
         }
-        self.layouts.clear();
-        self.heads.clear();
-        self.bytes.clear();
-        columns
     }
 }
 
@@ -239,15 +277,9 @@ fn gather_field<'p>(
     }
 }
 
-/// Most strings are a task's name of 16 bytes, whose NUL arithmetic finds faster than a call.
 #[inline(always)]
 pub(super) fn text_length(bytes: &[u8]) -> usize {
-    const ONES: u128 = u128::MAX / 255;
-    let Ok(name) = bytes.try_into() else {
-        return until_nul(bytes).len();
-    };
-    let word = u128::from_le_bytes(name);
-    (word.wrapping_sub(ONES) & !word & ONES << 7).trailing_zeros() as usize / 8
+    find_near(bytes, 0).unwrap_or(bytes.len())
 }
 
 pub(super) fn call_chain_schema() -> Schema {

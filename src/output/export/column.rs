@@ -52,22 +52,7 @@ impl Column {
             + 4 * (ends(&self.offsets).len() + ends(&self.list_offsets).len())
     }
 
-    /// Each piece has the same columns, and the result has the rows of them all.
-    pub(super) fn join_pieces(pieces: Vec<Vec<Column>>) -> Vec<Column> {
-        let join = |position: usize| {
-            let parts = || pieces.iter().map(|piece| &piece[position]);
-            let mut whole = Column::new(pieces[0][position].kind);
-            whole.reserve(parts().map(Column::len).sum());
-            whole
-                .bytes
-                .reserve(parts().map(|part| part.bytes.len()).sum());
-            parts().for_each(|part| whole.append(part));
-            whole
-        };
-        (0..pieces[0].len()).map(join).collect()
-    }
-
-    fn append(&mut self, later: &Column) {
+    pub(super) fn append(&mut self, later: &Column) {
         let (rows, bytes) = (self.len(), self.bytes.len() as i32);
         let elements = self.list_offsets.last().copied().unwrap_or(0);
         self.nulls.extend(later.nulls.iter().map(|row| rows + row));

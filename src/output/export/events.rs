@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Style;
-use super::chunk::{call_chain_schema, describe_losses};
+use super::chunk::{Piece, call_chain_schema, describe_losses};
 use super::gather::{Gathered, Gatherer, TaskKey};
 use super::layout::{Shape, file_number};
 use super::pipeline::Tables;
@@ -34,7 +34,7 @@ pub(super) fn selects_one_kind(scan: &Scan<'_>) -> bool {
 /// Takes what the workers have gathered, in order.
 struct Writer<'s, 't> {
     shape: &'s Shape<'t>,
-    sink: &'s mut dyn Tables,
+    sink: &'s mut dyn Tables<'t>,
     progress: &'s Progress<'s>,
     /// The sink's numbers for these tables. Call chains are found by their events' sequence numbers, so
     /// there are none without those.
@@ -52,7 +52,7 @@ pub(super) fn write<'t: 'env, 'env>(
     has_side_tables: bool,
     executor: &Executor<'env>,
     progress: &Progress<'_>,
-    sink: &mut dyn Tables,
+    sink: &mut dyn Tables<'t>,
 ) -> Result<()> {
     let mut scan = scan.clone().learn_task_names();
     if !has_side_tables {
@@ -132,7 +132,7 @@ fn loss_schema() -> Schema {
 impl<'s, 't> Writer<'s, 't> {
     fn new(
         shape: &'s Shape<'t>,
-        sink: &'s mut dyn Tables,
+        sink: &'s mut dyn Tables<'t>,
         progress: &'s Progress<'s>,
     ) -> Result<Self> {
         let mut writer = Writer {
@@ -184,12 +184,12 @@ impl<'s, 't> Writer<'s, 't> {
         self.progress.limit.add_work(gathered.extra_work)?;
         self.task_names.extend(gathered.task_names);
         for segment in gathered.segments {
-            for (format, layout, columns) in segment.pieces {
+            for (format, layout, events) in segment.pieces {
                 let table = self.table_for(format, &layout.schema)?;
-                self.sink.add_rows(table, columns);
+                self.sink.add_rows(table, Piece::Events(events));
             }
             if let Some((table, frames)) = self.call_chains.zip(segment.frames) {
-                self.sink.add_rows(table, frames);
+                self.sink.add_rows(table, Piece::Columns(frames));
             }
             for (sequence, loss) in &segment.losses {
                 self.add_loss(*sequence, loss)?;

@@ -1,4 +1,4 @@
-//! A worker's part in an export of tables: it turns events into pieces of columns.
+//! A worker's part in an export of tables: it sorts events into pieces of their tables.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{Buffer, CallChain, Event, EventBatch, Format, FormatId, Loss, Result
 
 /// A [checkpoint](super::pipeline::Tables::checkpoint) comes after so many events, and after any that
 /// is very large. Neither depends on where the scan is cut.
-const EVENTS_PER_CHECKPOINT: u64 = 16 << 10;
+const EVENTS_PER_CHECKPOINT: u64 = 8 << 10;
 const LARGE_EVENT: usize = 4 << 10;
 /// About what a row of the table of call chains takes.
 const FRAME_SIZE: usize = 64;
@@ -25,7 +25,7 @@ pub(super) type TaskKey = (i32, i32);
 #[derive(Default)]
 pub(super) struct Segment<'t> {
     /// In the order in which their first events came. Each has a format of its table, with its layout.
-    pub(super) pieces: Vec<(FormatId, Arc<Layout<'t>>, Vec<Column>)>,
+    pub(super) pieces: Vec<(FormatId, Arc<Layout<'t>>, EventChunk<'t>)>,
     pub(super) frames: Option<Vec<Column>>,
     /// Each with the sequence number of the event after it.
     pub(super) losses: Vec<(u64, Loss<'t>)>,
@@ -144,7 +144,7 @@ impl<'t> Gatherer<'t> {
     fn end_segment(&mut self, ends_at_checkpoint: bool) {
         let piece = |position: usize| {
             let table = &mut self.tables[position];
-            (table.format, table.layout.clone(), table.chunk.gather())
+            (table.format, table.layout.clone(), table.chunk.take())
         };
         self.gathered.segments.push(Segment {
             pieces: self.open_tables.drain(..).map(piece).collect(),

@@ -1,7 +1,8 @@
 //! Collects each table's rows into chunks, has those encoded on any number of threads, and writes
 //! them in order.
 
-use super::column::{Column, row_count};
+use super::chunk::Piece;
+use super::column::Column;
 use super::progress::Progress;
 use super::table::{Cell, ColumnType, Schema, Sink, Task};
 use crate::Result;
@@ -13,12 +14,12 @@ const MOST_CHUNK_BYTES: usize = 16 << 20;
 const MOST_WAITING_BYTES: usize = 48 << 20;
 
 /// A sink, as those see it who fill it.
-pub(super) trait Tables {
+pub(super) trait Tables<'t> {
     /// Returns the table's number.
     fn table(&mut self, schema: Schema) -> Result<usize>;
 
     /// Adds rows, which wait for a [checkpoint](Self::checkpoint).
-    fn add_rows(&mut self, table: usize, columns: Vec<Column>);
+    fn add_rows(&mut self, table: usize, piece: Piece<'t>);
 
     /// Ends the chunks that are large enough. Only here does that happen, so the files do not depend
     /// on the pieces in which the rows have come.
@@ -29,9 +30,9 @@ pub(super) trait Tables {
 }
 
 /// The rows of a table that are in no chunk yet.
-struct Waiting {
-    /// Never empty. Single rows go to the last piece.
-    pieces: Vec<Vec<Column>>,
+#[derive(Default)]
+struct Waiting<'t> {
+    pieces: Vec<Piece<'t>>,
     rows: usize,
     size: usize,
 }
@@ -42,7 +43,8 @@ type Encoded<S> = (usize, usize, Result<<<S as Sink>::Task as Task>::Encoded>);
 pub(super) struct Pipeline<'p, 'env, S: Sink> {
     sink: S,
     jobs: Queue<'p, 'env, Encoded<S>>,
-    tables: Vec<Waiting>,
+    /// Each with the types of its columns.
+    tables: Vec<(Vec<ColumnType>, Waiting<'env>)>,
     /// The tables that have become full since the last checkpoint, perhaps more than once.
     full: Vec<usize>,
     waiting_bytes: usize,
@@ -82,7 +84,7 @@ impl<'p, 'env, S: Sink> Pipeline<'p, 'env, S> {
 
     /// Counts rows that a table has got, and returns whether it is full.
     fn grow(&mut self, table: usize, rows: usize, size: usize) -> bool {
-        let waiting = &mut self.tables[table];
+        let (_, waiting) = &mut self.tables[table];
         waiting.rows += rows;
         waiting.size += size;
         self.waiting_bytes += size;
@@ -90,16 +92,20 @@ impl<'p, 'env, S: Sink> Pipeline<'p, 'env, S> {
     }
 
     fn end_chunk(&mut self, table: usize) -> Result<()> {
-        let waiting = &mut self.tables[table];
-        if waiting.rows == 0 {
+        let (kinds, waiting) = &mut self.tables[table];
+        let Waiting { pieces, rows, size } = std::mem::take(waiting);
+        if rows == 0 {
             return Ok(());
         }
-        let empty = Waiting::new(waiting.pieces[0].iter().map(|column| column.kind));
-        let Waiting { pieces, size, .. } = std::mem::replace(waiting, empty);
         self.waiting_bytes -= size;
-        let task = self.sink.task(table)?;
-        let job = move || (table, size, task.encode(Column::join_pieces(pieces)));
-        self.jobs.push(job);
+        let (task, mut columns) = (self.sink.task(table)?, empty_columns(kinds));
+        self.jobs.push(move || {
+            columns.iter_mut().for_each(|column| column.reserve(rows));
+            pieces
+                .into_iter()
+                .for_each(|piece| piece.append_to(&mut columns));
+            (table, size_of(&columns), task.encode(columns))
+        });
         if self.jobs.is_full() {
             self.write_oldest()?;
         }
@@ -107,33 +113,28 @@ impl<'p, 'env, S: Sink> Pipeline<'p, 'env, S> {
     }
 }
 
-impl Waiting {
-    fn new(kinds: impl Iterator<Item = ColumnType>) -> Waiting {
-        Waiting {
-            pieces: vec![kinds.map(Column::new).collect()],
-            rows: 0,
-            size: 0,
-        }
-    }
+fn empty_columns(kinds: &[ColumnType]) -> Vec<Column> {
+    kinds.iter().copied().map(Column::new).collect()
 }
 
 fn size_of(columns: &[Column]) -> usize {
     columns.iter().map(Column::size).sum()
 }
 
-impl<S: Sink> Tables for Pipeline<'_, '_, S> {
+impl<'t: 'env, 'env, S: Sink> Tables<'t> for Pipeline<'_, 'env, S> {
     fn table(&mut self, schema: Schema) -> Result<usize> {
-        let waiting = Waiting::new(schema.columns.iter().map(|(_, kind)| *kind));
+        let kinds = schema.columns.iter().map(|(_, kind)| *kind).collect();
         let number = self.sink.table(schema)?;
-        self.tables.push(waiting);
+        self.tables.push((kinds, Waiting::default()));
         Ok(number)
     }
 
-    fn add_rows(&mut self, table: usize, columns: Vec<Column>) {
-        if self.grow(table, row_count(&columns), size_of(&columns)) {
+    fn add_rows(&mut self, table: usize, piece: Piece<'t>) {
+        let (rows, size) = piece.extent();
+        if self.grow(table, rows, size) {
             self.full.push(table);
         }
-        self.tables[table].pieces.push(columns);
+        self.tables[table].1.pieces.push(piece);
     }
 
     fn checkpoint(&mut self) -> Result<()> {
@@ -142,20 +143,25 @@ impl<S: Sink> Tables for Pipeline<'_, '_, S> {
             self.end_chunk(table)?;
         }
         while self.waiting_bytes > MOST_WAITING_BYTES {
-            let largest = (0..self.tables.len()).max_by_key(|&table| self.tables[table].size);
+            let largest = (0..self.tables.len()).max_by_key(|&table| self.tables[table].1.size);
             self.end_chunk(largest.unwrap_or(0))?;
         }
         Ok(())
     }
 
     fn add_row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()> {
-        let pieces = &mut self.tables[table].pieces;
-        let columns = pieces.last_mut().expect("there is always a piece");
-        let size_before = size_of(columns);
-        for (column, &cell) in columns.iter_mut().zip(cells) {
-            column.push(cell);
+        let (kinds, Waiting { pieces, .. }) = &mut self.tables[table];
+        if !matches!(pieces.last(), Some(Piece::Columns(_))) {
+            pieces.push(Piece::Columns(empty_columns(kinds)));
         }
-        let growth = size_of(columns) - size_before;
+        let mut growth = 0;
+        if let Some(Piece::Columns(columns)) = pieces.last_mut() {
+            for (column, &cell) in columns.iter_mut().zip(cells) {
+                let size_before = column.size();
+                column.push(cell);
+                growth += column.size() - size_before;
+            }
+        }
         if self.grow(table, 1, growth) {
             self.end_chunk(table)?;
         }

@@ -10,7 +10,7 @@ use crate::{ColumnKind, Columns, CpuStats, Result, Scan, Table, Timeline, Trace}
 pub(super) fn write_spans(
     timeline: &Timeline<'_>,
     progress: &Progress<'_>,
-    sink: &mut dyn Tables,
+    sink: &mut dyn Tables<'_>,
 ) -> Result<()> {
     let columns = timeline.span_columns();
     let heading = columns.heading();
@@ -26,13 +26,13 @@ pub(super) fn write_spans(
     Ok(())
 }
 
-pub(super) fn write_table(source: &Table, sink: &mut dyn Tables) -> Result<()> {
+pub(super) fn write_table(source: &Table, sink: &mut dyn Tables<'_>) -> Result<()> {
     let table = create(source, sink)?;
     let mut rows = source.rows().iter();
     rows.try_for_each(|row| add_row(source, row, table, sink))
 }
 
-fn create(source: &Table, sink: &mut dyn Tables) -> Result<usize> {
+fn create(source: &Table, sink: &mut dyn Tables<'_>) -> Result<usize> {
     if source.columns().len() == 0 {
         return Err(invalid("the table has no columns"));
     }
@@ -56,7 +56,12 @@ fn create(source: &Table, sink: &mut dyn Tables) -> Result<usize> {
     })
 }
 
-fn add_row(source: &Table, row: &[crate::Cell], table: usize, sink: &mut dyn Tables) -> Result<()> {
+fn add_row(
+    source: &Table,
+    row: &[crate::Cell],
+    table: usize,
+    sink: &mut dyn Tables<'_>,
+) -> Result<()> {
     let mut cells = Vec::with_capacity(row.len());
     for (cell, (name, kind)) in row.iter().zip(source.columns()) {
         cells.push(match *cell {
@@ -127,7 +132,7 @@ pub(super) fn describe(trace: &Trace) -> Vec<(String, Vec<u8>)> {
     facts
 }
 
-pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Tables) -> Result<()> {
+pub(super) fn write_metadata(scan: &Scan<'_>, sink: &mut dyn Tables<'_>) -> Result<()> {
     let facts_of = |(file, &trace)| describe(trace).into_iter().map(move |fact| (file, fact));
     let table = Columns::<(usize, (String, Vec<u8>))>::new("metadata")
         .small("file", |(file, _)| *file)

@@ -210,9 +210,12 @@ impl<'t> Analysis<'t> for Count {
             event.payload(),
         );
         kind.count += 1;
-        let is_missing = |field: &&Field| lacks(payload, field);
-        if payload.len() < kind.least_length || kind.variable_fields.iter().any(is_missing) {
-            tally.add_unreadable(event);
+        let mut is_unreadable = payload.len() < kind.least_length;
+        for field in &kind.variable_fields {
+            is_unreadable |= lacks(payload, field);
+        }
+        if is_unreadable {
+            tally.add_unreadable(event.clone());
         }
         Ok(())
     }
@@ -290,18 +293,25 @@ impl CpuSurvey<'_> {
 impl<'t> Tally<'t> {
     #[inline(always)]
     fn kind(&mut self, id: u32, format: &'t Format) -> &mut Kind<'t> {
-        let recent = &mut self.recent_kinds[id as usize % RECENT_KINDS];
+        let mut position = self.recent_kinds[id as usize % RECENT_KINDS];
         if !self
             .kinds
-            .get(*recent)
+            .get(position)
             .is_some_and(|kind| std::ptr::eq(kind.format, format))
         {
-            *recent = *self.kinds_by_format.entry(format).or_insert_with(|| {
-                self.kinds.push(Kind::new(format));
-                self.kinds.len() - 1
-            });
+            position = self.find_kind(id, format);
         }
-        &mut self.kinds[*recent]
+        &mut self.kinds[position]
+    }
+
+    #[cold]
+    fn find_kind(&mut self, id: u32, format: &'t Format) -> usize {
+        let position = *self.kinds_by_format.entry(format).or_insert_with(|| {
+            self.kinds.push(Kind::new(format));
+            self.kinds.len() - 1
+        });
+        self.recent_kinds[id as usize % RECENT_KINDS] = position;
+        position
     }
 
     #[inline(always)]
@@ -313,6 +323,7 @@ impl<'t> Tally<'t> {
         &mut self.cpus[self.last_cpu]
     }
 
+    #[inline(never)]
     fn switch_to(&mut self, buffer: &'t Buffer, cpu: u32) {
         let place = self.places.entry(place_of(buffer, cpu));
         self.last_cpu = *place.or_insert(self.cpus.len());
@@ -342,8 +353,9 @@ impl<'t> Tally<'t> {
         }
     }
 
+    /// It takes a copy, so that the lent event can stay in registers.
     #[cold]
-    fn add_unreadable(&mut self, event: &Event<'t>) {
+    fn add_unreadable(&mut self, event: Event<'t>) {
         self.unreadable += 1;
         let position = event.position();
         if matches!(self.first_unreadable, Some((first, _)) if first <= position) {
