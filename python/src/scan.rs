@@ -1,12 +1,11 @@
 //! A selection of a trace's events, and all that can be made of it.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use tracedat::{
-    Calls, DamageLog, Error, ErrorKind, Export, ExportFormat::Arrow, Flame, Histogram,
-    InterruptTimes, OwnedScan, PowerStates, Result, Synthetic, Syscalls, Timeline, Wakeup,
+    DamageLog, Export, ExportFormat::Arrow, Flame, InterruptTimes, Order, OwnedScan, Question,
+    Result, Synthetic, Timeline,
 };
 
 use crate::error::{OrRaise, warn_of_damage};
@@ -24,68 +23,24 @@ pub(crate) struct Selection {
     threads: usize,
     /// Set if damage is passed over.
     damage: Option<DamageLog>,
-    filter: Option<String>,
-    cpus: Option<Vec<u32>>,
-    pids: Option<Vec<i32>>,
-    buffers: Option<Vec<String>>,
-    times: RangeInclusive<u64>,
+    wanted: tracedat::Selection,
 }
 
 impl Selection {
-    /// For the analyses that need to see more than they are asked about.
     fn everything(&self) -> tracedat::Scan<'_> {
-        let mut scan = signals::interruptible(self.trace.scan().threads(self.threads));
-        if let Some(buffers) = &self.buffers {
-            scan = scan.buffers(
-                buffers
-                    .iter()
-                    .filter_map(|name| self.trace.buffer(name).ok()),
-            );
-        }
+        let scan = signals::interruptible(self.trace.scan().threads(self.threads));
         match &self.damage {
             Some(log) => scan.skip_damage(log),
             None => scan,
         }
     }
 
-    fn narrow<'t>(&self, mut scan: tracedat::Scan<'t>) -> Result<tracedat::Scan<'t>> {
-        if let Some(filter) = &self.filter {
-            scan = scan.select(filter)?;
-        }
-        if let Some(cpus) = &self.cpus {
-            scan = scan.cpus(cpus.iter().copied());
-        }
-        if let Some(pids) = &self.pids {
-            scan = scan.pids(pids.iter().copied());
-        }
-        Ok(scan.time_range(self.times.clone()))
-    }
-
     fn scan(&self) -> Result<tracedat::Scan<'_>> {
-        self.narrow(self.everything())
+        self.wanted.scan(self.everything())
     }
 
     fn timeline(&self) -> Result<Timeline<'_>> {
-        if self.filter.is_some() {
-            let message =
-                "this needs every scheduling event; select with pids, cpus, start and end";
-            return Err(Error::new(ErrorKind::Invalid, message));
-        }
-        let mut timeline = Timeline::new(self.everything()).time_range(self.times.clone());
-        if let Some(cpus) = &self.cpus {
-            timeline = timeline.cpus(cpus.iter().copied());
-        }
-        if let Some(pids) = &self.pids {
-            timeline = timeline.pids(pids.iter().copied());
-        }
-        Ok(timeline)
-    }
-
-    fn to_table(&self, table: &tracedat::Table) -> Result<Table> {
-        Table::named(
-            table.name(),
-            &Export::table(Arrow, table, self.everything()),
-        )
+        self.wanted.timeline(self.everything())
     }
 
     pub(crate) fn warn_of_damage(&self, py: Python<'_>) -> PyResult<()> {
@@ -106,40 +61,42 @@ impl Scan {
         self.0.warn_of_damage(py)?;
         Ok(result)
     }
-
-    fn analyse(
-        &self,
-        py: Python<'_>,
-        analysis: impl FnOnce(&Selection) -> Result<tracedat::Table> + Send,
-    ) -> PyResult<Table> {
-        self.unlocked(py, |selection| selection.to_table(&analysis(selection)?))
-    }
 }
 
 #[pymethods]
 impl Scan {
     #[new]
+    #[expect(clippy::too_many_arguments)]
     fn new(
         trace: &Trace,
         filter: Option<String>,
         cpus: Option<Vec<u32>>,
         pids: Option<Vec<i32>>,
+        task_names: Vec<String>,
         buffers: Option<Vec<String>>,
         start: u64,
         end: u64,
     ) -> PyResult<Scan> {
-        for name in buffers.iter().flatten() {
-            trace.trace.buffer(name).or_raise()?;
+        let mut wanted = tracedat::Selection::new()
+            .time_range(start..=end)
+            .task_names(task_names);
+        if let Some(filter) = filter {
+            wanted = wanted.select(&filter);
+        }
+        if let Some(cpus) = cpus {
+            wanted = wanted.cpus(cpus);
+        }
+        if let Some(pids) = pids {
+            wanted = wanted.pids(pids);
+        }
+        if let Some(buffers) = buffers {
+            wanted = wanted.buffers(buffers);
         }
         Ok(Scan(Arc::new(Selection {
             trace: trace.trace.clone(),
             threads: trace.threads,
             damage: trace.skips_damage.then(DamageLog::new),
-            filter,
-            cpus,
-            pids,
-            buffers,
-            times: start..=end,
+            wanted,
         })))
     }
 
@@ -196,94 +153,50 @@ impl Scan {
     fn join(&self, py: Python<'_>, sql: &str, name: &str, names: bool) -> PyResult<Table> {
         self.unlocked(py, |selection| {
             let synthetic = Synthetic::from_sql(&selection.trace, name, sql)?;
-            let scan = selection.narrow(synthetic.scan(selection.everything()))?;
+            let sources = selection.wanted.in_buffers(selection.everything())?;
+            let scan = selection.wanted.scan(synthetic.scan(sources))?;
             let export = Export::events(Arrow, scan.formats([synthetic.format()])).names(names);
             Table::named(&synthetic.format().to_string(), &export)
         })
     }
 
+    /// They are not held as a [`tracedat::Table`] first, which takes far more memory.
     fn spans(&self, py: Python<'_>) -> PyResult<Table> {
         self.unlocked(py, |selection| {
             Table::named("spans", &Export::spans(Arrow, selection.timeline()?))
         })
     }
 
-    fn sched(&self, py: Python<'_>) -> PyResult<Table> {
-        self.analyse(py, |selection| selection.timeline()?.table())
-    }
-
-    fn softirqs(&self, py: Python<'_>) -> PyResult<Table> {
+    /// Any question of the library's catalog. Each argument is a parameter's name and a value.
+    fn analyse(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        arguments: Vec<(String, String)>,
+        sort: Option<&str>,
+        top: Option<usize>,
+    ) -> PyResult<Table> {
         self.unlocked(py, |selection| {
-            let scan = selection.scan()?;
+            let order = sort.into_iter().fold(Order::default(), Order::by);
+            let mut request = Question::named(name)?
+                .ask(selection.everything(), selection.wanted.clone())
+                .order(top.into_iter().fold(order, Order::top));
+            for (parameter, value) in &arguments {
+                request = request.with(parameter, value);
+            }
+            let table = request.table()?;
             Table::named(
-                "softirqs",
-                &Export::softirqs(Arrow, &InterruptTimes::of(&scan)?, &scan),
+                table.name(),
+                &Export::table(Arrow, &table, selection.everything()),
             )
         })
     }
 
-    fn irqs(&self, py: Python<'_>) -> PyResult<Table> {
-        self.analyse(py, |selection| {
-            Ok(InterruptTimes::of(selection.scan()?)?.irq_table())
-        })
-    }
-
-    fn hist(
-        &self,
-        py: Python<'_>,
-        event: &str,
-        by: Vec<String>,
-        of: Vec<String>,
-    ) -> PyResult<Table> {
-        self.analyse(py, |selection| {
-            let mut histogram = Histogram::new(selection.scan()?, selection.trace.format(event)?);
-            for key in &by {
-                histogram = histogram.by(key);
-            }
-            for field in &of {
-                histogram = histogram.of(field);
-            }
-            histogram.table()
-        })
-    }
-
-    fn functions(&self, py: Python<'_>) -> PyResult<Table> {
-        self.analyse(py, |selection| Calls::new(selection.scan()?).table())
-    }
-
-    fn syscalls(&self, py: Python<'_>, per_task: bool) -> PyResult<Table> {
-        self.analyse(py, |selection| {
-            Syscalls::new(selection.scan()?).per_task(per_task).table()
-        })
-    }
-
-    fn why(&self, py: Python<'_>, at: Option<u64>) -> PyResult<Table> {
-        self.analyse(py, |selection| {
-            let wakeup = match at {
-                Some(time) => Wakeup::at(&selection.timeline()?, time),
-                None => Wakeup::worst(&selection.timeline()?),
-            };
-            Ok(wakeup?.table())
-        })
-    }
-
-    fn power(&self, py: Python<'_>) -> PyResult<Table> {
-        self.analyse(py, |selection| {
-            let mut states =
-                PowerStates::new(selection.everything()).time_range(selection.times.clone());
-            if let Some(cpus) = &selection.cpus {
-                states = states.cpus(cpus.iter().copied());
-            }
-            states.table()
-        })
-    }
-
-    fn stacks(&self, py: Python<'_>, off_cpu: bool) -> PyResult<Table> {
-        self.analyse(py, |selection| Ok(flame(selection, off_cpu)?.table()))
-    }
-
     fn flame_chart(&self, py: Python<'_>, off_cpu: bool) -> PyResult<String> {
-        self.unlocked(py, |selection| flame(selection, off_cpu)?.to_svg())
+        self.unlocked(py, |selection| match off_cpu {
+            true => Flame::off_cpu(&selection.timeline()?)?.to_svg(),
+            false => Flame::of(selection.scan()?)?.to_svg(),
+        })
     }
 
     fn sched_chart(&self, py: Python<'_>) -> PyResult<String> {
@@ -317,13 +230,5 @@ impl Scan {
     ) -> PyResult<()> {
         script::run(self.0.scan().or_raise()?, context, handlers)?;
         self.0.warn_of_damage(context.py())
-    }
-}
-
-fn flame(selection: &Selection, off_cpu: bool) -> Result<Flame> {
-    if off_cpu {
-        Flame::off_cpu(&selection.timeline()?)
-    } else {
-        Flame::of(selection.scan()?)
     }
 }

@@ -61,6 +61,7 @@ pub(crate) fn open(
     let mut options = OpenOptions::new()
         .salvage(salvage)
         .map(map)
+        .threads(threads)
         .limits(limits_from(limits)?);
     if let Some(text) = kallsyms {
         options = options.kallsyms(text);

@@ -112,3 +112,21 @@ table.to_pandas()
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "True\n" and "tracedat[pandas]" in result.stderr
+
+
+def test_any_analysis_can_be_asked_for_by_name(sched):
+    switches = Counter(event["next_pid"] for event in sched.events(filter="sched_switch"))
+    parameters = {"event": "sched_switch", "by": "next_pid"}
+    top = sched.analyse("hist", parameters, sort="next_pid", top=2).to_arrow().to_pylist()
+    assert [(row["next_pid"], row["count"]) for row in top] == sorted(switches.items())[:-3:-1]
+    with pytest.raises(tracedat.NotFoundError, match="hist"):
+        sched.analyse("hsit")
+    with pytest.raises(tracedat.UsageError, match="no parameter `at`"):
+        sched.analyse("sched", {"at": "1"})
+
+
+def test_tasks_are_selected_by_name_and_times_with_a_unit(sched):
+    rows = sched.sched().to_arrow().to_pylist()
+    expected = [row for row in rows if row["task"] == "hackbench"]
+    assert expected and sched.sched(comm="hackbench").to_arrow().to_pylist() == expected
+    assert sched.counts(end="+5ms") == sched.counts(end="+0.005") != sched.counts()

@@ -17,9 +17,10 @@ class Window(TypedDict, total=False):
 
 
 class Tasks(Window, total=False):
-    """The same, and some threads."""
+    """The same, and some threads, by their pids or by their names."""
 
     pids: Iterable[int] | None
+    comm: str | Iterable[str] | None
 
 
 class Selection(Tasks, total=False):

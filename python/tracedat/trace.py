@@ -65,11 +65,26 @@ def _as_list(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _arguments(parameters: Mapping[str, str | Names | bool]) -> list[tuple[str, str]]:
+    """A pair for each value, and for each flag that is set."""
+    arguments: list[tuple[str, str]] = []
+    for parameter, value in parameters.items():
+        if not isinstance(value, bool):
+            arguments += [(parameter, item) for item in _as_list(value)]
+        elif value:
+            arguments.append((parameter, ""))
+    return arguments
+
+
+def _answer(scan: _native.Scan, name: str, **parameters: str | Names | bool) -> Table:
+    return Table(scan.analyse(name, _arguments(parameters), None, None))
+
+
 class Trace:
     """An open trace.
 
-    Its methods select with `filter`, `buffers`, `cpus`, `pids`, `start` and `end`. Times and
-    durations are integers in the clock's unit.
+    Its methods select with `filter`, `buffers`, `cpus`, `pids`, `comm`, `start` and `end`. Times
+    and durations are integers in the clock's unit.
     """
 
     def __init__(self, path: Path, trace: _native.Trace) -> None:
@@ -193,11 +208,27 @@ class Trace:
         """The events that a statement of `trace-cmd sqlhist` makes; the selection is of those."""
         return Table(self._scan(selection).join(sql, name, names))
 
+    def analyse(
+        self,
+        name: str,
+        parameters: Mapping[str, str | Names | bool] | None = None,
+        *,
+        sort: str | None = None,
+        top: int | None = None,
+        **selection: Unpack[Selection],
+    ) -> Table:
+        """Any analysis by its name, as in `analyse("hist", {"event": "kmalloc", "by": "task"})`.
+
+        sort: a column, whose greatest numbers come first; "+column" turns that around.
+        top: how many rows to keep.
+        """
+        return Table(self._scan(selection).analyse(name, _arguments(parameters or {}), sort, top))
+
     def hist(
         self, event: str, by: str | Names = (), of: str | Names = (), **selection: Unpack[Selection]
     ) -> Table:
         """Counts an event by fields, "task", "cpu" or "stack", with statistics of fields."""
-        return Table(self._scan(selection).hist(event, _as_list(by), _as_list(of)))
+        return _answer(self._scan(selection), "hist", event=event, by=by, of=of)
 
     def spans(self, **selection: Unpack[Tasks]) -> Table:
         """Each time in which a task ran, slept or waited for a CPU."""
@@ -205,37 +236,38 @@ class Trace:
 
     def sched(self, **selection: Unpack[Tasks]) -> Table:
         """Each task's time in each state, and its worst waits."""
-        return Table(self._scan(selection).sched())
+        return _answer(self._scan(selection), "sched")
 
     def why(self, *, at: Time | None = None, **selection: Unpack[Tasks]) -> Table:
         """Explains the worst wakeup latency, or the one under way at a time."""
-        return Table(self._scan(selection).why(None if at is None else max(self._time(at), 0)))
+        time = [] if at is None else [self._trace.format_time(max(self._time(at), 0))]
+        return _answer(self._scan(selection), "why", at=time)
 
-    def softirqs(self, **selection: Unpack[Window]) -> Table:
+    def softirqs(self, **selection: Unpack[Selection]) -> Table:
         """The times of each softirq vector."""
-        return Table(self._scan(selection).softirqs())
+        return _answer(self._scan(selection), "softirqs")
 
-    def irqs(self, **selection: Unpack[Window]) -> Table:
+    def irqs(self, **selection: Unpack[Selection]) -> Table:
         """The times of each hard interrupt handler."""
-        return Table(self._scan(selection).irqs())
+        return _answer(self._scan(selection), "irqs")
 
     def functions(self, **selection: Unpack[Selection]) -> Table:
         """The time in each function of a function-graph trace."""
-        return Table(self._scan(selection).functions())
+        return _answer(self._scan(selection), "functions")
 
     def syscalls(self, *, per_task: bool = True, **selection: Unpack[Selection]) -> Table:
         """The count, errors and time of each system call."""
-        return Table(self._scan(selection).syscalls(per_task))
+        return _answer(self._scan(selection), "syscalls", sum=not per_task)
 
     def power(self, **selection: Unpack[Window]) -> Table:
         """Each CPU's time in each idle state and at each frequency."""
         if selection.get("filter") is not None or selection.get("pids") is not None:
             raise TypeError("power() selects only by buffers, cpus, start and end")
-        return Table(self._scan(selection).power())
+        return _answer(self._scan(selection), "power")
 
     def stacks(self, *, off_cpu: bool = False, **selection: Unpack[Selection]) -> Table:
         """The folded stacks of a flame graph, with their weights."""
-        return Table(self._scan(selection).stacks(off_cpu))
+        return _answer(self._scan(selection), "stacks", off_cpu=off_cpu)
 
     def sched_chart(self, **selection: Unpack[Tasks]) -> Chart:
         """A time chart of the CPUs and the busiest tasks."""
@@ -281,6 +313,7 @@ class Trace:
             selection.get("filter"),
             None if cpus is None else list(cpus),
             None if pids is None else list(pids),
+            _as_list(selection.get("comm") or []),
             None if buffers is None else _as_list(buffers),
             min(start, _LAST_TIME),
             min(end, _LAST_TIME),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::{RangeBounds, RangeInclusive};
 
+use super::machines::Machines;
 use super::power::PowerStates;
 use super::timeline::Timeline;
 use crate::base::faults::invalid;
@@ -22,10 +23,10 @@ const PIDS_PER_FILTER: usize = 500;
 /// use tracedat::{Selection, Trace};
 ///
 /// let trace = Trace::open("testdata/sched.dat")?;
-/// let selection = Selection::new().task_names(["Web Content"]).cpus([0]);
+/// let selection = Selection::new().task_names(["hackbench"]).cpus([0]);
 /// assert!(selection.scan(&trace)?.events().count() > 0);
 /// for summary in selection.timeline(&trace)?.summarize()? {
-///     assert_eq!(summary.task().name(), "Web Content");
+///     assert_eq!(summary.task().name(), "hackbench");
 /// }
 /// # Ok::<(), tracedat::Error>(())
 /// ```
@@ -135,11 +136,11 @@ impl Selection {
             ));
         }
         let mut timeline = Timeline::new(self.in_buffers(source.into())?).time_range(self.times());
-        if let Some(cpus) = &self.cpus {
-            timeline = timeline.cpus(cpus.iter().copied());
-        }
         if !self.task_names.is_empty() {
             timeline.tasks = Some(self.named_tasks(&timeline)?);
+        }
+        if let Some(cpus) = &self.cpus {
+            timeline = timeline.cpus(cpus.iter().copied());
         }
         if let Some(pids) = &self.pids {
             timeline = timeline.pids(pids.iter().copied());
@@ -269,14 +270,20 @@ impl Selection {
         Ok(Filter::any(filters))
     }
 
-    /// A timeline has its names from the scheduling events, so finding them takes a pass of its own.
+    /// The file's table may lack a task, or have another name for it than the scheduling events do. So
+    /// these are read too, in a pass of their own.
     fn named_tasks(&self, timeline: &Timeline<'_>) -> Result<HashSet<(usize, i32)>> {
         // Damage is left for the pass that follows to report.
         let ignored = DamageLog::new();
         let summaries = timeline.skipping_damage(&ignored).summarize()?;
         let tasks = summaries.iter().map(|summary| summary.task());
         let named = tasks.filter(|task| self.has_name(task.name_bytes()));
-        let tasks = HashSet::from_iter(named.map(|task| (task.file(), task.pid())));
+        let mut tasks = HashSet::from_iter(named.map(|task| (task.file(), task.pid())));
+        let machines = Machines::of(timeline.source());
+        for trace in timeline.source().traces() {
+            let listed = trace.task_names().filter(|(_, name)| self.has_name(name));
+            tasks.extend(listed.map(|(pid, _)| (machines.number(trace), pid)));
+        }
         if tasks.is_empty() {
             return Err(self.no_such_task());
         }
