@@ -6,6 +6,7 @@ Keys, columns and tables may be added. Any other difference must be one that CHA
 """
 
 import csv
+import io
 import json
 import re
 import sqlite3
@@ -79,8 +80,44 @@ CORRECTED = {
         # "Events of equal times keep the text's order", and "a text's spans are those of its trace.dat".
         "sched.kernel.txt.gz": "^export jsonl|/common_sequence$|^sched jsonl /(start|duration)$",
     },
-    "0.2.0": {},
+    "0.2.0": {
+        # "Standard deviations are computed from exact sums", which changes the last digits of a few.
+        **dict.fromkeys(["sched.dat", "sched.dat lost.dat", "x86_64-6.1-zstd.data"], "stddev$"),
+        # "`report --graph` no longer pairs an entry on one CPU with an exit on another".
+        **dict.fromkeys(
+            ["i386-on-x86_64-graph.kernel.txt.gz", "ppc64le-6.1-graph.kernel.txt.gz", "graph-text.default.txt.gz"],
+            "^report --graph",
+        ),
+    },
 }[version]
+
+
+def protobuf_fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    """Each field's number, with its integer or its bytes."""
+    stream = io.BytesIO(message)
+
+    def varint() -> int:
+        byte = stream.read(1)[0]
+        return byte if byte < 0x80 else byte & 0x7F | varint() << 7
+
+    while stream.tell() < len(message):
+        tag = varint()
+        yield tag >> 3, stream.read(varint()) if tag & 7 == 2 else varint()
+
+
+def perfetto_events(trace: bytes) -> list[Any]:
+    """All that the packets say, in order, without the places where one bundle of events ends."""
+    sequence_id, machine_id, bundle, cpu, interned_data = 10, 98, 1, 1, 12
+    said: list[Any] = []
+    symbols: list[Any] = []
+    for _, packet in protobuf_fields(trace):
+        parts = dict(protobuf_fields(packet))
+        source = parts.pop(sequence_id), parts.pop(machine_id, 0)
+        symbols += protobuf_fields(parts.pop(interned_data, b""))
+        events = list(protobuf_fields(parts.pop(bundle, b"")))
+        said += [(source, events[0], event) for event in events if event[0] != cpu]
+        said += [(source, part) for part in parts.items()]
+    return said + symbols
 
 
 def read_file(path: Path, form: str) -> Any:
@@ -92,6 +129,8 @@ def read_file(path: Path, form: str) -> Any:
         database.row_factory = sqlite3.Row
         names = [row[0] for row in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         return {name: [dict(row) for row in database.execute(f'SELECT * FROM "{name}"')] for name in names}
+    if form == "perfetto":
+        return perfetto_events(path.read_bytes())
     if form == "dat":
         # Today's reader must find in any copy what the release finds in its own.
         reader = released if path.name == "released" else current

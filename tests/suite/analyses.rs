@@ -182,6 +182,17 @@ fn a_recursion_counts_once_and_a_call_without_a_return_has_no_time() {
 }
 
 #[test]
+fn a_call_without_an_entry_is_not_charged_with_earlier_outermost_calls() {
+    let text = "# tracer: function_graph
+ 0)   4.000 us    |  earlier();
+ 0)   3.000 us    |  } /* orphan */
+";
+    let trace = Trace::from_bytes(text).unwrap();
+    let orphan = Calls::new(&trace).last().unwrap().unwrap();
+    assert_eq!((orphan.function(), orphan.self_time()), ("orphan", 3000));
+}
+
+#[test]
 fn a_flame_has_the_stacks_of_the_kernels_text() {
     let text = lossy(&gunzip("sched.kernel.txt.gz"));
     let mut expected = BTreeMap::<String, u64>::new();
@@ -431,4 +442,21 @@ fn calls_and_system_calls_are_timed_without_cpus() {
     let trace = Trace::from_bytes(script).unwrap();
     let table = Syscalls::new(&trace).table().unwrap();
     assert_eq!(rows(&table, &["pid"], &["total"])["7"], [3000]);
+}
+
+#[test]
+fn the_top_of_many_rows_is_that_of_a_full_sort() {
+    use tracedat::{Columns, Order};
+
+    let rows = || (0..300_000u64).map(|row| (row, row * 7919 % 1000));
+    let columns = Columns::<(u64, u64)>::new("many")
+        .signed("row", |(row, _)| *row)
+        .signed("value", |(_, value)| *value);
+    let mut sorted = Vec::from_iter(rows());
+    sorted.sort_by_key(|&(_, value)| std::cmp::Reverse(value));
+    for column in ["value", "+value"] {
+        let top = columns.ordered_table(rows().map(Ok), &Order::default().by(column).top(400));
+        assert_eq!(top.unwrap().rows(), columns.table(&sorted[..400]).rows());
+        sorted.reverse();
+    }
 }

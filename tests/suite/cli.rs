@@ -303,3 +303,166 @@ fn tables_are_sorted_cut_and_exported() {
         .count();
     assert_eq!(run(&arguments).1, format!("next_pid,count\n0,{idles}\n"));
 }
+
+/// The rows of a command's table.
+fn rows(arguments: &[&str]) -> Vec<serde_json::Value> {
+    let (status, text, errors) = run(&[arguments, &["--format", "jsonl"]].concat());
+    assert_eq!(status, 0, "{arguments:?}: {errors}");
+    Vec::from_iter(text.lines().map(|line| serde_json::from_str(line).unwrap()))
+}
+
+const JOIN: &str = "SELECT s.pid, (e.TIMESTAMP - s.TIMESTAMP) AS lat \
+                    FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid";
+
+/// Each command that gives a table, with a file for it and a column of numbers.
+const TABLES: [(&[&str], &str, &str); 10] = [
+    (&["sched"], "sched.dat", "switches"),
+    (&["sched", "--spans"], "sched.dat", "duration"),
+    (&["softirq"], "sched.dat", "max"),
+    (&["softirq", "--hard"], "sched.dat", "total"),
+    (
+        &["hist", "sched_switch", "--by", "next_pid"],
+        "sched.dat",
+        "next_pid",
+    ),
+    (&["functions"], "ppc64le-6.1-graph.dat", "self"),
+    (&["flame"], "sched.dat", "weight"),
+    (&["syscalls"], "syscalls.dat", "errors"),
+    (&["why"], "sched.dat", "cpu"),
+    (&["synth", JOIN, "--top", "100000"], "sched.dat", "lat"),
+];
+
+#[test]
+fn every_table_can_be_sorted_and_cut() {
+    for (command, file, column) in TABLES {
+        let numbers = |arguments: &[&str]| {
+            Vec::from_iter(
+                rows(arguments)
+                    .iter()
+                    .filter_map(|row| row[column].as_i64()),
+            )
+        };
+        let mut all = numbers(&[command, &[file]].concat());
+        all.sort_by_key(|&number| std::cmp::Reverse(number));
+        all.truncate(2);
+        let command = command
+            .strip_suffix(&["--top", "100000"])
+            .unwrap_or(command);
+        let top = numbers(&[command, &[file, "--sort", column, "--top", "2"]].concat());
+        assert!(!top.is_empty());
+        assert_eq!(top, all, "{command:?}");
+    }
+}
+
+#[test]
+fn with_several_files_every_table_tells_them_apart() {
+    for (command, file, _) in TABLES {
+        assert!(rows(&[command, &[file]].concat())[0].get("file").is_none());
+        let first = &rows(&[command, &[file, file]].concat())[0];
+        assert!(first.get("file").is_some(), "{command:?}");
+    }
+    // Two copies of a recording are two machines, each with the rows of one.
+    for command in [
+        &["syscalls"][..],
+        &["hist", "sys_enter_write", "--by", "file"],
+    ] {
+        let count = rows(&[command, &["syscalls.dat"]].concat()).len();
+        let both = rows(&[command, &["syscalls.dat", "syscalls.dat"]].concat());
+        for file in [0, 1] {
+            assert_eq!(both.iter().filter(|row| row["file"] == file).count(), count);
+        }
+    }
+    let sums = rows(&["syscalls", "--sum", "syscalls.dat", "syscalls.dat"]);
+    assert!(sums.iter().all(|row| row["file"].is_null()));
+    let joined = |files: &[&str]| rows(&[&["synth", JOIN], files].concat()).len();
+    assert_eq!(
+        joined(&["sched.dat", "sched.dat"]),
+        2 * joined(&["sched.dat"])
+    );
+}
+
+#[test]
+fn tasks_can_be_selected_by_name_everywhere() {
+    let mut expected = rows(&["sched", "sched.dat"]);
+    expected.retain(|row| row["task"] == "hackbench");
+    assert!(expected.len() > 1);
+    assert_eq!(
+        rows(&["sched", "--comm", "hackbench", "sched.dat"]),
+        expected
+    );
+    let pids = Vec::from_iter(expected.iter().map(|row| row["pid"].to_string())).join(",");
+    assert_eq!(
+        rows(&["why", "--comm", "hackbench", "sched.dat"]),
+        rows(&["why", "--pid", &pids, "sched.dat"])
+    );
+    for command in ["sched", "why", "power"] {
+        assert_eq!(run(&[command, "--comm", "no such task", "sched.dat"]).0, 2);
+    }
+}
+
+#[test]
+fn a_time_may_have_a_unit() {
+    let window = |from, to| run(&["report", "--from", from, "--to", to, "sched.dat"]);
+    let expected = window("+0.005", "+0.0125");
+    assert!(expected.1.lines().count() > 2);
+    for (from, to) in [
+        ("+5ms", "+12.5ms"),
+        ("+5000us", "+12500µs"),
+        ("+5000000ns", "+0.0125s"),
+    ] {
+        assert_eq!(window(from, to), expected);
+    }
+    for wrong in ["+0.5ns", "+5m", "+ms", "+5 ms"] {
+        assert_eq!(window("+0", wrong).0, 2, "{wrong}");
+    }
+}
+
+#[cfg(feature = "perf")]
+#[test]
+fn a_pid_with_two_names_has_two_rows_on_any_number_of_threads() {
+    let file = "perf/x86_64-6.1-zstd.data";
+    let mut expected = std::collections::BTreeMap::new();
+    for event in tracedat::Trace::open(path(file))
+        .unwrap()
+        .scan()
+        .select("sched_switch")
+        .unwrap()
+        .learn_task_names()
+    {
+        let event = event.unwrap();
+        // A task's own event has its name at the time, and for any other the trace's table has the last.
+        let pid = event.int("prev_pid").unwrap() as i32;
+        let listed = event.trace().task_name(pid).unwrap_or("<...>".into());
+        let name = if pid == event.pid() {
+            event.task_name()
+        } else {
+            listed
+        };
+        *expected
+            .entry((pid.to_string(), name.into_owned()))
+            .or_insert(0) += 1;
+    }
+    for threads in ["1", "2"] {
+        let key = "prev_pid.execname";
+        let table = rows(&[
+            "hist",
+            "sched_switch",
+            "--by",
+            key,
+            "--threads",
+            threads,
+            file,
+        ]);
+        let found = table.iter().map(|row| {
+            let task = (
+                row["prev_pid"].to_string(),
+                row["task"].as_str().unwrap().to_owned(),
+            );
+            (task, row["count"].as_u64().unwrap())
+        });
+        assert_eq!(
+            std::collections::BTreeMap::<_, u64>::from_iter(found),
+            expected
+        );
+    }
+}

@@ -298,3 +298,41 @@ fn kernels_that_differ_share_a_table() {
         .collect();
     assert_eq!(own, ["n,old,new", "-1,4294967295,", "4294967296,,7"]);
 }
+
+#[cfg(feature = "parquet")]
+#[test]
+fn the_export_of_any_table_can_replace_itself() {
+    let trace = recorded("sched");
+    let own = tracedat::Columns::<i64>::new("my numbers")
+        .signed("n", |n| *n)
+        .table([1, 2]);
+    for table in [tracedat::Flame::of(&trace).unwrap().table(), own] {
+        let folder = tempfile::tempdir().unwrap();
+        let out = folder.path().join("out");
+        let export = Export::table(ExportFormat::Parquet, &table, &trace).overwrite(true);
+        export.save(&out).unwrap();
+        export.save(&out).unwrap();
+
+        // A copy that someone has made there is theirs.
+        std::fs::copy(out.join("metadata.parquet"), out.join("kept.parquet")).unwrap();
+        assert!(export.save(&out).is_err() && out.join("kept.parquet").exists());
+    }
+}
+
+#[test]
+fn a_number_that_does_not_fit_its_column_is_an_error() {
+    let trace = recorded("sched");
+    let columns = || tracedat::Columns::<i64>::new("numbers");
+    for table in [
+        columns().unsigned("n", |n| *n).table([-1]),
+        columns().small("n", |n| *n).table([1 << 40]),
+    ] {
+        let error = Export::table(ExportFormat::Csv, &table, &trace)
+            .write_to(Vec::new())
+            .unwrap_err();
+        assert!(
+            error.to_string().ends_with("does not fit the column `n`"),
+            "{error}"
+        );
+    }
+}

@@ -37,6 +37,7 @@ mod round_trip;
 #[cfg(feature = "serde")]
 mod rows;
 mod selection;
+mod slices;
 mod support;
 #[cfg(all(
     feature = "perf",

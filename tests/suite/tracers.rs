@@ -135,6 +135,21 @@ fn a_graphs_text_is_drawn_as_its_buffer_is() {
     );
 }
 
+#[test]
+fn a_graph_without_pids_keeps_each_cpus_calls_apart() {
+    let text = "# tracer: function_graph
+ 0)   1.000 us    |  leaf();
+ 1)   2.000 us    |  leaf();
+";
+    let trace = Trace::from_bytes(text).unwrap();
+    let drawn = report(Report::new().graph(true), &trace.scan());
+    let lines = Vec::from_iter(drawn.lines().filter(|line| line.contains("leaf")));
+    assert_eq!(lines.len(), 2, "{drawn}");
+    for (line, (cpu, time)) in lines.iter().zip([("[000]", "1.000"), ("[001]", "2.000")]) {
+        assert!(line.contains(cpu) && line.contains(time), "{drawn}");
+    }
+}
+
 fn case(name: &str) -> Trace {
     Trace::open(path(&format!("cases/{name}.txt"))).unwrap()
 }
