@@ -27,12 +27,36 @@ def convert(source, target, version, compression):
     subprocess.run(command, check=True, capture_output=True)
 
 
+def pid_offsets(header):
+    """By event id, where in the payload a pid is."""
+    formats = re.findall(rb"\nID: (\d+)\n(.*?)\nprint fmt", header, re.S)
+    field = rb"field:(?:int|pid_t) (?:\w+_)?pid;\s*offset:(\d+);"
+    return {int(number): [int(offset) for offset in re.findall(field, text)] for number, text in formats}
+
+
+def with_other_pids(page, offsets, shift):
+    """A page of a 64-bit kernel with every pid raised, but the idle task's."""
+    page = bytearray(page)
+    at, end = 16, 16 + (struct.unpack_from("<Q", page, 8)[0] & (1 << 27) - 1)
+    while at < end:
+        word, second = struct.unpack_from("<II", page, at)
+        kind = word & 31
+        size = 4 + 4 * kind if 1 <= kind <= 28 else 8 if kind >= 30 else 4 + second
+        if kind <= 28:
+            payload = at + (4 if kind else 8)
+            for offset in offsets[struct.unpack_from("<H", page, payload)[0]]:
+                if (pid := struct.unpack_from("<i", page, payload + offset)[0]) > 0:
+                    struct.pack_into("<i", page, payload + offset, pid + shift)
+        at += size
+    return bytes(page)
+
+
 def enlarge(source, target, cpus, repeats):
-    """Replays the pages of a version 6 file with two CPUs, later and on more CPUs."""
+    """Replays the pages of a version 6 file with two CPUs, later and on more CPUs. Each pair of CPUs has its own tasks."""
     data = source.read_bytes()
     table = data.index(b"flyrecord\0") + 10
     runs = [data[start : start + size] for start, size in struct.iter_unpack("<QQ", data[table : table + 32])]
-    pages = [[(struct.unpack_from("<Q", run, at)[0], run[at + 8 : at + PAGE]) for at in range(0, len(run), PAGE)] for run in runs]
+    pages = [[(struct.unpack_from("<Q", run, at)[0], run[at : at + PAGE]) for at in range(0, len(run), PAGE)] for run in runs]
     period = 2 * (max(run[-1][0] for run in pages) - min(run[0][0] for run in pages))
     # Of the options only the clock's stays, which `convert` needs; another would hold the old count of CPUs.
     options, clock = b"options  \0\4\0" + bytes(6), struct.pack("<Q", 8) + b"[local]\0"
@@ -43,9 +67,12 @@ def enlarge(source, target, cpus, repeats):
         header, offset = header + struct.pack("<QQ", offset, size), offset + size
     with target.open("wb") as out:
         out.write((header + clock).ljust(start, b"\0"))
+        offsets = pid_offsets(data[:table])
         for cpu in range(cpus):
-            for shift in range(cpu * 7919, cpu * 7919 + repeats * period, period):
-                out.writelines(struct.pack("<Q", stamp + shift) + rest for stamp, rest in pages[cpu % 2])
+            pair = cpu // 2
+            own = [(stamp, with_other_pids(page, offsets, pair * 10_000)[8:]) for stamp, page in pages[cpu % 2]]
+            for shift in range(pair * 7919, pair * 7919 + repeats * period, period):
+                out.writelines(struct.pack("<Q", stamp + shift) + rest for stamp, rest in own)
 
 
 def make_missing_traces(folder):
@@ -109,6 +136,7 @@ def main():
     parser.add_argument("folder", nargs="?", help="where the traces are; missing ones are made from testdata/")
     parser.add_argument("--libtracecmd", type=pathlib.Path, metavar="DIR", help="a folder with another libtracecmd.so and what it needs")
     parser.add_argument("--trace-cmd", default="trace-cmd", metavar="PROGRAM", help="another trace-cmd to time")
+    parser.add_argument("--release", metavar="PROGRAM", help="the command `tracedat` of a release, to time beside this one")
     parser.add_argument("--at", type=float, help="the time to seek to; the default is the middle")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -130,8 +158,8 @@ def main():
         return {f"`{words} {path.name}`": [tracedat, *words.split(), path] for words in variants}
 
     print("| Job | Time | Beside | Its time | Speed | Heap |\n|---|--:|---|--:|--:|--:|")
-    both = ["--iterator", "--threads 2"]
-    for name, variants in [("cpu8", both), ("cpu128", ["--threads 2"]), ("cpu8-zstd", both), ("formats", [])]:
+    both = ["--iterator", "--threads 2", "--fold", "--fold --threads 2"]
+    for name, variants in [("cpu8", both), ("cpu128", both[1:]), ("cpu8-zstd", both), ("formats", [])]:
         path = folder / f"{name}.dat"
         ordered = scans(path, "", *variants)
         if len({output(*command) for command in [[*baseline, path], *ordered.values()]}) != 1:
@@ -146,10 +174,18 @@ def main():
     first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", compressed), re.M).groups())
     moment = arguments.at or (first + last) // 2
     compare("`scan`", [scan, compressed], jobs(compressed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
-    compare("`scan`", [scan, cpu8], jobs(cpu8, "sched", "softirq"), arguments.rounds)
+    compare("`scan`", [scan, cpu8], jobs(cpu8, "info", "sched", "softirq"), arguments.rounds)
     export = lambda format: [tracedat, "export", "--format", format, "--force", "-o", folder / "exported", cpu8]
-    formats = ["parquet", "jsonl", "csv", "sqlite", "ftrace"]
+    formats = ["parquet", "jsonl", "csv", "sqlite", "ftrace", "perfetto"]
     compare("libtracecmd", [*baseline, cpu8], {f"`export --format {format} cpu8.dat`": export(format) for format in formats}, arguments.rounds)
+    if arguments.release:
+        text = folder / "cpu8.txt"
+        if not text.exists():
+            output(tracedat, "export", "--format", "ftrace", "--to", f"{first + (last - first) / 4:.3f}", "-o", text, cpu8)
+        exports = [f"export --format {format}" for format in ["perfetto", "jsonl"]]
+        pairs = [(cpu8, words) for words in ["info", "sched", "report", *exports]] + [(folder / "cpu128.dat", "sched"), (text, "info")]
+        for path, words in pairs:
+            compare("The release", [arguments.release, *words.split(), path], jobs(path, words), arguments.rounds)
 
 
 main()
