@@ -36,6 +36,8 @@
 //! | Run closures by event, with call chains | [`Handlers`], [`Frame`] |
 //! | Pair a start with an end; count by keys | [`Join`], [`Synthetic`], [`Histogram`] |
 //! | See where time went | [`Timeline`], [`Wakeup`], [`InterruptTimes`], [`Calls`], [`Syscalls`], [`PowerStates`], [`Flame`] |
+//! | Write an analysis that uses every core, and make a table | [`Analysis`], [`Columns`] |
+//! | Ask for an analysis by name, as the command line does | [`Question`], [`Selection`] |
 //! | Fill your own structs | `Rows`, with the feature `serde` |
 //! | Write tables, Perfetto's format or a trace.dat | `Export` and `DatWriter`, with the feature `export` |
 
@@ -64,6 +66,7 @@ pub use {analysis::*, format::*, output::*, read::*, table::*};
 /// [cli-softirq]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
 /// [cli-synth]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
 /// [examples]: https://docs.rs/crate/tracedat/latest/source/examples
+/// [examples-migrations-rs]: https://docs.rs/crate/tracedat/latest/source/examples/migrations.rs
 /// [examples-off-cpu-rs]: https://docs.rs/crate/tracedat/latest/source/examples/off_cpu.rs
 /// [examples-viewer-rs]: https://docs.rs/crate/tracedat/latest/source/examples/viewer.rs
 /// [export]: https://docs.rs/crate/tracedat/latest/source/docs/export.md
