@@ -60,6 +60,7 @@ pub(crate) type Commit<'c, E> = dyn FnMut(&mut E, Place) -> Result<()> + 'c;
 /// What is left to write when all events have been, or all before an error.
 pub(crate) struct Ending<'t> {
     pub(crate) result: Result<()>,
+    #[cfg_attr(not(feature = "export"), expect(dead_code))]
     pub(crate) place: Place,
     pub(crate) trailing_losses: Vec<Loss<'t>>,
 }
