@@ -1,12 +1,14 @@
 //! Works out how long each call of a function-graph trace took.
 
+use foldhash::{HashMap, HashSet};
+
 use super::call_stack::{CallFields, CallStack, CallStep, Functions, OpenCall, TaskKey};
 use super::machines::Machines;
 use super::pairs::{Pairing, Pairs, Reach};
-use super::roles::Roles;
+use super::roles::{Roles, grown_to};
 use crate::base::faults::beyond_limit;
 use crate::base::strings::UNKNOWN_TASK;
-use crate::{Event, Result, Scan, Slice};
+use crate::{Error, ErrorKind, Event, Result, Scan, Slice};
 
 /// Where and when something happened.
 #[derive(Clone, Copy)]
@@ -26,7 +28,8 @@ pub(super) struct Ended {
     /// The time at which it began, and the CPU on which it returned.
     pub(super) start: Moment,
     pub(super) duration: Option<u64>,
-    pub(super) self_time: u64,
+    /// `None` unless the trace shows some of the call.
+    pub(super) self_time: Option<u64>,
     /// The part of its duration that calls of the same function within it have not had.
     pub(super) time_without_recursion: u64,
 }
@@ -58,8 +61,9 @@ pub(super) struct Step {
 pub(super) struct Task {
     stack: CallStack<Progress>,
     first_seen: u64,
-    /// The durations of the calls that have returned to a caller whose entry the trace lacks.
-    in_unknown_caller: u64,
+    /// By depth, the durations of the calls that have returned to a caller whose entry the trace lacks.
+    /// With `tracing_thresh` it lacks all entries.
+    in_unknown_callers: Vec<u64>,
 }
 
 pub(super) struct Timer<S>(pub(super) S);
@@ -110,7 +114,7 @@ fn unfinished(open: OpenCall<Progress>, key: &TaskKey) -> Ended {
         depth: open.depth,
         start: open.kept.start,
         duration: None,
-        self_time: 0,
+        self_time: None,
         time_without_recursion: 0,
     }
 }
@@ -120,7 +124,7 @@ impl Task {
         Task {
             stack: CallStack(Vec::new()),
             first_seen,
-            in_unknown_caller: 0,
+            in_unknown_callers: Vec::new(),
         }
     }
 
@@ -132,7 +136,8 @@ impl Task {
     ) -> (usize, Option<OpenCall<Progress>>) {
         // A call whose entry the trace lacks cannot have begun before an outermost one.
         if !step.call.is_exit && step.call.depth == Some(0) {
-            (self.first_seen, self.in_unknown_caller) = (step.now.time, 0);
+            self.first_seen = step.now.time;
+            self.in_unknown_callers.clear();
         }
         let progress = Progress {
             start: step.now,
@@ -157,22 +162,36 @@ impl Task {
             .as_ref()
             .map(|entry| now.saturating_sub(entry.start.time));
         let duration = exit.measured.or(elapsed)?;
-        let (time, self_time) = match &entry {
-            Some(entry) => (entry.start.time, duration.saturating_sub(entry.in_callees)),
+        // Without depths, a return that lacks its entry is from the caller of all before it.
+        let callee_depth = if exit.call.depth.is_some() {
+            depth + 1
+        } else {
+            depth
+        };
+        let unclaimed = &mut self.in_unknown_callers;
+        let mut in_callees = 0;
+        if callee_depth < unclaimed.len() && (entry.is_none() || exit.call.depth.is_some()) {
+            in_callees = unclaimed.drain(callee_depth..).fold(0, u64::saturating_add);
+        }
+        let (time, seen) = match &entry {
+            Some(entry) => {
+                in_callees = in_callees.saturating_add(entry.in_callees);
+                (entry.start.time, Some(duration))
+            }
             None => {
                 let seen = duration.min(now.saturating_sub(self.first_seen));
-                let in_callees = std::mem::take(&mut self.in_unknown_caller);
                 (
                     now.saturating_sub(duration),
-                    seen.saturating_sub(in_callees),
+                    Some(seen).filter(|&seen| seen > 0),
                 )
             }
         };
+        let self_time = seen.map(|seen| seen.saturating_sub(in_callees));
         let add = |total: &mut u64| *total = total.saturating_add(duration);
         match self.stack.0.last_mut() {
-            Some(caller) => add(&mut caller.kept.in_callees),
-            None if exit.call.depth == Some(0) => {}
-            None => add(&mut self.in_unknown_caller),
+            Some(caller) if caller.depth + 1 == depth => add(&mut caller.kept.in_callees),
+            _ if exit.call.depth == Some(0) => {}
+            _ => add(grown_to(unclaimed, depth as u32)),
         }
         if let Some(outer) = self
             .stack
@@ -208,6 +227,62 @@ pub(super) struct CallReader<'t> {
 pub(super) struct CallState<S: Sink> {
     pub(super) pairs: Pairs<Timer<S>>,
     pub(super) functions: Functions,
+    /// `None` unless the slice is the whole scan.
+    whereabouts: Option<Whereabouts>,
+}
+
+/// Tells which tasks a gap can have touched. A task's calls show where it is, so one that keeps a traced
+/// CPU to itself has not been on the untraced one.
+#[derive(Default)]
+struct Whereabouts {
+    /// By machine and CPU, the last task with a call there.
+    last_tasks: HashMap<(usize, u32), TaskKey>,
+    /// Those of them whose last call was before the end of a gap.
+    exposed: HashSet<TaskKey>,
+}
+
+impl Whereabouts {
+    fn see_gaps<S: Sink>(
+        &mut self,
+        event: &Event<'_>,
+        machines: &Machines,
+        pairs: &mut Pairs<Timer<S>>,
+    ) {
+        for loss in event.losses_begun() {
+            self.last_tasks
+                .remove(&(machines.number(loss.trace()), loss.cpu()));
+        }
+        if !event.losses_begun().is_empty() {
+            self.exposed = self.last_tasks.values().copied().collect();
+            pairs.cut_tasks(|task| !self.exposed.contains(task));
+        }
+    }
+
+    #[inline]
+    fn see_call<S: Sink>(
+        &mut self,
+        task: TaskKey,
+        now: Moment,
+        is_in_gap: bool,
+        pairs: &mut Pairs<Timer<S>>,
+    ) {
+        let last = self.last_tasks.insert((now.machine, now.cpu), task);
+        if self.exposed.is_empty() && !is_in_gap {
+            return;
+        }
+        if last != Some(task) {
+            // The one has left this CPU, and the other has come from elsewhere.
+            for moved in last.into_iter().chain([task]) {
+                if self.exposed.remove(&moved) {
+                    pairs.cut_task(&moved);
+                }
+            }
+        }
+        match is_in_gap {
+            true => self.exposed.insert(task),
+            false => self.exposed.remove(&task),
+        };
+    }
 }
 
 impl<'t> CallReader<'t> {
@@ -227,6 +302,7 @@ impl<'t> CallReader<'t> {
         CallState {
             pairs: Pairs::new(Timer(S::default()), slice),
             functions: self.functions.clone(),
+            whereabouts: (slice.is_first() && slice.is_last()).then(Whereabouts::default),
         }
     }
 
@@ -236,7 +312,13 @@ impl<'t> CallReader<'t> {
         state: &mut CallState<S>,
         event: &Event<'t>,
     ) -> Result<()> {
-        state.pairs.see_gaps(event, &self.machines);
+        if event.follows_gap() {
+            // Where each task is depends on all slices before. This makes the fold start again with one.
+            let not_whole =
+                || Error::new(ErrorKind::NotSliceable, "calls are followed through a gap");
+            let whereabouts = state.whereabouts.as_mut().ok_or_else(not_whole)?;
+            whereabouts.see_gaps(event, &self.machines, &mut state.pairs);
+        }
         let Some(fields) = self.roles.of(event) else {
             return Ok(());
         };
@@ -258,7 +340,11 @@ impl<'t> CallReader<'t> {
             measured: fields.duration(event.payload()),
             task_name,
         };
-        state.pairs.step(TaskKey::of(event), step);
+        let task = TaskKey::of(event);
+        if let Some(whereabouts) = &mut state.whereabouts {
+            whereabouts.see_call(task, step.now, event.follows_gap(), &mut state.pairs);
+        }
+        state.pairs.step(task, step);
         self.check_size(state)
     }
 

@@ -63,7 +63,7 @@ impl Call {
 }
 
 /// The calls of a function-graph trace, each when it returns. Those that have not returned at a gap
-/// or at the end come then, without a duration.
+/// that can have touched their task, or at the end, come then, without a duration.
 ///
 /// ```
 /// let trace = tracedat::Trace::open("testdata/ppc64le-6.1-graph.dat")?;
@@ -154,7 +154,7 @@ impl Iterator for Calls<'_> {
                 depth: call.depth,
                 start: call.start.time,
                 duration: call.duration,
-                self_time: call.self_time,
+                self_time: call.self_time.unwrap_or(0),
             }
         }))
     }

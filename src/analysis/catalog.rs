@@ -1,7 +1,7 @@
 //! The list of all analyses that give a table. The command line and Python both go by it.
 
 use super::selection::Selection;
-use super::{Calls, Flame, Histogram, InterruptTimes, Syscalls, Timeline, Wakeup};
+use super::{Calls, Flame, Histogram, InterruptTimes, Syscalls, TaskState, Timeline, Wakeup};
 use crate::base::faults::invalid;
 use crate::base::strings::suggestion;
 use crate::table::{Order, Table};
@@ -68,6 +68,12 @@ const NANOSECONDS: u32 = 1;
 const MICROSECONDS: u32 = 1000;
 const MILLISECONDS: u32 = 1_000_000;
 
+const STATE: Parameter = Parameter {
+    name: "state",
+    kind: ParameterKind::List("STATE"),
+    summary: "Only the time in these states, each a name or the kernel's letter",
+};
+
 const QUESTIONS: &[Question] = &[
     Question {
         name: "sched",
@@ -81,7 +87,7 @@ const QUESTIONS: &[Question] = &[
         name: "spans",
         summary: "List each time in which a task ran, slept or waited for a CPU",
         example: "--sort duration --top 10",
-        parameters: &[],
+        parameters: &[STATE],
         unit: MILLISECONDS,
         answer: |request| request.timeline()?.span_table(&request.order),
     },
@@ -138,14 +144,18 @@ const QUESTIONS: &[Question] = &[
         name: "stacks",
         summary: "Weigh the stacks of call chains, of function-graph time, or of blocked time",
         example: "--off-cpu --sort weight --top 10",
-        parameters: &[Parameter {
-            name: "off_cpu",
-            kind: ParameterKind::Flag,
-            summary: "Weigh the stacks at which tasks blocked by the time until they woke",
-        }],
+        parameters: &[
+            Parameter {
+                name: "off_cpu",
+                kind: ParameterKind::Flag,
+                summary: "Weigh the stacks at which tasks blocked by the time until they woke",
+            },
+            STATE,
+        ],
         unit: NANOSECONDS,
         answer: |request| match request.value("off_cpu") {
             Some(_) => request.ordered(Flame::off_cpu(&request.timeline()?)?.table()),
+            None if request.value("state").is_some() => Err(invalid("`state` needs `off_cpu`")),
             None => request.ordered(Flame::of(request.scan()?)?.table()),
         },
     },
@@ -175,7 +185,7 @@ const QUESTIONS: &[Question] = &[
         parameters: &[Parameter {
             name: "at",
             kind: ParameterKind::Time,
-            summary: "Explain the wait that was under way at this time, or the next one, instead of the worst",
+            summary: "Explain the wait that was under way at this time, instead of the worst",
         }],
         unit: MILLISECONDS,
         answer: |request| {
@@ -312,7 +322,13 @@ impl<'t> Request<'t> {
     }
 
     fn timeline(&self) -> Result<Timeline<'t>> {
-        self.selection.timeline(&self.source)
+        let timeline = self.selection.timeline(&self.source)?;
+        let states = Result::<Vec<_>>::from_iter(self.values("state").map(TaskState::named))?;
+        Ok(if states.is_empty() {
+            timeline
+        } else {
+            timeline.states(states)
+        })
     }
 
     fn values(&self, parameter: &str) -> impl Iterator<Item = &str> {

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use super::call_stack::OpenCall;
 use super::call_times::{CallReader, CallState, Ended, Progress, Sink};
 use super::machines::Origin;
+use super::model::Wants;
+use super::model::span::{TaskSpan, TaskState};
 use super::names::Names;
 use super::roles::nothing_recorded;
-use super::span::TaskState;
 use super::timeline::Timeline;
 use crate::base::strings::{UNKNOWN_TASK, lossy, printable};
 use crate::table::{Columns, Table};
@@ -33,6 +34,7 @@ pub struct Flame {
     #[cfg_attr(not(feature = "flame"), expect(dead_code))]
     title: &'static str,
     unit: &'static str,
+    remark: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -101,7 +103,7 @@ impl Sink for Weights<Vec<usize>> {
     const WANTS_TASK_NAMES: bool = true;
 
     fn add(&mut self, call: Ended, callers: &[OpenCall<Progress>]) {
-        if call.self_time > 0 {
+        if let Some(self_time @ 1..) = call.self_time {
             let path = callers
                 .iter()
                 .map(|open| open.function)
@@ -110,7 +112,7 @@ impl Sink for Weights<Vec<usize>> {
                 call.task_name,
                 path.collect(),
                 call.start.machine,
-                call.self_time,
+                self_time,
             );
         }
     }
@@ -161,11 +163,33 @@ fn names_of(chain: &CallChain<'_>) -> Vec<String> {
         .collect()
 }
 
+/// The stack of a `sched_switch` is taken by the tracer, from within `__schedule`.
+fn names_without_tracer(chain: &CallChain<'_>) -> Vec<String> {
+    const TRACERS: [&str; 7] = [
+        "trace_",
+        "__trace",
+        "ftrace_",
+        "__ftrace_",
+        "perf_trace_",
+        "event_trigger",
+        "stacktrace_",
+    ];
+    let mut names = names_of(chain);
+    if let Some(schedule) = names.iter().rposition(|name| name == "__schedule") {
+        names.truncate(schedule + 1);
+    }
+    while names
+        .pop_if(|name| TRACERS.iter().any(|start| name.starts_with(start)))
+        .is_some()
+    {}
+    names
+}
+
 impl Flame {
     /// The self time of function-graph calls in nanoseconds, if the scan has any. Otherwise each call
     /// chain, with the number of events that have it.
     pub fn of<'t>(source: impl Into<Scan<'t>>) -> Result<Flame> {
-        let scan = source.into();
+        let scan = source.into().distinct();
         let (reader, _) = CallReader::bind(&scan);
         let (state, chains) = scan.fold(&Stacks(reader))?;
         let (calls, names) = (state.pairs.totals.0, &state.functions.names);
@@ -188,20 +212,29 @@ impl Flame {
             file_count,
             title,
             unit,
+            remark: None,
         })
     }
 
-    /// The time that tasks were blocked, by the stack at which they left the CPU. Waiting for a CPU
-    /// does not count, nor does a span that is [open](crate::TaskSpan::is_open).
-    pub fn off_cpu(timeline: &Timeline<'_>) -> Result<Flame> {
-        let (mut chains, mut names) = (Weights::default(), Names::default());
-        timeline.for_each_span(|span| {
-            let is_blocked = span.state() != TaskState::Running && !span.state().is_waiting();
-            if let Some(chain) = span.off_stack().filter(|_| is_blocked && !span.is_open()) {
+    /// The time that tasks were blocked, by the stack at which they left the CPU, without the tracer's own
+    /// frames. Waiting for a CPU does not count, nor does time that the recording does not show. The
+    /// timeline can be narrowed to some [tasks](Timeline::pids) or [states](Timeline::states).
+    pub fn off_cpu<'t>(timeline: &Timeline<'t>) -> Result<Flame> {
+        let add = |(chains, names): &mut (Weights<CallChain<'t>>, Names), span: &TaskSpan<'t>| {
+            let is_runnable = span.state() == TaskState::Running || span.state().is_waiting();
+            if let Some(chain) = span
+                .off_stack()
+                .filter(|_| !is_runnable && !span.is_unrecorded)
+            {
                 let (name, machine) = (names.number(span.task().name_bytes()), span.task().file());
                 chains.add_stack(name, chain.clone(), machine, span.duration());
             }
-        })?;
+        };
+        let wants = Wants {
+            stacks: true,
+            ..Wants::default()
+        };
+        let ((chains, names), coverage) = timeline.fold_spans(wants, add)?;
         let scan = timeline.source();
         if chains.0.is_empty() {
             return Err(nothing_recorded(
@@ -216,10 +249,11 @@ impl Flame {
             "counts"
         };
         Ok(Flame {
-            stacks: chains.fold(&names, names_of),
+            stacks: chains.fold(&names, names_without_tracer),
             file_count: scan.traces().len(),
             title: "Time blocked",
             unit,
+            remark: coverage.remark(),
         })
     }
 
@@ -238,6 +272,7 @@ impl Flame {
             .unsigned("weight", |(_, weight)| weight.total)
             .file(self.file_count, |(_, weight)| weight.origin.file())
             .table(&self.stacks)
+            .with_remarks(self.remark.clone())
     }
 
     /// What the weights count: `ns`, `events`, or `counts` of another clock.

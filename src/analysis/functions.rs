@@ -13,7 +13,7 @@ use crate::{Analysis, Event, Loss, Result, Slice};
 struct Totals {
     count: u64,
     total: u64,
-    self_time: u64,
+    self_time: Option<u64>,
     max: u64,
     unfinished: u64,
     origin: Origin,
@@ -29,7 +29,11 @@ impl ByFunction {
         let totals = self.0.entry(function).or_default();
         totals.count += more.count;
         totals.total = totals.total.saturating_add(more.total);
-        totals.self_time = totals.self_time.saturating_add(more.self_time);
+        totals.self_time = totals
+            .self_time
+            .into_iter()
+            .chain(more.self_time)
+            .reduce(u64::saturating_add);
         totals.max = totals.max.max(more.max);
         totals.unfinished += more.unfinished;
         totals.origin.add(more.origin);
@@ -82,7 +86,7 @@ impl<'t> Analysis<'t> for FunctionTimes<'t> {
 impl Calls<'_> {
     /// A row for each `function`, with the `count` of the calls that returned, their `total`, `self`
     /// and `max` times, and how many were `unfinished`; the greatest total first. In a recursion,
-    /// time counts once for the total. Calls that the iterator has given are left out.
+    /// time counts once for the total. A time that no call shows is null. Calls that the iterator has given are left out.
     pub fn table(mut self) -> Result<Table> {
         let (by_function, names) = if self.has_started() {
             let mut by_function = ByFunction::default();
@@ -101,9 +105,13 @@ impl Calls<'_> {
         let mut table = Columns::<(std::sync::Arc<[u8]>, Totals)>::new("functions")
             .text("function", |(name, _)| name)
             .signed("count", |(_, totals)| totals.count)
-            .duration("total", |(_, totals)| totals.total)
+            .duration("total", |(_, totals)| {
+                (totals.count > 0).then_some(totals.total)
+            })
             .duration("self", |(_, totals)| totals.self_time)
-            .duration("max", |(_, totals)| totals.max)
+            .duration("max", |(_, totals)| {
+                (totals.count > 0).then_some(totals.max)
+            })
             .signed("unfinished", |(_, totals)| totals.unfinished)
             .file(self.scan.traces().len(), |(_, totals)| totals.origin.file())
             .table(rows.map(|(function, totals)| (names.name(function), totals)));

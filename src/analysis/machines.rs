@@ -1,5 +1,7 @@
 //! Which of a scan's traces come from the same machine, and so share pids and CPUs.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 
 use crate::{Scan, Trace};
@@ -9,8 +11,6 @@ use crate::{Scan, Trace};
 pub(crate) struct Machines {
     /// By a trace's address. It is empty if there is only one.
     numbers: HashMap<usize, usize>,
-    /// By machine, the time of its last event.
-    last_times: Vec<u64>,
 }
 
 /// A trace, with the times of each CPU's first and last event in each buffer.
@@ -45,9 +45,6 @@ impl Machines {
             if scan.traces().len() > 1 {
                 machines.numbers.entry(address(trace)).or_insert(*number);
             }
-            machines.last_times.push(0);
-            let last_time = &mut machines.last_times[*number];
-            *last_time = trace.span().map_or(0, |span| *span.end()).max(*last_time);
         }
         machines
     }
@@ -60,8 +57,37 @@ impl Machines {
         self.numbers.get(&address(trace)).copied().unwrap_or(0)
     }
 
-    pub(crate) fn last_time(&self, machine: usize) -> u64 {
-        self.last_times[machine]
+    /// The times in which each machine was traced, in order, each with the machine and the files. Files
+    /// that overlap have one period.
+    pub(crate) fn periods<'t>(
+        &self,
+        scan: &Scan<'t>,
+    ) -> Vec<(usize, RangeInclusive<u64>, Vec<&'t Trace>)> {
+        let mut files = Vec::new();
+        for &trace in scan.traces() {
+            let events = trace
+                .span()
+                .into_iter()
+                .flat_map(|span| [*span.start(), *span.end()]);
+            let times = Vec::from_iter(
+                events.chain(trace.switch_records().map(|record| record.timestamp())),
+            );
+            if let Some((&first, &last)) = times.iter().min().zip(times.iter().max()) {
+                files.push((self.number(trace), first, last, trace));
+            }
+        }
+        files.sort_by_key(|&(machine, first, ..)| (machine, first));
+        let mut periods: Vec<(usize, RangeInclusive<u64>, Vec<_>)> = Vec::new();
+        for (machine, first, last, trace) in files {
+            match periods.last_mut() {
+                Some((own, times, traces)) if *own == machine && first <= *times.end() => {
+                    *times = *times.start()..=last.max(*times.end());
+                    traces.push(trace);
+                }
+                _ => periods.push((machine, first..=last, vec![trace])),
+            }
+        }
+        periods
     }
 }
 

@@ -1,6 +1,5 @@
 //! Analyses of a trace. Each binds to the formats that it understands, and reads them in one scan.
 
-mod activity;
 pub(crate) mod call_stack;
 mod call_times;
 mod calls;
@@ -12,19 +11,17 @@ mod handlers;
 mod histogram;
 mod interrupts;
 pub(crate) mod machines;
+mod model;
 mod names;
 pub(crate) mod pairs;
 mod power;
 mod roles;
-mod sched_event;
 mod selection;
-mod span;
 mod summary;
 mod synthetic;
 mod syscall_names;
 mod syscalls;
 mod timeline;
-mod tracker;
 mod wakeup;
 
 pub use calls::{Call, Calls};
@@ -33,9 +30,10 @@ pub use flame::Flame;
 pub use handlers::{Flow, Handlers};
 pub use histogram::Histogram;
 pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
+pub use model::Coverage;
+pub use model::span::{Context, Task, TaskSpan, TaskState, TimelineItem};
 pub use power::PowerStates;
 pub use selection::Selection;
-pub use span::{Context, Task, TaskSpan, TaskState, TimelineItem};
 pub use summary::TaskSummary;
 pub use synthetic::{Join, JoinCounts, KernelSetup, Synthetic};
 pub use syscalls::Syscalls;

@@ -31,7 +31,8 @@ pub(crate) enum Reach {
     /// On any CPU of a machine, and a start tells a state by itself, as a new frequency does. A gap that
     /// begins on any of them cuts the pair.
     Machine(usize),
-    /// Wherever a task runs. No pair lasts while any CPU is untraced.
+    /// Wherever a task runs. No pair lasts while any CPU is untraced, unless the analysis
+    /// [knows](Pairs::cut_tasks) that the task has stayed on another.
     Anywhere,
 }
 
@@ -168,6 +169,22 @@ impl<P: Pairing> Pairs<P> {
             }
         }
         later.totals
+    }
+
+    /// Takes the place of [`see_gaps`](Self::see_gaps) for keys whose events show where their task is: it
+    /// gives up those that `may_have_moved` to an untraced CPU. It works only in a first slice.
+    pub(crate) fn cut_tasks(&mut self, may_have_moved: impl Fn(&P::Key) -> bool) {
+        let slots = self
+            .anywhere
+            .extract_if(|key, _| may_have_moved(key))
+            .collect();
+        self.give_up(slots, |_| 0);
+    }
+
+    /// The same for one key.
+    pub(crate) fn cut_task(&mut self, key: &P::Key) {
+        let slots = Vec::from_iter(self.anywhere.remove_entry(key));
+        self.give_up(slots, |_| 0);
     }
 
     /// Gives up all that is open, each at the time that `end_of` has for its key.

@@ -5,7 +5,7 @@ use std::ops::{RangeBounds, RangeInclusive};
 
 use foldhash::HashMap;
 
-use super::activity::{Activities, Activity, ActivityReader, Kind, Visit};
+use super::model::activity::{Activities, Activity, ActivityReader, Kind, Visit};
 use super::pairs::Pairs;
 use super::roles::{nothing_recorded, require_cpus};
 use crate::base::range::inclusive;
@@ -13,7 +13,7 @@ use crate::table::{Columns, Table};
 use crate::{Analysis, Event, Loss, Result, Scan, Slice};
 
 /// The time that each CPU spent in each idle state and at each frequency, from `cpu_idle` and
-/// `cpu_frequency`, or from the `power_start` and `power_frequency` of old kernels.
+/// `cpu_frequency`, devlib's frequency markers, or the `power_start` and `power_frequency` of old kernels.
 ///
 /// A state lasts until the next event, and one CPU may set another's frequency. So give it a whole
 /// trace, and narrow the result with the methods here.
@@ -58,22 +58,23 @@ impl<'t> PowerStates<'t> {
     }
 
     /// A row for each `cpu`, `kind` (`idle` or `frequency`) and `state` (an index, or kHz): the `count`
-    /// of stays in it, their `time`, and that as a `percent` of all the selected time. What is before
+    /// of stays in it, their `time`, and that as a `percent` of all the selected time that was traced. What is before
     /// a CPU's first event or within a gap is in no state.
     pub fn table(&self) -> Result<Table> {
         require_cpus(&self.scan)?;
         let until_end = self.scan.clone().time_range(..=*self.times.end());
         let (reader, scan) = ActivityReader::bind(&until_end, &[Kind::Idle, Kind::Frequency]);
         let from = *self.times.start();
-        let mut stays = scan.fold(&CountStays { reader, from })?;
+        let mut stays = scan.fold(&CountStays {
+            reader: &reader,
+            from,
+        })?;
         if stays.is_empty() {
             let options = "-e cpu_idle -e cpu_frequency";
             return Err(nothing_recorded(&self.scan, "idle or frequency", options));
         }
         let is_selected = |cpu| self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu));
         stays.retain(|state, stays| stays.count > 0 && is_selected(state.cpu));
-        let span = until_end.time_range(from..).span();
-        let whole = span.map_or(0, |span| span.end() - span.start()).max(1);
         Ok(Columns::<(State, Stays)>::new("power")
             .signed("cpu", |(state, _)| state.cpu)
             .text("kind", |(state, _)| match state.kind {
@@ -83,8 +84,8 @@ impl<'t> PowerStates<'t> {
             .unsigned("state", |(state, _)| state.value)
             .signed("count", |(_, stays)| stays.count)
             .duration("time", |(_, stays)| stays.time)
-            .real("percent", |(_, stays)| {
-                100.0 * stays.time as f64 / whole as f64
+            .real("percent", |(state, stays)| {
+                100.0 * stays.time as f64 / reader.traced_time(state.machine, from).max(1) as f64
             })
             .file(self.scan.traces().len(), |(state, _)| state.machine)
             .table(stays))
@@ -145,12 +146,12 @@ impl Visit for Tally {
     }
 }
 
-struct CountStays<'t> {
-    reader: ActivityReader<'t>,
+struct CountStays<'r, 't> {
+    reader: &'r ActivityReader<'t>,
     from: u64,
 }
 
-impl<'t> Analysis<'t> for CountStays<'t> {
+impl<'t> Analysis<'t> for CountStays<'_, 't> {
     type State = Pairs<Activities<Tally>>;
     type Output = BTreeMap<State, Stays>;
 

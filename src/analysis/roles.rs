@@ -1,112 +1,33 @@
 //! Binds an analysis to the formats that it understands.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use crate::{
-    Analysis, Buffer, DamageLog, Error, ErrorKind, Event, Format, FormatId, Loss, Position, Result,
-    Scan, Slice, Trace, TraceKind,
-};
+use crate::{Error, ErrorKind, Event, Format, FormatId, Scan, Trace, TraceKind};
 
 /// What each format means to an analysis, with its fields looked up.
-pub(super) struct Roles<Role> {
-    by_format: HashMap<FormatId, Role>,
-    /// It is empty unless some buffers have a CPU in common.
-    first_buffers: FirstBuffers,
-}
-
-/// By format and CPU: the first event, and the address of its buffer.
-type FirstBuffers = HashMap<(FormatId, u32), (Position, usize)>;
+pub(super) struct Roles<Role>(HashMap<FormatId, Role>);
 
 impl<Role> Roles<Role> {
-    /// Finds the role of each format, and returns `scan` narrowed to the formats that have one.
+    /// Finds the role of each format, and returns `scan` narrowed to the formats that have one. An event
+    /// that several buffers have recorded comes once.
     pub(super) fn bind<'t>(
         scan: &Scan<'t>,
         role_of: impl Fn(&'t Format, &'t Trace) -> Option<Role>,
     ) -> (Roles<Role>, Scan<'t>) {
-        let mut formats = Vec::new();
         let mut by_format = HashMap::default();
         for &trace in scan.traces() {
             for format in trace.formats() {
-                if let Some(role) = role_of(format, trace) {
-                    formats.push(format);
-                    by_format.insert(format.unique_id(), role);
-                }
+                by_format.extend(role_of(format, trace).map(|role| (format.unique_id(), role)));
             }
         }
-        let scan = scan.clone().forwards().formats(formats);
-        let mut first_buffers = FirstBuffers::default();
-        if scan.traces().iter().any(|trace| has_shared_cpus(trace)) {
-            // The analysis will meet any damage and any error itself.
-            let ignored = DamageLog::new();
-            let found = scan.clone().skip_damage(&ignored).fold(&FindFirstBuffers);
-            first_buffers = found.unwrap_or_default();
-        }
-        (
-            Roles {
-                by_format,
-                first_buffers,
-            },
-            scan,
-        )
+        let scan = scan.clone().forwards().distinct();
+        let scan = scan.format_ids(by_format.keys().copied());
+        (Roles(by_format), scan)
     }
 
-    /// An event that several instances recorded on one CPU counts only in the first that shows one.
     #[inline]
     pub(super) fn of(&self, event: &Event<'_>) -> Option<&Role> {
-        let format = event.format().unique_id();
-        if !self.first_buffers.is_empty()
-            && let Some(&(_, first)) = self.first_buffers.get(&(format, event.cpu()))
-            && first != address(event.buffer())
-        {
-            return None;
-        }
-        self.by_format.get(&format)
-    }
-}
-
-fn address(buffer: &Buffer) -> usize {
-    std::ptr::from_ref(buffer).addr()
-}
-
-fn has_shared_cpus(trace: &Trace) -> bool {
-    let mut seen = HashSet::default();
-    let mut cpus = trace.buffers().iter().flat_map(|buffer| buffer.cpus());
-    !cpus.all(|cpu| seen.insert(cpu))
-}
-
-struct FindFirstBuffers;
-
-impl<'t> Analysis<'t> for FindFirstBuffers {
-    type State = FirstBuffers;
-    type Output = FirstBuffers;
-
-    fn needs_order(&self) -> bool {
-        false
-    }
-
-    fn start(&self, _: &Slice) -> FirstBuffers {
-        FirstBuffers::default()
-    }
-
-    fn observe(&self, firsts: &mut FirstBuffers, event: &Event<'t>) -> Result<()> {
-        let this = (event.position(), address(event.buffer()));
-        let first = firsts
-            .entry((event.format().unique_id(), event.cpu()))
-            .or_insert(this);
-        *first = this.min(*first);
-        Ok(())
-    }
-
-    fn append(&self, earlier: &mut FirstBuffers, later: FirstBuffers) -> Result<()> {
-        for (key, other) in later {
-            let first = earlier.entry(key).or_insert(other);
-            *first = other.min(*first);
-        }
-        Ok(())
-    }
-
-    fn finish(&self, firsts: FirstBuffers, _: &[Loss<'t>]) -> Result<FirstBuffers> {
-        Ok(firsts)
+        self.0.get(&event.format().unique_id())
     }
 }
 

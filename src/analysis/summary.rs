@@ -1,8 +1,11 @@
 //! Each task's totals over a timeline.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::span::{Task, TaskSpan, TaskState};
+use super::model::span::{Task, TaskSpan, TaskState};
+use super::model::{Coverage, Wants};
+use super::roles::grown_to;
 use super::timeline::Timeline;
 use crate::base::faults::beyond_limit;
 use crate::table::{Columns, Distribution, Order, Table};
@@ -14,9 +17,10 @@ pub struct TaskSummary {
     task: Task,
     times: [u64; TaskState::ALL.len()],
     switches: u64,
+    wakeups: Distribution,
+    preemptions: Distribution,
+    /// Both of those, once all spans have been added.
     waits: Distribution,
-    /// The longest after a wakeup, and after a preemption.
-    worst_waits: [Option<Range<u64>>; 2],
 }
 
 impl TaskSummary {
@@ -41,43 +45,71 @@ impl TaskSummary {
         &self.waits
     }
 
+    /// The same for its woken spans alone.
+    pub fn wakeups(&self) -> &Distribution {
+        &self.wakeups
+    }
+
     /// The longest of its woken spans that are not open.
     pub fn worst_wakeup(&self) -> Option<Range<u64>> {
-        self.worst_waits[0].clone()
+        worst_of(&self.wakeups)
     }
 
     /// The longest of its preempted spans that are not open.
     pub fn worst_preemption(&self) -> Option<Range<u64>> {
-        self.worst_waits[1].clone()
+        worst_of(&self.preemptions)
+    }
+
+    #[cold]
+    fn new(task: Task) -> Box<TaskSummary> {
+        Box::new(TaskSummary {
+            task,
+            times: Default::default(),
+            switches: 0,
+            wakeups: Distribution::new(),
+            preemptions: Distribution::new(),
+            waits: Distribution::new(),
+        })
     }
 
     #[inline]
     fn add(&mut self, span: &TaskSpan<'_>) {
         self.task = span.task;
         self.times[span.state as usize] += span.duration();
-        self.switches += u64::from(span.state == TaskState::Running && !span.open_start);
-        if span.state.is_waiting() && !span.is_open() {
-            let worst = &mut self.worst_waits[usize::from(span.state == TaskState::Preempted)];
-            if worst
-                .as_ref()
-                .is_none_or(|worst| worst.end - worst.start < span.duration())
-            {
-                *worst = Some(span.start..span.end);
+        let waits = match span.state {
+            TaskState::Running => {
+                return self.switches += u64::from(!span.open_start && !span.is_taken_over);
             }
-            self.waits.add_at(
-                span.duration().try_into().unwrap_or(i64::MAX),
-                span.start,
-                span.cpu,
-            );
-        }
+            TaskState::Woken if !span.is_open() => &mut self.wakeups,
+            TaskState::Preempted if !span.is_open() => &mut self.preemptions,
+            _ => return,
+        };
+        waits.add_at(
+            span.duration().try_into().unwrap_or(i64::MAX),
+            span.start,
+            span.cpu,
+        );
     }
+}
+
+fn worst_of(waits: &Distribution) -> Option<Range<u64>> {
+    let (start, _) = waits.max_at()?;
+    Some(start..start + waits.max()? as u64)
+}
+
+#[derive(Default)]
+struct Summaries {
+    by_id: Vec<Option<Box<TaskSummary>>>,
+    has_too_many: bool,
 }
 
 impl<'t> Timeline<'t> {
     /// Each task's [totals](Self::summarize) as a table. After `task` and `pid` comes the time in each [state](TaskState::name), then
     /// `switches`, `waits`, `mean_wait`, `p99_wait`, `worst_wait`, `worst_wakeup` and `worst_preemption`,
-    /// each of the last three with its start in `..._at`, and `worst_wait_cpu`.
+    /// each of the last three with its start in `..._at`, and `worst_wait_cpu`. Of wakeups alone it has
+    /// `wakeups`, `mean_wakeup`, `p50_wakeup`, `p90_wakeup` and `p99_wakeup`, and last the process as `tgid`.
     pub fn table(&self) -> Result<Table> {
+        let (tasks, coverage) = self.summarize_with_coverage()?;
         let mut columns = Columns::<TaskSummary>::new("sched")
             .text("task", |row| row.task.name_bytes())
             .signed("pid", |row| row.task.pid);
@@ -102,13 +134,21 @@ impl<'t> Timeline<'t> {
                 Some(row.worst_preemption()?.start)
             })
             .file(self.scan.traces().len(), |row| row.task.machine)
-            .table(self.summarize()?))
+            .signed("wakeups", |row| row.wakeups.count())
+            .duration("mean_wakeup", |row| row.wakeups.rounded_mean())
+            .duration("p50_wakeup", |row| row.wakeups.percentile(50.0))
+            .duration("p90_wakeup", |row| row.wakeups.percentile(90.0))
+            .duration("p99_wakeup", |row| row.wakeups.percentile(99.0))
+            .signed("tgid", |row| row.task.process_id())
+            .table(tasks)
+            .with_remarks(coverage.remark()))
     }
 
     /// The [spans](Self::spans) as a table, with the columns that `Export::spans` writes. Unlike that,
     /// it holds all the rows that `order` keeps.
     pub fn span_table(&self, order: &Order) -> Result<Table> {
-        self.span_columns().ordered_table(self.spans(), order)
+        let table = self.span_columns().ordered_table(self.spans(), order)?;
+        Ok(table.with_remarks(self.coverage()?.remark()))
     }
 
     pub(crate) fn span_columns(&self) -> Columns<'t, TaskSpan<'t>> {
@@ -133,41 +173,44 @@ impl<'t> Timeline<'t> {
                 columns.small("file", |span| span.task.machine)
             })
             .optional_text("waker_context", |span| Some(span.waker_context()?.name()))
+            .small("prio", |span| span.priority())
+            .small("tgid", |span| span.task.process_id())
     }
 
     /// The totals of each task, the one that ran longest first.
     pub fn summarize(&self) -> Result<Vec<TaskSummary>> {
-        let mut by_id: Vec<Option<Box<TaskSummary>>> = Vec::new();
+        Ok(self.summarize_with_coverage()?.0)
+    }
+
+    fn summarize_with_coverage(&self) -> Result<(Vec<TaskSummary>, Coverage)> {
         let limit = self.scan.limits().task_limit();
-        let mut is_too_many = false;
-        self.for_each_span(|span| {
+        let add = |summaries: &mut Summaries, span: &TaskSpan<'_>| {
             if span.task.id() >= limit {
-                is_too_many = true;
-                return;
+                return summaries.has_too_many = true;
             }
-            let fresh = || {
-                Box::new(TaskSummary {
-                    task: span.task,
-                    times: Default::default(),
-                    switches: 0,
-                    waits: Distribution::new(),
-                    worst_waits: Default::default(),
-                })
-            };
-            super::roles::grown_to(&mut by_id, span.task.id)
-                .get_or_insert_with(fresh)
+            let summary = grown_to(&mut summaries.by_id, span.task.id);
+            summary
+                .get_or_insert_with(|| TaskSummary::new(span.task))
                 .add(span);
-        })?;
-        if is_too_many {
+        };
+        let (summaries, coverage) = self.fold_spans(Wants::default(), add)?;
+        if summaries.has_too_many {
             return Err(beyond_limit("the number of tasks", limit, "max_tasks"));
         }
-        let mut tasks: Vec<_> = by_id.into_iter().flatten().collect();
+        let mut tasks = Vec::from_iter(summaries.by_id.into_iter().flatten());
         tasks.sort_by_cached_key(|summary| {
             (
-                std::cmp::Reverse(summary.time_in(TaskState::Running)),
+                Reverse(summary.time_in(TaskState::Running)),
                 summary.task.pid,
             )
         });
-        Ok(tasks.into_iter().map(|summary| *summary).collect())
+        for summary in &mut tasks {
+            summary.waits.merge(&summary.wakeups);
+            summary.waits.merge(&summary.preemptions);
+        }
+        Ok((
+            tasks.into_iter().map(|summary| *summary).collect(),
+            coverage,
+        ))
     }
 }

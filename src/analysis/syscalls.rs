@@ -40,8 +40,13 @@ pub struct Syscalls<'t> {
     is_per_task: bool,
 }
 
+enum Role<'t> {
+    Call(CallFields<'t>),
+    Exec { pid: &'t Field, old_pid: &'t Field },
+}
+
 #[derive(Clone, Copy)]
-struct Role<'t> {
+struct CallFields<'t> {
     is_exit: bool,
     call: Named<'t>,
     result: Option<&'t Field>,
@@ -63,6 +68,12 @@ enum Syscall<'t> {
 impl<'t> Role<'t> {
     fn of(format: &'t Format, _: &Trace) -> Option<Role<'t>> {
         let number = |name| format.find_field(name).filter(|field| field.is_integer());
+        if format.name() == "sched_process_exec" {
+            return Some(Role::Exec {
+                pid: number("pid")?,
+                old_pid: number("old_pid")?,
+            });
+        }
         // LTTng has names of its own, and others again for 32-bit programs.
         let name = format.name().trim_start_matches("compat_");
         let (is_exit, rest) = PREFIXES
@@ -72,11 +83,11 @@ impl<'t> Role<'t> {
             Some(name) => Named::ByEvent(name),
             None => Named::ByField(number("id").filter(|_| rest.is_empty())?),
         };
-        Some(Role {
+        Some(Role::Call(CallFields {
             is_exit,
             call,
             result: number("ret"),
-        })
+        }))
     }
 }
 
@@ -95,8 +106,20 @@ struct Totals {
 /// A machine and a pid.
 type TaskKey = (usize, i32);
 
+/// A thread other than the first takes the process's pid in an exec, and so returns under another pid than
+/// it entered with. This is the new task, and the time of `sched_process_exec`.
+type Takeover = (TaskKey, u64);
+
 #[derive(Clone, Copy)]
-struct Step<'t> {
+enum Step<'t> {
+    Edge(Edge<'t>),
+    LeavesPid(Takeover),
+    TakesPid(Takeover),
+}
+
+/// An entry or an exit.
+#[derive(Clone, Copy)]
+struct Edge<'t> {
     call: Syscall<'t>,
     time: u64,
     is_exit: bool,
@@ -108,12 +131,14 @@ struct Step<'t> {
 struct Family<'t> {
     totals: HashMap<(TaskKey, Syscall<'t>), Totals>,
     task_names: HashMap<TaskKey, Vec<u8>>,
+    /// The entries and the exits of such calls. They may be in different slices, and are paired at the end.
+    takeovers: Vec<(Takeover, TaskKey, Edge<'t>)>,
 }
 
 impl<'t> Pairing for Family<'t> {
     type Key = TaskKey;
     type Step = Step<'t>;
-    /// The entry of the call that the task is in.
+    /// The entry of the call that the task is in, or the takeover.
     type Open = Step<'t>;
 
     fn reach(_: &TaskKey) -> Reach {
@@ -122,8 +147,33 @@ impl<'t> Pairing for Family<'t> {
 
     #[inline]
     fn step(&mut self, &task: &TaskKey, open: &mut Option<Step<'t>>, step: Step<'t>) {
-        let entry = *open;
+        let before = *open;
         Family::catch_up(open, &step);
+        match (before, step) {
+            (Some(Step::Edge(entry)), Step::Edge(step)) => self.add(task, Some(entry), step),
+            (Some(Step::TakesPid(takeover)), Step::Edge(exit)) if exit.is_exit => {
+                self.takeovers.push((takeover, task, exit));
+            }
+            (_, Step::Edge(step)) => self.add(task, None, step),
+            (Some(Step::Edge(entry)), Step::LeavesPid(takeover)) => {
+                self.takeovers.push((takeover, task, entry))
+            }
+            _ => {}
+        }
+    }
+
+    fn catch_up(open: &mut Option<Step<'t>>, step: &Step<'t>) -> bool {
+        *open = match step {
+            Step::Edge(Edge { is_exit: true, .. }) | Step::LeavesPid(_) => None,
+            _ => Some(*step),
+        };
+        true
+    }
+}
+
+impl<'t> Family<'t> {
+    #[inline]
+    fn add(&mut self, task: TaskKey, entry: Option<Edge<'t>>, step: Edge<'t>) {
         // After `rt_sigreturn` the kernel no longer knows the number.
         let call = match entry {
             Some(entry) if step.is_exit && step.call == Syscall::Number(-1) => entry.call,
@@ -142,9 +192,19 @@ impl<'t> Pairing for Family<'t> {
         });
     }
 
-    fn catch_up(open: &mut Option<Step<'t>>, step: &Step<'t>) -> bool {
-        *open = (!step.is_exit).then_some(*step);
-        true
+    /// Such a call counts for the thread that made it.
+    fn pair_takeovers(&mut self) {
+        let mut halves = std::mem::take(&mut self.takeovers);
+        halves.sort_by_key(|&(takeover, _, edge)| (takeover, edge.is_exit));
+        for halves in halves.chunk_by(|a, b| a.0 == b.0) {
+            match *halves {
+                [(_, task, entry), .., (_, _, exit)] if exit.is_exit => {
+                    self.add(task, Some(entry), exit)
+                }
+                [(_, task, exit)] if exit.is_exit => self.add(task, None, exit),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -172,34 +232,50 @@ impl<'t> Analysis<'t> for Count<'t> {
     fn observe(&self, [named, numbered]: &mut Self::State, event: &Event<'t>) -> Result<()> {
         named.see_gaps(event, &self.machines);
         numbered.see_gaps(event, &self.machines);
-        let Some(role) = self.roles.of(event) else {
-            return Ok(());
-        };
         let number = |field: &Field| Some(field.try_uint(event.payload())? as i64);
+        let machine = self.machines.number(event.trace());
+        let role = match self.roles.of(event) {
+            Some(Role::Call(fields)) => fields,
+            Some(Role::Exec { pid, old_pid }) => {
+                if let Some((pid, old_pid)) = number(pid)
+                    .zip(number(old_pid))
+                    .filter(|(new, old)| new != old)
+                {
+                    let takeover = ((machine, pid as i32), event.timestamp());
+                    for pairs in [named, numbered] {
+                        pairs.step((machine, old_pid as i32), Step::LeavesPid(takeover));
+                        pairs.step(takeover.0, Step::TakesPid(takeover));
+                    }
+                }
+                return Ok(());
+            }
+            None => return Ok(()),
+        };
         let (pairs, call) = match role.call {
             Named::ByEvent(name) => (named, Some(Syscall::Name(name))),
             Named::ByField(field) => (numbered, number(field).map(Syscall::Number)),
         };
         let Some(call) = call else { return Ok(()) };
-        let task = (self.machines.number(event.trace()), event.pid());
+        let task = (machine, event.pid());
         let known_name = pairs.totals.task_names.entry(task).or_default();
         if let Some(name) = event.task_name_bytes() {
             name.clone_into(known_name);
         }
         let result = role.result.filter(|_| role.is_exit).and_then(number);
-        let step = Step {
+        let edge = Edge {
             call,
             time: event.timestamp(),
             is_exit: role.is_exit,
             has_failed: result.is_some_and(|result| ERRORS.contains(&result)),
         };
-        pairs.step(task, step);
+        pairs.step(task, Step::Edge(edge));
         self.check_size(&pairs.totals)
     }
 
     fn append(&self, earlier: &mut Self::State, later: Self::State) -> Result<()> {
         for (pairs, later) in earlier.iter_mut().zip(later) {
             let more = pairs.append(later);
+            pairs.totals.takeovers.extend(more.takeovers);
             for (key, totals) in more.totals {
                 pairs.totals.totals.entry(key).or_default().merge(totals);
             }
@@ -214,7 +290,9 @@ impl<'t> Analysis<'t> for Count<'t> {
         Ok(())
     }
 
-    fn finish(&self, [named, numbered]: Self::State, _: &[Loss<'t>]) -> Result<Family<'t>> {
+    fn finish(&self, [mut named, mut numbered]: Self::State, _: &[Loss<'t>]) -> Result<Family<'t>> {
+        named.totals.pair_takeovers();
+        numbered.totals.pair_takeovers();
         Ok(std::cmp::max_by_key(
             named.totals,
             numbered.totals,
@@ -288,7 +366,7 @@ impl<'t> Syscalls<'t> {
 
     /// A row for each `syscall`, `task` and `pid`, the most frequent first. `count` is the calls that
     /// began, or those that ended if no entry was recorded. `errors` is those that failed, and `total`,
-    /// `mean` and `max` are over those with both ends.
+    /// `mean` and `max` are over those with both ends, and null if there are none.
     pub fn table(&self) -> Result<Table> {
         let (roles, scan) = Roles::bind(&self.scan, Role::of);
         let family = scan.fold(&Count {
@@ -317,7 +395,9 @@ impl<'t> Syscalls<'t> {
             })
             .signed("count", |(_, totals)| count(totals))
             .signed("errors", |(_, totals)| totals.errors)
-            .duration("total", |(_, totals)| totals.time)
+            .duration("total", |(_, totals)| {
+                (totals.timed > 0).then_some(totals.time)
+            })
             .duration("mean", |(_, totals)| totals.time.checked_div(totals.timed))
             .duration("max", |(_, totals)| {
                 (totals.timed > 0).then_some(totals.longest)

@@ -1,18 +1,15 @@
-//! The scheduler's timeline: a scan's events, run through the tracker and narrowed to a selection.
+//! The scheduler's timeline: what the model finds, narrowed to a selection.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::machines::Machines;
-use super::roles::{Roles, nothing_recorded, require_cpus};
-use super::sched_event::Role;
-use super::span::{TaskSpan, TimelineItem};
-use super::tracker::{Observer, Tracker};
-use crate::base::faults::invalid;
-use crate::{Error, Events, Loss, Result, Scan, Trace};
+use super::model::span::{Task, TaskSpan, TaskState, TimelineItem};
+use super::model::{Coverage, Model, Observer, Trackers, Wants};
+use crate::{DamageLog, Error, Events, Result, Scan};
 
-/// Where each task's time went, from `sched_switch`, the wakeup events and `sched_stat_runtime`.
+/// Where each task's time went, from `sched_switch` and the wakeup events. It claims only what the
+/// recording shows. The rest is [unknown](TaskState::Unknown), and [`coverage`](Self::coverage) says why.
 ///
 /// A task's state depends on all events before, on all CPUs. So give it a whole trace, and narrow
 /// the result with the methods here. Its memory follows the number of tasks.
@@ -37,20 +34,8 @@ pub struct Timeline<'t> {
     /// Each a machine and a pid.
     pub(super) tasks: Option<HashSet<(usize, i32)>>,
     cpus: Option<HashSet<u32>>,
+    states: Option<Vec<TaskState>>,
     times: RangeInclusive<u64>,
-}
-
-/// One pass over a timeline's events.
-struct Run<'t> {
-    timeline: Timeline<'t>,
-    events: Events<'t>,
-    roles: Roles<Role<'t>>,
-    machines: Machines,
-    /// By machine.
-    trackers: Vec<Tracker<'t>>,
-    /// The last gap that has begun on each stream, so that none is counted again at the end.
-    last_gaps: HashMap<(usize, u32), Loss<'t>>,
-    is_done: bool,
 }
 
 impl<'t> Timeline<'t> {
@@ -61,6 +46,7 @@ impl<'t> Timeline<'t> {
             pids: None,
             tasks: None,
             cpus: None,
+            states: None,
             times: 0..=u64::MAX,
         }
     }
@@ -77,6 +63,14 @@ impl<'t> Timeline<'t> {
     pub fn cpus(self, cpus: impl IntoIterator<Item = u32>) -> Timeline<'t> {
         Timeline {
             cpus: Some(cpus.into_iter().collect()),
+            ..self
+        }
+    }
+
+    /// Keeps only the spans in these states.
+    pub fn states(self, states: impl IntoIterator<Item = TaskState>) -> Timeline<'t> {
+        Timeline {
+            states: Some(states.into_iter().collect()),
             ..self
         }
     }
@@ -104,13 +98,21 @@ impl<'t> Timeline<'t> {
         TimelineSpans(self.items())
     }
 
-    /// The spans, the instants at which tasks became runnable, and their vruntimes. If the trace
-    /// has no `sched_switch`, the last item is an error that says what to record.
+    /// The spans, the instants at which tasks became runnable, and their priorities and vruntimes. If
+    /// the trace has no `sched_switch`, the last item is an error that says what to record.
     pub fn items(&self) -> TimelineItems<'t> {
-        let run = self.start();
+        let model = self.model(Wants {
+            stacks: true,
+            vruntimes: true,
+            interrupts: true,
+        });
         TimelineItems {
-            error: run.as_ref().err().cloned(),
-            run: run.ok(),
+            error: model.as_ref().err().cloned(),
+            run: model.ok().map(|model| Run {
+                events: model.scan().events(),
+                trackers: model.trackers(),
+                model,
+            }),
             queue: Queue {
                 timeline: self.clone(),
                 items: VecDeque::new(),
@@ -118,63 +120,42 @@ impl<'t> Timeline<'t> {
         }
     }
 
-    /// Like [`spans`](Self::spans), without the cost of an iterator.
-    pub(crate) fn for_each_span(&self, mut visit: impl FnMut(&TaskSpan<'t>)) -> Result<()> {
-        let mut run = self.start()?;
-        while !run.is_done {
-            run.step(&mut |span: &mut TaskSpan<'t>| {
-                if self.trim(span) {
-                    visit(span);
-                }
-            })?;
-        }
-        Ok(())
+    /// What the recording lacks, up to the end of the selected time. This reads it once more, and passes
+    /// over damage. The [tables](crate::Table::remarks) have the remark without that.
+    pub fn coverage(&self) -> Result<Coverage> {
+        let ignored = DamageLog::new();
+        let model = self.skipping_damage(&ignored).model(Wants::default())?;
+        Ok(model.run(|| ())?.1)
     }
 
-    pub(crate) fn skipping_damage(&self, log: &'t crate::DamageLog) -> Timeline<'t> {
+    pub(super) fn model(&self, wants: Wants) -> Result<Model<'t>> {
+        Model::new(&self.scan, *self.times.end(), wants)
+    }
+
+    /// Shows each selected span to `add`, with a state of its own. Unlike [`spans`](Self::spans), this
+    /// uses the scan's threads.
+    pub(super) fn fold_spans<State: Default + Send>(
+        &self,
+        wants: Wants,
+        add: impl Fn(&mut State, &TaskSpan<'t>) + Sync,
+    ) -> Result<(State, Coverage)> {
+        let (fold, coverage) = self.model(wants)?.run(|| SpanFold {
+            timeline: self,
+            state: State::default(),
+            add: &add,
+        })?;
+        Ok((fold.state, coverage))
+    }
+
+    pub(crate) fn skipping_damage(&self, log: &'t DamageLog) -> Timeline<'t> {
         Timeline {
             scan: self.scan.clone().skip_damage(log),
             ..self.clone()
         }
     }
 
-    fn start(&self) -> Result<Run<'t>> {
-        if self.scan.selected_pids().is_some() {
-            return Err(invalid(
-                "a timeline needs every task's events; use `Timeline::pids`",
-            ));
-        }
-        require_cpus(&self.scan)?;
-        let until_end = self.scan.clone().time_range(..=*self.times.end());
-        let (roles, scan) = Roles::bind(&until_end, Role::of);
-        let events = scan.call_chains().events();
-        let machines = Machines::of(&self.scan);
-        let mut trackers = Tracker::for_machines(self.scan.traces().len());
-        for trace in self
-            .scan
-            .traces()
-            .iter()
-            .filter(|trace| may_lack_whole_cpus(trace))
-        {
-            trackers[machines.number(trace)].assume_untraced_cpus();
-        }
-        Ok(Run {
-            timeline: self.clone(),
-            events,
-            roles,
-            machines,
-            trackers,
-            last_gaps: HashMap::new(),
-            is_done: false,
-        })
-    }
-
-    /// Whether it keeps any of a task's span on `cpu` during `times`.
-    pub(super) fn selects(&self, task: (usize, i32), cpu: u32, times: RangeInclusive<u64>) -> bool {
-        self.selects_task(task)
-            && self.selects_cpu(cpu)
-            && times.start() <= self.times.end()
-            && times.end() >= self.times.start()
+    pub(super) fn selects_tasks(&self) -> bool {
+        self.pids.is_some() || self.tasks.is_some()
     }
 
     #[inline]
@@ -183,17 +164,17 @@ impl<'t> Timeline<'t> {
     }
 
     #[inline]
-    fn selects_task(&self, task @ (_, pid): (usize, i32)) -> bool {
-        self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
-            && self
-                .tasks
-                .as_ref()
-                .is_none_or(|tasks| tasks.contains(&task))
+    pub(super) fn selects_task(&self, task: &Task) -> bool {
+        let key = (task.file(), task.pid);
+        self.pids
+            .as_ref()
+            .is_none_or(|pids| pids.contains(&task.pid))
+            && self.tasks.as_ref().is_none_or(|tasks| tasks.contains(&key))
     }
 
     /// Cuts `span` to the selected times, and returns whether any of it is selected.
     #[inline]
-    fn trim(&self, span: &mut TaskSpan<'t>) -> bool {
+    pub(super) fn trim(&self, span: &mut TaskSpan<'t>) -> bool {
         let from = *self.times.start();
         if span.start < from {
             if span.end <= from {
@@ -202,19 +183,33 @@ impl<'t> Timeline<'t> {
             span.open_start = true;
             span.start = from;
         }
-        self.selects_task((span.task.file(), span.task.pid)) && self.selects_cpu(span.cpu)
+        let states = self.states.as_ref();
+        self.selects_task(&span.task)
+            && self.selects_cpu(span.cpu)
+            && states.is_none_or(|states| states.contains(&span.state))
     }
 }
 
-fn may_lack_whole_cpus(trace: &Trace) -> bool {
-    let cpus = || {
-        trace
-            .buffers()
-            .iter()
-            .flat_map(|buffer| buffer.cpus())
-            .collect::<HashSet<_>>()
-    };
-    trace.is_incomplete() && cpus().len() < trace.cpu_count() as usize
+struct SpanFold<'f, 't, State, Add> {
+    timeline: &'f Timeline<'t>,
+    state: State,
+    add: &'f Add,
+}
+
+impl<'t, State, Add: Fn(&mut State, &TaskSpan<'t>)> Observer<'t> for SpanFold<'_, 't, State, Add> {
+    #[inline(always)]
+    fn span(&mut self, span: &mut TaskSpan<'t>) {
+        if self.timeline.trim(span) {
+            (self.add)(&mut self.state, span);
+        }
+    }
+}
+
+/// One pass over a timeline's events.
+struct Run<'t> {
+    events: Events<'t>,
+    trackers: Trackers<'t>,
+    model: Model<'t>,
 }
 
 /// The iterator of [`Timeline::items`].
@@ -236,9 +231,19 @@ impl<'t> Iterator for TimelineItems<'t> {
         while self.queue.items.is_empty()
             && self.error.is_none()
             && let Some(run) = &mut self.run
-            && !run.is_done
         {
-            self.error = run.step(&mut self.queue).err();
+            match run.events.next_ref() {
+                Ok(Some(event)) => run.model.observe(&mut run.trackers, event, &mut self.queue),
+                Err(error) => self.error = Some(error),
+                Ok(None) => {
+                    let losses = run.events.trailing_losses();
+                    self.error = run
+                        .model
+                        .finish(&mut run.trackers, losses, &mut self.queue)
+                        .err();
+                    self.run = None;
+                }
+            }
         }
         match self.queue.items.pop_front() {
             Some(item) => Some(Ok(item)),
@@ -282,61 +287,16 @@ impl<'t> Observer<'t> for Queue<'t> {
 
     fn instant(&mut self, item: TimelineItem<'t>) {
         if let TimelineItem::Runnable { task, timestamp }
+        | TimelineItem::Priority {
+            task, timestamp, ..
+        }
         | TimelineItem::Vruntime {
             task, timestamp, ..
         } = &item
             && self.timeline.times.contains(timestamp)
-            && self.timeline.selects_task((task.file(), task.pid))
+            && self.timeline.selects_task(task)
         {
             self.items.push_back(item);
         }
     }
-}
-
-impl<'t> Run<'t> {
-    #[inline]
-    fn step(&mut self, emit: &mut impl Observer<'t>) -> Result<()> {
-        let Run {
-            timeline,
-            machines,
-            trackers,
-            ..
-        } = self;
-        if let Some(event) = self.events.next_ref()? {
-            if event.follows_gap() {
-                for loss in event.losses_begun() {
-                    trackers[machines.number(loss.trace())].lose(loss, emit);
-                    self.last_gaps.insert(stream_of(loss), *loss);
-                }
-            }
-            if let Some(role) = self.roles.of(event) {
-                trackers[machines.number(event.trace())].observe(event, role, emit);
-            }
-            return Ok(());
-        }
-        self.is_done = true;
-        for loss in self.events.trailing_losses() {
-            if self.last_gaps.get(&stream_of(loss)) != Some(loss) {
-                trackers[machines.number(loss.trace())].lose(loss, emit);
-            }
-        }
-        if !trackers.iter().any(|tracker| tracker.has_switches) && *timeline.times.end() == u64::MAX
-        {
-            return Err(nothing_recorded(
-                &timeline.scan,
-                "sched_switch",
-                "-e sched_switch -e sched_waking -e sched_wakeup_new",
-            ));
-        }
-        let end = timeline.span().map_or(0, |span| *span.end());
-        for (machine, tracker) in trackers.iter_mut().enumerate() {
-            tracker.finish(end.min(machines.last_time(machine)), emit);
-        }
-        Ok(())
-    }
-}
-
-/// Identifies the stream of a loss by its buffer's address and its CPU.
-fn stream_of(loss: &Loss<'_>) -> (usize, u32) {
-    (std::ptr::from_ref(loss.buffer()).addr(), loss.cpu())
 }

@@ -1,5 +1,6 @@
 use super::buffer::Buffer;
 use super::dat::metadata::Metadata;
+use super::switch_record::SwitchRecord;
 use crate::base::compression::Compression;
 use crate::base::error::Error;
 use crate::base::file_id::FileId;
@@ -38,6 +39,8 @@ pub(crate) struct Contents {
     pub(crate) has_process_ids: bool,
     pub(crate) compression: Option<Compression>,
     pub(crate) metadata: Metadata,
+    /// With their times as they were recorded.
+    pub(super) switch_records: Vec<SwitchRecord>,
     /// Damage that may have cost events, and belongs to no stream. Every scan ends with it.
     pub(crate) missing_data: Vec<Error>,
     /// Damage that has cost only metadata.
@@ -49,6 +52,15 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
+    pub(crate) fn switch_records(&self) -> impl Iterator<Item = SwitchRecord> {
+        // All streams of a perf.data have the same correction.
+        let stream = self.recording.streams.first();
+        self.switch_records.iter().map(move |&record| SwitchRecord {
+            time: stream.map_or(record.time, |stream| stream.correction.apply(record.time)),
+            ..record
+        })
+    }
+
     /// Contents with nothing else to say.
     pub(super) fn new(
         kind: TraceKind,
@@ -68,6 +80,7 @@ impl Contents {
             has_process_ids: false,
             compression: None,
             metadata: Metadata::default(),
+            switch_records: Vec::new(),
             missing_data: Vec::new(),
             damage: Vec::new(),
             inferences: Vec::new(),

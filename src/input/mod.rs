@@ -17,6 +17,7 @@ mod settings;
 mod source;
 mod spool;
 mod store;
+mod switch_record;
 mod text;
 
 pub use buffer::{Buffer, CpuSpan};
@@ -25,5 +26,6 @@ pub(crate) use contents::Contents;
 pub use contents::TraceKind;
 pub use dat::metadata::{CpuStats, FileOption, Guest, Metadata, Uname};
 pub(crate) use settings::Settings;
+pub use switch_record::{SwitchKind, SwitchRecord};
 #[cfg(feature = "export")]
 pub(crate) use {dat::MAGIC, dat::metadata::id as option_id, source::Source, spool::Spool};

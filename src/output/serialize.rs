@@ -178,6 +178,11 @@ impl Serialize for TimelineItem<'_> {
             TimelineItem::Runnable { task, timestamp } => {
                 out.serialize_entry("runnable", &(task, timestamp))?
             }
+            TimelineItem::Priority {
+                task,
+                timestamp,
+                priority,
+            } => out.serialize_entry("priority", &(task, timestamp, priority))?,
             TimelineItem::Vruntime {
                 task,
                 timestamp,

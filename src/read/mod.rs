@@ -13,7 +13,8 @@ pub(crate) mod trace;
 pub use crate::base::compression::Compression;
 pub use crate::base::limits::Limits;
 pub use crate::input::{
-    Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, TraceKind, Uname,
+    Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, SwitchKind, SwitchRecord,
+    TraceKind, Uname,
 };
 pub use crate::stream::batch::Position;
 pub use event::{CallChain, Event, Message};

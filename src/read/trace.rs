@@ -14,7 +14,7 @@ use crate::format::kernel::{Kernel, Symbols};
 use crate::format::render::{NameTable, RenderStatus};
 use crate::format::{Format, find_format};
 use crate::input::TraceKind;
-use crate::input::{Buffer, Clock, Contents, CpuSpan, Metadata};
+use crate::input::{Buffer, Clock, Contents, CpuSpan, Metadata, SwitchRecord};
 use crate::read::event::Event;
 use crate::read::open::OpenOptions;
 use crate::read::scan::{Events, Scan};
@@ -149,6 +149,11 @@ impl Trace {
     /// Whether any of its events have a [process id](Event::process_id).
     pub fn has_process_ids(&self) -> bool {
         self.contents.has_process_ids
+    }
+
+    /// The context switches that `perf record --switch-events` has noted beside the events, in time order.
+    pub fn switch_records(&self) -> impl Iterator<Item = SwitchRecord> {
+        self.contents.switch_records()
     }
 
     /// What the recorder noted: the kernel, statistics, guests and more.

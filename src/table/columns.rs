@@ -66,6 +66,7 @@ impl<'c, Row> Columns<'c, Row> {
             name: name.to_owned(),
             columns: Vec::new(),
             rows: Vec::new(),
+            remarks: Vec::new(),
         };
         Columns {
             heading,

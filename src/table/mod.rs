@@ -28,6 +28,7 @@ pub struct Table {
     name: String,
     columns: Vec<(String, ColumnKind)>,
     rows: Vec<Vec<Cell>>,
+    remarks: Vec<String>,
 }
 
 /// What a column of a [`Table`] holds.
@@ -126,6 +127,17 @@ impl Table {
     /// The rows, each with a cell for every column.
     pub fn rows(&self) -> &[Vec<Cell>] {
         &self.rows
+    }
+
+    /// What the analysis could not know, and what to record for it, in a line each.
+    pub fn remarks(&self) -> &[String] {
+        &self.remarks
+    }
+
+    /// Adds [remarks](Self::remarks).
+    pub fn with_remarks(mut self, remarks: impl IntoIterator<Item = String>) -> Table {
+        self.remarks.extend(remarks);
+        self
     }
 
     /// Sorts by a column: the greatest number first, or text in alphabetical order. Equal rows keep

@@ -278,7 +278,7 @@ fn the_worst_wakeup_is_that_of_the_report_and_its_parts_add_up() {
     for reference in references_with("sched_wakeup") {
         let (mut woken, mut running, mut worst) = (HashMap::new(), HashMap::new(), (0, 0));
         for line in &reference.lines {
-            if line.event.starts_with("sched_wakeup") && line.message.contains(" pid=") {
+            if line.event.starts_with("sched_wak") && line.message.contains(" pid=") {
                 let pid = line.number(" pid=");
                 if running.get(&pid) != Some(&true) {
                     woken.entry(pid).or_insert(line.time);

@@ -7,9 +7,10 @@ use tracedat::{Distribution, InterruptTimes, Trace};
 
 use crate::support::*;
 
-/// From each vector's first raise to its exit, computed from trace-cmd's report of `sched.dat`.
+/// From each vector's first raise since the last round began to its exit, computed from trace-cmd's report of `sched.dat`.
 pub fn reference_raise_to_exit() -> Vec<i64> {
-    let mut pending = HashMap::new();
+    let mut pending = HashMap::<_, HashMap<String, i64>>::new();
+    let mut taken = HashMap::<_, HashMap<String, i64>>::new();
     let mut running = HashMap::new();
     let mut durations = Vec::new();
     for line in lossy(&gunzip("sched.report.txt.gz")).lines() {
@@ -25,11 +26,20 @@ pub fn reference_raise_to_exit() -> Vec<i64> {
             .parse()
             .unwrap();
         let cpu = &head[head.rfind('[').unwrap()..][..5];
-        let key = format!("{cpu}{}", vector.trim());
+        let (key, pending) = (
+            vector.trim().to_owned(),
+            pending.entry(cpu.to_owned()).or_default(),
+        );
+        let round = taken.entry(cpu.to_owned()).or_default();
         match step {
             "raise" => _ = pending.entry(key).or_insert(time),
-            "entry" => _ = running.insert(key.clone(), pending.remove(&key)),
-            _ => durations.extend(running.remove(&key).flatten().map(|raised| time - raised)),
+            "entry" => {
+                if round.is_empty() {
+                    *round = std::mem::take(pending);
+                }
+                running.insert(cpu.to_owned(), round.remove(&key));
+            }
+            _ => durations.extend(running.remove(cpu).flatten().map(|raised| time - raised)),
         }
     }
     durations

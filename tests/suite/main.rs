@@ -22,6 +22,7 @@ mod inputs;
 mod interrupts;
 mod limits;
 mod losses;
+mod model;
 #[cfg(all(feature = "cli", unix))]
 mod output;
 #[cfg(feature = "perf")]
@@ -37,6 +38,8 @@ mod round_trip;
 #[cfg(feature = "serde")]
 mod rows;
 mod selection;
+mod simulated;
+mod simulator;
 mod slices;
 mod support;
 #[cfg(all(

@@ -250,7 +250,7 @@ fn no_span_reaches_across_a_loss() {
     ];
     assert_eq!(
         story(Timeline::new(&scripted(&events)).pids([5])),
-        "running 1-2, sleeping 2-3?, running 5-6"
+        "running 1-2, sleeping 2-3?, unknown 3-5?, running 5-6"
     );
 }
 
@@ -281,17 +281,14 @@ fn a_trace_without_switches_says_what_to_record() {
     );
 }
 
-fn assert_tiles(spans: &[TaskSpan<'_>], has_losses: bool) {
+fn assert_tiles(spans: &[TaskSpan<'_>]) {
     let (mut task_ends, mut runs) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
     for span in spans {
         assert_ne!(span.task().pid(), 0);
         let end = task_ends
             .insert(span.task().id(), span.end())
             .unwrap_or(span.start());
-        assert!(
-            end == span.start() || has_losses && end < span.start(),
-            "{span:?}"
-        );
+        assert_eq!(end, span.start(), "{span:?}");
         runs.entry(span.cpu())
             .or_default()
             .extend((span.state() == TaskState::Running).then(|| (span.start(), span.end())));
@@ -311,7 +308,7 @@ fn recorded_spans_tile_each_task_and_cpu() {
         "instances",
         "lost",
     ] {
-        assert_tiles(&spans(Timeline::new(&recorded(name))), name == "lost");
+        assert_tiles(&spans(Timeline::new(&recorded(name))));
     }
 }
 
@@ -331,7 +328,7 @@ proptest! {
                 _ => (switch(prev, random.pick(&["R", "R+", "S", "S", "D", "I", "Z"]), pid), running[cpu] = pid).0,
             }));
         }
-        assert_tiles(&spans(Timeline::new(&scripted(&events))), has_losses);
+        assert_tiles(&spans(Timeline::new(&scripted(&events))));
     }
 }
 
@@ -367,18 +364,22 @@ fn a_cut_file_has_no_closed_span_that_the_whole_file_lacks() {
     );
     for cut in &cuts {
         let found = closed(Timeline::new(cut.scan().skip_damage(&log)));
-        assert!(
-            !found.is_empty() && found.is_subset(&expected),
-            "{:?}",
-            found.difference(&expected).next()
-        );
+        assert!(!found.is_empty());
+        for &(pid, state, start, end) in &found {
+            // A wait whose waking is cut off runs from its wakeup.
+            let is_same = |whole: &(i32, TaskState, u64, u64)| {
+                (whole.0, whole.1, whole.3) == (pid, state, end)
+                    && (whole.2 == start || whole.2 < start && state == TaskState::Woken)
+            };
+            assert!(expected.iter().any(is_same), "{pid} {state} {start}");
+        }
     }
 }
 
 #[test]
-fn a_wait_is_open_while_another_cpu_loses_events() {
+fn a_sleep_is_unknown_while_another_cpu_loses_events() {
     let loss = "CPU:1 [LOST 9 EVENTS]".to_owned();
-    let (to_six, to_five) = ((0, 5, switch(5, "R", 6)), (0, 6, switch(6, "R", 5)));
+    let (to_six, to_five) = ((0, 5, switch(5, "S", 6)), (0, 6, switch(6, "R", 5)));
     let idle = (1, 0, switch(0, "R", 0));
     let trace = scripted(&[
         idle.clone(),
@@ -391,7 +392,7 @@ fn a_wait_is_open_while_another_cpu_loses_events() {
     ]);
     assert_eq!(
         story(Timeline::new(&trace).pids([5])),
-        "preempted 2-3?, running 3-6, preempted 6-7"
+        "unknown 2-3?, running 3-6, sleeping 6-7?"
     );
     let loss = trace
         .events()

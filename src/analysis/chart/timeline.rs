@@ -1,14 +1,17 @@
 //! The time chart of CPUs and tasks.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
 use super::lane::{Detail, Lane, Series};
-use crate::analysis::activity::{Activity, Kind, for_each_activity};
+use crate::analysis::model::activity::{Activity, Kind, for_each_activity};
+use crate::analysis::model::{Holder, Interruption, Observer, Source, Stint, Wants};
+use crate::analysis::names::Names;
+use crate::base::strings::lossy;
 use crate::{Clock, DamageLog, Result, Task, TaskSpan, TaskState, TaskSummary, Timeline};
 
 const BUSIEST_TASKS: usize = 20;
@@ -20,13 +23,14 @@ const MOST_CPU_LANES: u32 = 256;
 const MOST_TALL_CPU_LANES: u32 = 16;
 
 /// The classes of states that the chart tells apart, from the bottom of a lane up.
-const STATES: [(&str, &str); 6] = [
+const STATES: [(&str, &str); 7] = [
     ("#2da44e", "running"),
     ("#f0a202", "woken"),
     ("#cf222e", "preempted"),
     ("#8250df", "uninterruptible"),
     ("#dbe4ee", "sleeping"),
     ("#eee8dc", "other"),
+    (UNKNOWN_COLOUR, "unknown"),
 ];
 const WORST_WAIT_COLOUR: &str = "#24292f";
 /// In a CPU's lane, the tasks that ran longest have these colours.
@@ -35,6 +39,12 @@ const TASK_COLOURS: [&str; 10] = [
     "#a0cbe8", "#7b2d5e",
 ];
 const OTHER_TASKS_COLOUR: &str = "#afb8c1";
+const UNKNOWN_COLOUR: &str = "#57606a";
+const LOST_COLOUR: &str = "#ffd33d";
+/// The series of a CPU's lane that come after the tasks' own.
+const OTHER_TASKS: usize = TASK_COLOURS.len();
+const LOST: usize = OTHER_TASKS + 1;
+const UNKNOWN: usize = LOST + 1;
 const IDLE_COLOURS: [&str; 4] = ["#c6dbef", "#9ecae1", "#4292c6", "#08519c"];
 
 /// The lanes that a CPU may have, from the top.
@@ -54,6 +64,7 @@ fn class(state: TaskState) -> usize {
         TaskState::Preempted => 2,
         TaskState::Uninterruptible => 3,
         TaskState::Sleeping => 4,
+        TaskState::Unknown => 6,
         _ => 5,
     }
 }
@@ -81,8 +92,12 @@ fn chosen_tasks(mut tasks: Vec<TaskSummary>) -> Vec<TaskSummary> {
     tasks
 }
 
-struct Chart<'c> {
+struct Chart<'c, 't> {
+    timeline: &'c Timeline<'t>,
     clock: &'c Clock,
+    interrupt_names: &'c Names,
+    /// By machine and CPU, the end of the last stint.
+    known_until: HashMap<(usize, u32), u64>,
     times: Range<u64>,
     detail: Detail,
     cpus_per_lane: u32,
@@ -95,7 +110,8 @@ struct Chart<'c> {
 }
 
 impl Timeline<'_> {
-    /// A time chart in SVG. Each CPU has a lane for who ran, and lanes for its interrupts, work items,
+    /// A time chart in SVG. Each CPU has a lane for who ran, with lost and unknown time apart from idle,
+    /// and lanes for its interrupts, work items,
     /// idle state and frequency if those were recorded. The tasks that ran or waited longest have a
     /// lane each, with their states stacked by share. Hovering names a span. It reads the trace up to four times.
     pub fn to_svg(&self) -> Result<String> {
@@ -104,46 +120,108 @@ impl Timeline<'_> {
         let quiet = self.skipping_damage(&ignored);
         let times = self.span().unwrap_or(0..=0);
         let tasks = chosen_tasks(quiet.summarize()?);
-        let mut chart = Chart::new(
-            self.scan.clock(),
-            *times.start()..*times.end(),
-            self.scan.cpu_count(),
-            tasks,
-        );
-        self.for_each_span(|span| chart.add_span(span))?;
+        let model = self.model(Wants {
+            interrupts: true,
+            ..Wants::default()
+        })?;
+        let (mut chart, _) =
+            model.run(|| Chart::new(self, *times.start()..*times.end(), &model.names, &tasks))?;
 
         let until_end = quiet.scan.time_range(..=*times.end());
-        let is_shown =
-            |activity: &Activity| activity.end > *times.start() && self.selects_cpu(activity.cpu);
         for_each_activity(&until_end, &[Kind::Frequency], |_, activity| {
             chart.highest_frequency = chart.highest_frequency.max(activity.state);
         })?;
-        let kinds = [
-            Kind::Interrupt,
-            Kind::Softirq,
-            Kind::Work,
-            Kind::Idle,
-            Kind::Frequency,
-        ];
+        let kinds = [Kind::Work, Kind::Idle, Kind::Frequency];
         for_each_activity(&until_end, &kinds, |kind, activity| {
-            if is_shown(activity) {
-                chart.add_activity(kind, activity);
-            }
+            chart.add_activity(kind, activity)
         })?;
-        for cpu in (0..self.scan.cpu_count()).filter(|&cpu| self.selects_cpu(cpu)) {
-            chart.cpu_lane(0, cpu, Track::Tasks);
+        let first_machine = (0..self.scan.cpu_count()).map(|cpu| (0, cpu));
+        let cpus = BTreeSet::from_iter(chart.known_until.keys().copied().chain(first_machine));
+        for (machine, cpu) in cpus.into_iter().filter(|&(_, cpu)| self.selects_cpu(cpu)) {
+            chart.cpu_lane(machine, cpu, Track::Tasks);
+            chart.add_unknown_time(machine, cpu, *times.end());
         }
-        Ok(chart.draw(self))
+        Ok(chart.draw())
     }
 }
 
-impl<'c> Chart<'c> {
+impl<'t> Observer<'t> for Chart<'_, 't> {
+    fn span(&mut self, span: &mut TaskSpan<'t>) {
+        if let Some(&position) = self.positions.get(&span.task().id())
+            && self.timeline.trim(span)
+        {
+            let (clock, pixels) = (self.clock, self.pixels(span.start(), span.end()));
+            self.tasks[position]
+                .1
+                .add(class(span.state()), pixels, 1.0, || {
+                    let subject = format!(
+                        "{} {}, CPU {}",
+                        label(span.task()),
+                        span.state(),
+                        span.cpu()
+                    );
+                    describe(&subject, span.start(), span.end(), clock)
+                });
+        }
+    }
+
+    fn stint(&mut self, stint: &Stint) {
+        let Stint {
+            machine,
+            cpu,
+            start,
+            end,
+            holder,
+        } = *stint;
+        self.add_unknown_time(machine, cpu, start);
+        let known_until = self.known_until.entry((machine, cpu)).or_default();
+        *known_until = end.max(*known_until);
+        let place = (machine, cpu, Track::Tasks);
+        match holder {
+            Holder::Task(task, _) if self.timeline.selects_task(&task) => {
+                let series = self
+                    .positions
+                    .get(&task.id())
+                    .map_or(OTHER_TASKS, |&at| at.min(OTHER_TASKS));
+                self.add_to_cpu(place, series, start..end, 1.0, || {
+                    format!("{} running, CPU {cpu}", label(&task))
+                });
+            }
+            Holder::Lost => {
+                self.add_to_cpu(place, LOST, start..end, 1.0, || "lost events".to_owned())
+            }
+            Holder::Task(..) | Holder::Idle => {}
+        }
+    }
+
+    fn interruption(&mut self, interruption: &Interruption) {
+        let Interruption {
+            machine,
+            cpu,
+            start,
+            end,
+            source,
+            name,
+        } = *interruption;
+        let (names, series) = (self.interrupt_names, usize::from(source == Source::Softirq));
+        self.add_to_cpu(
+            (machine, cpu, Track::Interrupts),
+            series,
+            start..end,
+            1.0,
+            || format!("{} {}", source.context().name(), lossy(&names.name(name))),
+        );
+    }
+}
+
+impl<'c, 't> Chart<'c, 't> {
     fn new(
-        clock: &'c Clock,
+        timeline: &'c Timeline<'t>,
         times: Range<u64>,
-        cpu_count: u32,
-        tasks: Vec<TaskSummary>,
-    ) -> Chart<'c> {
+        interrupt_names: &'c Names,
+        tasks: &[TaskSummary],
+    ) -> Chart<'c, 't> {
+        let cpu_count = timeline.scan.cpu_count();
         let detail = match cpu_count {
             0..=8 => Detail {
                 columns: 500,
@@ -162,7 +240,10 @@ impl<'c> Chart<'c> {
             },
         };
         Chart {
-            clock,
+            timeline,
+            clock: timeline.scan.clock(),
+            interrupt_names,
+            known_until: HashMap::default(),
             times,
             detail,
             cpus_per_lane: cpu_count.max(1).div_ceil(MOST_CPU_LANES),
@@ -173,8 +254,8 @@ impl<'c> Chart<'c> {
                 .zip(0..)
                 .collect(),
             tasks: tasks
-                .into_iter()
-                .map(|summary| (summary, Lane::new(detail, STATES.len())))
+                .iter()
+                .map(|summary| (summary.clone(), Lane::new(detail, STATES.len())))
                 .collect(),
             highest_frequency: 0,
         }
@@ -193,36 +274,44 @@ impl<'c> Chart<'c> {
         let key = (machine, cpu - cpu % self.cpus_per_lane, track);
         self.cpu_lanes
             .entry(key)
-            .or_insert_with(|| Lane::new(self.detail, TASK_COLOURS.len() + 1))
+            .or_insert_with(|| Lane::new(self.detail, UNKNOWN + 1))
     }
 
-    fn add_span(&mut self, span: &TaskSpan<'_>) {
-        let clock = self.clock;
-        let pixels = self.pixels(span.start(), span.end());
-        let describe = || {
-            describe(
-                &format!(
-                    "{} {}, CPU {}",
-                    label(span.task()),
-                    span.state(),
-                    span.cpu()
-                ),
-                span.start(),
-                span.end(),
-                clock,
-            )
-        };
-        let position = self.positions.get(&span.task().id()).copied();
-        if span.state() == TaskState::Running {
-            let series = position.unwrap_or(usize::MAX).min(TASK_COLOURS.len());
-            let weight = 1.0 / f64::from(self.cpus_per_lane);
-            self.cpu_lane(span.task().file(), span.cpu(), Track::Tasks)
-                .add(series, pixels.clone(), weight, describe);
+    /// `height` is the share of the lane that it fills.
+    fn add_to_cpu(
+        &mut self,
+        (machine, cpu, track): (usize, u32, Track),
+        series: usize,
+        Range { start, end }: Range<u64>,
+        height: f64,
+        subject: impl FnOnce() -> String,
+    ) {
+        if end <= self.times.start || !self.timeline.selects_cpu(cpu) {
+            return;
         }
-        if let Some(position) = position {
-            self.tasks[position]
-                .1
-                .add(class(span.state()), pixels, 1.0, describe);
+        let (clock, pixels) = (self.clock, self.pixels(start, end));
+        let weight = height / f64::from(self.cpus_per_lane);
+        let lane = self.cpu_lane(machine, cpu, track);
+        lane.add(series, pixels, weight, || {
+            describe(&subject(), start, end, clock)
+        });
+    }
+
+    /// Marks the time from a CPU's last stint up to `end`.
+    fn add_unknown_time(&mut self, machine: usize, cpu: u32, end: u64) {
+        let start = self
+            .known_until
+            .get(&(machine, cpu))
+            .map_or(0, |&time| time)
+            .max(self.times.start);
+        if start < end {
+            self.add_to_cpu(
+                (machine, cpu, Track::Tasks),
+                UNKNOWN,
+                start..end,
+                1.0,
+                || "unknown".to_owned(),
+            );
         }
     }
 
@@ -234,10 +323,9 @@ impl<'c> Chart<'c> {
             end,
             ref name,
             state,
+            ..
         } = *activity;
         let (track, series, height) = match kind {
-            Kind::Interrupt => (Track::Interrupts, 0, 1.0),
-            Kind::Softirq => (Track::Interrupts, 1, 1.0),
             Kind::Work => (Track::Work, 0, 1.0),
             Kind::Idle => (
                 Track::Idle,
@@ -251,21 +339,11 @@ impl<'c> Chart<'c> {
             ),
         };
         let subject = || match kind {
-            Kind::Interrupt => format!("interrupt {name}"),
-            Kind::Softirq => format!("softirq {name}"),
             Kind::Work => format!("work item {name}"),
             Kind::Idle => format!("idle state {state}"),
             Kind::Frequency => format!("{} MHz", state / 1000),
         };
-        let (clock, pixels, weight) = (
-            self.clock,
-            self.pixels(start, end),
-            height / f64::from(self.cpus_per_lane),
-        );
-        self.cpu_lane(machine, cpu, track)
-            .add(series, pixels, weight, || {
-                describe(&subject(), start, end, clock)
-            });
+        self.add_to_cpu((machine, cpu, track), series, start..end, height, subject);
     }
 
     /// The name of a track's lanes, and their series.
@@ -277,6 +355,8 @@ impl<'c> Chart<'c> {
                     TASK_COLOURS.map(|colour| (colour, names.next().unwrap_or_default())),
                 );
                 series.push((OTHER_TASKS_COLOUR, "other tasks".to_owned()));
+                series.push((LOST_COLOUR, "lost events".to_owned()));
+                series.push((UNKNOWN_COLOUR, "unknown".to_owned()));
                 ("who ran", series)
             }
             Track::Interrupts => (
@@ -321,7 +401,7 @@ impl<'c> Chart<'c> {
                 rows.extend(
                     series
                         .chunks(6)
-                        .zip([name, ""])
+                        .zip([name, "", ""])
                         .map(|(row, name)| (name, row.to_vec())),
                 );
             }
@@ -338,7 +418,8 @@ impl<'c> Chart<'c> {
         rows
     }
 
-    fn draw(&self, timeline: &Timeline<'_>) -> String {
+    fn draw(&self) -> String {
+        let timeline = self.timeline;
         const TASK_PITCH: usize = 24;
         let is_tall = timeline.scan.cpu_count() <= MOST_TALL_CPU_LANES;
         let pitch_of = |track| match (is_tall, track) {
@@ -362,7 +443,12 @@ impl<'c> Chart<'c> {
             height,
             legend.len(),
         );
-        canvas.text(PLOT_LEFT, 46, "", "Each column stacks what happened in it by its share of the time. White is idle or not traced.");
+        canvas.text(
+            PLOT_LEFT,
+            46,
+            "",
+            "Each column stacks what happened in it by its share of the time. White is idle.",
+        );
 
         let mut top = PLOT_TOP;
         for (&(machine, cpu, track), lane) in &self.cpu_lanes {

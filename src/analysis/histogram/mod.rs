@@ -98,7 +98,7 @@ impl<'t> Histogram<'t> {
 
     /// A row for each set of keys that occurs, with its `count`; the most frequent first.
     pub fn table(&self) -> Result<Table> {
-        let scan = self.scan.clone().formats([self.format]);
+        let scan = self.scan.clone().formats([self.format]).distinct();
         let mut formats = scan.selected_formats().unwrap_or_default();
         formats.retain(|&format| format != self.format);
         formats.insert(0, self.format);

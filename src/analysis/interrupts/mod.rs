@@ -11,8 +11,8 @@ use tally::Tally;
 
 /// The times of softirqs and of hard interrupt handlers.
 ///
-/// Per CPU and vector, a raise marks the vector pending unless it is already; an entry takes that
-/// mark; the exit completes it. A raise between entry and exit belongs to the next run, and lost
+/// Per CPU and vector, a raise marks the vector pending unless it is already; a round of softirqs
+/// takes all marks; an exit completes one. A raise during a round belongs to the next, and lost
 /// events reset the CPU. Each greatest value is noted with the time of its exit.
 ///
 /// ```
@@ -37,6 +37,8 @@ pub struct SoftirqTimes {
     raise_to_exit: Distribution,
     raise_to_entry: Distribution,
     entry_to_exit: Distribution,
+    on_cpu: Distribution,
+    preempted: Distribution,
     unmatched: u64,
     origin: Origin,
 }
@@ -131,14 +133,16 @@ impl InterruptTimes {
 
     /// The softirqs as a table, with a row for each `vector` and one for all. After `number` and
     /// `unmatched` come the statistics from raise to exit: `count`, `min`, `max`, `max_at`, `max_cpu`,
-    /// `mean`, `stddev`, `p50`, `p90` and `p99`. The same follow with the prefixes `raise_to_entry_` and
-    /// `entry_to_exit_`.
+    /// `mean`, `stddev`, `p50`, `p90` and `p99`. The same follow with the prefixes `raise_to_entry_`,
+    /// `entry_to_exit_`, `on_cpu_` and `preempted_`.
     pub fn softirq_table(&self) -> Table {
         type Measure = fn(&SoftirqTimes) -> &Distribution;
-        let measures: [(_, Measure); 3] = [
+        let measures: [(_, Measure); 5] = [
             ("", SoftirqTimes::raise_to_exit),
             ("raise_to_entry_", SoftirqTimes::raise_to_entry),
             ("entry_to_exit_", SoftirqTimes::entry_to_exit),
+            ("on_cpu_", SoftirqTimes::on_cpu),
+            ("preempted_", SoftirqTimes::preempted),
         ];
         let mut columns = Columns::<SoftirqTimes>::new("softirqs")
             .text("vector", |row| &row.name)
@@ -192,6 +196,17 @@ impl SoftirqTimes {
     /// From the entry to the exit, also of runs whose raise is missing.
     pub fn entry_to_exit(&self) -> &Distribution {
         &self.entry_to_exit
+    }
+
+    /// The same without the time in which its task was preempted, as it can be on PREEMPT_RT. That
+    /// takes `sched_switch`.
+    pub fn on_cpu(&self) -> &Distribution {
+        &self.on_cpu
+    }
+
+    /// That time, of the runs that were preempted.
+    pub fn preempted(&self) -> &Distribution {
+        &self.preempted
     }
 
     /// Raises that never ran, entries without a raise or an exit, and exits without an entry.

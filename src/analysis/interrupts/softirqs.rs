@@ -1,4 +1,7 @@
-//! Pairs the raises, entries and exits of each softirq vector on each CPU.
+//! Pairs the raises, entries and exits of the softirqs on each CPU.
+//!
+//! `handle_softirqs` works in rounds. It copies and clears the mask of pending vectors, and then runs
+//! those in rising order. So a raise during a round is for the next, even if its vector is still to run.
 
 use super::{SoftirqRun, SoftirqTimes, elapsed};
 use crate::analysis::machines::Origin;
@@ -7,28 +10,99 @@ use crate::analysis::roles::grown_to;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Step {
-    Raise,
-    Entry,
-    Exit,
+    Raise(u32),
+    /// With the pid of the task that runs it.
+    Entry(u32, i32),
+    Exit(u32),
+    /// From one pid to another. On PREEMPT_RT that can happen within a softirq.
+    Switch(i32, i32),
 }
 
-/// The state of one vector on one CPU.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Vector {
-    /// The time of the first raise since the last entry.
-    pending: Option<u64>,
-    /// When the run that has not exited yet was raised, and when it was entered.
-    running: Option<(Option<u64>, u64)>,
+/// Vectors, each with the time of its first raise.
+type Raises = Vec<(u32, u64)>;
+
+/// The state of one CPU.
+#[derive(Default)]
+pub(super) struct Round {
+    /// Those that have been raised since the round began.
+    pending: Raises,
+    /// Those that the round has yet to run.
+    taken: Raises,
+    last_vector: Option<u32>,
+    /// How many entries in a row have begun a round for sure, since their vector did not rise.
+    sure_starts: u32,
+    running: Option<Running>,
 }
 
-impl Vector {
-    fn after(mut self, (step, time): (Step, u64)) -> Vector {
-        match step {
-            Step::Raise => self.pending = self.pending.or(Some(time)),
-            Step::Entry => self.running = Some((self.pending.take(), time)),
-            Step::Exit => self.running = None,
+#[derive(Clone, Copy)]
+struct Running {
+    /// Its exit is not filled in.
+    run: SoftirqRun,
+    pid: i32,
+    preempted: u64,
+    preempted_since: Option<u64>,
+}
+
+impl Round {
+    /// `lose` gets the vector of each event that turns out to have no match. Returns the run that ends.
+    #[inline]
+    fn take(&mut self, (step, time): (Step, u64), mut lose: impl FnMut(u32)) -> Option<Running> {
+        match (step, &mut self.running) {
+            (Step::Raise(vector), _) if self.pending.iter().all(|&(own, _)| own != vector) => {
+                self.pending.push((vector, time));
+            }
+            (Step::Entry(vector, pid), _) => self.enter(vector, pid, time, lose),
+            (Step::Exit(vector), Some(running)) if running.run.vector == vector => {
+                return self.running.take();
+            }
+            (Step::Exit(vector), _) => lose(vector),
+            (Step::Switch(from, _), Some(running)) if running.pid == from => {
+                running.preempted_since = Some(time)
+            }
+            (Step::Switch(_, to), Some(running)) if running.pid == to => {
+                let since = running.preempted_since.take().unwrap_or(time);
+                running.preempted += time.saturating_sub(since);
+            }
+            (Step::Raise(_) | Step::Switch(..), _) => {}
         }
-        self
+        None
+    }
+
+    fn enter(&mut self, vector: u32, pid: i32, time: u64, mut lose: impl FnMut(u32)) {
+        let has_not_risen = self
+            .last_vector
+            .replace(vector)
+            .is_some_and(|last| vector <= last);
+        self.sure_starts = if has_not_risen {
+            self.sure_starts.saturating_add(1)
+        } else {
+            0
+        };
+        if has_not_risen || self.taken.iter().all(|&(own, _)| own < vector) {
+            self.taken.drain(..).for_each(|(own, _)| lose(own));
+            std::mem::swap(&mut self.taken, &mut self.pending);
+        }
+        let position = self.taken.iter().position(|&(own, _)| own == vector);
+        let raised = position.map(|position| self.taken.swap_remove(position).1);
+        if raised.is_none() {
+            lose(vector);
+        }
+        let run = SoftirqRun {
+            vector,
+            cpu: 0,
+            raised,
+            entered: time,
+            exited: time,
+        };
+        let running = Running {
+            run,
+            pid,
+            preempted: 0,
+            preempted_since: None,
+        };
+        if let Some(unfinished) = self.running.replace(running) {
+            lose(unfinished.run.vector);
+        }
     }
 }
 
@@ -39,68 +113,71 @@ pub(super) struct Softirqs {
     pub(super) last_run: Option<SoftirqRun>,
 }
 
-impl Pairing for Softirqs {
-    /// A machine, a CPU and a vector.
-    type Key = (usize, u32, u32);
-    type Step = (Step, u64);
-    type Open = Vector;
+impl Softirqs {
+    #[inline]
+    fn times_of(&mut self, machine: usize, vector: u32) -> &mut SoftirqTimes {
+        let times = grown_to(&mut self.vectors, vector);
+        times.origin.add(Origin::One(machine));
+        times
+    }
+}
 
-    fn reach(&(machine, cpu, _): &Self::Key) -> Reach {
+impl Pairing for Softirqs {
+    /// A machine and a CPU.
+    type Key = (usize, u32);
+    type Step = (Step, u64);
+    type Open = Round;
+
+    fn reach(&(machine, cpu): &Self::Key) -> Reach {
         Reach::Cpu(machine, cpu)
     }
 
     #[inline]
-    fn step(
-        &mut self,
-        &(machine, cpu, vector): &Self::Key,
-        open: &mut Option<Vector>,
-        step: Self::Step,
-    ) {
-        let before = open.unwrap_or_default();
-        *open = Some(before.after(step));
-        let times = grown_to(&mut self.vectors, vector);
-        times.origin.add(Origin::One(machine));
-        match (step, before.running) {
-            ((Step::Raise, _), _) => {}
-            ((Step::Entry, _), unfinished) => {
-                times.unmatched +=
-                    u64::from(before.pending.is_none()) + u64::from(unfinished.is_some());
-            }
-            ((Step::Exit, _), None) => times.unmatched += 1,
-            ((Step::Exit, exited), Some((raised, entered))) => {
-                times
-                    .entry_to_exit
-                    .add_at(elapsed(entered, exited), exited, cpu);
-                if let Some(raised) = raised {
-                    times
-                        .raise_to_entry
-                        .add_at(elapsed(raised, entered), exited, cpu);
-                    times
-                        .raise_to_exit
-                        .add_at(elapsed(raised, exited), exited, cpu);
-                }
-                self.last_run = Some(SoftirqRun {
-                    vector,
-                    cpu,
-                    raised,
-                    entered,
-                    exited,
-                });
-            }
+    fn step(&mut self, &(machine, cpu): &Self::Key, round: &mut Option<Round>, step: Self::Step) {
+        let lose = |vector| self.times_of(machine, vector).unmatched += 1;
+        let Some(Running { run, preempted, .. }) = round.get_or_insert_default().take(step, lose)
+        else {
+            return;
+        };
+        let (times, exited) = (self.times_of(machine, run.vector), step.1);
+        times
+            .entry_to_exit
+            .add_at(elapsed(run.entered, exited), exited, cpu);
+        times.on_cpu.add_at(
+            elapsed(run.entered.saturating_add(preempted), exited),
+            exited,
+            cpu,
+        );
+        if preempted > 0 {
+            times.preempted.add_at(elapsed(0, preempted), exited, cpu);
+        }
+        if let Some(raised) = run.raised {
+            times
+                .raise_to_entry
+                .add_at(elapsed(raised, run.entered), exited, cpu);
+            times
+                .raise_to_exit
+                .add_at(elapsed(raised, exited), exited, cpu);
+        }
+        self.last_run = Some(SoftirqRun { cpu, exited, ..run });
+    }
+
+    fn cut(&mut self, &(machine, _): &Self::Key, round: Round, _: u64) {
+        let raised = round
+            .pending
+            .iter()
+            .chain(&round.taken)
+            .map(|&(vector, _)| vector);
+        for vector in raised.chain(round.running.map(|running| running.run.vector)) {
+            self.times_of(machine, vector).unmatched += 1;
         }
     }
 
-    fn cut(&mut self, &(machine, _, vector): &Self::Key, open: Vector, _: u64) {
-        let times = grown_to(&mut self.vectors, vector);
-        times.origin.add(Origin::One(machine));
-        times.unmatched += u64::from(open.pending.is_some()) + u64::from(open.running.is_some());
-    }
-
-    /// An entry takes a raise that may be from before. That no longer matters once its run is over.
-    fn catch_up(open: &mut Option<Vector>, step: &Self::Step) -> bool {
-        let before = open.unwrap_or_default();
-        *open = Some(before.after(*step));
-        before.running.is_some() && step.0 != Step::Raise
+    /// The first of two rounds takes all earlier raises, and the second drops what is left of them.
+    fn catch_up(round: &mut Option<Round>, step: &Self::Step) -> bool {
+        let round = round.get_or_insert_default();
+        round.take(*step, |_| {});
+        round.sure_starts >= 2
     }
 }
 
@@ -110,6 +187,8 @@ impl SoftirqTimes {
         self.raise_to_exit.merge(&other.raise_to_exit);
         self.raise_to_entry.merge(&other.raise_to_entry);
         self.entry_to_exit.merge(&other.entry_to_exit);
+        self.on_cpu.merge(&other.on_cpu);
+        self.preempted.merge(&other.preempted);
         self.unmatched += other.unmatched;
         self.origin.add(other.origin);
     }

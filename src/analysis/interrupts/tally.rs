@@ -3,8 +3,8 @@
 use super::handlers::{self, Handlers};
 use super::softirqs::{Softirqs, Step};
 use super::{InterruptTimes, Line, SoftirqTimes};
-use crate::analysis::activity::vector_of;
 use crate::analysis::machines::Machines;
+use crate::analysis::model::activity::vector_of;
 use crate::analysis::names::Names;
 use crate::analysis::pairs::Pairs;
 use crate::analysis::roles::{Roles, grown_to, nothing_recorded, require_cpus};
@@ -15,12 +15,17 @@ use crate::{Analysis, Event, Field, Format, Loss, NameTable, Result, Scan, Slice
 /// The kernel keeps pending softirqs in a 32-bit mask.
 const VECTORS: u64 = 32;
 
-/// What a format of the system `irq` means, with the fields that are needed from it.
+/// What a format means, with the fields that are needed from it.
 enum Role<'t> {
     Softirq {
-        step: Step,
+        /// It is given the vector and the pid.
+        step: fn(u32, i32) -> Step,
         vector: &'t Field,
         names: Option<&'t NameTable>,
+    },
+    Switch {
+        prev: &'t Field,
+        next: &'t Field,
     },
     IrqEntry {
         irq: &'t Field,
@@ -46,10 +51,16 @@ impl<'t> Role<'t> {
                 begins,
             });
         }
+        if format.name() == "sched_switch" {
+            return Some(Role::Switch {
+                prev: number("prev_pid")?,
+                next: number("next_pid")?,
+            });
+        }
         if format.system() != "irq" {
             return None;
         }
-        let softirq = |step| {
+        let softirq = |step: fn(u32, i32) -> Step| {
             let vector = number("vec")?;
             Some(Role::Softirq {
                 step,
@@ -58,9 +69,9 @@ impl<'t> Role<'t> {
             })
         };
         match format.name() {
-            "softirq_raise" => softirq(Step::Raise),
+            "softirq_raise" => softirq(|vector, _| Step::Raise(vector)),
             "softirq_entry" => softirq(Step::Entry),
-            "softirq_exit" => softirq(Step::Exit),
+            "softirq_exit" => softirq(|vector, _| Step::Exit(vector)),
             "irq_handler_entry" => Some(Role::IrqEntry {
                 irq: number("irq")?,
                 name: format.find_field("name")?,
@@ -125,7 +136,15 @@ impl<'t> Tally<'t> {
                 }
                 state
                     .softirqs
-                    .step((machine, cpu, number as u32), (step, time));
+                    .step((machine, cpu), (step(number as u32, event.pid()), time));
+                return Some(());
+            }
+            Role::Switch { prev, next } => {
+                let step = Step::Switch(
+                    prev.try_uint(payload)? as i32,
+                    next.try_uint(payload)? as i32,
+                );
+                state.softirqs.step((machine, cpu), (step, time));
                 return Some(());
             }
             Role::IrqEntry { irq, name } => (

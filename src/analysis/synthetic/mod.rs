@@ -130,6 +130,7 @@ impl Synthetic<'_> {
         self.results(
             source
                 .into()
+                .distinct()
                 .formats(self.sides.iter().map(|side| side.format)),
             false,
         )

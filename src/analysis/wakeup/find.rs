@@ -1,121 +1,75 @@
-//! Finds the wait that is to be explained.
+//! Finds the wait that is to be explained, among the timeline's own spans.
 
-use foldhash::HashMap;
-
-use super::Wait;
-use crate::analysis::machines::Machines;
-use crate::analysis::roles::{Roles, nothing_recorded, require_cpus};
-use crate::analysis::sched_event::Role;
+use crate::analysis::model::Wants;
+use crate::analysis::model::span::{TaskSpan, TaskState};
+use crate::analysis::roles::nothing_recorded;
 use crate::analysis::timeline::Timeline;
-use crate::base::strings::lossy;
-use crate::{Position, Result};
+use crate::{Coverage, Error, ErrorKind, Result};
 
-/// A wakeup whose task has not run yet.
-#[derive(Clone, Copy)]
-struct Pending {
-    cause: Position,
-    caused_at: u64,
-    start: u64,
-    /// Whether `sched_waking` has come and its `sched_wakeup` has not.
-    is_waking: bool,
-    /// Whether the task left a CPU in between, as it does if another CPU wakes it just then.
-    has_switched_out: bool,
-}
-
-pub(super) fn find(timeline: &Timeline<'_>, time: Option<u64>) -> Result<Wait> {
-    require_cpus(timeline.source())?;
-    let is_needed = |role: &Role<'_>| !matches!(role, Role::Runtime { .. });
-    let (roles, scan) = Roles::bind(timeline.source(), |format, trace| {
-        Role::of(format, trace).filter(is_needed)
-    });
-    let machines = Machines::of(&scan);
-    let mut pending = HashMap::<(usize, i32), Pending>::default();
-    let mut best: Option<(Rank, Wait)> = None;
-    let mut events = scan.events();
-    while let Some(event) = events.next_ref()? {
-        if event.follows_gap() && !pending.is_empty() {
-            pending = HashMap::default();
-        }
-        let (payload, now) = (event.payload(), event.timestamp());
-        let machine = machines.number(event.trace());
-        let key = |pid: &crate::Field| (machine, pid.try_uint(payload).unwrap_or(0) as i32);
-        match roles.of(event) {
-            Some(Role::Wakeup {
-                task, is_waking, ..
-            }) => {
-                let fresh = Pending {
-                    cause: event.position(),
-                    caused_at: now,
-                    start: now,
-                    is_waking: *is_waking,
-                    has_switched_out: false,
-                };
-                let known = pending.entry(key(task.pid)).or_insert(fresh);
-                *known = if known.is_waking && !is_waking {
-                    Pending {
-                        cause: known.cause,
-                        caused_at: known.caused_at,
-                        ..fresh
-                    }
-                } else {
-                    fresh
-                };
-            }
-            Some(Role::Switch { prev, next, .. }) => {
-                // A task that was woken while it ran has not waited.
-                if let Some(known) = pending.get_mut(&key(prev.pid)) {
-                    known.has_switched_out = true;
-                }
-                let (_, pid) = key(next.pid);
-                let Some(woken) = pending
-                    .remove(&(machine, pid))
-                    .filter(|woken| !woken.has_switched_out)
-                else {
-                    continue;
-                };
-                let end = now.max(woken.start);
-                if let Some(rank) = rank(woken, end, time)
-                    && best.as_ref().is_none_or(|(best, _)| rank > *best)
-                    && timeline.selects((machine, pid), event.cpu(), woken.start..=end)
-                {
-                    let name = lossy(next.name.try_text(payload).unwrap_or_default());
-                    let priority = next.priority(payload);
-                    best = Some((
-                        rank,
-                        Wait {
-                            machine,
-                            pid,
-                            name,
-                            priority,
-                            cpu: event.cpu(),
-                            start: woken.start,
-                            end,
-                            cause: woken.cause,
-                        },
-                    ));
-                }
-            }
-            _ => {}
-        }
-    }
+pub(super) fn worst<'t>(timeline: &Timeline<'t>) -> Result<(TaskSpan<'t>, Coverage)> {
+    let (worst, coverage) = best(timeline, |span| {
+        let is_wakeup = span.state == TaskState::Woken && !span.is_open();
+        is_wakeup.then_some((span.duration(), u64::MAX - span.start))
+    })?;
     let options = "-e sched_switch -e sched_waking -e sched_wakeup -e irq";
-    best.map(|(_, wait)| wait)
-        .ok_or_else(|| nothing_recorded(&scan, "matching wakeup and sched_switch", options))
+    let nothing = || {
+        nothing_recorded(
+            timeline.source(),
+            "matching wakeup and sched_switch",
+            options,
+        )
+    };
+    Ok((worst.ok_or_else(nothing)?, coverage))
 }
 
-/// The greatest wins.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    StartsAfter(std::cmp::Reverse<u64>),
-    Lasts(u64),
-}
-
-fn rank(woken: Pending, end: u64, time: Option<u64>) -> Option<Rank> {
-    match time {
-        Some(time) if time > end => None,
-        Some(time) if time < woken.caused_at => {
-            Some(Rank::StartsAfter(std::cmp::Reverse(woken.caused_at)))
+/// Some task is nearly always preempted, so that counts only if the tasks are selected.
+pub(super) fn at<'t>(timeline: &Timeline<'t>, time: u64) -> Result<(TaskSpan<'t>, Coverage)> {
+    let is_wait = |state| {
+        state == TaskState::Woken || state == TaskState::Preempted && timeline.selects_tasks()
+    };
+    let (found, coverage) = best(timeline, |span| {
+        // An early waking comes a moment before its span.
+        let start = span
+            .wake
+            .map_or(span.start, |wake| wake.time.min(span.start));
+        let rank = (
+            is_wait(span.state),
+            span.state == TaskState::Woken,
+            span.duration(),
+        );
+        (start..=span.end).contains(&time).then_some(rank)
+    })?;
+    let time = timeline.source().clock().format_time(time);
+    let message = match found {
+        Some(span) if is_wait(span.state) => return Ok((span, coverage)),
+        _ if !timeline.selects_tasks() => format!("no task was waiting after a wakeup at {time}"),
+        Some(span) if span.is_unrecorded => {
+            format!(
+                "the recording does not show that {} was waiting at {time}: its state is unknown",
+                span.task
+            )
         }
-        _ => Some(Rank::Lasts(end - woken.start)),
-    }
+        Some(span) => format!(
+            "{} was not waiting for a CPU at {time}: its state was `{}`",
+            span.task, span.state
+        ),
+        None => format!("the recording does not show that the task was waiting at {time}"),
+    };
+    Err(Error::new(ErrorKind::NotFound, message))
+}
+
+/// The span with the greatest rank.
+fn best<'t, Rank: Ord + Send>(
+    timeline: &Timeline<'t>,
+    rank_of: impl Fn(&TaskSpan<'t>) -> Option<Rank> + Sync,
+) -> Result<(Option<TaskSpan<'t>>, Coverage)> {
+    let compare = |best: &mut Option<(Rank, TaskSpan<'t>)>, span: &TaskSpan<'t>| {
+        if let Some(rank) = rank_of(span)
+            && best.as_ref().is_none_or(|(best, _)| rank > *best)
+        {
+            *best = Some((rank, span.clone()));
+        }
+    };
+    let (best, coverage) = timeline.fold_spans(Wants::default(), compare)?;
+    Ok((best.map(|(_, span)| span), coverage))
 }

@@ -2,17 +2,20 @@
 
 mod find;
 mod parts;
-mod wakers;
+mod witness;
 
-use super::span::Context;
+use super::model::span::{Context, Task, TaskSpan, TaskState, Wake};
+use super::model::{Coverage, Wants};
 use super::timeline::Timeline;
+use crate::base::strings::{UNKNOWN_TASK, lossy};
 use crate::table::{Columns, Table};
-use crate::{Position, Result};
+use crate::{DamageLog, Result};
+use witness::Witness;
 
 /// One wakeup, and why the task waited for a CPU after it.
 ///
-/// The wait runs from `sched_wakeup`, or from `sched_waking` if only that was recorded, to the
-/// switch that runs the task.
+/// The wait is a woken span of the [`Timeline`]. It runs from `sched_waking`, or from `sched_wakeup` if
+/// only that was recorded, to the switch that runs the task.
 ///
 /// ```
 /// use tracedat::{Timeline, Trace, Wakeup};
@@ -28,21 +31,20 @@ pub struct Wakeup {
     wait: Wait,
     parts: Vec<WaitPart>,
     wakers: Vec<Waker>,
+    remarks: Vec<String>,
     file_count: usize,
 }
 
 #[derive(Clone, Debug)]
 struct Wait {
-    machine: usize,
-    pid: i32,
+    task: Task,
     name: String,
+    state: TaskState,
     priority: Option<i32>,
     /// Where the task ran in the end.
     cpu: u32,
     start: u64,
     end: u64,
-    /// Of the event that tells who woke the task.
-    cause: Position,
 }
 
 /// Something that had the CPU during a [`Wakeup`]'s wait.
@@ -51,6 +53,7 @@ pub struct WaitPart {
     context: Context,
     name: String,
     task: Option<(i32, Option<i32>)>,
+    cpu: u32,
     duration: u64,
 }
 
@@ -67,30 +70,79 @@ pub struct Waker {
 impl Wakeup {
     /// The longest wait among the tasks, CPUs and times that `timeline` selects.
     pub fn worst(timeline: &Timeline<'_>) -> Result<Wakeup> {
-        Wakeup::explain(timeline, None)
+        let (span, coverage) = find::worst(timeline)?;
+        Wakeup::explain(timeline, &span, &coverage)
     }
 
-    /// The longest of the selected waits that were under way at `time`, or else the first after it.
+    /// The longest of the selected waits that were under way at `time`. If the timeline selects tasks, a
+    /// wait after a preemption counts too. Where there is none, the error says what the task was doing.
     pub fn at(timeline: &Timeline<'_>, time: u64) -> Result<Wakeup> {
-        Wakeup::explain(timeline, Some(time))
+        let (span, coverage) = find::at(timeline, time)?;
+        Wakeup::explain(timeline, &span, &coverage)
     }
 
-    fn explain(timeline: &Timeline<'_>, time: Option<u64>) -> Result<Wakeup> {
-        let wait = find::find(timeline, time)?;
+    fn explain(
+        timeline: &Timeline<'_>,
+        span: &TaskSpan<'_>,
+        coverage: &Coverage,
+    ) -> Result<Wakeup> {
         // The search has met any damage first.
-        let ignored = crate::DamageLog::new();
-        let scan = timeline.source().clone().skip_damage(&ignored);
+        let ignored = DamageLog::new();
+        let model = timeline.skipping_damage(&ignored).model(Wants {
+            interrupts: true,
+            ..Wants::default()
+        })?;
+        let (witness, _) = model.run(|| Witness::of(span))?;
+        let traces = timeline.source().traces();
+        let trace = traces[span.task.file()];
+        let waker = |wake: &Wake| {
+            let is_task = wake.context == Context::Task;
+            let name = match (witness.waker(wake), wake.handler) {
+                (Some(task), _) if is_task => task.name().into_owned(),
+                (None, _) if is_task => {
+                    lossy(trace.task_name_bytes(wake.pid).unwrap_or(UNKNOWN_TASK))
+                }
+                (_, Some(handler)) => lossy(&model.names.name(handler as usize)),
+                (_, None) => String::new(),
+            };
+            Waker {
+                context: wake.context,
+                name,
+                pid: is_task.then_some(wake.pid),
+                cpu: wake.cpu,
+                timestamp: wake.time,
+            }
+        };
+        let chain = witness
+            .chain
+            .iter()
+            .filter(|_| span.state == TaskState::Woken);
+        let (parts, remarks) = parts::parts_of(span, &witness, &model.names, trace);
         Ok(Wakeup {
-            parts: parts::parts_of(&wait, &scan)?,
-            wakers: wakers::wakers_of(&wait, &scan)?,
-            wait,
-            file_count: scan.traces().len(),
+            wait: Wait {
+                task: span.task,
+                name: span.task.name().into_owned(),
+                state: span.state,
+                priority: span.priority(),
+                cpu: span.cpu,
+                start: span.start,
+                end: span.end,
+            },
+            parts,
+            wakers: chain.map(waker).collect(),
+            remarks: coverage.remark().into_iter().chain(remarks).collect(),
+            file_count: traces.len(),
         })
+    }
+
+    /// Whether the task was woken or, for [`at`](Self::at), preempted.
+    pub fn state(&self) -> TaskState {
+        self.wait.state
     }
 
     /// The task that was woken.
     pub fn pid(&self) -> i32 {
-        self.wait.pid
+        self.wait.task.pid
     }
 
     /// Its name when it ran.
@@ -118,7 +170,8 @@ impl Wakeup {
         self.wait.end - self.wait.start
     }
 
-    /// What had that CPU meanwhile, the longest first. The parts add up to the wait.
+    /// What had the CPUs on whose queues the task was, the longest first. The time from `sched_waking` to
+    /// `sched_wakeup` is a part of its own. The parts add up to the wait.
     pub fn parts(&self) -> &[WaitPart] {
         &self.parts
     }
@@ -129,11 +182,11 @@ impl Wakeup {
         &self.wakers
     }
 
-    /// All of it as one table. `role` is `woken` in the first row, then `ran` for each part, and then
+    /// All of it as one table. `role` is the [state](Self::state) in the first row, then `ran` for each part, and then
     /// `waker`. The other columns are `context`, `name`, `pid`, `prio`, `cpu`, `at` and `time`.
     pub fn table(&self) -> Table {
         let woken = Row {
-            role: "woken",
+            role: self.wait.state.name(),
             context: Context::Task,
             name: self.task_name(),
             pid: Some(self.pid()),
@@ -148,9 +201,9 @@ impl Wakeup {
             name: &part.name,
             pid: part.pid(),
             priority: part.priority(),
+            cpu: part.cpu,
             at: None,
             time: Some(part.duration),
-            ..woken
         });
         let wakers = self.wakers.iter().map(|waker| Row {
             role: "waker",
@@ -171,8 +224,9 @@ impl Wakeup {
             .signed("cpu", |row| row.cpu)
             .timestamp("at", |row| row.at)
             .duration("time", |row| row.time)
-            .file(self.file_count, |_| self.wait.machine)
+            .file(self.file_count, |_| self.wait.task.file())
             .table([woken].into_iter().chain(parts).chain(wakers))
+            .with_remarks(self.remarks.clone())
     }
 }
 
@@ -207,6 +261,11 @@ impl WaitPart {
     /// A task's [priority](Wakeup::priority).
     pub fn priority(&self) -> Option<i32> {
         self.task?.1
+    }
+
+    /// The CPU that it had.
+    pub fn cpu(&self) -> u32 {
+        self.cpu
     }
 
     /// How long it had the CPU, without the interrupts that came upon it.

@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use tracedat::{Cell, DamageLog, Export, printable};
+use tracedat::{Cell, DamageLog, Export, TaskState, printable};
 
-use crate::Outcome;
 use crate::questions::Common;
+use crate::{Outcome, remarks};
 
 #[derive(Args)]
 pub(crate) struct Flame {
@@ -20,6 +20,9 @@ pub(crate) struct Flame {
     /// Weigh the stacks at which tasks blocked by the time until they woke
     #[arg(long)]
     off_cpu: bool,
+    /// With --off-cpu, only the time in these states, each a name or the kernel's letter
+    #[arg(long, value_name = "STATE,..", value_delimiter = ',', value_parser = TaskState::named, requires = "off_cpu")]
+    state: Vec<TaskState>,
     #[command(flatten)]
     common: Common,
 }
@@ -33,16 +36,26 @@ impl Flame {
         } = &self.common;
         reading.with_scan(damage, |scan| {
             let flame = if self.off_cpu {
-                tracedat::Flame::off_cpu(&selection.timeline(scan.clone())?)?
+                let states = if self.state.is_empty() {
+                    TaskState::ALL
+                } else {
+                    &self.state
+                };
+                tracedat::Flame::off_cpu(
+                    &selection
+                        .timeline(scan.clone())?
+                        .states(states.iter().copied()),
+                )?
             } else {
                 tracedat::Flame::of(selection.apply(scan.clone())?)?
             };
+            let table = results.arrange(flame.table())?;
+            remarks::on_table(&table);
             if let Some(path) = &self.svg {
                 return results
                     .output
                     .write_at(Some(path), Export::chart(flame.to_svg()?, &scan));
             }
-            let table = results.arrange(flame.table())?;
             if let Some(format) = results.output.format() {
                 return results.output.write(Export::table(format, &table, &scan));
             }

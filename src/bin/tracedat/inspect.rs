@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use clap::Args;
 use tracedat::{
-    Buffer, CpuStats, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Trace, TraceKind,
+    Buffer, CpuStats, CpuSurvey, DamageLog, RenderStatus, Scan, Survey, Timeline, Trace, TraceKind,
 };
 
 use crate::Outcome;
@@ -78,6 +78,17 @@ fn recorders_losses(trace: &Trace) -> Option<String> {
     })
 }
 
+/// Says how many switches show that others are missing, if any do.
+fn broken_switches(scan: &Scan<'_>, survey: &Survey<'_>) -> Option<String> {
+    if !survey.cpus().iter().any(CpuSurvey::has_unchained_switch) {
+        return None;
+    }
+    let count = Timeline::new(scan).coverage().ok()?.broken_switches();
+    (count > 0).then(|| {
+        format!("{count} switch(es) do not follow from the one before, so some are missing")
+    })
+}
+
 impl Info {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
         self.reading
@@ -90,7 +101,7 @@ impl Info {
             return print_formats(trace);
         }
         let survey = scan.survey()?;
-        print_overview(trace, &survey)?;
+        print_overview(&scan, &survey)?;
         print_cpus(trace, &survey)?;
         let mut table = TextTable::new(1, &["event", "count"]);
         for (format, count) in survey.formats() {
@@ -151,7 +162,8 @@ fn describe_buffer(trace: &Trace, buffer: &Buffer) -> String {
     format!("{}: {contents}, clock {}", title(buffer), buffer.clock())
 }
 
-fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
+fn print_overview(scan: &Scan<'_>, survey: &Survey<'_>) -> Outcome {
+    let trace = scan.traces()[0];
     let mut table = TextTable::new(2, &[]);
     if let Some(version) = trace.file_version() {
         table.add(["version", &version.to_string()]);
@@ -192,6 +204,9 @@ fn print_overview(trace: &Trace, survey: &Survey<'_>) -> Outcome {
     table.add(["losses", &losses(survey.cpus())]);
     if let Some(text) = recorders_losses(trace) {
         table.add(["statistics", &text]);
+    }
+    if let Some(text) = broken_switches(scan, survey) {
+        table.add(["switches", &text]);
     }
     Ok(table.print()?)
 }
@@ -272,6 +287,9 @@ fn check(scan: &Scan<'_>, damage: &DamageLog) -> Outcome {
     print_line(format!("{} events; losses: {all_losses}", survey.events()))?;
     if let Some(text) = recorders_losses(trace) {
         print_line(format!("the recorder's statistics: {text}"))?;
+    }
+    if let Some(text) = broken_switches(scan, &survey) {
+        print_line(text)?;
     }
     for cpu in survey.cpus() {
         let place = format!(

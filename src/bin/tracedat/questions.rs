@@ -3,10 +3,10 @@
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
 use tracedat::{DamageLog, Parameter, ParameterKind, Question};
 
-use crate::Outcome;
 use crate::input::Reading;
 use crate::results::{Results, Unit};
 use crate::selection::Selection;
+use crate::{Outcome, remarks};
 
 /// These are the tables of commands that have more to show, and that are written by hand.
 const SHOWN_ELSEWHERE: [&str; 6] = ["sched", "spans", "softirqs", "irqs", "stacks", "why"];
@@ -38,7 +38,9 @@ impl Common {
                 request = request.with(parameter, value);
             }
             let unit = Unit::new(scan.clock(), question.unit);
-            self.results.write(&request.table()?, &scan, &unit)
+            let table = request.table()?;
+            remarks::on_table(&table);
+            self.results.write(&table, &scan, &unit)
         })
     }
 }

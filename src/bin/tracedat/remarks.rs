@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tracedat::{Scan, Trace, printable};
+use tracedat::{Scan, Table, Timeline, Trace, printable};
 
 static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
@@ -32,6 +32,20 @@ pub(crate) fn on_opening(trace: &Trace) {
         note(format_args!(
             "{name}: {count} line(s) not understood, the first at line {first}"
         ));
+    }
+}
+
+/// Tells what an analysis could not know.
+pub(crate) fn on_table(table: &Table) {
+    table.remarks().iter().for_each(note);
+}
+
+/// The same for a result that is no table. This reads the trace once more.
+pub(crate) fn on_timeline(timeline: &Timeline<'_>) {
+    if !IS_QUIET.load(Ordering::Relaxed)
+        && let Ok(coverage) = timeline.coverage()
+    {
+        coverage.remark().into_iter().for_each(note);
     }
 }
 

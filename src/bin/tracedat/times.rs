@@ -9,16 +9,19 @@ use tracedat::{
     Timeline, printable,
 };
 
-use crate::Outcome;
 use crate::questions::Common;
 use crate::results::{Unit, print_columns};
 use crate::table::{TextTable, print_line};
+use crate::{Outcome, remarks};
 
 #[derive(Args)]
 pub(crate) struct Sched {
     /// List every span instead of each task's totals
     #[arg(long)]
     spans: bool,
+    /// Only the spans in these states, each a name or the kernel's letter
+    #[arg(long, value_name = "STATE,..", value_delimiter = ',', value_parser = TaskState::named, requires = "spans")]
+    state: Vec<TaskState>,
     /// Write a time chart as SVG to OUT instead of the table
     #[arg(long, value_name = "OUT", conflicts_with_all = ["spans", "format", "sort", "top"])]
     svg: Option<PathBuf>,
@@ -47,21 +50,28 @@ impl Sched {
         } = &self.common;
         let output = &results.output;
         if self.spans && results.arranges() {
-            return self.common.answer("spans", &[], damage);
+            let states = Vec::from_iter(self.state.iter().map(|state| ("state", state.name())));
+            return self.common.answer("spans", &states, damage);
         } else if !self.spans && output.format().is_some() {
             return self.common.answer("sched", &[], damage);
         }
         reading.with_scan(damage, |scan| {
-            let (timeline, unit) = (selection.timeline(scan.clone())?, Unit::of("sched", &scan)?);
+            let (mut timeline, unit) =
+                (selection.timeline(scan.clone())?, Unit::of("sched", &scan)?);
+            if !self.state.is_empty() {
+                timeline = timeline.states(self.state.iter().copied());
+            }
             match (&self.svg, output.format()) {
                 (Some(path), _) => {
-                    output.write_at(Some(path), Export::chart(timeline.to_svg()?, &scan))
+                    output.write_at(Some(path), Export::chart(timeline.to_svg()?, &scan))?
                 }
                 // Spans in their own order are written as they come.
-                (None, Some(format)) => output.write(Export::spans(format, timeline)),
-                (None, None) if self.spans => print_spans(&timeline, &unit),
-                (None, None) => print_tasks(&results.arrange(timeline.table()?)?, &unit),
+                (None, Some(format)) => output.write(Export::spans(format, timeline.clone()))?,
+                (None, None) if self.spans => print_spans(&timeline, &unit)?,
+                (None, None) => return print_tasks(&results.arrange(timeline.table()?)?, &unit),
             }
+            remarks::on_timeline(&timeline);
+            Ok(())
         })
     }
 }
@@ -91,6 +101,7 @@ fn print_spans(timeline: &Timeline<'_>, unit: &Unit<'_>) -> Outcome {
 }
 
 fn print_tasks(tasks: &Table, unit: &Unit<'_>) -> Outcome {
+    remarks::on_table(tasks);
     let mut columns = vec![("task", "task"), ("pid", "pid")];
     for &state in TaskState::ALL {
         let position = tasks.column(state.name())?;
@@ -112,6 +123,8 @@ fn print_tasks(tasks: &Table, unit: &Unit<'_>) -> Outcome {
     columns.extend([
         ("worst_wait_at", "from"),
         ("worst_wait_cpu", "CPU"),
+        ("p50_wakeup", "p50 wakeup"),
+        ("p99_wakeup", "p99 wakeup"),
         ("worst_wakeup", "worst wakeup"),
         ("worst_preemption", "worst preemption"),
     ]);
@@ -213,6 +226,10 @@ fn print_interrupts(times: &InterruptTimes, vectors: &[&SoftirqTimes], unit: &Un
         SoftirqTimes::raise_to_entry,
     )?;
     print_softirqs(vectors, unit, "entry to exit", SoftirqTimes::entry_to_exit)?;
+    if times.all_softirqs().preempted().count() > 0 {
+        print_softirqs(vectors, unit, "of that on the CPU", SoftirqTimes::on_cpu)?;
+        print_softirqs(vectors, unit, "of that preempted", SoftirqTimes::preempted)?;
+    }
     if !times.irqs().is_empty() {
         let mut table = statistics_table("hard interrupt");
         for irq in times.irqs() {

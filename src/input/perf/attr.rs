@@ -112,6 +112,8 @@ pub(super) struct Attr {
     read_format: u64,
     /// Whether records other than samples end with their time and CPU.
     has_trailer: bool,
+    /// Whether the kernel was asked for a record at each context switch.
+    pub(super) has_switch_records: bool,
     pub(super) clock: &'static str,
     /// As the user wrote it, if the file says.
     pub(super) written_name: Option<String>,
@@ -141,7 +143,8 @@ impl Attr {
         } else {
             flags
         };
-        let [is_frequency, has_trailer, has_clock] = [10, 18, 25].map(|bit| flags >> bit & 1 == 1);
+        let [is_frequency, has_trailer, has_clock, has_switch_records] =
+            [10, 18, 25, 26].map(|bit| flags >> bit & 1 == 1);
         let clock = match abi.read(bytes, 92, 4).filter(|_| has_clock) {
             Some(0) => "realtime",
             Some(1) => "mono",
@@ -163,6 +166,7 @@ impl Attr {
             offsets: Offsets::of(parts),
             read_format: abi.read(bytes, 32, 8)?,
             has_trailer,
+            has_switch_records,
             clock,
             written_name: None,
         })

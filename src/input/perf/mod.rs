@@ -8,6 +8,7 @@ mod header;
 mod queue;
 mod records;
 mod session;
+mod switches;
 mod tasks;
 mod words;
 

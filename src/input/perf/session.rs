@@ -7,6 +7,7 @@ use super::attr::{Attr, Parts, Sample};
 use super::header::{Header, feature};
 use super::queue::Queue;
 use super::records::{HEAD_SIZE, Record, kind};
+use super::switches::Switches;
 use super::tasks::Tasks;
 use super::words::Words;
 use crate::base::abi::Abi;
@@ -43,6 +44,7 @@ pub(super) struct Session {
     limits: Limits,
     file_size: u64,
     tasks: Tasks,
+    switches: Switches,
     stores: Stores,
     /// For each attr whose samples are no trace events, the id of the format that is made for it.
     sample_ids: Vec<Option<u16>>,
@@ -70,6 +72,7 @@ impl Session {
             limits,
             file_size,
             tasks: Tasks::new(&limits, file_size),
+            switches: Switches::default(),
             stores: Stores::new(limits).borrowing_from(source),
             sample_ids: Vec::new(),
             sample_formats: Vec::new(),
@@ -203,7 +206,14 @@ impl Session {
         let words = Words::new(record.body, self.header.abi);
         let outcome = match record.kind {
             kind::SAMPLE => self.add_sample(record),
-            kind::COMM => self.add_name(words).map(Ok),
+            kind::COMM => self
+                .add_name(words)
+                .map(|()| self.add_switch(record))
+                .map(Ok),
+            kind::SWITCH | kind::SWITCH_CPU_WIDE | kind::EXIT => {
+                self.add_switch(record);
+                Some(Ok(()))
+            }
             kind::FORK => self.add_fork(record, words).map(Ok),
             kind::MMAP | kind::MMAP2 => self.add_mapping(record, words),
             kind::LOST | kind::LOST_SAMPLES => self.add_loss(record, words),
@@ -220,6 +230,17 @@ impl Session {
                 self.malformed.get_or_insert((record.at, 0)).1 += 1;
                 Ok(())
             }
+        }
+    }
+
+    fn add_switch(&mut self, record: Record<'_>) {
+        if self.header.attrs.iter().any(|attr| attr.has_switch_records)
+            && let Some(trailer) = self.trailer(record.body)
+            && self.valid_cpu(trailer.cpu).is_some()
+        {
+            let name = self.tasks.names.get(&trailer.tid);
+            self.switches
+                .add(record, &trailer, name.map_or(&[], |name| name));
         }
     }
 
@@ -318,6 +339,9 @@ impl Session {
         } else {
             &self.payload
         };
+        if has_payload && let Some(pid) = self.header.abi.read(payload, 4, 4) {
+            self.switches.note_pids(sample.tid, pid as i32);
+        }
         let event = StoredEvent {
             time: sample.time,
             format_id: self.header.abi.read(payload.get(..8)?, 0, 2)? as u16,
@@ -478,6 +502,7 @@ impl Session {
             size,
             kind: TraceKind::Perf,
             metadata,
+            switch_records: self.switches.finish(),
             missing_data: header.missing_data,
             damage: header.damage,
             ..contents

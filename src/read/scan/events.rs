@@ -1,6 +1,7 @@
 use std::fmt;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
+use super::copies::Copies;
 use super::damage::DamageLog;
 use super::derived::{Derived, Lender};
 use super::pending::PendingGaps;
@@ -47,6 +48,8 @@ struct State<'t> {
     run: Run<'t>,
     /// Set if the events come from another scan, not from the merge.
     derived: Option<Derived<'t, Events<'t>>>,
+    /// Set if copies are left out. Every event then takes the slow path.
+    copies: Option<Copies<'t>>,
 }
 
 impl<'t> Events<'t> {
@@ -70,12 +73,18 @@ impl<'t> Events<'t> {
             gaps: PendingGaps::default(),
             run,
             derived,
+            copies: None,
         };
         Events {
             lent: MaybeUninit::uninit(),
             position: NOWHERE,
             state: Box::new(state),
         }
+    }
+
+    pub(super) fn without_copies(mut self) -> Events<'t> {
+        self.state.copies = Some(Copies::default());
+        self
     }
 
     /// Lends the next event. Its payload is not copied, and only a loss or a call chain may need an
@@ -259,9 +268,16 @@ impl State<'_> {
                 let event = unsafe {
                     Event::lent(part.label, &part.batch, row, &part.batch.rows.records[row])
                 };
+                if self
+                    .copies
+                    .as_mut()
+                    .is_some_and(|copies| copies.has_seen(&event))
+                {
+                    continue;
+                }
                 self.gaps.had_gap |= self.open_gaps > 0;
                 self.gaps.give_to(self.current.insert(event));
-                self.is_paused = false;
+                self.is_paused = self.copies.is_some();
                 break;
             };
             let gap = part.batch.gap(record);

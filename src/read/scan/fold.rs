@@ -91,7 +91,8 @@ impl<'t> Scan<'t> {
     /// Runs an analysis on the scan's [threads](Self::threads). Every event comes as it would from
     /// [`events`](Self::events), with the same losses. The first error ends it.
     ///
-    /// If a clock turns out to step back across a border, it starts again with one slice.
+    /// If a clock turns out to step back across a border, it starts again with one slice. An analysis
+    /// can ask for that too, with an error of the kind [`ErrorKind::NotSliceable`].
     pub fn fold<A: Analysis<'t>>(&self, analysis: &A) -> Result<A::Output> {
         let scan = analysis.select(self.clone().forwards());
         if let Some(slicer) = Slicer::new(&scan, Purpose::Fold) {

@@ -1,6 +1,7 @@
 //! Which events to read, and the ways to read them.
 
 mod batches;
+mod copies;
 mod damage;
 mod derived;
 mod events;
@@ -65,6 +66,8 @@ pub struct Scan<'t> {
     criteria: Criteria,
     tests: Vec<Arc<EventTest>>,
     is_reversed: bool,
+    /// Set only if some CPU has events in several of its buffers.
+    drops_copies: bool,
     threads: usize,
     slice_size: Option<usize>,
     learns_names: bool,
@@ -132,6 +135,7 @@ impl<'t> Scan<'t> {
             criteria: Criteria::everything(),
             tests: Vec::new(),
             is_reversed: false,
+            drops_copies: false,
             threads: 1,
             slice_size: None,
             learns_names: false,
@@ -485,6 +489,7 @@ impl<'t> Scan<'t> {
     pub fn events(&self) -> Events<'t> {
         match &self.derivation {
             Some(derivation) => self.derived_events(derivation),
+            None if self.drops_copies => Events::new(self.ordered_run(), None).without_copies(),
             None => Events::new(self.ordered_run(), None),
         }
     }
@@ -513,10 +518,15 @@ impl<'t> Scan<'t> {
     /// # Ok::<(), tracedat::Error>(())
     /// ```
     pub fn batches(&self) -> Batches<'t> {
-        if self.derivation.is_some() {
+        if !self.has_independent_streams() {
             return Batches::of_events(self.events());
         }
         Batches::new(self.run(self.stretches(), 1, self.threads))
+    }
+
+    /// Whether what it yields of one stream does not depend on the others.
+    fn has_independent_streams(&self) -> bool {
+        self.derivation.is_none() && !self.drops_copies
     }
 
     /// Whether it leaves no event of its traces out.
@@ -530,7 +540,7 @@ impl<'t> Scan<'t> {
         self.criteria.is_everything()
             && self.criteria.excluded.is_empty()
             && self.tests.is_empty()
-            && self.derivation.is_none()
+            && self.has_independent_streams()
             && self.streams.len() == stream_count
     }
 

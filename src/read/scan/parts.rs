@@ -37,7 +37,7 @@ impl<'t> Scan<'t> {
             let mut budget = recording.budget;
             budget.spend(recording.decompressed_size(), "").is_ok()
         };
-        let is_split = scan.derivation.is_none() && scan.traces.iter().all(is_within_limit);
+        let is_split = scan.has_independent_streams() && scan.traces.iter().all(is_within_limit);
         let stretches = if is_split {
             scan.stretches()
         } else {
@@ -62,7 +62,7 @@ pub(crate) struct WorkersPart<'t> {
 impl<'t> WorkersPart<'t> {
     /// The batches keep the damage that they pass over, and have no [closing errors](Scan::close).
     pub(crate) fn start(self) -> Batches<'t> {
-        if self.scan.derivation.is_some() {
+        if !self.scan.has_independent_streams() {
             return self.scan.batches();
         }
         let stretches = self

@@ -84,7 +84,7 @@ pub(crate) struct Slicer<'t> {
 
 impl<'t> Scan<'t> {
     /// Cuts the scan into slices of about equally many bytes. The cuts depend only on the files and
-    /// on the selection. A scan that is reversed, derived, narrowed to positions or
+    /// on the selection. A scan that is reversed, derived, [distinct](Self::distinct), narrowed to positions or
     /// [without search](Self::without_search) is one slice.
     ///
     /// [`fold`](Self::fold) does this for you. Call it to share out the work yourself.
@@ -147,7 +147,7 @@ impl<'t> Scan<'t> {
 impl<'t> Slicer<'t> {
     /// `None` if the scan has to be read whole, or is so small that it may as well be.
     pub(crate) fn new(scan: &Scan<'t>, purpose: Purpose) -> Option<Slicer<'t>> {
-        let is_plain = scan.derivation.is_none() && scan.criteria.positions.is_empty();
+        let is_plain = scan.has_independent_streams() && scan.criteria.positions.is_empty();
         if !is_plain || scan.is_reversed || !scan.searches {
             return None;
         }

@@ -37,6 +37,9 @@ pub struct CpuSurvey<'t> {
     backward_steps: u64,
     /// Those of its first and its last event.
     times: Option<(u64, u64)>,
+    /// The pid that its first switch led from, and the one that its last led to.
+    switched: Option<(u64, u64)>,
+    has_unchained_switch: bool,
 }
 
 impl<'t> CpuSurvey<'t> {
@@ -69,6 +72,12 @@ impl<'t> CpuSurvey<'t> {
     /// The places where events are missing because the file is damaged.
     pub fn damaged_gaps(&self) -> u64 {
         self.damaged_gaps
+    }
+
+    /// Whether some `sched_switch` is from another pid than the one before it led to. A loss or an exec
+    /// may explain that; [`Coverage`](crate::Coverage) counts those that nothing explains.
+    pub fn has_unchained_switch(&self) -> bool {
+        self.has_unchained_switch
     }
 
     /// The events that are older than the one before them.
@@ -178,6 +187,8 @@ struct Kind<'t> {
     /// A payload of this length has all fields that are checked, but perhaps the variable ones.
     least_length: usize,
     variable_fields: Vec<&'t Field>,
+    /// The `prev_pid` and `next_pid` of `sched_switch`.
+    switch_pids: Option<(&'t Field, &'t Field)>,
 }
 
 impl<'t> Analysis<'t> for Count {
@@ -214,6 +225,11 @@ impl<'t> Analysis<'t> for Count {
         for field in &kind.variable_fields {
             is_unreadable |= lacks(payload, field);
         }
+        if let Some((prev, next)) = kind.switch_pids
+            && let Some(pids) = prev.try_uint(payload).zip(next.try_uint(payload))
+        {
+            tally.cpus[tally.last_cpu].switch(pids);
+        }
         if is_unreadable {
             tally.add_unreadable(event.clone());
         }
@@ -233,6 +249,10 @@ impl<'t> Analysis<'t> for Count {
             cpu.backward_steps += more.backward_steps;
             if let Some(times) = more.times {
                 cpu.continue_with(times);
+            }
+            cpu.has_unchained_switch |= more.has_unchained_switch;
+            if let Some(pids) = more.switched {
+                cpu.switch(pids);
             }
         }
         earlier.unreadable += later.unreadable;
@@ -268,6 +288,9 @@ impl<'t> Kind<'t> {
         let ends = fixed
             .iter()
             .map(|field| field.offset().saturating_add(field.size()));
+        let pids = format
+            .find_field("prev_pid")
+            .zip(format.find_field("next_pid"));
         Kind {
             format,
             count: 0,
@@ -276,6 +299,7 @@ impl<'t> Kind<'t> {
                 false => usize::MAX,
             },
             variable_fields,
+            switch_pids: pids.filter(|_| format.name() == "sched_switch"),
         }
     }
 }
@@ -287,6 +311,14 @@ impl CpuSurvey<'_> {
         let (_, own_last) = self.times.get_or_insert((first, first));
         self.backward_steps += u64::from(first < *own_last);
         *own_last = last;
+    }
+
+    /// Notes whom its next switches lead from and to.
+    #[inline]
+    fn switch(&mut self, (from, to): (u64, u64)) {
+        let (_, running) = self.switched.get_or_insert((from, from));
+        self.has_unchained_switch |= from != *running;
+        *running = to;
     }
 }
 
@@ -337,6 +369,8 @@ impl<'t> Tally<'t> {
                 lost_events: 0,
                 backward_steps: 0,
                 times: None,
+                switched: None,
+                has_unchained_switch: false,
             });
         }
     }

@@ -78,7 +78,7 @@ impl Correction {
     }
 
     #[inline]
-    pub(super) fn apply(&self, raw: u64) -> u64 {
+    pub(crate) fn apply(&self, raw: u64) -> u64 {
         if self.only_moves() {
             raw.wrapping_add_signed(self.offset)
         } else {

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{CallChain, Event, EventFlags};
+use crate::base::faults::invalid;
+use crate::{CallChain, Event, EventFlags, Result};
 
 /// What a task is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,9 +29,20 @@ pub enum TaskState {
     Traced,
     /// A parked kernel thread (`P`).
     Parked,
-    /// Off a CPU, for a reason that the trace does not give.
+    /// The recording does not show what it was doing, or why it was off a CPU.
     Unknown,
 }
+
+/// The letters of `prev_state`. If a value has several, the first in this list counts.
+pub(super) const STATE_LETTERS: [(&str, TaskState); 7] = [
+    ("I", TaskState::Idle),
+    ("N", TaskState::Idle),
+    ("P", TaskState::Parked),
+    ("t", TaskState::Traced),
+    ("T", TaskState::Stopped),
+    ("D", TaskState::Uninterruptible),
+    ("S", TaskState::Sleeping),
+];
 
 impl TaskState {
     /// Every state, in the order above.
@@ -66,6 +78,24 @@ impl TaskState {
         }
     }
 
+    /// The state with this [name](Self::name), or with the kernel's letter for it, such as `D`.
+    pub fn named(name: &str) -> Result<TaskState> {
+        let by_letter = STATE_LETTERS
+            .into_iter()
+            .find(|(letter, _)| *letter == name);
+        let by_name = TaskState::ALL.iter().find(|state| state.name() == name);
+        by_name
+            .copied()
+            .or(by_letter.map(|(_, state)| state))
+            .ok_or_else(|| {
+                let names = Vec::from_iter(TaskState::ALL.iter().map(|state| state.name()));
+                invalid(format!(
+                    "no state is called `{name}`; there are {}",
+                    names.join(", ")
+                ))
+            })
+    }
+
     /// Whether the task waits for nothing but a CPU.
     pub fn is_waiting(self) -> bool {
         matches!(self, TaskState::Woken | TaskState::Preempted)
@@ -78,7 +108,7 @@ impl fmt::Display for TaskState {
     }
 }
 
-/// On whose behalf a CPU runs. Each kind can come upon those before it.
+/// On whose behalf a CPU runs. Each of the first four can come upon those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Context {
@@ -90,6 +120,10 @@ pub enum Context {
     Softirq,
     /// A hard interrupt, or an NMI.
     Interrupt,
+    /// The kernel is waking a task, which is on no CPU's queue yet.
+    Waking,
+    /// The recording does not show it.
+    Unknown,
 }
 
 impl Context {
@@ -115,6 +149,8 @@ impl Context {
             Context::Task => "task",
             Context::Softirq => "softirq",
             Context::Interrupt => "interrupt",
+            Context::Waking => "waking",
+            Context::Unknown => "unknown",
         }
     }
 }
@@ -123,11 +159,13 @@ impl Context {
 /// id.
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
-    pub(super) id: u32,
-    pub(super) machine: u32,
-    pub(super) pid: i32,
+    pub(crate) id: u32,
+    pub(crate) machine: u32,
+    pub(crate) pid: i32,
+    /// 0 if it is not known.
+    pub(crate) process: i32,
     /// Padded with NULs.
-    pub(super) name: [u8; 16],
+    pub(crate) name: [u8; 16],
 }
 
 impl Task {
@@ -146,6 +184,12 @@ impl Task {
     /// Its pid.
     pub fn pid(&self) -> i32 {
         self.pid
+    }
+
+    /// The process that it belongs to, if the recording has told that so far: with each event, in
+    /// LTTng's state dump, at a fork or at an exec.
+    pub fn process_id(&self) -> Option<i32> {
+        (self.process > 0).then_some(self.process)
     }
 
     /// Its name.
@@ -179,26 +223,78 @@ impl fmt::Display for Task {
     }
 }
 
-pub(super) type Stack<'t> = Option<Arc<CallChain<'t>>>;
+pub(crate) type Stack<'t> = Option<Arc<CallChain<'t>>>;
+
+/// Where a wakeup came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wake {
+    pub(crate) time: u64,
+    pub(crate) cpu: u32,
+    /// The task that was running there, and its id if it has one.
+    pub(crate) pid: i32,
+    pub(crate) task_id: Option<u32>,
+    pub(crate) context: Context,
+    /// The number of the interrupt's name, if its entry was recorded.
+    pub(crate) handler: Option<u32>,
+}
 
 /// A stretch of time that a task spent in one state.
 #[derive(Clone, Debug)]
 pub struct TaskSpan<'t> {
-    pub(super) task: Task,
-    pub(super) state: TaskState,
-    pub(super) cpu: u32,
-    pub(super) start: u64,
-    pub(super) end: u64,
-    pub(super) open_start: bool,
-    pub(super) open_end: bool,
-    pub(super) waker: Option<(i32, Context)>,
-    pub(super) vruntime_difference: Option<i64>,
-    pub(super) off_stack: Stack<'t>,
-    pub(super) on_stack: Stack<'t>,
-    pub(super) wakeup_stack: Stack<'t>,
+    pub(crate) task: Task,
+    pub(crate) state: TaskState,
+    pub(crate) cpu: u32,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) open_start: bool,
+    pub(crate) open_end: bool,
+    /// Whether it is unknown for lack of events. Otherwise the task is at least known to be blocked.
+    pub(crate) is_unrecorded: bool,
+    /// Whether it is a run that began with an exec, and not with a switch.
+    pub(crate) is_taken_over: bool,
+    pub(crate) priority: Option<i16>,
+    pub(crate) wake: Option<Wake>,
+    /// The time of `sched_wakeup`.
+    pub(crate) queued_at: Option<u64>,
+    pub(crate) vruntime_difference: Option<i64>,
+    pub(crate) off_stack: Stack<'t>,
+    pub(crate) on_stack: Stack<'t>,
+    pub(crate) wakeup_stack: Stack<'t>,
 }
 
 impl<'t> TaskSpan<'t> {
+    pub(super) fn blank(task: Task) -> TaskSpan<'t> {
+        TaskSpan {
+            task,
+            state: TaskState::Unknown,
+            cpu: 0,
+            start: 0,
+            end: 0,
+            open_start: false,
+            open_end: false,
+            is_unrecorded: false,
+            is_taken_over: false,
+            priority: None,
+            wake: None,
+            queued_at: None,
+            vruntime_difference: None,
+            off_stack: None,
+            on_stack: None,
+            wakeup_stack: None,
+        }
+    }
+
+    /// Makes it the task's next span.
+    #[inline(always)]
+    pub(super) fn restart(&mut self, state: TaskState, cpu: u32, start: u64) {
+        (self.state, self.cpu, self.start) = (state, cpu, start);
+        (self.open_start, self.is_unrecorded, self.is_taken_over) = (false, false, false);
+        (self.wake, self.queued_at, self.vruntime_difference) = (None, None, None);
+        self.off_stack = None;
+        self.on_stack = None;
+        self.wakeup_stack = None;
+    }
+
     /// The task, named as at the span's end.
     pub fn task(&self) -> &Task {
         &self.task
@@ -230,21 +326,27 @@ impl<'t> TaskSpan<'t> {
     }
 
     /// Whether its true start or end is unknown: it is cut by an end of the trace or of the
-    /// selection, or by a gap. A span off a CPU is also open if any CPU was not traced meanwhile,
-    /// since the task may have run there.
+    /// selection, or by a gap, or the event that would end it was not recorded. So a sleep without a
+    /// wakeup is open, and includes the wait after it.
     pub fn is_open(&self) -> bool {
         self.open_start || self.open_end
+    }
+
+    /// The task's priority as the kernel counts it, with any that it has inherited: at the start of a
+    /// run, and at the end of any other span. Below 100 is real-time, and 120 is nice 0.
+    pub fn priority(&self) -> Option<i32> {
+        self.priority.map(i32::from)
     }
 
     /// For a woken span, the pid that was running where the wakeup happened. It is the cause only if
     /// the [context](Self::waker_context) is a task's.
     pub fn waker(&self) -> Option<i32> {
-        Some(self.waker?.0)
+        Some(self.wake?.pid)
     }
 
     /// For a woken span, whether a task or an interrupt woke it.
     pub fn waker_context(&self) -> Option<Context> {
-        Some(self.waker?.1)
+        Some(self.wake?.context)
     }
 
     /// For a woken span, the task's last vruntime less that of the task that was running on the
@@ -285,6 +387,16 @@ pub enum TimelineItem<'t> {
         task: Task,
         /// When.
         timestamp: u64,
+    },
+    /// A task has inherited a priority, or given it back.
+    #[non_exhaustive]
+    Priority {
+        /// The task.
+        task: Task,
+        /// When.
+        timestamp: u64,
+        /// Its [priority](TaskSpan::priority) from now on.
+        priority: i32,
     },
     /// The kernel has noted a task's vruntime.
     #[non_exhaustive]

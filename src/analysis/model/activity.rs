@@ -1,17 +1,15 @@
-//! What a CPU does beside running tasks: interrupts, work items, idle states and frequencies.
+//! What a CPU does beside running tasks and interrupts: work items, idle states and frequencies.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
-use super::machines::Machines;
-use super::pairs::{Pairing, Pairs, Reach};
-use super::roles::Roles;
-use crate::base::strings::SOFTIRQS;
+use crate::analysis::machines::Machines;
+use crate::analysis::pairs::{Pairing, Pairs, Reach};
+use crate::analysis::roles::Roles;
 use crate::{DamageLog, Event, Field, Format, Loss, Result, Scan, Slice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Kind {
-    Interrupt,
-    Softirq,
     Work,
     Idle,
     Frequency,
@@ -19,88 +17,87 @@ pub(crate) enum Kind {
 
 /// What an event begins or ends.
 #[derive(Clone, Copy)]
-pub(super) struct Edge<'t> {
-    pub(super) kind: Kind,
-    pub(super) begins: bool,
-    /// What tells which interrupt, function or state it is.
+struct Edge<'t> {
+    kind: Kind,
+    begins: bool,
+    /// What tells which function or state it is. For a marker it is the text.
     subject: Option<&'t Field>,
-    /// A name that the event's own gives.
-    vector: &'t str,
     /// The CPU that it is about, if that is not the event's.
     cpu: Option<&'t Field>,
     /// Kernels from 2.6.38 to 3.9 wrote both these and today's events.
     is_old: bool,
+    is_marker: bool,
 }
 
 /// The state with which `cpu_idle` ends an idle time.
 const LEAVES_IDLE: u32 = u32::MAX;
+/// Any greater number is no CPU's, such as the -1 that stands for all.
+const MOST_CPUS: u32 = 1 << 16;
+/// The kernel tells a frequency only when it changes. So devlib writes each CPU's at a trace's start and end.
+const DEVLIB_MARKER: &str = "cpu_frequency_devlib";
 
 impl<'t> Edge<'t> {
-    pub(super) fn of(format: &'t Format) -> Option<Edge<'t>> {
+    fn of(format: &'t Format) -> Option<Edge<'t>> {
         let name = format.name();
         let edge = |kind, begins, subject| Edge {
             kind,
             begins,
             subject: format.find_field(subject),
-            vector: "",
             cpu: format
                 .find_field("cpu_id")
                 .filter(|field| field.is_integer()),
             is_old: name.starts_with("power_"),
+            is_marker: subject == "buf",
         };
-        if let Some((vector, begins)) = vector_of(format) {
-            return Some(Edge {
-                vector,
-                ..edge(Kind::Interrupt, begins, "")
-            });
-        }
         Some(match (format.system(), name) {
-            ("irq", "irq_handler_entry") => edge(Kind::Interrupt, true, "name"),
-            ("irq", "irq_handler_exit") => edge(Kind::Interrupt, false, ""),
-            ("irq", "softirq_entry") => edge(Kind::Softirq, true, "vec"),
-            ("irq", "softirq_exit") => edge(Kind::Softirq, false, ""),
             ("workqueue", "workqueue_execute_start") => edge(Kind::Work, true, "function"),
             ("workqueue", "workqueue_execute_end") => edge(Kind::Work, false, ""),
             ("power", "cpu_idle" | "power_start") => edge(Kind::Idle, true, "state"),
             ("power", "power_end") => edge(Kind::Idle, false, ""),
-            ("power", "cpu_frequency" | "power_frequency") => edge(Kind::Frequency, true, "state"),
+            ("power", "cpu_frequency" | "power_frequency") | (_, DEVLIB_MARKER) => {
+                edge(Kind::Frequency, true, "state")
+            }
+            (_, "print" | "tracing_mark_write") => edge(Kind::Frequency, true, "buf"),
             _ => return None,
         })
     }
 
-    /// The name of what `event` begins.
-    pub(super) fn name<'e>(&self, event: &'e Event<'_>) -> Cow<'e, str>
-    where
-        't: 'e,
-    {
-        let Some(field) = self.subject else {
-            return self.vector.into();
-        };
-        let Some(number) = self.number(event) else {
-            return event.text(field).unwrap_or_default();
-        };
-        match (
-            self.kind,
-            SOFTIRQS.get(number as usize),
-            event.trace().symbols(),
-        ) {
-            (Kind::Softirq, Some(name), _) => (*name).into(),
-            (Kind::Work, _, symbols) => symbols
-                .resolve(number)
-                .map_or_else(|| format!("{number:#x}").into(), |symbol| symbol.name()),
-            _ => number.to_string().into(),
+    /// The CPU that `event` is about, and the state or the function's address. `None` for another marker.
+    fn read(&self, event: &Event<'_>) -> Option<(u32, Option<u64>)> {
+        let payload = event.payload();
+        if self.is_marker {
+            let text = std::str::from_utf8(self.subject?.try_text(payload)?).ok()?;
+            let words = text.strip_prefix(DEVLIB_MARKER)?.split_whitespace();
+            let value = |key| words.clone().find_map(|word| word.strip_prefix(key));
+            return Some((
+                value("cpu_id=")?.parse().ok()?,
+                Some(value("state=")?.parse().ok()?),
+            ));
         }
+        let cpu = self.cpu.and_then(|field| field.try_uint(payload));
+        let subject = self.subject.filter(|field| field.is_integer());
+        Some((
+            cpu.map_or(event.cpu(), |cpu| cpu as u32),
+            subject.and_then(|field| field.try_uint(payload)),
+        ))
     }
 
-    fn number(&self, event: &Event<'_>) -> Option<u64> {
-        self.subject
-            .filter(|field| field.is_integer())?
-            .try_uint(event.payload())
+    /// The function of a work item. A text has its name in place of its address.
+    fn function<'e>(&self, event: &'e Event<'_>, address: Option<u64>) -> Cow<'e, str> {
+        match (address, self.subject) {
+            (Some(address), _) => match event.trace().symbols().resolve(address) {
+                Some(symbol) => symbol.name(),
+                None => format!("{address:#x}").into(),
+            },
+            (None, field) => field
+                .and_then(|field| event.text(field).ok())
+                .unwrap_or_default(),
+        }
     }
 }
 
 /// For the events of x86's interrupt vectors, the vector's name and whether this is its entry.
-pub(super) fn vector_of(format: &Format) -> Option<(&str, bool)> {
+pub(crate) fn vector_of(format: &Format) -> Option<(&str, bool)> {
     let (name, step) = format.name().rsplit_once('_')?;
     // A text trace does not name the system.
     let is_vector = format.system() == "irq_vectors"
@@ -115,14 +112,16 @@ pub(crate) struct Activity {
     pub(crate) cpu: u32,
     pub(crate) start: u64,
     pub(crate) end: u64,
-    /// Of an interrupt or a work item.
+    /// Nothing is known after this time, at which the files end that have its start.
+    pub(crate) horizon: u64,
+    /// Of a work item.
     pub(crate) name: String,
     /// An idle state, or a frequency in kHz.
     pub(crate) state: u64,
 }
 
 /// Takes each activity when it ends. One that a gap or the end of the scan cuts ends there.
-pub(super) trait Visit {
+pub(crate) trait Visit {
     fn visit(&mut self, kind: Kind, activity: &Activity);
 }
 
@@ -135,7 +134,7 @@ impl<F: FnMut(Kind, &Activity)> Visit for F {
 /// A machine, and on it a CPU or, for a work item, a pid.
 type Place = (usize, u32, Kind);
 
-pub(super) struct Activities<V>(pub(super) V);
+pub(crate) struct Activities<V>(pub(crate) V);
 
 impl<V: Visit> Pairing for Activities<V> {
     type Key = Place;
@@ -158,7 +157,7 @@ impl<V: Visit> Pairing for Activities<V> {
     }
 
     fn cut(&mut self, &(.., kind): &Place, mut activity: Activity, time: u64) {
-        activity.end = time.max(activity.start);
+        activity.end = time.min(activity.horizon).max(activity.start);
         self.0.visit(kind, &activity);
     }
 
@@ -169,53 +168,66 @@ impl<V: Visit> Pairing for Activities<V> {
 }
 
 /// What all slices of one run share.
-pub(super) struct ActivityReader<'t> {
+pub(crate) struct ActivityReader<'t> {
     roles: Roles<Edge<'t>>,
     machines: Machines,
-    end: u64,
+    /// By machine, the times in which it was traced.
+    periods: Vec<Vec<RangeInclusive<u64>>>,
 }
 
 impl<'t> ActivityReader<'t> {
     /// Also returns the scan of the events that it needs.
-    pub(super) fn bind(scan: &Scan<'t>, kinds: &[Kind]) -> (ActivityReader<'t>, Scan<'t>) {
+    pub(crate) fn bind(scan: &Scan<'t>, kinds: &[Kind]) -> (ActivityReader<'t>, Scan<'t>) {
         let (roles, scan) = Roles::bind(scan, |format, trace| {
             let edge = Edge::of(format).filter(|edge| kinds.contains(&edge.kind))?;
-            let is_newer = |other: &Edge<'_>| other.kind == edge.kind && !other.is_old;
+            let is_newer =
+                |other: &Edge<'_>| other.kind == edge.kind && !other.is_old && !other.is_marker;
             let formats = trace.formats().iter();
             let newer = formats.filter(|other| Edge::of(other).as_ref().is_some_and(is_newer));
             let is_repeated = edge.is_old && has_events(scan, newer);
             (!is_repeated).then_some(edge)
         });
+        let (machines, end) = (
+            Machines::of(&scan),
+            scan.span().map_or(0, |span| *span.end()),
+        );
+        let mut periods = vec![Vec::new(); scan.traces().len()];
+        for (machine, times, _) in machines.periods(&scan) {
+            periods[machine].push(*times.start()..=end.min(*times.end()));
+        }
         let reader = ActivityReader {
             roles,
-            machines: Machines::of(&scan),
-            end: scan.span().map_or(0, |span| *span.end()),
+            machines,
+            periods,
         };
         (reader, scan)
     }
 
     #[inline]
-    pub(super) fn observe(&self, pairs: &mut Pairs<Activities<impl Visit>>, event: &Event<'_>) {
+    pub(crate) fn observe(&self, pairs: &mut Pairs<Activities<impl Visit>>, event: &Event<'_>) {
         pairs.see_gaps(event, &self.machines);
         let Some(edge) = self.roles.of(event) else {
             return;
         };
-        let stated_cpu = edge.cpu.and_then(|field| field.try_uint(event.payload()));
-        let cpu = stated_cpu.map_or(event.cpu(), |cpu| cpu as u32);
-        if cpu >= event.trace().cpu_count() {
+        // A CPU need not have events of its own, so the trace's count of them says nothing.
+        let Some((cpu @ ..MOST_CPUS, number)) = edge.read(event) else {
             return;
-        }
+        };
         let (kind, machine) = (edge.kind, self.machines.number(event.trace()));
-        let state = edge.number(event).unwrap_or(0);
+        let periods = &self.periods[machine];
+        let later = periods.partition_point(|period| *period.start() <= event.timestamp());
+        let horizon = periods[..later].last().map_or(0, |period| *period.end());
+        let state = number.unwrap_or(0);
         let begins = edge.begins && !(kind == Kind::Idle && state as u32 == LEAVES_IDLE);
         let next = begins.then(|| Activity {
             machine,
             cpu,
             start: event.timestamp(),
             end: 0,
+            horizon,
             name: match kind {
                 Kind::Idle | Kind::Frequency => String::new(),
-                _ => edge.name(event).into_owned(),
+                Kind::Work => edge.function(event, number).into_owned(),
             },
             state,
         });
@@ -227,11 +239,18 @@ impl<'t> ActivityReader<'t> {
         pairs.step((machine, owner, kind), (event.timestamp(), next));
     }
 
-    pub(super) fn finish(&self, pairs: &mut Pairs<Activities<impl Visit>>, losses: &[Loss<'_>]) {
+    pub(crate) fn finish(&self, pairs: &mut Pairs<Activities<impl Visit>>, losses: &[Loss<'_>]) {
         for loss in losses {
             pairs.lose(self.machines.number(loss.trace()), loss);
         }
-        pairs.cut_all(|&(machine, ..)| self.end.min(self.machines.last_time(machine)));
+        pairs.cut_all(|_| u64::MAX);
+    }
+
+    /// For how long a machine was traced from `time` on.
+    pub(crate) fn traced_time(&self, machine: usize, time: u64) -> u64 {
+        let length =
+            |period: &RangeInclusive<u64>| period.end().saturating_sub(time.max(*period.start()));
+        self.periods[machine].iter().map(length).sum()
     }
 }
 
@@ -243,7 +262,7 @@ fn has_events<'f>(scan: &Scan<'_>, formats: impl Iterator<Item = &'f Format>) ->
 }
 
 /// Shows `visit` each activity of the wanted `kinds`, on one thread.
-pub(super) fn for_each_activity(
+pub(crate) fn for_each_activity(
     scan: &Scan<'_>,
     kinds: &[Kind],
     visit: impl FnMut(Kind, &Activity),

@@ -1,0 +1,255 @@
+//! The one model of what each task and each CPU was doing. It claims only what the recording shows.
+//!
+//! ```text
+//!                       ┌ probe: what was recorded? ┐
+//! events ── facts ──────┴────────── tracker ────────┴── spans, stints ── an observer
+//!           (on any thread)      (one for each machine)
+//! ```
+//!
+//! Workers reduce the events of a slice to [facts]. One [tracker] for each machine takes them in order.
+//! It holds a span back until an event confirms it, and else gives it as unknown. What it may conclude
+//! from silence is found out beforehand, by a [probe] that mostly reads only the start.
+
+pub(super) mod activity;
+mod coverage;
+mod facts;
+mod interrupts;
+mod probe;
+mod roles;
+pub(super) mod span;
+mod threads;
+mod tracker;
+
+use std::sync::{Mutex, PoisonError};
+
+use super::machines::Machines;
+use super::names::Names;
+use super::roles::{nothing_recorded, require_cpus};
+use crate::base::faults::invalid;
+use crate::{Analysis, Event, Loss, Result, Scan, Slice};
+pub use coverage::Coverage;
+use facts::{Fact, FactReader};
+pub(super) use interrupts::{Interruption, Source};
+use probe::Period;
+use span::{Task, TaskSpan, TimelineItem, Wake};
+use tracker::Tracker;
+
+/// What an observer needs beyond the states of tasks. None of it changes those.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wants {
+    pub(super) stacks: bool,
+    pub(super) vruntimes: bool,
+    pub(super) interrupts: bool,
+}
+
+/// A time in which a CPU belonged to one holder, interrupts included. What no stint covers is unknown.
+#[derive(Clone, Copy)]
+pub(super) struct Stint {
+    pub(super) machine: usize,
+    pub(super) cpu: u32,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) holder: Holder,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Holder {
+    Idle,
+    /// With its priority.
+    Task(Task, Option<i32>),
+    /// The CPU's events were lost.
+    Lost,
+}
+
+/// Takes what the model finds, each thing when it is sure of it.
+pub(super) trait Observer<'t> {
+    /// Spans are lent, because moving them would cost more than finding them.
+    fn span(&mut self, _span: &mut TaskSpan<'t>) {}
+
+    /// Any item but a span.
+    fn instant(&mut self, _item: TimelineItem<'t>) {}
+
+    fn stint(&mut self, _stint: &Stint) {}
+
+    fn interruption(&mut self, _interruption: &Interruption) {}
+
+    /// A task that was not runnable has been woken.
+    fn wake(&mut self, _task: &Task, _wake: &Wake) {}
+
+    /// A waiting task has come onto the queue of the CPU `to`, by a migration if there is a `from`.
+    fn queue(&mut self, _task: &Task, _from: Option<u32>, _to: u32, _time: u64) {}
+}
+
+/// An observer for those who want only the [`Coverage`].
+impl Observer<'_> for () {}
+
+/// A scan that is ready to be followed.
+pub(super) struct Model<'t> {
+    /// Of the events that it needs.
+    scan: Scan<'t>,
+    reader: FactReader<'t>,
+    /// By machine, in the order of time.
+    periods: Vec<Vec<Period<'t>>>,
+    /// It stops here, whatever comes later.
+    until: u64,
+    /// Those of interrupts.
+    pub(super) names: Names,
+}
+
+/// The trackers of all machines.
+pub(super) struct Trackers<'t> {
+    by_machine: Vec<Tracker<'t>>,
+    names: Names,
+}
+
+impl<'t> Model<'t> {
+    pub(super) fn new(source: &Scan<'t>, until: u64, wants: Wants) -> Result<Model<'t>> {
+        if source.selected_pids().is_some() {
+            return Err(invalid(
+                "a timeline needs every task's events; use `Timeline::pids`",
+            ));
+        }
+        require_cpus(source)?;
+        let periods = probe::periods(source, &Machines::of(source))?;
+        let needs_runtimes = periods.iter().flatten().any(|period| period.is_filtered);
+        let (reader, mut scan) = FactReader::bind(source, wants, needs_runtimes);
+        if wants.stacks {
+            scan = scan.call_chains();
+        }
+        Ok(Model {
+            scan: scan.time_range(..=until),
+            reader,
+            periods,
+            until,
+            names: Names::default(),
+        })
+    }
+
+    /// Shows everything to an observer, and uses the scan's threads. It may have to start again with a
+    /// new observer.
+    pub(super) fn run<O: Observer<'t> + Send>(
+        &self,
+        new_observer: impl Fn() -> O + Sync,
+    ) -> Result<(O, Coverage)> {
+        self.scan.fold(&Follow {
+            model: self,
+            new_observer,
+            spare_lists: Mutex::default(),
+        })
+    }
+
+    /// For those who take the events one by one, and give each to [`observe`](Self::observe).
+    pub(super) fn scan(&self) -> &Scan<'t> {
+        &self.scan
+    }
+
+    pub(super) fn trackers(&self) -> Trackers<'t> {
+        Trackers {
+            by_machine: Tracker::for_machines(&self.periods),
+            names: self.names.clone(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn observe(
+        &self,
+        trackers: &mut Trackers<'t>,
+        event: &Event<'t>,
+        observer: &mut impl Observer<'t>,
+    ) {
+        let Trackers { by_machine, names } = trackers;
+        self.reader.read(event, names, |fact| {
+            by_machine[fact.machine as usize].take(&fact, observer);
+        });
+    }
+
+    /// Ends all that is open. It is an error if nothing was recorded that tells who ran.
+    pub(super) fn finish(
+        &self,
+        trackers: &mut Trackers<'t>,
+        trailing_losses: &[Loss<'t>],
+        observer: &mut impl Observer<'t>,
+    ) -> Result<Coverage> {
+        for loss in trailing_losses {
+            let fact = self.reader.fact_of_loss(loss);
+            trackers.by_machine[fact.machine as usize].take(&fact, observer);
+        }
+        let mut periods = self.periods.iter().flatten();
+        if !periods.any(|period| period.tells_who_ran) {
+            let options = "-e sched_switch -e sched_waking -e sched_wakeup_new";
+            return Err(nothing_recorded(&self.scan, "sched_switch", options));
+        }
+        let mut coverage = Coverage::of(&self.periods, self.scan.clock());
+        for tracker in &mut trackers.by_machine {
+            tracker.finish(self.until, observer);
+            coverage.add(&tracker.doubts);
+        }
+        Ok(coverage)
+    }
+}
+
+/// The model as a fold. The first slice is tracked at once, and the others when they are appended.
+struct Follow<'m, 't, NewObserver> {
+    model: &'m Model<'t>,
+    new_observer: NewObserver,
+    /// Empty lists, whose memory need not be faulted in again.
+    spare_lists: Mutex<Vec<Vec<Fact<'t>>>>,
+}
+
+enum Followed<'t, O> {
+    Tracked(Trackers<'t>, O),
+    Listed(Vec<Fact<'t>>, Names),
+}
+
+impl<'t, O, NewObserver> Analysis<'t> for Follow<'_, 't, NewObserver>
+where
+    O: Observer<'t> + Send,
+    NewObserver: Fn() -> O + Sync,
+{
+    type State = Followed<'t, O>;
+    type Output = (O, Coverage);
+
+    fn start(&self, slice: &Slice) -> Self::State {
+        if slice.is_first() {
+            return Followed::Tracked(self.model.trackers(), (self.new_observer)());
+        }
+        let lists = self.spare_lists.lock();
+        let facts = lists.unwrap_or_else(PoisonError::into_inner).pop();
+        Followed::Listed(facts.unwrap_or_default(), self.model.names.clone())
+    }
+
+    #[inline]
+    fn observe(&self, state: &mut Self::State, event: &Event<'t>) -> Result<()> {
+        match state {
+            Followed::Tracked(trackers, observer) => self.model.observe(trackers, event, observer),
+            Followed::Listed(facts, names) => {
+                let reader = &self.model.reader;
+                reader.read(event, names, |fact| facts.push(fact));
+            }
+        }
+        Ok(())
+    }
+
+    fn append(&self, earlier: &mut Self::State, later: Self::State) -> Result<()> {
+        let (Followed::Tracked(trackers, observer), Followed::Listed(mut facts, _)) =
+            (earlier, later)
+        else {
+            unreachable!("only the first slice is tracked");
+        };
+        for fact in &facts {
+            trackers.by_machine[fact.machine as usize].take(fact, observer);
+        }
+        facts.clear();
+        let lists = self.spare_lists.lock();
+        lists.unwrap_or_else(PoisonError::into_inner).push(facts);
+        Ok(())
+    }
+
+    fn finish(&self, state: Self::State, losses: &[Loss<'t>]) -> Result<(O, Coverage)> {
+        let Followed::Tracked(mut trackers, mut observer) = state else {
+            unreachable!("the first slice is tracked");
+        };
+        let coverage = self.model.finish(&mut trackers, losses, &mut observer)?;
+        Ok((observer, coverage))
+    }
+}
