@@ -8,7 +8,6 @@ use foldhash::HashMap;
 use super::call_stack::OpenCall;
 use super::call_times::{CallReader, CallState, Ended, Progress, Sink};
 use super::machines::Origin;
-use super::model::Wants;
 use super::model::span::{TaskSpan, TaskState};
 use super::names::Names;
 use super::roles::nothing_recorded;
@@ -230,11 +229,7 @@ impl Flame {
                 chains.add_stack(name, chain.clone(), machine, span.duration());
             }
         };
-        let wants = Wants {
-            stacks: true,
-            ..Wants::default()
-        };
-        let ((chains, names), coverage) = timeline.fold_spans(wants, add)?;
+        let ((chains, names), coverage) = timeline.fold_spans::<true, _>(add)?;
         let scan = timeline.source();
         if chains.0.is_empty() {
             return Err(nothing_recorded(

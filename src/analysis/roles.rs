@@ -5,7 +5,13 @@ use foldhash::HashMap;
 use crate::{Error, ErrorKind, Event, Format, FormatId, Scan, Trace, TraceKind};
 
 /// What each format means to an analysis, with its fields looked up.
-pub(super) struct Roles<Role>(HashMap<FormatId, Role>);
+pub(super) struct Roles<Role> {
+    roles: Vec<Role>,
+    /// Positions in `roles`.
+    by_format: HashMap<FormatId, usize>,
+    /// The same by the kernel's id, which is faster. It is empty if the scan has several traces.
+    by_id: Vec<u32>,
+}
 
 impl<Role> Roles<Role> {
     /// Finds the role of each format, and returns `scan` narrowed to the formats that have one. An event
@@ -14,20 +20,39 @@ impl<Role> Roles<Role> {
         scan: &Scan<'t>,
         role_of: impl Fn(&'t Format, &'t Trace) -> Option<Role>,
     ) -> (Roles<Role>, Scan<'t>) {
-        let mut by_format = HashMap::default();
+        let (mut roles, mut by_format, mut by_id) = (Vec::new(), HashMap::default(), Vec::new());
         for &trace in scan.traces() {
             for format in trace.formats() {
-                by_format.extend(role_of(format, trace).map(|role| (format.unique_id(), role)));
+                let Some(role) = role_of(format, trace) else {
+                    continue;
+                };
+                if scan.traces().len() == 1 && trace.format_by_id(format.id()) == Some(format) {
+                    by_id.resize(by_id.len().max(format.id() as usize + 1), u32::MAX);
+                    by_id[format.id() as usize] = roles.len() as u32;
+                }
+                by_format.insert(format.unique_id(), roles.len());
+                roles.push(role);
             }
         }
         let scan = scan.clone().forwards().distinct();
         let scan = scan.format_ids(by_format.keys().copied());
-        (Roles(by_format), scan)
+        (
+            Roles {
+                roles,
+                by_format,
+                by_id,
+            },
+            scan,
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(&self, event: &Event<'_>) -> Option<&Role> {
-        self.0.get(&event.format().unique_id())
+        let position = match self.by_id.get(event.format_id() as usize) {
+            Some(&position) => position as usize,
+            None => *self.by_format.get(&event.format().unique_id())?,
+        };
+        self.roles.get(position)
     }
 }
 

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use super::model::Coverage;
 use super::model::span::{Task, TaskSpan, TaskState};
-use super::model::{Coverage, Wants};
 use super::roles::grown_to;
 use super::timeline::Timeline;
 use crate::base::faults::beyond_limit;
@@ -193,7 +193,7 @@ impl<'t> Timeline<'t> {
                 .get_or_insert_with(|| TaskSummary::new(span.task))
                 .add(span);
         };
-        let (summaries, coverage) = self.fold_spans(Wants::default(), add)?;
+        let (summaries, coverage) = self.fold_spans::<false, _>(add)?;
         if summaries.has_too_many {
             return Err(beyond_limit("the number of tasks", limit, "max_tasks"));
         }

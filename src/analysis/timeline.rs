@@ -133,13 +133,16 @@ impl<'t> Timeline<'t> {
     }
 
     /// Shows each selected span to `add`, with a state of its own. Unlike [`spans`](Self::spans), this
-    /// uses the scan's threads.
-    pub(super) fn fold_spans<State: Default + Send>(
+    /// uses the scan's threads. The spans have stacks and wakers only if `STACKS` is set.
+    pub(super) fn fold_spans<const STACKS: bool, State: Default + Send>(
         &self,
-        wants: Wants,
         add: impl Fn(&mut State, &TaskSpan<'t>) + Sync,
     ) -> Result<(State, Coverage)> {
-        let (fold, coverage) = self.model(wants)?.run(|| SpanFold {
+        let wants = Wants {
+            stacks: STACKS,
+            ..Wants::default()
+        };
+        let (fold, coverage) = self.model(wants)?.run(|| SpanFold::<_, _, STACKS> {
             timeline: self,
             state: State::default(),
             add: &add,
@@ -173,7 +176,7 @@ impl<'t> Timeline<'t> {
     }
 
     /// Cuts `span` to the selected times, and returns whether any of it is selected.
-    #[inline]
+    #[inline(always)]
     pub(super) fn trim(&self, span: &mut TaskSpan<'t>) -> bool {
         let from = *self.times.start();
         if span.start < from {
@@ -190,13 +193,17 @@ impl<'t> Timeline<'t> {
     }
 }
 
-struct SpanFold<'f, 't, State, Add> {
+struct SpanFold<'f, 't, State, Add, const STACKS: bool> {
     timeline: &'f Timeline<'t>,
     state: State,
     add: &'f Add,
 }
 
-impl<'t, State, Add: Fn(&mut State, &TaskSpan<'t>)> Observer<'t> for SpanFold<'_, 't, State, Add> {
+impl<'t, State, Add: Fn(&mut State, &TaskSpan<'t>), const STACKS: bool> Observer<'t>
+    for SpanFold<'_, 't, State, Add, STACKS>
+{
+    const NEEDS_DETAILS: bool = STACKS;
+
     #[inline(always)]
     fn span(&mut self, span: &mut TaskSpan<'t>) {
         if self.timeline.trim(span) {
@@ -234,7 +241,10 @@ impl<'t> Iterator for TimelineItems<'t> {
         {
             match run.events.next_ref() {
                 Ok(Some(event)) => run.model.observe(&mut run.trackers, event, &mut self.queue),
-                Err(error) => self.error = Some(error),
+                Err(error) => {
+                    run.trackers.catch_up(&mut self.queue);
+                    self.error = Some(error);
+                }
                 Ok(None) => {
                     let losses = run.events.trailing_losses();
                     self.error = run

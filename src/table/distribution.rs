@@ -34,7 +34,45 @@ pub struct Distribution {
     first: (Option<(u64, u32)>, i64),
     exact: Vec<i64>,
     /// By magnitude, for values that are not negative and for those that are.
-    buckets: [Vec<u64>; 2],
+    buckets: [Buckets; 2],
+}
+
+/// Counts from the first bucket that is in use to the last.
+#[derive(Clone, Debug, Default)]
+struct Buckets {
+    first: usize,
+    counts: Vec<u64>,
+}
+
+impl Buckets {
+    #[inline(always)]
+    fn add(&mut self, bucket: usize, count: u64) {
+        match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
+            Some(own) => *own += count,
+            None => self.grow_and_add(bucket, count),
+        }
+    }
+
+    #[cold]
+    fn grow_and_add(&mut self, bucket: usize, count: u64) {
+        if self.counts.is_empty() {
+            self.first = bucket;
+        } else if bucket < self.first {
+            self.counts
+                .splice(..0, std::iter::repeat_n(0, self.first - bucket));
+            self.first = bucket;
+        }
+        let index = bucket - self.first;
+        self.counts.resize(self.counts.len().max(index + 1), 0);
+        self.counts[index] += count;
+    }
+
+    /// Each that has values, with their count.
+    fn used(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
+        let all = self.counts.iter().enumerate();
+        all.filter(|(_, count)| **count > 0)
+            .map(|(index, &count)| (self.first + index, count))
+    }
 }
 
 fn bucket(magnitude: u64) -> usize {
@@ -165,10 +203,9 @@ impl Distribution {
         self.min = self.min.min(other.min);
         self.sum += other.sum;
         for (own, theirs) in self.buckets.iter_mut().zip(&other.buckets) {
-            own.resize(own.len().max(theirs.len()), 0);
-            for (own, theirs) in own.iter_mut().zip(theirs) {
-                *own += theirs;
-            }
+            theirs
+                .used()
+                .for_each(|(bucket, count)| own.add(bucket, count));
         }
         self.exact.extend(&other.exact);
         if self.count > MOST_EXACT as u64 {
@@ -202,30 +239,22 @@ impl Distribution {
 
     #[inline]
     fn count_in_bucket(&mut self, value: i64) {
-        let buckets = &mut self.buckets[usize::from(value < 0)];
-        let index = bucket(value.unsigned_abs());
-        if index >= buckets.len() {
-            buckets.resize(index + 1, 0);
-        }
-        buckets[index] += 1;
+        self.buckets[usize::from(value < 0)].add(bucket(value.unsigned_abs()), 1);
     }
 
-    /// Values, or the middles of buckets, in rising order with their counts.
-    fn sorted(&self) -> Vec<(i64, u64)> {
-        let mut all: Vec<_> = self.exact.iter().map(|&value| (value, 1)).collect();
-        for (buckets, sign) in self.buckets.iter().zip([1, -1]) {
-            let value =
-                |index| (sign * middle_of(index)).clamp(self.min.into(), self.max.into()) as i64;
-            all.extend(
-                buckets
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, count)| **count > 0)
-                    .map(|(index, count)| (value(index), *count)),
-            );
-        }
-        all.sort_unstable();
-        all
+    /// The middles of the buckets that have values, in rising order with their counts.
+    fn bucket_values(&self) -> impl Iterator<Item = (i64, u64)> {
+        let [positive, negative] = &self.buckets;
+        let negative = negative
+            .used()
+            .rev()
+            .map(|(bucket, count)| (-middle_of(bucket), count));
+        let positive = positive
+            .used()
+            .map(|(bucket, count)| (middle_of(bucket), count));
+        negative
+            .chain(positive)
+            .map(|(value, count)| (value.clamp(self.min.into(), self.max.into()) as i64, count))
     }
 
     /// The number of values.
@@ -284,8 +313,16 @@ impl Distribution {
         if rank >= self.count {
             return self.max();
         }
+        if !self.exact.is_empty() {
+            let mut values = self.exact.clone();
+            return Some(
+                *values
+                    .select_nth_unstable(rank.saturating_sub(1) as usize)
+                    .1,
+            );
+        }
         let mut seen = 0;
-        for (value, count) in self.sorted() {
+        for (value, count) in self.bucket_values() {
             seen += count;
             if seen >= rank {
                 return Some(value);
@@ -304,7 +341,8 @@ impl Distribution {
         let mut rows: Vec<_> = (first..=last)
             .map(|length| (values_of_bit_length(length), 0))
             .collect();
-        for (value, count) in self.sorted() {
+        let exact = self.exact.iter().map(|&value| (value, 1));
+        for (value, count) in exact.chain(self.bucket_values()) {
             rows[(signed_bit_length(value) - first) as usize].1 += count;
         }
         rows

@@ -1,4 +1,7 @@
 //! Reduces events to the little that the model needs of them, while their payloads are in the cache.
+//!
+//! Most events of a busy trace are switches and wakeups, and their facts cross from one core to another.
+//! So those are small, and refer to a list for the tasks that they name.
 
 use std::sync::Arc;
 
@@ -10,24 +13,18 @@ use crate::analysis::machines::Machines;
 use crate::analysis::names::Names;
 use crate::analysis::roles::Roles;
 use crate::base::strings::SOFTIRQS;
-use crate::{Event, Field, Loss, Scan, TraceKind};
+use crate::{Event, EventFlags, Field, Loss, Scan, TraceKind};
 
 /// The flag of `clone` that makes a thread of the same process.
 const CLONE_THREAD: u64 = 0x1_0000;
-
-pub(super) struct Fact<'t> {
-    pub(super) time: u64,
-    pub(super) machine: u32,
-    pub(super) cpu: u32,
-    /// The task that was running, or -1.
-    pub(super) pid: i32,
-    pub(super) what: What<'t>,
-}
+const RECENT_TASKS: usize = 8192;
 
 /// A task as an event names it.
 #[derive(Clone, Copy)]
 pub(super) struct Named {
     pub(super) pid: i32,
+    /// 0 if the event does not tell.
+    pub(super) process: i32,
     pub(super) priority: Option<i16>,
     pub(super) name: [u8; 16],
 }
@@ -50,9 +47,49 @@ pub(super) enum Process {
     Parents,
 }
 
-pub(super) enum What<'t> {
-    Switch(Switch<'t>),
-    Wake(Wakening<'t>),
+/// An event in 32 bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Fact {
+    pub(super) time: u64,
+    pub(super) machine: u32,
+    pub(super) cpu: u32,
+    /// The task that was running, or -1.
+    pub(super) pid: i32,
+    /// A position in the list of tasks, or in that of rarer facts. For the wakeup of a task that is not
+    /// new, the list may have an earlier name and priority.
+    first: u32,
+    /// That of a switch's next task, or a wakeup's target.
+    second: u32,
+    kind: Kind,
+    /// What a switch makes of its previous task. `None` if that has exited.
+    pub(super) state: Option<TaskState>,
+    /// Of a wakeup.
+    pub(super) step: WakeStep,
+    flags: EventFlags,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Switch,
+    Wake,
+    Rarer,
+}
+
+/// The rest of a fact.
+pub(super) enum What<'f, 't> {
+    Switch(Switch<'f, 't>),
+    Wake(&'f Named, &'f Stack<'t>),
+    Rarer(&'f Rarer<'t>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Switch<'f, 't> {
+    pub(super) prev: &'f Named,
+    pub(super) next: &'f Named,
+    pub(super) stack: &'f Stack<'t>,
+}
+
+pub(super) enum Rarer<'t> {
     Migration {
         pid: i32,
         from: u32,
@@ -88,33 +125,128 @@ pub(super) enum What<'t> {
     Loss(Loss<'t>),
 }
 
-pub(super) struct Switch<'t> {
-    pub(super) prev: Named,
-    pub(super) next: Named,
-    /// What becomes of `prev`. `None` if it has exited.
-    pub(super) state: Option<TaskState>,
-    /// That of `prev`, or 0.
-    pub(super) process: i32,
-    pub(super) stack: Stack<'t>,
+const NO_TARGET: u32 = u32::MAX;
+
+/// The facts of some consecutive events.
+pub(super) struct Facts<'t> {
+    entries: Vec<Fact>,
+    tasks: Vec<Named>,
+    /// By the low bits of a pid, a position in `tasks` that may have it last.
+    recent_tasks: Box<[u32; RECENT_TASKS]>,
+    /// Each with the position of its entry.
+    stacks: Vec<(usize, Stack<'t>)>,
+    rarer: Vec<Rarer<'t>>,
+    /// Those of interrupts.
+    names: Names,
 }
 
-pub(super) struct Wakening<'t> {
-    pub(super) step: WakeStep,
-    pub(super) task: Named,
-    /// For a waking, this is still the CPU that the task last ran on.
-    pub(super) target: Option<u32>,
-    /// `None` if the event has no flags.
-    pub(super) context: Option<Context>,
-    pub(super) stack: Stack<'t>,
+impl<'t> Facts<'t> {
+    pub(super) fn new(names: &Names) -> Facts<'t> {
+        Facts {
+            entries: Vec::new(),
+            tasks: Vec::new(),
+            recent_tasks: Box::new([0; RECENT_TASKS]),
+            stacks: Vec::new(),
+            rarer: Vec::new(),
+            names: names.clone(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Gives each to `take`, and is empty afterwards.
+    #[inline(always)]
+    pub(super) fn drain(&mut self, mut take: impl FnMut(&Fact, What<'_, 't>)) {
+        let mut stacks = &self.stacks[..];
+        for (position, entry) in self.entries.iter().enumerate() {
+            let (first, second) = (entry.first as usize, entry.second as usize);
+            let mut stack = &None;
+            if let [(owner, own), later @ ..] = stacks
+                && *owner == position
+            {
+                (stack, stacks) = (own, later);
+            }
+            match entry.kind {
+                Kind::Switch => {
+                    let (prev, next) = (&self.tasks[first], &self.tasks[second]);
+                    take(entry, What::Switch(Switch { prev, next, stack }));
+                }
+                Kind::Wake => take(entry, What::Wake(&self.tasks[first], stack)),
+                Kind::Rarer => take(entry, What::Rarer(&self.rarer[first])),
+            }
+        }
+        self.entries.clear();
+        self.tasks.clear();
+        self.stacks.clear();
+        self.rarer.clear();
+    }
+
+    /// The position in the list that a pid had last.
+    #[inline(always)]
+    fn find_task(&self, pid: i32) -> Option<u32> {
+        let position = self.recent_tasks[pid as usize % RECENT_TASKS];
+        (self.tasks.get(position as usize)?.pid == pid).then_some(position)
+    }
+
+    /// The task's position in the list.
+    #[inline(always)]
+    fn add_task(&mut self, task: Named) -> u32 {
+        let recent = &mut self.recent_tasks[task.pid as usize % RECENT_TASKS];
+        let is_same = |known: &Named| {
+            (known.pid, known.priority, known.name) == (task.pid, task.priority, task.name)
+                && (task.process == 0 || task.process == known.process)
+        };
+        if !self.tasks.get(*recent as usize).is_some_and(is_same) {
+            *recent = self.tasks.len() as u32;
+            self.tasks.push(task);
+        }
+        *recent
+    }
+
+    fn add_rarer(&mut self, place: Fact, rest: Rarer<'t>) {
+        let first = self.rarer.len() as u32;
+        self.entries.push(Fact { first, ..place });
+        self.rarer.push(rest);
+    }
+}
+
+impl Fact {
+    #[inline(always)]
+    fn at(time: u64, machine: usize, cpu: u32, pid: i32) -> Fact {
+        Fact {
+            time,
+            machine: machine as u32,
+            cpu,
+            pid,
+            first: 0,
+            second: 0,
+            kind: Kind::Rarer,
+            state: None,
+            step: WakeStep::Waking,
+            flags: EventFlags::empty(),
+        }
+    }
+
+    /// The CPU that a wakeup names. For a waking, that is still the one that the task last ran on.
+    #[inline(always)]
+    pub(super) fn target(&self) -> Option<u32> {
+        (self.second != NO_TARGET).then_some(self.second)
+    }
+
+    /// That of a wakeup. Interrupts are off during one, so its flags are empty only if the input has none.
+    #[inline(always)]
+    pub(super) fn context(&self) -> Option<Context> {
+        (!self.flags.is_empty()).then(|| Context::of_flags(self.flags, self.pid))
+    }
 }
 
 /// The first 16 bytes, padded with NULs.
-#[inline(always)]
 pub(super) fn name_of(bytes: &[u8]) -> [u8; 16] {
-    match bytes.first_chunk() {
-        Some(whole) => *whole,
-        None => std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)),
-    }
+    let (mut name, length) = ([0; 16], bytes.len().min(16));
+    name[..length].copy_from_slice(&bytes[..length]);
+    name
 }
 
 pub(super) struct FactReader<'t> {
@@ -122,6 +254,7 @@ pub(super) struct FactReader<'t> {
     roles: Roles<(Role<'t>, Option<&'t Field>)>,
     machines: Machines,
     wants_stacks: bool,
+    has_process_ids: bool,
 }
 
 impl<'t> FactReader<'t> {
@@ -148,108 +281,103 @@ impl<'t> FactReader<'t> {
             roles,
             machines: Machines::of(&scan),
             wants_stacks: wants.stacks,
+            has_process_ids: scan.traces().iter().any(|trace| trace.has_process_ids()),
         };
         (reader, scan)
     }
 
-    /// Gives `take` the gaps that have begun, and then the event's own fact unless it is too short.
+    /// Adds the gaps that have begun, and then the event's own fact. `None` if it has none, or is too short.
     #[inline(always)]
-    pub(super) fn read(
-        &self,
-        event: &Event<'t>,
-        names: &mut Names,
-        mut take: impl FnMut(Fact<'t>),
-    ) {
+    pub(super) fn read(&self, event: &Event<'t>, facts: &mut Facts<'t>) -> Option<()> {
         if event.follows_gap() {
-            for loss in event.losses_begun() {
-                take(self.fact_of_loss(loss));
-            }
+            self.add_losses(event.losses_begun(), facts);
         }
-        if let Some((role, pid_field)) = self.roles.of(event)
-            && let Some(what) = self.what(event, role, names)
-        {
-            let pid = pid_field.and_then(|field| field.try_uint(event.payload()));
-            take(Fact {
-                time: event.timestamp(),
-                machine: self.machines.number(event.trace()) as u32,
-                cpu: event.cpu(),
-                pid: pid.map_or(event.pid(), |pid| pid as i32),
-                what,
-            });
-        }
-    }
-
-    #[cold]
-    pub(super) fn fact_of_loss(&self, loss: &Loss<'t>) -> Fact<'t> {
-        let first = || loss.trace().span().map_or(0, |span| *span.start());
-        Fact {
-            time: loss.start().unwrap_or_else(first),
-            machine: self.machines.number(loss.trace()) as u32,
-            cpu: loss.cpu(),
-            pid: -1,
-            what: What::Loss(*loss),
-        }
-    }
-
-    #[inline(always)]
-    fn what(&self, event: &Event<'t>, role: &Role<'t>, names: &mut Names) -> Option<What<'t>> {
-        let payload = event.payload();
-        let optional = |field: &Option<&Field>| field.and_then(|field| field.try_uint(payload));
-        let stack = || match self.wants_stacks {
-            true => event.call_chain().map(Arc::new),
-            false => None,
-        };
-        Some(match role {
+        let ((role, pid_field), payload) = (self.roles.of(event)?, event.payload());
+        let pid = pid_field.and_then(|field| field.try_uint(payload));
+        let machine = self.machines.number(event.trace());
+        let place = Fact::at(
+            event.timestamp(),
+            machine,
+            event.cpu(),
+            pid.map_or(event.pid(), |pid| pid as i32),
+        );
+        let entry = match role {
             Role::Switch { prev, next, state } => {
-                let prev = prev.read(payload)?;
-                let process = event.process_id().filter(|_| event.pid() == prev.pid);
-                What::Switch(Switch {
-                    prev,
-                    next: next.read(payload)?,
+                let mut prev = prev.read(payload)?;
+                if self.has_process_ids && event.pid() == prev.pid {
+                    prev.process = event.process_id().unwrap_or(0);
+                }
+                Fact {
+                    kind: Kind::Switch,
+                    first: facts.add_task(prev),
+                    second: facts.add_task(next.read(payload)?),
                     state: state
                         .as_ref()
                         .map_or(Some(TaskState::Unknown), |state| state.read(payload)),
-                    process: process.unwrap_or(0),
-                    stack: stack(),
-                })
+                    ..place
+                }
             }
-            Role::Wake { success, .. } if optional(success) == Some(0) => return None,
+            Role::Wake {
+                success: Some(success),
+                ..
+            } if success.read(payload) == Some(0) => return None,
             Role::Wake {
                 step, task, target, ..
-            } => What::Wake(Wakening {
-                step: *step,
-                task: task.read(payload)?,
-                target: optional(target)
-                    .and_then(|cpu| u16::try_from(cpu).ok())
-                    .map(u32::from),
-                // Interrupts are off during a wakeup, so an event with flags has at least that one.
-                context: (!event.flags().is_empty()).then(|| Context::of(event)),
-                stack: stack(),
-            }),
-            Role::Runtime {
-                task,
-                runtime,
-                vruntime,
-            } => What::Runtime {
-                task: task.read(payload)?,
-                runtime: runtime.try_uint(payload)?,
-                vruntime: optional(vruntime),
-            },
-            _ => return what_else(payload, role, names),
-        })
+            } => {
+                let target = target.and_then(|target| u16::try_from(target.read(payload)?).ok());
+                Fact {
+                    kind: Kind::Wake,
+                    first: match facts.find_task(task.pid.read(payload)?) {
+                        Some(known) if *step != WakeStep::New => known,
+                        _ => facts.add_task(task.read(payload)?),
+                    },
+                    second: target.map_or(NO_TARGET, u32::from),
+                    step: *step,
+                    flags: event.flags(),
+                    ..place
+                }
+            }
+            _ => {
+                let fact = read_rarer(payload, role, &mut facts.names)?;
+                facts.add_rarer(place, fact);
+                return Some(());
+            }
+        };
+        if self.wants_stacks
+            && let Some(chain) = event.call_chain()
+        {
+            facts
+                .stacks
+                .push((facts.entries.len(), Some(Arc::new(chain))));
+        }
+        facts.entries.push(entry);
+        Some(())
+    }
+
+    #[cold]
+    pub(super) fn add_losses(&self, losses: &[Loss<'t>], facts: &mut Facts<'t>) {
+        for loss in losses {
+            let first = || loss.trace().span().map_or(0, |span| *span.start());
+            let (time, machine) = (
+                loss.start().unwrap_or_else(first),
+                self.machines.number(loss.trace()),
+            );
+            let place = Fact::at(time, machine, loss.cpu(), -1);
+            facts.add_rarer(place, Rarer::Loss(*loss));
+        }
     }
 }
 
-/// The rarer facts.
-fn what_else<'t>(payload: &[u8], role: &Role<'t>, names: &mut Names) -> Option<What<'t>> {
+#[inline(never)]
+fn read_rarer<'t>(payload: &[u8], role: &Role<'t>, names: &mut Names) -> Option<Rarer<'t>> {
     let int = |field: &Field| field.try_uint(payload).map(|number| number as i32);
     Some(match *role {
-        Role::Migration { pid, from, to } => What::Migration {
+        Role::Migration { pid, from, to } => Rarer::Migration {
             pid: int(pid)?,
             from: int(from)? as u32,
             to: int(to)? as u32,
         },
-        Role::Priority { pid, priority } => What::Priority {
+        Role::Priority { pid, priority } => Rarer::Priority {
             pid: int(pid)?,
             priority: int(priority)? as i16,
         },
@@ -264,14 +392,14 @@ fn what_else<'t>(payload: &[u8], role: &Role<'t>, names: &mut Names) -> Option<W
                 Some(_) => Process::Id(child),
                 None => process.and_then(int).map_or(Process::Unknown, Process::Id),
             };
-            What::Fork { child, process }
+            Rarer::Fork { child, process }
         }
-        Role::Exec { pid, old_pid } => What::Exec {
+        Role::Exec { pid, old_pid } => Rarer::Exec {
             pid: int(pid)?,
             old_pid: int(old_pid)?,
         },
-        Role::Exit { pid } => What::Exit { pid: int(pid)? },
-        Role::StateDump { task, process } => What::StateDump {
+        Role::Exit { pid } => Rarer::Exit { pid: int(pid)? },
+        Role::StateDump { task, process } => Rarer::StateDump {
             task: task.read(payload)?,
             process: int(process)?,
         },
@@ -293,12 +421,21 @@ fn what_else<'t>(payload: &[u8], role: &Role<'t>, names: &mut Names) -> Option<W
             });
             // A softirq does not nest in another, so its exit needs no number.
             let number = if source == Source::Softirq { 0 } else { number };
-            What::Interrupt(Edge {
+            Rarer::Interrupt(Edge {
                 source,
                 number,
                 name,
             })
         }
-        Role::Switch { .. } | Role::Wake { .. } | Role::Runtime { .. } => return None,
+        Role::Runtime {
+            task,
+            runtime,
+            vruntime,
+        } => Rarer::Runtime {
+            task: task.read(payload)?,
+            runtime: runtime.try_uint(payload)?,
+            vruntime: vruntime.and_then(|field| field.try_uint(payload)),
+        },
+        Role::Switch { .. } | Role::Wake { .. } => return None,
     })
 }

@@ -28,11 +28,14 @@ use super::roles::{nothing_recorded, require_cpus};
 use crate::base::faults::invalid;
 use crate::{Analysis, Event, Loss, Result, Scan, Slice};
 pub use coverage::Coverage;
-use facts::{Fact, FactReader};
+use facts::{FactReader, Facts};
 pub(super) use interrupts::{Interruption, Source};
 use probe::Period;
 use span::{Task, TaskSpan, TimelineItem, Wake};
 use tracker::Tracker;
+
+/// On one thread, facts are tracked when there are so many, which still fit the cache.
+const FACTS_AT_ONCE: usize = 256;
 
 /// What an observer needs beyond the states of tasks. None of it changes those.
 #[derive(Clone, Copy, Default)]
@@ -63,6 +66,9 @@ pub(super) enum Holder {
 
 /// Takes what the model finds, each thing when it is sure of it.
 pub(super) trait Observer<'t> {
+    /// Whether it looks at stacks, wakers or vruntimes. Without those the tracker has half the work.
+    const NEEDS_DETAILS: bool = true;
+
     /// Spans are lent, because moving them would cost more than finding them.
     fn span(&mut self, _span: &mut TaskSpan<'t>) {}
 
@@ -81,7 +87,9 @@ pub(super) trait Observer<'t> {
 }
 
 /// An observer for those who want only the [`Coverage`].
-impl Observer<'_> for () {}
+impl Observer<'_> for () {
+    const NEEDS_DETAILS: bool = false;
+}
 
 /// A scan that is ready to be followed.
 pub(super) struct Model<'t> {
@@ -99,7 +107,27 @@ pub(super) struct Model<'t> {
 /// The trackers of all machines.
 pub(super) struct Trackers<'t> {
     by_machine: Vec<Tracker<'t>>,
-    names: Names,
+    /// Those that have not been tracked yet.
+    facts: Facts<'t>,
+}
+
+impl<'t> Trackers<'t> {
+    /// Takes all the facts that it has got.
+    pub(super) fn catch_up(&mut self, observer: &mut impl Observer<'t>) {
+        track(&mut self.by_machine, &mut self.facts, observer);
+    }
+}
+
+#[inline(never)]
+fn track<'t>(
+    trackers: &mut [Tracker<'t>],
+    facts: &mut Facts<'t>,
+    observer: &mut impl Observer<'t>,
+) {
+    facts.drain(
+        #[inline(always)]
+        |fact, what| trackers[fact.machine as usize].take(fact, what, observer),
+    );
 }
 
 impl<'t> Model<'t> {
@@ -146,7 +174,7 @@ impl<'t> Model<'t> {
     pub(super) fn trackers(&self) -> Trackers<'t> {
         Trackers {
             by_machine: Tracker::for_machines(&self.periods),
-            names: self.names.clone(),
+            facts: Facts::new(&self.names),
         }
     }
 
@@ -157,10 +185,10 @@ impl<'t> Model<'t> {
         event: &Event<'t>,
         observer: &mut impl Observer<'t>,
     ) {
-        let Trackers { by_machine, names } = trackers;
-        self.reader.read(event, names, |fact| {
-            by_machine[fact.machine as usize].take(&fact, observer);
-        });
+        self.reader.read(event, &mut trackers.facts);
+        if trackers.facts.len() >= FACTS_AT_ONCE {
+            trackers.catch_up(observer);
+        }
     }
 
     /// Ends all that is open. It is an error if nothing was recorded that tells who ran.
@@ -170,10 +198,8 @@ impl<'t> Model<'t> {
         trailing_losses: &[Loss<'t>],
         observer: &mut impl Observer<'t>,
     ) -> Result<Coverage> {
-        for loss in trailing_losses {
-            let fact = self.reader.fact_of_loss(loss);
-            trackers.by_machine[fact.machine as usize].take(&fact, observer);
-        }
+        self.reader.add_losses(trailing_losses, &mut trackers.facts);
+        trackers.catch_up(observer);
         let mut periods = self.periods.iter().flatten();
         if !periods.any(|period| period.tells_who_ran) {
             let options = "-e sched_switch -e sched_waking -e sched_wakeup_new";
@@ -193,12 +219,12 @@ struct Follow<'m, 't, NewObserver> {
     model: &'m Model<'t>,
     new_observer: NewObserver,
     /// Empty lists, whose memory need not be faulted in again.
-    spare_lists: Mutex<Vec<Vec<Fact<'t>>>>,
+    spare_lists: Mutex<Vec<Facts<'t>>>,
 }
 
 enum Followed<'t, O> {
     Tracked(Trackers<'t>, O),
-    Listed(Vec<Fact<'t>>, Names),
+    Listed(Facts<'t>),
 }
 
 impl<'t, O, NewObserver> Analysis<'t> for Follow<'_, 't, NewObserver>
@@ -215,31 +241,31 @@ where
         }
         let lists = self.spare_lists.lock();
         let facts = lists.unwrap_or_else(PoisonError::into_inner).pop();
-        Followed::Listed(facts.unwrap_or_default(), self.model.names.clone())
+        Followed::Listed(facts.unwrap_or_else(|| Facts::new(&self.model.names)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&self, state: &mut Self::State, event: &Event<'t>) -> Result<()> {
-        match state {
-            Followed::Tracked(trackers, observer) => self.model.observe(trackers, event, observer),
-            Followed::Listed(facts, names) => {
-                let reader = &self.model.reader;
-                reader.read(event, names, |fact| facts.push(fact));
+        let facts = match state {
+            Followed::Tracked(trackers, observer) => {
+                if trackers.facts.len() >= FACTS_AT_ONCE {
+                    trackers.catch_up(observer);
+                }
+                &mut trackers.facts
             }
-        }
+            Followed::Listed(facts) => facts,
+        };
+        self.model.reader.read(event, facts);
         Ok(())
     }
 
     fn append(&self, earlier: &mut Self::State, later: Self::State) -> Result<()> {
-        let (Followed::Tracked(trackers, observer), Followed::Listed(mut facts, _)) =
-            (earlier, later)
+        let (Followed::Tracked(trackers, observer), Followed::Listed(mut facts)) = (earlier, later)
         else {
             unreachable!("only the first slice is tracked");
         };
-        for fact in &facts {
-            trackers.by_machine[fact.machine as usize].take(fact, observer);
-        }
-        facts.clear();
+        trackers.catch_up(observer);
+        track(&mut trackers.by_machine, &mut facts, observer);
         let lists = self.spare_lists.lock();
         lists.unwrap_or_else(PoisonError::into_inner).push(facts);
         Ok(())

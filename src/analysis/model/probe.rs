@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use foldhash::{HashMap, HashSet};
 
 use super::Wants;
-use super::facts::{Fact, FactReader, Named, Switch, WakeStep, Wakening, What, name_of};
+use super::facts::{Fact, FactReader, Facts, Named, Rarer, Switch, WakeStep, What, name_of};
 use super::span::TaskState;
 use crate::analysis::machines::Machines;
 use crate::analysis::names::Names;
@@ -195,15 +195,16 @@ impl<'p, 't> Probe<'p, 't> {
     fn read<'s>(&mut self, reader: &FactReader<'s>, scan: &Scan<'s>) -> Result<()> {
         let buffers = self.traces.iter().flat_map(|trace| trace.buffers());
         let buffer_count = buffers.filter(|buffer| !buffer.cpus().is_empty()).count();
-        let (mut events, mut names) = (scan.events(), Names::default());
+        let (mut events, mut facts) = (scan.events(), Facts::new(&Names::default()));
         while !(self.buffers.len() == buffer_count && self.has_seen_enough()) {
             match events.next_ref() {
                 Ok(Some(event)) => {
                     self.buffers.insert(address(event.buffer()));
-                    reader.read(event, &mut names, |fact| self.take(&fact));
+                    reader.read(event, &mut facts);
+                    facts.drain(|fact, what| self.take(fact, what));
                 }
                 Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-                // The pass that follows meets any other error at its place.
+                // The pass that follows meets any other error at its fact.
                 Ok(None) | Err(_) => break,
             }
         }
@@ -226,27 +227,29 @@ impl<'p, 't> Probe<'p, 't> {
         self.switches == 0 || is_one_program || has_many_breaks
     }
 
-    fn take(&mut self, fact: &Fact<'_>) {
+    fn take(&mut self, fact: &Fact, what: What<'_, '_>) {
         let cpu = grown_to(&mut self.cpus, fact.cpu);
-        match fact.what {
-            What::Loss(_) => {
+        match what {
+            What::Rarer(Rarer::Loss(_)) => {
                 cpu.running = None;
                 return self.forget_sleeps();
             }
-            What::Exec { pid, old_pid } if cpu.running == Some(old_pid) => cpu.running = Some(pid),
+            What::Rarer(&Rarer::Exec { pid, old_pid }) if cpu.running == Some(old_pid) => {
+                cpu.running = Some(pid)
+            }
             _ => {}
         }
         if !std::mem::replace(&mut cpu.has_started, true) {
             self.silent_cpus = self.silent_cpus.saturating_sub(1);
         }
-        match &fact.what {
+        match what {
             What::Switch(switch) => self.switch(fact, switch),
-            What::Wake(wakening) => self.wake(wakening),
-            &What::Migration { pid, to, .. } => {
+            What::Wake(task, _) => self.wake(fact, task),
+            What::Rarer(&Rarer::Migration { pid, to, .. }) => {
                 self.period.has_migrations = true;
                 self.send(pid, to);
             }
-            What::Runtime { .. } => self.period.has_runtimes = true,
+            What::Rarer(Rarer::Runtime { .. }) => self.period.has_runtimes = true,
             _ => {}
         }
     }
@@ -260,7 +263,7 @@ impl<'p, 't> Probe<'p, 't> {
         }
     }
 
-    fn switch(&mut self, fact: &Fact<'_>, switch: &Switch<'_>) {
+    fn switch(&mut self, fact: &Fact, switch: Switch<'_, '_>) {
         self.switches += 1;
         self.partners.insert((switch.prev.pid, switch.next.pid));
         let cpu = &mut self.cpus[fact.cpu as usize];
@@ -273,7 +276,7 @@ impl<'p, 't> Probe<'p, 't> {
             };
             *longest = fact.time.saturating_sub(since).max(*longest);
         }
-        cpu.first_task.get_or_insert(switch.prev);
+        cpu.first_task.get_or_insert(*switch.prev);
         let vanished = cpu
             .running
             .replace(switch.next.pid)
@@ -291,7 +294,7 @@ impl<'p, 't> Probe<'p, 't> {
             self.comebacks += 1;
         }
         let blocks = !matches!(
-            switch.state,
+            fact.state,
             None | Some(TaskState::Preempted | TaskState::Unknown)
         );
         if blocks && switch.prev.pid != 0 && prev.sleep != Sleep::Unsure {
@@ -302,10 +305,8 @@ impl<'p, 't> Probe<'p, 't> {
         self.has_unseen_work |= was_not_woken && self.silent_cpus > 0;
     }
 
-    fn wake(&mut self, wakening: &Wakening<'_>) {
-        let Wakening {
-            step, task, target, ..
-        } = *wakening;
+    fn wake(&mut self, fact: &Fact, task: &Named) {
+        let (step, target) = (fact.step, fact.target());
         self.has_wakings |= step == WakeStep::Waking;
         self.period.has_wakeups |= step == WakeStep::Wakeup;
         let sleep = &mut self.tasks.entry(task.pid).or_default().sleep;
@@ -424,6 +425,7 @@ impl<'p, 't> Probe<'p, 't> {
                 Some(Ok(event)) => {
                     let task = Named {
                         pid: event.pid(),
+                        process: 0,
                         priority: None,
                         name: name_of(event.task_name_bytes().unwrap_or(UNKNOWN_TASK)),
                     };

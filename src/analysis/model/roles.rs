@@ -9,32 +9,102 @@ use crate::{Field, FieldKind, Format, NameTable, Trace};
 /// The values of `prev_state` that are 0 or a single bit, which nearly all are.
 const PLAIN_STATES: usize = u64::BITS as usize + 1;
 
+/// An offset beyond any payload.
+const NOT_PLAIN: usize = usize::MAX / 2;
+
+/// A field of `SIZE` bytes. Nearly always it has a fixed place and is little-endian, and then it is read
+/// without a look at its description.
+#[derive(Clone, Copy)]
+pub(super) struct Quick<'t, const SIZE: usize> {
+    field: &'t Field,
+    offset: usize,
+}
+
+impl<'t, const SIZE: usize> Quick<'t, SIZE> {
+    fn new(field: &'t Field, trace: &Trace) -> Self {
+        let is_in_order = field.is_text() || !trace.abi().is_big_endian();
+        let is_plain = field.is_fixed() && field.size() == SIZE && is_in_order;
+        Quick {
+            field,
+            offset: if is_plain {
+                field.offset().min(NOT_PLAIN)
+            } else {
+                NOT_PLAIN
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn plain(&self, payload: &[u8]) -> Option<[u8; SIZE]> {
+        payload
+            .get(self.offset..self.offset + SIZE)?
+            .try_into()
+            .ok()
+    }
+}
+
+impl Quick<'_, 4> {
+    #[inline(always)]
+    pub(super) fn read(&self, payload: &[u8]) -> Option<i32> {
+        match self.plain(payload) {
+            Some(bytes) => Some(i32::from_le_bytes(bytes)),
+            None => read_slowly(self.field, payload).map(|number| number as i32),
+        }
+    }
+}
+
+#[inline(never)]
+fn read_slowly(field: &Field, payload: &[u8]) -> Option<u64> {
+    field.try_uint(payload)
+}
+
+#[inline(never)]
+fn read_name_slowly(field: &Field, payload: &[u8]) -> Option<u128> {
+    Some(u128::from_ne_bytes(name_of(field.try_bytes(payload)?)))
+}
+
 /// The fields that give a task's pid, name and priority.
 #[derive(Clone, Copy)]
 pub(super) struct TaskFields<'t> {
-    pid: &'t Field,
-    name: &'t Field,
-    priority: Option<&'t Field>,
+    pub(super) pid: Quick<'t, 4>,
+    name: Quick<'t, 16>,
+    priority: Option<Quick<'t, 4>>,
 }
 
 impl<'t> TaskFields<'t> {
-    fn find(format: &'t Format, pid: &str, name: &str) -> Option<TaskFields<'t>> {
+    /// The fields are called `prefix` and then `pid`, `comm` and `prio`.
+    fn find(format: &'t Format, trace: &Trace, prefix: &str) -> Option<TaskFields<'t>> {
+        let [pid, name, priority] = ["pid", "comm", "prio"].map(|name| format!("{prefix}{name}"));
+        TaskFields::named(format, trace, [&pid, &name, &priority])
+    }
+
+    fn named(
+        format: &'t Format,
+        trace: &Trace,
+        [pid, name, priority]: [&str; 3],
+    ) -> Option<TaskFields<'t>> {
+        let name = format
+            .find_field(name)
+            .filter(|field| field.kind() == FieldKind::Text)?;
         Some(TaskFields {
-            pid: integer(format, pid)?,
-            name: format
-                .find_field(name)
-                .filter(|field| field.kind() == FieldKind::Text)?,
-            priority: integer(format, &pid.replace("pid", "prio")).filter(|_| pid != "tid"),
+            pid: Quick::new(integer(format, pid)?, trace),
+            name: Quick::new(name, trace),
+            priority: integer(format, priority).map(|field| Quick::new(field, trace)),
         })
     }
 
     #[inline(always)]
     pub(super) fn read(&self, payload: &[u8]) -> Option<Named> {
-        let priority = self.priority.and_then(|field| field.try_uint(payload));
+        let name = self.name.plain(payload).map(u128::from_ne_bytes);
         Some(Named {
-            pid: self.pid.try_uint(payload)? as i32,
-            priority: priority.map(|priority| priority as i16),
-            name: name_of(self.name.try_bytes(payload)?),
+            pid: self.pid.read(payload)?,
+            process: 0,
+            priority: self
+                .priority
+                .and_then(|field| Some(field.read(payload)? as i16)),
+            name: name
+                .or_else(|| read_name_slowly(self.name.field, payload))?
+                .to_ne_bytes(),
         })
     }
 }
@@ -72,6 +142,7 @@ impl<'t> StateField<'t> {
 }
 
 /// What a format means to the model.
+#[repr(u8)]
 pub(super) enum Role<'t> {
     Switch {
         prev: TaskFields<'t>,
@@ -81,9 +152,9 @@ pub(super) enum Role<'t> {
     Wake {
         step: WakeStep,
         task: TaskFields<'t>,
-        target: Option<&'t Field>,
+        target: Option<Quick<'t, 4>>,
         /// Old kernels record wakeups that fail too.
-        success: Option<&'t Field>,
+        success: Option<Quick<'t, 4>>,
     },
     Migration {
         pid: &'t Field,
@@ -141,16 +212,16 @@ impl<'t> Role<'t> {
         let wake = |step| {
             Some(Role::Wake {
                 step,
-                task: TaskFields::find(format, "pid", "comm")?,
-                target: number("target_cpu"),
-                success: number("success"),
+                task: TaskFields::find(format, trace, "")?,
+                target: number("target_cpu").map(|field| Quick::new(field, trace)),
+                success: number("success").map(|field| Quick::new(field, trace)),
             })
         };
         // A text does not name the system of every event.
         Some(match (format.system(), format.name()) {
             ("sched", "sched_switch") => Role::Switch {
-                prev: TaskFields::find(format, "prev_pid", "prev_comm")?,
-                next: TaskFields::find(format, "next_pid", "next_comm")?,
+                prev: TaskFields::find(format, trace, "prev_")?,
+                next: TaskFields::find(format, trace, "next_")?,
                 state: number("prev_state").map(|field| StateField::new(field, trace)),
             },
             ("sched", "sched_waking") => wake(WakeStep::Waking)?,
@@ -162,7 +233,7 @@ impl<'t> Role<'t> {
                 to: number("dest_cpu")?,
             },
             ("sched", "sched_stat_runtime") => Role::Runtime {
-                task: TaskFields::find(format, "pid", "comm")?,
+                task: TaskFields::find(format, trace, "")?,
                 runtime: number("runtime")?,
                 vruntime: number("vruntime"),
             },
@@ -188,7 +259,7 @@ impl<'t> Role<'t> {
                 pid: number("pid")?,
             },
             (_, "lttng_statedump_process_state") => Role::StateDump {
-                task: TaskFields::find(format, "tid", "name")?,
+                task: TaskFields::named(format, trace, ["tid", "name", ""])?,
                 process: number("pid")?,
             },
             _ => return Role::of_interrupt(format),

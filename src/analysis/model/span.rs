@@ -130,12 +130,16 @@ impl Context {
     /// That in which an event happened, by its flags.
     #[inline]
     pub fn of(event: &Event<'_>) -> Context {
-        let flags = event.flags();
+        Context::of_flags(event.flags(), event.pid())
+    }
+
+    #[inline]
+    pub(super) fn of_flags(flags: EventFlags, pid: i32) -> Context {
         if flags.intersects(EventFlags::HARDIRQ | EventFlags::NMI) {
             Context::Interrupt
         } else if flags.contains(EventFlags::SOFTIRQ) {
             Context::Softirq
-        } else if event.pid() == 0 {
+        } else if pid == 0 {
             Context::Idle
         } else {
             Context::Task
@@ -238,6 +242,20 @@ pub(crate) struct Wake {
     pub(crate) handler: Option<u32>,
 }
 
+impl Wake {
+    /// One of which only the time matters.
+    pub(super) fn at(time: u64) -> Wake {
+        Wake {
+            time,
+            cpu: 0,
+            pid: -1,
+            task_id: None,
+            context: Context::Unknown,
+            handler: None,
+        }
+    }
+}
+
 /// A stretch of time that a task spent in one state.
 #[derive(Clone, Debug)]
 pub struct TaskSpan<'t> {
@@ -289,7 +307,12 @@ impl<'t> TaskSpan<'t> {
     pub(super) fn restart(&mut self, state: TaskState, cpu: u32, start: u64) {
         (self.state, self.cpu, self.start) = (state, cpu, start);
         (self.open_start, self.is_unrecorded, self.is_taken_over) = (false, false, false);
-        (self.wake, self.queued_at, self.vruntime_difference) = (None, None, None);
+        self.queued_at = None;
+    }
+
+    #[inline(always)]
+    pub(super) fn drop_details(&mut self) {
+        (self.wake, self.vruntime_difference) = (None, None);
         self.off_stack = None;
         self.on_stack = None;
         self.wakeup_stack = None;

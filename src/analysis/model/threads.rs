@@ -13,6 +13,8 @@ use crate::base::strings::UNKNOWN_TASK;
 /// A task that has exited may yet block and run again. It is forgotten after so many more exits, which
 /// is long before the kernel gives its pid to another.
 const EXITS_REMEMBERED: usize = 1024;
+const RECENT_PIDS: usize = 8192;
+const FREE: i32 = i32::MIN;
 
 /// The id of a task that no switch or wakeup has named yet.
 pub(super) const NO_ID: u32 = u32::MAX;
@@ -30,7 +32,11 @@ pub(super) enum Life {
 pub(super) struct Thread<'t> {
     /// The current span. Its task is always up to date, but the rest only while the thread is live.
     pub(super) span: TaskSpan<'t>,
+    /// The pid by which it is found, or `FREE`.
+    key: i32,
     pub(super) life: Life,
+    /// While it is woken, the CPU on which that happened.
+    pub(super) waker_cpu: u32,
     /// Whether no span has come before the current one.
     pub(super) is_first_span: bool,
     /// Whether every switch that takes it off a CPU is recorded.
@@ -70,6 +76,8 @@ pub(super) struct Threads<'t> {
     slots: Vec<Thread<'t>>,
     free_slots: Vec<usize>,
     by_pid: HashMap<i32, usize>,
+    /// By the low bits of a pid, a slot that may have it.
+    recent: Vec<u32>,
     /// The pid and the id of each that has exited, the oldest first.
     exited: VecDeque<(i32, u32)>,
 }
@@ -78,6 +86,20 @@ impl<'t> Threads<'t> {
     #[inline(always)]
     pub(super) fn find(&self, pid: i32) -> Option<usize> {
         self.by_pid.get(&pid).copied()
+    }
+
+    /// The same, but faster, since it remembers.
+    #[inline(always)]
+    pub(super) fn find_again(&mut self, pid: i32) -> Option<usize> {
+        let recent = self.recent.get_mut(pid as usize % RECENT_PIDS)?;
+        if self
+            .slots
+            .get(*recent as usize)
+            .is_none_or(|thread| thread.key != pid)
+        {
+            *recent = *self.by_pid.get(&pid)? as u32;
+        }
+        Some(*recent as usize)
     }
 
     /// The slots of all threads that have a pid, by id.
@@ -91,6 +113,7 @@ impl<'t> Threads<'t> {
     #[cold]
     pub(super) fn add(&mut self, machine: u32, pid: i32, is_followed: bool) -> usize {
         self.remove(pid);
+        self.recent.resize(RECENT_PIDS, 0);
         let slot = self.free_slots.pop().unwrap_or(self.slots.len());
         let task = Task {
             id: NO_ID,
@@ -101,7 +124,9 @@ impl<'t> Threads<'t> {
         };
         let thread = Thread {
             span: TaskSpan::blank(task),
+            key: pid,
             life: Life::Unseen,
+            waker_cpu: 0,
             is_first_span: true,
             is_followed,
             is_listed: self.slots.get(slot).is_some_and(|old| old.is_listed),
@@ -126,13 +151,17 @@ impl<'t> Threads<'t> {
 
     /// The owner of `pid` must have no span.
     pub(super) fn remove(&mut self, pid: i32) {
-        self.free_slots.extend(self.by_pid.remove(&pid));
+        if let Some(slot) = self.by_pid.remove(&pid) {
+            self[slot].key = FREE;
+            self.free_slots.push(slot);
+        }
     }
 
     /// Makes events about `to` mean the owner of `from`. The owner of `to` must have no span.
     pub(super) fn renumber(&mut self, from: i32, to: i32) {
         self.remove(to);
         if let Some(slot) = self.by_pid.remove(&from) {
+            self[slot].key = to;
             self.by_pid.insert(to, slot);
         }
     }

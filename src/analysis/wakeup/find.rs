@@ -1,6 +1,5 @@
 //! Finds the wait that is to be explained, among the timeline's own spans.
 
-use crate::analysis::model::Wants;
 use crate::analysis::model::span::{TaskSpan, TaskState};
 use crate::analysis::roles::nothing_recorded;
 use crate::analysis::timeline::Timeline;
@@ -28,16 +27,12 @@ pub(super) fn at<'t>(timeline: &Timeline<'t>, time: u64) -> Result<(TaskSpan<'t>
         state == TaskState::Woken || state == TaskState::Preempted && timeline.selects_tasks()
     };
     let (found, coverage) = best(timeline, |span| {
-        // An early waking comes a moment before its span.
-        let start = span
-            .wake
-            .map_or(span.start, |wake| wake.time.min(span.start));
         let rank = (
             is_wait(span.state),
             span.state == TaskState::Woken,
             span.duration(),
         );
-        (start..=span.end).contains(&time).then_some(rank)
+        (span.start..=span.end).contains(&time).then_some(rank)
     })?;
     let time = timeline.source().clock().format_time(time);
     let message = match found {
@@ -70,6 +65,6 @@ fn best<'t, Rank: Ord + Send>(
             *best = Some((rank, span.clone()));
         }
     };
-    let (best, coverage) = timeline.fold_spans(Wants::default(), compare)?;
+    let (best, coverage) = timeline.fold_spans::<false, _>(compare)?;
     Ok((best.map(|(_, span)| span), coverage))
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::WaitPart;
 use super::witness::Witness;
 use crate::Trace;
-use crate::analysis::model::span::{Context, TaskSpan};
+use crate::analysis::model::span::{Context, TaskSpan, TaskState};
 use crate::analysis::model::{Holder, Source};
 use crate::analysis::names::Names;
 use crate::base::strings::lossy;
@@ -46,7 +46,10 @@ pub(super) fn parts_of(
             .uname()
             .is_some_and(|uname| uname.machine().contains("86"));
     let has = |source| witness.sources.contains(&source);
-    let wake = witness.chain.first().filter(|_| wait.wake.is_some());
+    let wake = witness
+        .chain
+        .first()
+        .filter(|_| wait.state == TaskState::Woken);
     let has_unnamed_waker =
         wake.is_some_and(|wake| wake.context == Context::Interrupt && wake.handler.is_none());
     let lacks_timers =
@@ -93,7 +96,7 @@ impl Shares<'_> {
     fn follow_queues(&mut self, wait: &TaskSpan<'_>) {
         let moves = &self.witness.moves;
         let mut since = wait.queued_at.unwrap_or(0).clamp(wait.start, wait.end);
-        let waker_cpu = wait.wake.map_or(wait.cpu, |wake| wake.cpu);
+        let waker_cpu = self.witness.chain.first().map_or(wait.cpu, |wake| wake.cpu);
         self.add(
             (Context::Waking, "waking".to_owned(), None, waker_cpu),
             since - wait.start,

@@ -80,10 +80,8 @@ fn recorders_losses(trace: &Trace) -> Option<String> {
 
 /// Says how many switches show that others are missing, if any do.
 fn broken_switches(scan: &Scan<'_>, survey: &Survey<'_>) -> Option<String> {
-    if !survey.cpus().iter().any(CpuSurvey::has_unchained_switch) {
-        return None;
-    }
-    let count = Timeline::new(scan).coverage().ok()?.broken_switches();
+    let by_model = || Some(Timeline::new(scan).coverage().ok()?.broken_switches());
+    let count = survey.broken_switches().or_else(by_model)?;
     (count > 0).then(|| {
         format!("{count} switch(es) do not follow from the one before, so some are missing")
     })

@@ -59,6 +59,14 @@ impl<'c> Unit<'c> {
 
     pub(crate) fn format_cell(&self, cell: &Cell, kind: ColumnKind) -> String {
         match (cell, kind) {
+            // Printing a float takes several times as long, and a table may have a million of these.
+            (&Cell::Integer(duration @ 0..0x1_0000_0000_0000), ColumnKind::Duration)
+                if self.clock.is_nanoseconds() && self.nanoseconds >= 1000 =>
+            {
+                let step = u64::from(self.nanoseconds / 1000);
+                let thousandths = (duration as u64 + step / 2) / step;
+                format!("{}.{:03}", thousandths / 1000, thousandths % 1000)
+            }
             (Cell::Integer(duration), ColumnKind::Duration) => self.format(Some(*duration as f64)),
             (Cell::Integer(time), ColumnKind::Timestamp) => self.clock.format_time(*time as u64),
             (Cell::Integer(number), _) => number.to_string(),

@@ -7,6 +7,7 @@ use super::derived::{Derived, Lender};
 use super::pending::PendingGaps;
 use super::run::Run;
 use crate::base::error::Result;
+use crate::base::prefetch::prefetch;
 use crate::read::event::{Event, Origin};
 use crate::read::loss::Loss;
 use crate::stream::batch::Mark;
@@ -131,12 +132,15 @@ impl<'t> Events<'t> {
         while let Some(event) = self.advance()? {
             visit(event)?;
             let (merge, follows_gap) = (&self.state.merge, self.state.open_gaps > 0);
-            let mut position = self.position;
+            let (mut position, prefetches) = (self.position, self.state.run.scatters_payloads);
             while let Some((part, row)) = merge.get(position)
                 && let record = &part.batch.rows.records[row]
                 && record.is_event()
             {
                 position += 1;
+                if prefetches {
+                    prefetch_ahead(merge, position);
+                }
                 // SAFETY: the event ends with this turn of the loop, and the merge is borrowed for longer.
                 let mut event = unsafe { Event::lent(part.label, &part.batch, row, record) };
                 event.follows_gap = follows_gap;
@@ -224,6 +228,23 @@ impl<'t> Events<'t> {
         };
         result?;
         Ok(self.state.current.as_ref())
+    }
+}
+
+/// Asks for a later row's payload, and for the record of one that is later still.
+#[inline(always)]
+fn prefetch_ahead<'t>(merge: &Merge<'t, Origin<'t>>, position: usize) {
+    const DISTANCE: usize = 10;
+    if let Some((part, row)) = merge.get(position + 2 * DISTANCE) {
+        prefetch(part.batch.rows.records.as_ptr().wrapping_add(row));
+    }
+    if let Some((part, row)) = merge.get(position + DISTANCE) {
+        let (bytes, range) = (
+            part.batch.bytes.as_ptr(),
+            part.batch.rows.records[row].payload().range(),
+        );
+        prefetch(bytes.wrapping_add(range.start));
+        prefetch(bytes.wrapping_add(range.end));
     }
 }
 

@@ -9,6 +9,9 @@ use crate::read::trace::Trace;
 use crate::stream::batch::{Batch, Cause, Gap, Plan, Readers, Reverse};
 use crate::stream::merge::Source;
 
+/// The batches of about so many streams fit a core's own cache.
+const STREAMS_IN_CACHE: usize = 16;
+
 pub(super) struct Run<'t> {
     traces: Vec<&'t Trace>,
     readers: Readers<'t>,
@@ -21,6 +24,8 @@ pub(super) struct Run<'t> {
     closing_errors: Option<VecDeque<Error>>,
     /// Set by an error that is not damage, after which nothing more is read.
     pub(super) has_failed: bool,
+    /// Whether the caller is likely to read payloads that have left the cache by the time they are merged.
+    pub(super) scatters_payloads: bool,
 }
 
 impl<'t> Run<'t> {
@@ -36,6 +41,8 @@ impl<'t> Run<'t> {
         }
         Run {
             traces,
+            scatters_payloads: plan.criteria.formats.is_some()
+                && plan.stretches.len() > STREAMS_IN_CACHE,
             readers: Readers::new(plan),
             reversed: Vec::new(),
             damage_log,

@@ -23,6 +23,7 @@ pub struct Survey<'t> {
     formats: Vec<(&'t Format, u64)>,
     cpus: Vec<CpuSurvey<'t>>,
     unreadable: Option<(u64, Error)>,
+    has_swapped_pids: bool,
 }
 
 /// The part of a [`Survey`] about one CPU of one buffer.
@@ -39,7 +40,7 @@ pub struct CpuSurvey<'t> {
     times: Option<(u64, u64)>,
     /// The pid that its first switch led from, and the one that its last led to.
     switched: Option<(u64, u64)>,
-    has_unchained_switch: bool,
+    unchained_switches: u64,
 }
 
 impl<'t> CpuSurvey<'t> {
@@ -74,12 +75,6 @@ impl<'t> CpuSurvey<'t> {
         self.damaged_gaps
     }
 
-    /// Whether some `sched_switch` is from another pid than the one before it led to. A loss or an exec
-    /// may explain that; [`Coverage`](crate::Coverage) counts those that nothing explains.
-    pub fn has_unchained_switch(&self) -> bool {
-        self.has_unchained_switch
-    }
-
     /// The events that are older than the one before them.
     pub fn backward_steps(&self) -> u64 {
         self.backward_steps
@@ -100,6 +95,21 @@ impl<'t> Survey<'t> {
     /// Each CPU that has events or gaps, by buffer and number.
     pub fn cpus(&self) -> &[CpuSurvey<'t>] {
         &self.cpus
+    }
+
+    /// How many switches start from another task than the CPU's last switch led to. `None` if there are
+    /// some that a gap, another buffer or an exec may explain; [`Coverage`](crate::Coverage) then tells.
+    pub fn broken_switches(&self) -> Option<u64> {
+        let count = self.cpus.iter().map(|cpu| cpu.unchained_switches).sum();
+        let mut switching = self.cpus.iter().filter(|cpu| cpu.switched.is_some());
+        let buffer = switching
+            .clone()
+            .next()
+            .map(|cpu| std::ptr::from_ref(cpu.buffer));
+        let is_plain = switching.all(|cpu| {
+            cpu.gaps + cpu.damaged_gaps == 0 && Some(std::ptr::from_ref(cpu.buffer)) == buffer
+        });
+        (count == 0 || is_plain && !self.has_swapped_pids).then_some(count)
     }
 
     /// How many events have no known format or are too short for their fields, and what is wrong with the first.
@@ -132,6 +142,7 @@ impl<'t> Scan<'t> {
         Ok(Survey {
             formats,
             cpus: tally.cpus,
+            has_swapped_pids: tally.has_swapped_pids,
             unreadable: tally
                 .first_unreadable
                 .map(|(_, error)| (tally.unreadable, error)),
@@ -176,6 +187,8 @@ struct Tally<'t> {
     places: HashMap<(usize, u32), usize>,
     /// The position of the last event's CPU.
     last_cpu: usize,
+    /// Whether a thread has taken another's pid in an exec.
+    has_swapped_pids: bool,
     unreadable: u64,
     first_unreadable: Option<(Position, Error)>,
 }
@@ -187,8 +200,9 @@ struct Kind<'t> {
     /// A payload of this length has all fields that are checked, but perhaps the variable ones.
     least_length: usize,
     variable_fields: Vec<&'t Field>,
-    /// The `prev_pid` and `next_pid` of `sched_switch`.
-    switch_pids: Option<(&'t Field, &'t Field)>,
+    /// The pid that its CPU runs before and after it, for a switch and for an exec.
+    pids: Option<(&'t Field, &'t Field)>,
+    is_switch: bool,
 }
 
 impl<'t> Analysis<'t> for Count {
@@ -225,10 +239,13 @@ impl<'t> Analysis<'t> for Count {
         for field in &kind.variable_fields {
             is_unreadable |= lacks(payload, field);
         }
-        if let Some((prev, next)) = kind.switch_pids
+        if let Some((prev, next)) = kind.pids
             && let Some(pids) = prev.try_uint(payload).zip(next.try_uint(payload))
         {
-            tally.cpus[tally.last_cpu].switch(pids);
+            match kind.is_switch {
+                true => tally.cpus[tally.last_cpu].switch(pids),
+                false => tally.has_swapped_pids |= pids.0 != pids.1,
+            }
         }
         if is_unreadable {
             tally.add_unreadable(event.clone());
@@ -250,11 +267,12 @@ impl<'t> Analysis<'t> for Count {
             if let Some(times) = more.times {
                 cpu.continue_with(times);
             }
-            cpu.has_unchained_switch |= more.has_unchained_switch;
+            cpu.unchained_switches += more.unchained_switches;
             if let Some(pids) = more.switched {
                 cpu.switch(pids);
             }
         }
+        earlier.has_swapped_pids |= later.has_swapped_pids;
         earlier.unreadable += later.unreadable;
         let firsts = [earlier.first_unreadable.take(), later.first_unreadable];
         earlier.first_unreadable = firsts.into_iter().flatten().min_by_key(|first| first.0);
@@ -288,9 +306,12 @@ impl<'t> Kind<'t> {
         let ends = fixed
             .iter()
             .map(|field| field.offset().saturating_add(field.size()));
-        let pids = format
-            .find_field("prev_pid")
-            .zip(format.find_field("next_pid"));
+        let fields = |before, after| format.find_field(before).zip(format.find_field(after));
+        let is_switch = format.name() == "sched_switch";
+        let pids = match format.name() {
+            "sched_process_exec" => fields("old_pid", "pid"),
+            _ => fields("prev_pid", "next_pid").filter(|_| is_switch),
+        };
         Kind {
             format,
             count: 0,
@@ -299,7 +320,8 @@ impl<'t> Kind<'t> {
                 false => usize::MAX,
             },
             variable_fields,
-            switch_pids: pids.filter(|_| format.name() == "sched_switch"),
+            pids,
+            is_switch,
         }
     }
 }
@@ -317,7 +339,7 @@ impl CpuSurvey<'_> {
     #[inline]
     fn switch(&mut self, (from, to): (u64, u64)) {
         let (_, running) = self.switched.get_or_insert((from, from));
-        self.has_unchained_switch |= from != *running;
+        self.unchained_switches += u64::from(from != *running);
         *running = to;
     }
 }
@@ -370,7 +392,7 @@ impl<'t> Tally<'t> {
                 backward_steps: 0,
                 times: None,
                 switched: None,
-                has_unchained_switch: false,
+                unchained_switches: 0,
             });
         }
     }

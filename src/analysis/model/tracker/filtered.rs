@@ -120,7 +120,7 @@ impl<'t> Tracker<'t> {
     /// The kernel has counted `runtime` for a task. Another CPU may do that.
     pub(super) fn count_runtime(
         &mut self,
-        fact: &Fact<'t>,
+        fact: &Fact,
         task: &Named,
         runtime: u64,
         out: &mut impl Observer<'t>,

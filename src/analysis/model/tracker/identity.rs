@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use super::{Occupant, Tracker};
 use crate::SwitchRecord;
 use crate::analysis::model::Observer;
-use crate::analysis::model::facts::{Named, Process, Switch, name_of};
+use crate::analysis::model::facts::{Named, Process, name_of};
 use crate::analysis::model::span::{TaskState, TimelineItem};
 use crate::analysis::model::threads::{Life, NO_ID};
 use crate::base::strings::until_nul;
@@ -17,7 +17,7 @@ use crate::base::strings::until_nul;
 impl<'t> Tracker<'t> {
     #[inline(always)]
     fn find_or_add(&mut self, pid: i32) -> usize {
-        match self.threads.find(pid) {
+        match self.threads.find_again(pid) {
             Some(slot) => slot,
             None => self.threads.add(self.machine, pid, self.follows(pid)),
         }
@@ -35,7 +35,9 @@ impl<'t> Tracker<'t> {
     fn update(&mut self, slot: usize, task: &Named, out: &mut impl Observer<'t>) {
         let thread = &mut self.threads[slot];
         thread.span.task.name = task.name;
-        thread.priority = task.priority.or(thread.priority);
+        if task.priority.is_some() {
+            thread.priority = task.priority;
+        }
         if thread.span.task.id == NO_ID {
             self.introduce(slot, out);
         }
@@ -43,13 +45,31 @@ impl<'t> Tracker<'t> {
 
     /// A new task is not woken and starts with no switch-out. So either, of a task that has exited, shows
     /// that it had only blocked.
-    #[inline(always)]
     pub(super) fn slot_of_living(&mut self, task: &Named, out: &mut impl Observer<'t>) -> usize {
         let slot = self.slot(task, out);
         if self.threads[slot].life == Life::Exited {
             self.revive(slot);
         }
         slot
+    }
+
+    /// The same, but a task that is known keeps its name and priority.
+    #[inline(always)]
+    pub(super) fn slot_to_wake(&mut self, task: &Named, out: &mut impl Observer<'t>) -> usize {
+        let slot = self.find_or_add(task.pid);
+        if self.threads[slot].life != Life::Live {
+            self.prepare_to_wake(slot, task, out);
+        }
+        slot
+    }
+
+    #[cold]
+    fn prepare_to_wake(&mut self, slot: usize, task: &Named, out: &mut impl Observer<'t>) {
+        if self.threads[slot].span.task.id == NO_ID {
+            self.update(slot, task, out);
+        } else if self.threads[slot].life == Life::Exited {
+            self.revive(slot);
+        }
     }
 
     /// Without a wakeup, only the name tells a task that blocked while it exited from a new one.
@@ -77,6 +97,7 @@ impl<'t> Tracker<'t> {
         let slot = self.find_or_add(record.pid());
         let task = Named {
             pid: record.pid(),
+            process: 0,
             priority: None,
             name: match record.task_name_bytes() {
                 [] => self.threads[slot].span.task.name,
@@ -171,13 +192,16 @@ impl<'t> Tracker<'t> {
                 .map(|slot| self.threads[slot].span.task.process),
             Process::Unknown => None,
         };
-        if let Some(process @ 1..) = process {
+        if let Some(process @ 1..) = process.filter(|_| child > 0) {
             let slot = self.find_or_add(child);
             self.threads[slot].span.task.process = process;
         }
     }
 
     pub(super) fn describe(&mut self, task: &Named, process: i32) {
+        if task.pid <= 0 {
+            return;
+        }
         let slot = self.find_or_add(task.pid);
         let known = &mut self.threads[slot].span.task;
         (known.name, known.process) = (task.name, process.max(0));
@@ -190,26 +214,29 @@ impl<'t> Tracker<'t> {
     }
 
     pub(super) fn exec(&mut self, cpu: u32, pid: i32, old_pid: i32, out: &mut impl Observer<'t>) {
+        if pid <= 0 {
+            return;
+        }
         let slot = match self.cpus[cpu as usize].occupant {
             Occupant::Thread(slot)
-                if pid != old_pid && pid > 0 && self.threads.find(old_pid) == Some(slot) =>
+                if pid != old_pid && self.threads.find(old_pid) == Some(slot) =>
             {
                 self.take_over(slot, old_pid, pid, out)
             }
             _ => self.find_or_add(pid),
         };
-        self.threads[slot].span.task.process = pid.max(0);
+        self.threads[slot].span.task.process = pid;
     }
 
-    /// If a swap of pids explains why `switch` is not from the running thread in `slot`, returns the slot
+    /// If a swap of pids explains why a switch from `pid` into `state` is not from the running thread in `slot`, returns the slot
     /// that it is from.
     pub(super) fn explain_by_exec(
         &mut self,
         slot: usize,
-        switch: &Switch<'t>,
+        (pid, state): (i32, Option<TaskState>),
         out: &mut impl Observer<'t>,
     ) -> Option<usize> {
-        let named = self.threads.find(switch.prev.pid)?;
+        let named = self.threads.find(pid)?;
         if named == slot {
             return Some(slot);
         }
@@ -229,10 +256,10 @@ impl<'t> Tracker<'t> {
         if !running.is_exiting
             && (other.life == Life::Exited || other.is_exiting && is_other_running)
         {
-            return Some(self.take_over(slot, own_pid, switch.prev.pid, out));
+            return Some(self.take_over(slot, own_pid, pid, out));
         }
-        if running.is_exiting && switch.state.is_none() && is_other_running {
-            self.take_over(named, switch.prev.pid, own_pid, out);
+        if running.is_exiting && state.is_none() && is_other_running {
+            self.take_over(named, pid, own_pid, out);
             return Some(slot);
         }
         None
@@ -253,6 +280,7 @@ impl<'t> Tracker<'t> {
         let slot = self.slot(
             &Named {
                 pid,
+                process: pid,
                 priority,
                 name,
             },

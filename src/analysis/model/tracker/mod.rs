@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use super::coverage::Doubts;
-use super::facts::{Fact, What};
+use super::facts::{Fact, Rarer, What};
 use super::interrupts::{Edge, Interruption, Nesting};
 use super::probe::Period;
 use super::span::{TaskSpan, TaskState, TimelineItem};
@@ -67,6 +67,11 @@ pub(super) struct Tracker<'t> {
     pub(super) doubts: Doubts,
 }
 
+#[inline(always)]
+fn needs_details<'t, O: Observer<'t>>(_: &O) -> bool {
+    O::NEEDS_DETAILS
+}
+
 impl<'t> Tracker<'t> {
     pub(super) fn for_machines(periods: &[Vec<Period<'t>>]) -> Vec<Tracker<'t>> {
         let task_count = Arc::<AtomicU32>::default();
@@ -80,27 +85,37 @@ impl<'t> Tracker<'t> {
     }
 
     #[inline(always)]
-    pub(super) fn take(&mut self, fact: &Fact<'t>, out: &mut impl Observer<'t>) {
-        if let What::Loss(loss) = fact.what {
-            return self.lose(fact.time, loss, out);
+    pub(super) fn take(&mut self, fact: &Fact, what: What<'_, 't>, out: &mut impl Observer<'t>) {
+        match what {
+            What::Switch(switch) => {
+                self.advance_to(fact, out);
+                self.switch(fact, switch, out);
+            }
+            What::Wake(task, stack) => {
+                self.advance_to(fact, out);
+                self.wake(fact, task, stack, out);
+            }
+            What::Rarer(rest) => self.take_rarer(fact, rest, out),
         }
+    }
+
+    #[inline(always)]
+    fn advance_to(&mut self, fact: &Fact, out: &mut impl Observer<'t>) {
         if fact.time >= self.next_appointment {
             self.catch_up(fact.time, out);
         }
         self.now = self.now.max(fact.time);
         grown_to(&mut self.cpus, fact.cpu);
-        match &fact.what {
-            What::Switch(switch) => self.switch(fact.cpu, switch, out),
-            What::Wake(wakening) => self.wake(fact, wakening, out),
-            _ => self.take_rarer(fact, out),
-        }
     }
 
     #[inline(never)]
-    fn take_rarer(&mut self, fact: &Fact<'t>, out: &mut impl Observer<'t>) {
-        match fact.what {
-            What::Migration { pid, from, to } => self.migrate(pid, from, to, out),
-            What::Runtime {
+    fn take_rarer(&mut self, fact: &Fact, rest: &Rarer<'t>, out: &mut impl Observer<'t>) {
+        if !matches!(rest, Rarer::Loss(_)) {
+            self.advance_to(fact, out);
+        }
+        match *rest {
+            Rarer::Migration { pid, from, to } => self.migrate(pid, from, to, out),
+            Rarer::Runtime {
                 ref task,
                 runtime,
                 vruntime,
@@ -112,13 +127,13 @@ impl<'t> Tracker<'t> {
                     self.note_vruntime(task.pid, vruntime, out);
                 }
             }
-            What::Priority { pid, priority } => self.change_priority(pid, priority, out),
-            What::Fork { child, process } => self.fork(fact.pid, child, process, out),
-            What::Exec { pid, old_pid } => self.exec(fact.cpu, pid, old_pid, out),
-            What::Exit { pid } => self.begin_exit(pid),
-            What::StateDump { ref task, process } => self.describe(task, process),
-            What::Interrupt(edge) => self.interrupt(fact.cpu, edge, out),
-            What::Switch(_) | What::Wake(_) | What::Loss(_) => {}
+            Rarer::Priority { pid, priority } => self.change_priority(pid, priority, out),
+            Rarer::Fork { child, process } => self.fork(fact.pid, child, process, out),
+            Rarer::Exec { pid, old_pid } => self.exec(fact.cpu, pid, old_pid, out),
+            Rarer::Exit { pid } => self.begin_exit(pid),
+            Rarer::StateDump { ref task, process } => self.describe(task, process),
+            Rarer::Interrupt(edge) => self.interrupt(fact.cpu, edge, out),
+            Rarer::Loss(loss) => self.lose(fact.time, loss, out),
         }
     }
 
@@ -236,6 +251,9 @@ impl<'t> Tracker<'t> {
         }
         if span.end > span.start || !span.is_open() {
             out.span(span);
+        }
+        if needs_details(out) {
+            span.drop_details();
         }
     }
 

@@ -1,30 +1,39 @@
 //! What a `sched_switch` ends and begins, and what it shows to be missing.
 
-use super::{Occupant, Tracker};
-use crate::analysis::model::facts::Switch;
-use crate::analysis::model::span::{Stack, TaskState, TimelineItem};
+use super::{Occupant, Tracker, needs_details};
+use crate::analysis::model::facts::{Fact, Named, Switch};
+use crate::analysis::model::span::{Stack, TaskState, TimelineItem, Wake};
 use crate::analysis::model::threads::Life;
 use crate::analysis::model::{Holder, Observer};
 
 impl<'t> Tracker<'t> {
     #[inline(always)]
-    pub(super) fn switch(&mut self, cpu: u32, switch: &Switch<'t>, out: &mut impl Observer<'t>) {
-        let softirq = self.cpus[cpu as usize].interrupts.switch(self.now);
+    pub(super) fn switch(
+        &mut self,
+        fact: &Fact,
+        switch: Switch<'_, 't>,
+        out: &mut impl Observer<'t>,
+    ) {
+        let cpu = fact.cpu;
+        let softirq = match needs_details(out) {
+            true => self.cpus[cpu as usize].interrupts.switch(self.now),
+            false => None,
+        };
         let prev = match self.cpus[cpu as usize].occupant {
             Occupant::Thread(slot) if self.threads[slot].span.task.pid == switch.prev.pid => {
                 Some(slot)
             }
             Occupant::Idle if switch.prev.pid == 0 => None,
-            _ => self.find_unexpected(cpu, switch, out),
+            _ => self.find_unexpected(fact, switch.prev, out),
         };
         if let Some(slot) = prev {
             let thread = &mut self.threads[slot];
             (thread.span.task.name, thread.priority) = (switch.prev.name, switch.prev.priority);
-            if switch.process > 0 {
-                thread.span.task.process = switch.process;
+            if switch.prev.process > 0 {
+                thread.span.task.process = switch.prev.process;
             }
-            self.switch_out(slot, cpu, switch.state, &switch.stack, out);
-            if switch.state.is_none() {
+            self.switch_out(slot, cpu, fact.state, switch.stack, out);
+            if fact.state.is_none() {
                 self.threads.note_exit(switch.prev.pid, slot);
             } else if softirq.is_some() {
                 self.threads[slot].softirq = softirq.map(Box::new);
@@ -47,8 +56,8 @@ impl<'t> Tracker<'t> {
             Occupant::Unknown
         };
         if switch.next.pid > 0 {
-            let slot = self.slot_to_run(&switch.next, out);
-            self.switch_in(slot, cpu, &switch.stack, out);
+            let slot = self.slot_to_run(switch.next, out);
+            self.switch_in(slot, cpu, switch.stack, out);
         }
     }
 
@@ -56,21 +65,22 @@ impl<'t> Tracker<'t> {
     #[cold]
     fn find_unexpected(
         &mut self,
-        cpu: u32,
-        switch: &Switch<'t>,
+        fact: &Fact,
+        prev: &Named,
         out: &mut impl Observer<'t>,
     ) -> Option<usize> {
-        let (occupant, pid) = (self.cpus[cpu as usize].occupant, switch.prev.pid);
+        let (cpu, pid) = (fact.cpu, prev.pid);
+        let occupant = self.cpus[cpu as usize].occupant;
         // The clocks of two CPUs may differ by more than a migration takes.
         if occupant == Occupant::Vanished(pid) {
             return None;
         }
         if let Occupant::Thread(slot) = occupant
-            && let Some(slot) = self.explain_by_exec(slot, switch, out)
+            && let Some(slot) = self.explain_by_exec(slot, (pid, fact.state), out)
         {
             return Some(slot);
         }
-        let slot = (pid > 0).then(|| self.slot_of_living(&switch.prev, out));
+        let slot = (pid > 0).then(|| self.slot_of_living(prev, out));
         if self.period.is_filtered {
             self.skip_filtered_switches(cpu, slot, out);
         } else if occupant != Occupant::Unknown || !self.adopt(cpu, slot, out) {
@@ -104,10 +114,10 @@ impl<'t> Tracker<'t> {
         // A task can be woken while it runs.
         let span = &thread.span;
         let is_woken = thread.state() == Some(TaskState::Woken);
-        let early = span
-            .wake
-            .filter(|wake| is_woken && span.queued_at.is_none() && wake.cpu != cpu);
-        let early_wake = early.map(|wake| Box::new((wake, span.wakeup_stack.clone())));
+        let may_race = is_woken && span.queued_at.is_none() && thread.waker_cpu != cpu;
+        let wake = span.wake.unwrap_or(Wake::at(span.start));
+        let early_wake = may_race.then(|| Box::new((wake, span.wakeup_stack.clone())));
+        thread.span.drop_details();
         let mut start = since;
         if thread.life == Life::Live && !(thread.is_first_span && is_woken) {
             start = since.max(thread.span.start);
@@ -149,7 +159,7 @@ impl<'t> Tracker<'t> {
         }
         let thread = &mut self.threads[slot];
         thread.last_seen = now;
-        if thread.span.state == TaskState::Running {
+        if needs_details(out) && thread.span.state == TaskState::Running {
             thread.span.off_stack.clone_from(stack);
         }
         let is_followed = thread.is_followed;
@@ -162,7 +172,9 @@ impl<'t> Tracker<'t> {
             true => self.begin(slot, state, cpu, now),
             false => self.begin_unknown(slot, cpu, now),
         };
-        span.off_stack.clone_from(stack);
+        if needs_details(out) {
+            span.off_stack.clone_from(stack);
+        }
         let thread = &mut self.threads[slot];
         if is_preempted || !is_known {
             thread.early_wake = None;
@@ -198,17 +210,20 @@ impl<'t> Tracker<'t> {
         if span.state.is_waiting() {
             span.cpu = cpu;
         }
-        span.on_stack.clone_from(stack);
+        if needs_details(out) {
+            span.on_stack.clone_from(stack);
+        }
         self.end(slot, self.now, is_open, out);
-        self.begin(slot, TaskState::Running, cpu, self.now)
-            .on_stack
-            .clone_from(stack);
+        self.begin(slot, TaskState::Running, cpu, self.now);
         let thread = &mut self.threads[slot];
         thread.counted = None;
-        if let Some(softirq) = thread.softirq.take() {
-            self.cpus[cpu as usize]
-                .interrupts
-                .resume(*softirq, self.now);
+        if needs_details(out) {
+            thread.span.on_stack.clone_from(stack);
+            if let Some(softirq) = thread.softirq.take() {
+                self.cpus[cpu as usize]
+                    .interrupts
+                    .resume(*softirq, self.now);
+            }
         }
     }
 

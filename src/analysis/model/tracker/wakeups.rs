@@ -5,89 +5,122 @@
 //! begin. If it is just leaving, the waking is real, though it comes before the switch. Only what comes
 //! next tells the two apart: another waking, or else the wakeup or the run.
 
-use super::{Occupant, Tracker};
+use super::{Occupant, Tracker, needs_details};
 use crate::analysis::model::Observer;
-use crate::analysis::model::facts::{Fact, WakeStep, Wakening};
+use crate::analysis::model::facts::{Fact, Named, WakeStep};
 use crate::analysis::model::span::{Context, Stack, TaskState, TimelineItem, Wake};
-use crate::analysis::model::threads::NO_ID;
+use crate::analysis::model::threads::{Life, NO_ID};
 
 impl<'t> Tracker<'t> {
     #[inline(always)]
     pub(super) fn wake(
         &mut self,
-        fact: &Fact<'t>,
-        wakening: &Wakening<'t>,
+        fact: &Fact,
+        task: &Named,
+        stack: &Stack<'t>,
         out: &mut impl Observer<'t>,
     ) {
-        let Wakening { step, ref task, .. } = *wakening;
         if task.pid <= 0 {
             return;
         }
-        if step == WakeStep::New {
+        if fact.step == WakeStep::New {
             self.renew(task.pid, out);
         }
-        let slot = self.slot_of_living(task, out);
-        let target = wakening.target.unwrap_or(fact.cpu);
-        let may_hide_runs = self.may_hide_runs();
-        let thread = &mut self.threads[slot];
+        let slot = self.slot_to_wake(task, out);
+        let (thread, target) = (&self.threads[slot], fact.target().unwrap_or(fact.cpu));
+        let is_plain = thread.life == Life::Live
+            && thread.span.start >= self.blind_until
+            && !self.period.is_filtered;
+        let state = thread.span.state;
+        if is_plain
+            && state == TaskState::Woken
+            && fact.step != WakeStep::Waking
+            && thread.span.queued_at.is_none()
+        {
+            return self.enqueue(slot, fact.target(), out);
+        }
+        let sleeps = is_plain
+            && state != TaskState::Running
+            && !state.is_waiting()
+            && thread.early_wake.is_none();
+        if !sleeps && !self.starts_wait(slot, fact, stack, out) {
+            return;
+        }
+        self.threads[slot].waker_cpu = fact.cpu;
+        if needs_details(out) {
+            let off_stack = self.threads[slot].span.off_stack.clone();
+            self.end(slot, self.now, false, out);
+            self.begin_wait(
+                slot,
+                (target, self.now),
+                (self.wake_of(fact), stack.clone()),
+                off_stack,
+                out,
+            );
+        } else {
+            self.end(slot, self.now, false, out);
+            self.begin(slot, TaskState::Woken, target, self.now);
+        }
+        if fact.step == WakeStep::Waking {
+            // If migrations are recorded, one follows unless the task stays on its last CPU.
+            let is_final = self.period.has_migrations && !self.period.has_wakeups;
+            self.threads[slot].is_placed = is_final && self.sees(target);
+        } else {
+            self.enqueue(slot, fact.target(), out);
+        }
+    }
+
+    /// Sees to all but the wakeup of a task that plainly sleeps. Returns whether a new wait starts now.
+    #[inline(never)]
+    fn starts_wait(
+        &mut self,
+        slot: usize,
+        fact: &Fact,
+        stack: &Stack<'t>,
+        out: &mut impl Observer<'t>,
+    ) -> bool {
+        let (step, target) = (fact.step, fact.target().unwrap_or(fact.cpu));
+        let (thread, early) = (&self.threads[slot], || {
+            Some(Box::new((self.wake_of(fact), stack.clone())))
+        });
         let is_in_doubt = thread.span.start < self.blind_until;
         match thread.state() {
-            _ if !thread.is_followed => return self.keep_unknown(slot, target),
-            Some(TaskState::Running) => {
-                // A waking from the task's own CPU cannot race with its switch.
-                let may_race = step == WakeStep::Waking && thread.span.cpu != fact.cpu;
-                self.threads[slot].early_wake = may_race
-                    .then(|| Box::new((self.wake_of(fact, wakening), wakening.stack.clone())));
-                return;
+            _ if !thread.is_followed => self.keep_unknown(slot, target),
+            // A waking from the task's own CPU cannot race with its switch.
+            Some(TaskState::Running) if step == WakeStep::Waking && thread.span.cpu != fact.cpu => {
+                self.threads[slot].early_wake = early();
             }
+            Some(TaskState::Running) => self.threads[slot].early_wake = None,
             // It was preempted on its way to sleep.
-            Some(TaskState::Preempted) if !is_in_doubt => return,
+            Some(TaskState::Preempted) if !is_in_doubt => {}
             Some(TaskState::Woken)
                 if step != WakeStep::Waking
                     && thread.span.queued_at.is_none()
                     && (!is_in_doubt || thread.span.cpu == target) =>
             {
-                return self.enqueue(slot, wakening.target, out);
+                self.enqueue(slot, fact.target(), out);
             }
             // It has run and slept unseen.
-            Some(TaskState::Woken | TaskState::Preempted) => self.forget(slot, 0, out),
+            Some(TaskState::Woken | TaskState::Preempted) => {
+                self.forget(slot, 0, out);
+                return true;
+            }
             // It may have been woken unseen, and be running. Its next sign tells.
-            Some(_) if may_hide_runs && !thread.span.is_unrecorded => {
-                let is_first = thread
-                    .early_wake
-                    .as_ref()
-                    .is_none_or(|early| early.0.time <= thread.span.start);
-                if is_first {
-                    self.threads[slot].early_wake = Some(Box::new((
-                        self.wake_of(fact, wakening),
-                        wakening.stack.clone(),
-                    )));
+            Some(_) if self.may_hide_runs() && !thread.span.is_unrecorded => {
+                if !self.was_woken_asleep(slot, self.now) {
+                    self.threads[slot].early_wake = early();
                 }
-                return;
             }
             Some(_) if thread.early_wake.is_some() && step == WakeStep::Wakeup => {
                 self.wake_early(slot, out);
-                return self.enqueue(slot, wakening.target, out);
+                self.enqueue(slot, fact.target(), out);
             }
-            _ => thread.early_wake = None,
+            _ => {
+                self.threads[slot].early_wake = None;
+                return true;
+            }
         }
-        let off_stack = self.threads[slot].span.off_stack.clone();
-        self.end(slot, self.now, false, out);
-        let wake = self.wake_of(fact, wakening);
-        self.begin_wait(
-            slot,
-            (target, self.now),
-            (wake, wakening.stack.clone()),
-            off_stack,
-            out,
-        );
-        if step == WakeStep::Waking {
-            // If migrations are recorded, one follows unless the task stays on its last CPU.
-            let is_final = self.period.has_migrations && !self.period.has_wakeups;
-            self.threads[slot].is_placed = is_final && self.sees(target);
-        } else {
-            self.enqueue(slot, wakening.target, out);
-        }
+        false
     }
 
     /// A waking that was held back has turned out to be real. So the thread has waited since then, or since
@@ -125,6 +158,9 @@ impl<'t> Tracker<'t> {
     ) {
         let difference = self.vruntime_difference(slot, cpu);
         let span = self.begin(slot, TaskState::Woken, cpu, start);
+        if !needs_details(out) {
+            return;
+        }
         (span.off_stack, span.wakeup_stack) = (off_stack, wakeup_stack);
         (span.wake, span.vruntime_difference) = (Some(wake), difference);
         out.instant(TimelineItem::Runnable {
@@ -160,7 +196,7 @@ impl<'t> Tracker<'t> {
     }
 
     #[inline(always)]
-    fn wake_of(&self, fact: &Fact<'t>, wakening: &Wakening<'t>) -> Wake {
+    fn wake_of(&self, fact: &Fact) -> Wake {
         let cpu = &self.cpus[fact.cpu as usize];
         let slot = match cpu.occupant {
             Occupant::Thread(slot)
@@ -178,8 +214,8 @@ impl<'t> Tracker<'t> {
         } else {
             Context::Task
         };
-        let context = wakening
-            .context
+        let context = fact
+            .context()
             .or(handler.map(|(context, _)| context))
             .unwrap_or(plain);
         Wake {
