@@ -7,6 +7,8 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver};
 
+#[cfg(feature = "perf")]
+use super::error::{Error, ErrorKind, Result};
 use super::pool::{Pool, Ticket};
 
 /// Enough that no thread is idle while the caller is busy with a job, and few enough to bound memory.
@@ -37,6 +39,35 @@ pub(crate) fn with_threads<'env, R>(threads: usize, body: impl FnOnce(&Executor<
                 .spawn_scoped(scope, || executor.pool.serve(|job| job()));
         }
         body(&executor)
+    })
+}
+
+/// Runs two stages of work that cannot be cut into jobs. `produce` hands items to `consume`, from another
+/// thread if there are two. The first error of `consume` ends both, and is the result.
+#[cfg(feature = "perf")]
+pub(crate) fn with_producer<Item: Send, R: Send>(
+    threads: usize,
+    produce: impl FnOnce(&mut dyn FnMut(Item) -> Result<()>) -> R + Send,
+    mut consume: impl FnMut(Item) -> Result<()>,
+) -> Result<R> {
+    const ITEMS_AHEAD: usize = 64;
+    let stop = || Error::new(ErrorKind::Cancelled, "the other stage has failed");
+    if threads < 2 {
+        let mut outcome = Ok(());
+        let result = produce(&mut |item| {
+            outcome = consume(item);
+            outcome.as_ref().map_err(|_| stop()).copied()
+        });
+        return outcome.map(|()| result);
+    }
+    std::thread::scope(|scope| {
+        let (sender, receiver) = mpsc::sync_channel(ITEMS_AHEAD);
+        let work = move || produce(&mut |item| sender.send(item).map_err(|_| stop()));
+        let producer = std::thread::Builder::new().spawn_scoped(scope, work)?;
+        receiver.into_iter().try_for_each(consume)?;
+        Ok(producer
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 

@@ -102,6 +102,7 @@ impl Offsets {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Attr {
     kind: u32,
     config: u64,

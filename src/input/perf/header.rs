@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::attr::Attr;
+use super::attrs::Attrs;
 use super::words::Words;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -15,8 +15,6 @@ use crate::input::source::Source;
 
 const PIPE_HEADER_SIZE: u64 = 16;
 const FILE_HEADER_SIZE: usize = 104;
-/// An event has an id for each CPU and thread that it was opened on.
-const MOST_IDS: usize = 1 << 22;
 
 /// The numbers of the sections after the data (`HEADER_*`).
 pub(super) mod feature {
@@ -35,10 +33,7 @@ pub(super) struct Header {
     pub(super) abi: Abi,
     /// Where the records are. The end is `u64::MAX` if they go on to the end of the file.
     pub(super) data: Range<u64>,
-    pub(super) attrs: Vec<Attr>,
-    pub(super) attr_by_id: HashMap<u64, usize>,
-    /// False until there is an attr.
-    pub(super) has_times_in_one_place: bool,
+    pub(super) attrs: Attrs,
     pub(super) tracing_data: Option<TracingData>,
     pub(super) host: String,
     pub(super) release: String,
@@ -83,9 +78,7 @@ impl Header {
         let mut header = Header {
             abi,
             data: PIPE_HEADER_SIZE..u64::MAX,
-            attrs: Vec::new(),
-            attr_by_id: HashMap::default(),
-            has_times_in_one_place: false,
+            attrs: Attrs::new(abi),
             tracing_data: None,
             host: String::new(),
             release: String::new(),
@@ -144,34 +137,10 @@ impl Header {
             let (attr, ids) = entry.split_at(entry.len() - 16);
             let ids = read_place(&mut Words::new(ids, self.abi)).unwrap_or_default();
             let ids = read_section(source, ids, "an event's ids", limits)?;
-            self.add_attr(attr, &ids, limits)
+            self.attrs
+                .add(attr, &ids, limits)
                 .map_err(|error| error.at(at))?;
         }
-        Ok(())
-    }
-
-    pub(super) fn add_attr(&mut self, attr: &[u8], ids: &[u8], limits: &Limits) -> Result<()> {
-        if self.attrs.len() >= limits.formats {
-            return Err(Error::limit(
-                "the number of recorded events",
-                limits.formats,
-                "max_formats",
-            ));
-        }
-        let attr = Attr::parse(attr, self.abi)
-            .ok_or_else(|| Error::damaged("an event's attributes are too short"))?;
-        for id in Words::new(ids, self.abi).numbers() {
-            let is_taken = self.attr_by_id.insert(id, self.attrs.len()).is_some();
-            if is_taken || self.attr_by_id.len() > MOST_IDS {
-                return Err(Error::damaged(format!(
-                    "the event id {id} is given twice, or there are too many"
-                )));
-            }
-        }
-        self.has_times_in_one_place = self.attrs.first().is_none_or(|first| {
-            self.has_times_in_one_place && first.time_offset() == attr.time_offset()
-        });
-        self.attrs.push(attr);
         Ok(())
     }
 
@@ -257,7 +226,7 @@ impl Header {
     /// The events come in the order of the attrs.
     fn add_event_names(&mut self, mut words: Words<'_>) -> Option<()> {
         let (count, attr_size) = (words.u32()?, words.u32()?);
-        for attr in self.attrs.iter_mut().take(count as usize) {
+        for attr in self.attrs.list.iter_mut().take(count as usize) {
             words.bytes(attr_size.into())?;
             let id_count = words.u32()?;
             attr.written_name = Some(lossy(words.string()?));

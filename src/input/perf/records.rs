@@ -28,6 +28,7 @@ pub(super) mod kind {
     pub(crate) const SWITCH: u32 = 14;
     pub(crate) const SWITCH_CPU_WIDE: u32 = 15;
     pub(crate) const DEFERRED_CALL_CHAIN: u32 = 22;
+    pub(crate) const FIRST_OF_PERF: u32 = 64;
     pub(crate) const ATTR: u32 = 64;
     pub(crate) const TRACING_DATA: u32 = 66;
     pub(crate) const BUILD_ID: u32 = 67;

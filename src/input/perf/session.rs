@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::attr::{Attr, Parts, Sample};
 use super::header::{Header, feature};
-use super::queue::Queue;
+use super::queue::RecordList;
 use super::records::{HEAD_SIZE, Record, kind};
 use super::switches::Switches;
 use super::tasks::Tasks;
@@ -38,6 +38,9 @@ const HAS_BUILD_ID: u16 = 1 << 14;
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
 const KERNEL_CONTEXT: u64 = -128i64 as u64;
 const USER_CONTEXT: u64 = -512i64 as u64;
+
+/// So many damaged descriptions are told of.
+const MOST_ERRORS: usize = 16;
 
 pub(super) struct Session {
     header: Header,
@@ -86,30 +89,29 @@ impl Session {
     }
 
     pub(super) fn note_missing(&mut self, error: Error) {
-        self.header.missing_data.push(error);
+        if self.header.missing_data.len() < MOST_ERRORS {
+            self.header.missing_data.push(error);
+        }
     }
 
-    /// Takes the records in the file's order.
-    pub(super) fn receive(&mut self, record: Record<'_>, queue: &mut Queue<'_>) -> Result<()> {
-        match record.kind {
-            kind::FINISHED_ROUND => queue.end_round(|record| self.apply(record)),
-            kind::ATTR.. => self.describe(record).map_err(|error| error.at(record.at)),
-            _ => {
-                // What perf made up about the time before it started has no time.
-                let Some(time) = self
-                    .time_of(record)
-                    .filter(|time| (1..u64::MAX).contains(time))
-                else {
-                    return self.apply(record);
-                };
-                queue.push(time, record);
-                if queue.is_full() {
-                    self.remarks.insert("too many records came out of order to sort them all, so a task may have its new name early");
-                    queue.deliver_half(|record| self.apply(record))?;
+    /// Takes the records in time order. One that describes the recording wrongly costs only itself.
+    pub(super) fn take_all(&mut self, records: &RecordList<'_>) -> Result<()> {
+        records.for_each(|record| match record.kind {
+            kind::FIRST_OF_PERF.. => {
+                match self.describe(record).map_err(|error| error.at(record.at)) {
+                    Err(error) if !error.is_fatal() => {
+                        self.note_missing(error);
+                        Ok(())
+                    }
+                    outcome => outcome,
                 }
-                Ok(())
             }
-        }
+            _ => self.apply(record),
+        })
+    }
+
+    pub(super) fn remark(&mut self, remark: &'static str) {
+        self.remarks.insert(remark);
     }
 
     /// The records that stand for a file's header in a pipe.
@@ -118,11 +120,7 @@ impl Session {
         let (header, limits) = (&mut self.header, &self.limits);
         let mut words = Words::new(record.body, header.abi);
         match record.kind {
-            kind::ATTR => {
-                let size = header.abi.read(record.body, 4, 4).unwrap_or(0) as usize;
-                let (attr, ids) = record.body.split_at_checked(size).unwrap_or_default();
-                header.add_attr(attr, ids, limits)?;
-            }
+            kind::ATTR => header.attrs.add_record(record, limits)?,
             kind::TRACING_DATA => header.add_feature(feature::TRACING_DATA, record.body, limits)?,
             kind::BUILD_ID => {
                 let mut whole = vec![0; HEAD_SIZE];
@@ -140,9 +138,9 @@ impl Session {
             }
             kind::EVENT_UPDATE => {
                 if words.u64() == Some(NAME_UPDATE)
-                    && let Some(&attr) = words.u64().and_then(|id| header.attr_by_id.get(&id))
+                    && let Some(&attr) = words.u64().and_then(|id| header.attrs.by_id.get(&id))
                 {
-                    header.attrs[attr].written_name = Some(lossy(until_nul(words.rest)));
+                    header.attrs.list[attr].written_name = Some(lossy(until_nul(words.rest)));
                 }
             }
             kind::AUXTRACE => {
@@ -155,54 +153,8 @@ impl Session {
         Ok(())
     }
 
-    /// The position of a sample's attr.
     #[inline]
-    fn attr_of(&self, body: &[u8]) -> Option<usize> {
-        let Header {
-            attrs,
-            attr_by_id,
-            abi,
-            ..
-        } = &self.header;
-        match attrs.first()?.id_offset() {
-            Some(offset) if attrs.len() > 1 => attr_by_id.get(&abi.read(body, offset, 8)?).copied(),
-            _ => Some(0),
-        }
-    }
-
-    fn trailer<'a>(&self, body: &'a [u8]) -> Option<Sample<'a>> {
-        let Header {
-            attrs,
-            attr_by_id,
-            abi,
-            ..
-        } = &self.header;
-        // Trailers differ between attrs only if they end in an id.
-        let mut attr = attrs.first()?;
-        if attr.parts.contains(Parts::IDENTIFIER)
-            && let Some(&own) = attr_by_id.get(&abi.read(body, body.len().checked_sub(8)?, 8)?)
-        {
-            attr = &attrs[own];
-        }
-        attr.read_trailer(body, *abi)
-    }
-
-    #[inline]
-    fn time_of(&self, record: Record<'_>) -> Option<u64> {
-        if record.kind != kind::SAMPLE {
-            return Some(self.trailer(record.body)?.time);
-        }
-        // perf nearly always gives all attrs their time in the same place.
-        let attr = &self.header.attrs[if self.header.has_times_in_one_place {
-            0
-        } else {
-            self.attr_of(record.body)?
-        }];
-        self.header.abi.read(record.body, attr.time_offset()?, 8)
-    }
-
-    /// Takes the kernel's records in time order.
-    pub(super) fn apply(&mut self, record: Record<'_>) -> Result<()> {
+    fn apply(&mut self, record: Record<'_>) -> Result<()> {
         let words = Words::new(record.body, self.header.abi);
         let outcome = match record.kind {
             kind::SAMPLE => self.add_sample(record),
@@ -234,8 +186,13 @@ impl Session {
     }
 
     fn add_switch(&mut self, record: Record<'_>) {
-        if self.header.attrs.iter().any(|attr| attr.has_switch_records)
-            && let Some(trailer) = self.trailer(record.body)
+        if self
+            .header
+            .attrs
+            .list
+            .iter()
+            .any(|attr| attr.has_switch_records)
+            && let Some(trailer) = self.header.attrs.trailer(record.body)
             && self.valid_cpu(trailer.cpu).is_some()
         {
             let name = self.tasks.names.get(&trailer.tid);
@@ -295,7 +252,7 @@ impl Session {
             let _id = words.u64()?;
         }
         let count = words.u64()?;
-        let trailer = self.trailer(record.body);
+        let trailer = self.header.attrs.trailer(record.body);
         // perf ends a file with each event's total, which has no time, and repeats the `LOST` records.
         if record.kind == kind::LOST_SAMPLES
             && trailer.as_ref().is_none_or(|trailer| trailer.time == 0)
@@ -319,8 +276,8 @@ impl Session {
     }
 
     fn add_sample(&mut self, record: Record<'_>) -> Option<Result<()>> {
-        let position = self.attr_of(record.body)?;
-        let attr = &self.header.attrs[position];
+        let position = self.header.attrs.position_of(record.body)?;
+        let attr = &self.header.attrs.list[position];
         let sample = attr.read_sample(Words::new(record.body, self.header.abi))?;
         let cpu = self.valid_cpu(sample.cpu)?;
         let has_payload = attr.has_payloads();
@@ -393,13 +350,13 @@ impl Session {
     }
 
     fn sample_id(&mut self, position: usize) -> Result<u16> {
-        self.sample_ids.resize(self.header.attrs.len(), None);
+        self.sample_ids.resize(self.header.attrs.list.len(), None);
         if let Some(id) = self.sample_ids[position] {
             return Ok(id);
         }
         // The kernel counts its own ids up from 1.
         let id = u16::MAX - self.sample_formats.len().min(u16::MAX.into()) as u16;
-        let format = sample_format(&self.header.attrs[position], id, self.payload_abi())?;
+        let format = sample_format(&self.header.attrs.list[position], id, self.payload_abi())?;
         let is_same = |known: &&Description| {
             known.name() == format.name() && known.system() == format.system()
         };
@@ -433,7 +390,7 @@ impl Session {
     pub(super) fn finish(mut self, size: u64, settings: &Settings) -> Result<Contents> {
         let abi = self.payload_abi();
         let mut header = self.header;
-        if header.attrs.is_empty() {
+        if header.attrs.list.is_empty() {
             return Err(header
                 .missing_data
                 .pop()
@@ -446,7 +403,7 @@ impl Session {
         }
         if header.tracing_data.is_none()
             && header.missing_data.is_empty()
-            && header.attrs.iter().any(Attr::has_payloads)
+            && header.attrs.list.iter().any(Attr::has_payloads)
         {
             header.missing_data.push(Error::damaged(
                 "the file lacks the formats of its tracepoints",
@@ -454,6 +411,7 @@ impl Session {
         }
         if header
             .attrs
+            .list
             .iter()
             .any(|attr| attr.parts.contains(Parts::STACK_USER))
         {
@@ -462,6 +420,7 @@ impl Session {
         }
         if !header
             .attrs
+            .list
             .iter()
             .any(|attr| attr.parts.contains(Parts::TIME))
         {
@@ -492,7 +451,7 @@ impl Session {
         kernel.programs = settings.programs(programs);
 
         formats.extend(self.sample_formats);
-        let clock = Clock::new(header.attrs[0].clock, true);
+        let clock = Clock::new(header.attrs.list[0].clock, true);
         let mut contents =
             self.stores
                 .finish(kernel, formats, &[String::new()], &clock, self.file_size)?;
