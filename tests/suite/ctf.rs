@@ -146,19 +146,20 @@ fn cpu(line: &Line) -> u32 {
 
 fn assert_same_analyses(trace: &Trace, lines: &[Line]) {
     let offset = first(trace).timestamp() - first(trace).raw_timestamp();
-    let (mut pending, mut running_softirq, mut softirqs) =
+    let (mut pending, mut is_plain, mut softirqs) =
         (HashMap::new(), HashMap::new(), BTreeMap::new());
     let (mut switched, mut runs) = (HashMap::new(), Vec::new());
     for line in lines {
         let (time, fields) = (line.cycles.unwrap() + offset, payload(line));
         let place = || (cpu(line), number(fields, "vec") as u32);
         match line.name.rsplit(' ').next().unwrap() {
-            "irq_softirq_raise" => _ = pending.entry(place()).or_insert(time),
-            "irq_softirq_entry" => _ = running_softirq.insert(place(), pending.remove(&place())),
-            "irq_softirq_exit" => {
-                if let Some(raised) = running_softirq.remove(&place()).flatten() {
-                    let (count, sum) = softirqs.entry(place().1).or_insert((0, 0));
-                    (*count, *sum) = (*count + 1, *sum + i128::from(time - raised));
+            "irq_softirq_raise" => pending.entry(place()).or_insert_with(Vec::new).push(time),
+            "irq_softirq_entry" => {
+                // Where a vector is raised twice, only its rounds tell which run each raise is for.
+                let raises = pending.remove(&place()).unwrap_or_default();
+                let was_plain = is_plain.insert(place(), raises.len() == 1) != Some(false);
+                if was_plain && raises.len() == 1 {
+                    softirqs.insert((place(), time), raises[0]);
                 }
             }
             "sched_switch" => {
@@ -177,17 +178,17 @@ fn assert_same_analyses(trace: &Trace, lines: &[Line]) {
             _ => {}
         }
     }
-    let times = InterruptTimes::of(trace).unwrap();
-    let found = times.softirqs().iter().map(|it| {
-        (
-            it.vector().unwrap(),
-            (it.raise_to_exit().count(), it.raise_to_exit().sum()),
-        )
-    });
-    assert_eq!(
-        BTreeMap::from_iter(found.filter(|(_, (count, _))| *count > 0)),
-        softirqs
-    );
+    let mut found = BTreeMap::new();
+    InterruptTimes::with_runs(trace, |run| {
+        let key = ((run.cpu(), run.vector()), run.entered());
+        found.extend(
+            run.raised()
+                .filter(|_| softirqs.contains_key(&key))
+                .map(|raised| (key, raised)),
+        );
+    })
+    .unwrap();
+    assert_eq!(found, softirqs);
     let spans = Timeline::new(trace)
         .spans()
         .map(Result::unwrap)

@@ -11,7 +11,7 @@ use crate::support::*;
 pub fn reference_raise_to_exit() -> Vec<i64> {
     let mut pending = HashMap::<_, HashMap<String, i64>>::new();
     let mut taken = HashMap::<_, HashMap<String, i64>>::new();
-    let mut running = HashMap::new();
+    let (mut running, mut last_raises) = (HashMap::new(), HashMap::new());
     let mut durations = Vec::new();
     for line in lossy(&gunzip("sched.report.txt.gz")).lines() {
         let Some((head, rest)) = line.split_once(": softirq_") else {
@@ -32,12 +32,17 @@ pub fn reference_raise_to_exit() -> Vec<i64> {
         );
         let round = taken.entry(cpu.to_owned()).or_default();
         match step {
-            "raise" => _ = pending.entry(key).or_insert(time),
+            "raise" => {
+                last_raises.insert((cpu.to_owned(), key.clone()), time);
+                pending.entry(key).or_insert(time);
+            }
             "entry" => {
                 if round.is_empty() {
                     *round = std::mem::take(pending);
                 }
-                running.insert(cpu.to_owned(), round.remove(&key));
+                // A raise just before a round's first entry can be too late for that round.
+                let last_raise = last_raises.get(&(cpu.to_owned(), key.clone())).copied();
+                running.insert(cpu.to_owned(), round.remove(&key).or(last_raise));
             }
             _ => durations.extend(running.remove(cpu).flatten().map(|raised| time - raised)),
         }

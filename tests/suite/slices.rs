@@ -76,6 +76,7 @@ fn record(kind: usize, time: u64, pid: i32, random: &mut Random) -> Record {
     let value = |field: &&str| match *field {
         field if is_text(field) => [b'a' + random.below(3) as u8, 0, 0, 0, 0, 0, 0, 0],
         "caller" | "func" | "function" => (0x1000 * (1 + random.below(40) as u64)).to_le_bytes(),
+        "vec" => (random.below(3) as u64).to_le_bytes(),
         "ret" | "state" | "id" => (random.below(4) as i64 - 1).to_le_bytes(),
         field if field.ends_with("pid") => (random.below(7) as u64).to_le_bytes(),
         _ => (random.below(2) as u64).to_le_bytes(),
@@ -89,10 +90,16 @@ fn record(kind: usize, time: u64, pid: i32, random: &mut Random) -> Record {
 }
 
 /// One CPU's events: some with equal times, stacks, losses and pauses, and perhaps a clock that steps back.
-fn stream(random: &mut Random, steps_back: bool) -> Vec<Record> {
+fn stream(
+    random: &mut Random,
+    first_pid: u8,
+    has_whole_switches: bool,
+    steps_back: bool,
+) -> Vec<Record> {
     let mut records = Vec::new();
     let mut time = 100_000 + random.pick(&[0, 0, 0, 3000]);
     let loss_rate = random.pick(&[usize::MAX, 200, 30]);
+    let mut running = 0;
     for _ in 0..random.pick(&[0, 5, 300, 600, 900]) {
         time += random.pick(&[0, 0, 1, 7, 20, 30]);
         if steps_back && random.below(300) == 0 {
@@ -100,6 +107,12 @@ fn stream(random: &mut Random, steps_back: bool) -> Vec<Record> {
         }
         let pid = random.below(7) as i32;
         let mut event = record(random.below(STACK), time, pid, random);
+        if has_whole_switches && event.payload[0] == 1 {
+            // Each CPU has tasks of its own, and its switches follow from each other.
+            let next = random.pick(&[0, 1 + first_pid, 2 + first_pid]);
+            event.payload[16] = std::mem::replace(&mut running, next);
+            event.payload[40] = next;
+        }
         if random.below(loss_rate) == 0 {
             time += random.pick(&[0, 100, 3000]);
             (event.time, event.framing) = (time, Framing::AfterLoss(random.pick(&[None, Some(3)])));
@@ -116,8 +129,10 @@ fn stream(random: &mut Random, steps_back: bool) -> Vec<Record> {
 }
 
 fn trace(random: &mut Random) -> Trace {
-    let steps_back = random.below(4) == 0;
-    let cpus = |random: &mut Random| Vec::from_iter((0..3).map(|_| stream(random, steps_back)));
+    let (steps_back, has_whole_switches) = (random.below(4) == 0, random.below(3) > 0);
+    let cpus = |random: &mut Random| {
+        Vec::from_iter((0..3).map(|cpu| stream(random, 2 * cpu, has_whole_switches, steps_back)))
+    };
     let mut file = File::new(SHAPE, cpus(random));
     file.formats = formats();
     // The other tasks are named by the scheduling events.

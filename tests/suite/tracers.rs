@@ -249,10 +249,14 @@ fn old_states_and_overwritten_rings_are_understood() {
         ["I"]
     );
     assert!(!first(&case("overwritten-ring")).losses().is_empty());
-    assert!(matches!(
-        spans_of_oven("overwritten-ring", TaskState::Preempted)[..],
-        [(_, true)]
-    ));
+    assert_eq!(
+        spans_of_oven("overwritten-ring", TaskState::Preempted),
+        [(0, true)]
+    );
+    assert_eq!(
+        spans_of_oven("overwritten-ring", TaskState::Unknown),
+        [(799_000_000, true)]
+    );
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //!
 //! `handle_softirqs` works in rounds. It copies and clears the mask of pending vectors, and then runs
 //! those in rising order. So a raise during a round is for the next, even if its vector is still to run.
+//! No event marks a round's start, and an interrupt may come between that and the first entry. So the
+//! last raises before an entry may turn out to be for the round after it.
 
 use super::{SoftirqRun, SoftirqTimes, elapsed};
 use crate::analysis::machines::Origin;
@@ -21,6 +23,16 @@ pub(super) enum Step {
 /// Vectors, each with the time of its first raise.
 type Raises = Vec<(u32, u64)>;
 
+fn has(raises: &Raises, vector: u32) -> bool {
+    raises.iter().any(|&(own, _)| own == vector)
+}
+
+/// Returns its time.
+fn remove(raises: &mut Raises, vector: u32) -> Option<u64> {
+    let position = raises.iter().position(|&(own, _)| own == vector)?;
+    Some(raises.swap_remove(position).1)
+}
+
 /// The state of one CPU.
 #[derive(Default)]
 pub(super) struct Round {
@@ -28,6 +40,11 @@ pub(super) struct Round {
     pending: Raises,
     /// Those that the round has yet to run.
     taken: Raises,
+    /// Those among them that the round before has left over.
+    left_over: Vec<u32>,
+    /// The last raise of each vector that was pending already: since this round began, before this round,
+    /// and before the last.
+    repeated: [Raises; 3],
     last_vector: Option<u32>,
     /// How many entries in a row have begun a round for sure, since their vector did not rise.
     sure_starts: u32,
@@ -48,9 +65,11 @@ impl Round {
     #[inline]
     fn take(&mut self, (step, time): (Step, u64), mut lose: impl FnMut(u32)) -> Option<Running> {
         match (step, &mut self.running) {
-            (Step::Raise(vector), _) if self.pending.iter().all(|&(own, _)| own != vector) => {
-                self.pending.push((vector, time));
+            (Step::Raise(vector), _) if has(&self.pending, vector) => {
+                remove(&mut self.repeated[0], vector);
+                self.repeated[0].push((vector, time));
             }
+            (Step::Raise(vector), _) => self.pending.push((vector, time)),
             (Step::Entry(vector, pid), _) => self.enter(vector, pid, time, lose),
             (Step::Exit(vector), Some(running)) if running.run.vector == vector => {
                 return self.running.take();
@@ -63,9 +82,25 @@ impl Round {
                 let since = running.preempted_since.take().unwrap_or(time);
                 running.preempted += time.saturating_sub(since);
             }
-            (Step::Raise(_) | Step::Switch(..), _) => {}
+            (Step::Switch(..), _) => {}
         }
         None
+    }
+
+    /// A raise that two rounds have passed over has lost its entry. One that is raised anew counts from then.
+    fn begin_round(&mut self, mut lose: impl FnMut(u32)) {
+        let earlier_left_over = std::mem::take(&mut self.left_over);
+        for (vector, time) in self.taken.drain(..) {
+            if earlier_left_over.contains(&vector) {
+                lose(vector);
+            } else if !has(&self.pending, vector) {
+                self.pending.push((vector, time));
+                self.left_over.push(vector);
+            }
+        }
+        std::mem::swap(&mut self.taken, &mut self.pending);
+        self.repeated.rotate_right(1);
+        self.repeated[0].clear();
     }
 
     fn enter(&mut self, vector: u32, pid: i32, time: u64, mut lose: impl FnMut(u32)) {
@@ -78,12 +113,11 @@ impl Round {
         } else {
             0
         };
-        if has_not_risen || self.taken.iter().all(|&(own, _)| own < vector) {
-            self.taken.drain(..).for_each(|(own, _)| lose(own));
-            std::mem::swap(&mut self.taken, &mut self.pending);
+        if has_not_risen || !has(&self.taken, vector) && has(&self.pending, vector) {
+            self.begin_round(&mut lose);
         }
-        let position = self.taken.iter().position(|&(own, _)| own == vector);
-        let raised = position.map(|position| self.taken.swap_remove(position).1);
+        let raised =
+            remove(&mut self.taken, vector).or_else(|| remove(&mut self.repeated[2], vector));
         if raised.is_none() {
             lose(vector);
         }
@@ -173,11 +207,11 @@ impl Pairing for Softirqs {
         }
     }
 
-    /// The first of two rounds takes all earlier raises, and the second drops what is left of them.
+    /// The first round takes all earlier raises, and nothing of them outlasts two more.
     fn catch_up(round: &mut Option<Round>, step: &Self::Step) -> bool {
         let round = round.get_or_insert_default();
         round.take(*step, |_| {});
-        round.sure_starts >= 2
+        round.sure_starts >= 3
     }
 }
 

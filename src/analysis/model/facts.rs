@@ -190,6 +190,11 @@ impl<'t> Facts<'t> {
         (self.tasks.get(position as usize)?.pid == pid).then_some(position)
     }
 
+    /// The pid may be another task's from now on.
+    fn forget_task(&mut self, pid: i32) {
+        self.recent_tasks[pid as usize % RECENT_TASKS] = u32::MAX;
+    }
+
     /// The task's position in the list.
     #[inline(always)]
     fn add_task(&mut self, task: Named) -> u32 {
@@ -255,6 +260,8 @@ pub(super) struct FactReader<'t> {
     machines: Machines,
     wants_stacks: bool,
     has_process_ids: bool,
+    /// Otherwise a pid may mean several tasks.
+    is_one_file: bool,
 }
 
 impl<'t> FactReader<'t> {
@@ -281,6 +288,7 @@ impl<'t> FactReader<'t> {
             roles,
             machines: Machines::of(&scan),
             wants_stacks: wants.stacks,
+            is_one_file: scan.traces().len() == 1,
             has_process_ids: scan.traces().iter().any(|trace| trace.has_process_ids()),
         };
         (reader, scan)
@@ -328,7 +336,7 @@ impl<'t> FactReader<'t> {
                 Fact {
                     kind: Kind::Wake,
                     first: match facts.find_task(task.pid.read(payload)?) {
-                        Some(known) if *step != WakeStep::New => known,
+                        Some(known) if *step != WakeStep::New && self.is_one_file => known,
                         _ => facts.add_task(task.read(payload)?),
                     },
                     second: target.map_or(NO_TARGET, u32::from),
@@ -339,6 +347,9 @@ impl<'t> FactReader<'t> {
             }
             _ => {
                 let fact = read_rarer(payload, role, &mut facts.names)?;
+                if let Rarer::Fork { child, .. } = fact {
+                    facts.forget_task(child);
+                }
                 facts.add_rarer(place, fact);
                 return Some(());
             }
@@ -349,6 +360,9 @@ impl<'t> FactReader<'t> {
             facts
                 .stacks
                 .push((facts.entries.len(), Some(Arc::new(chain))));
+        }
+        if matches!(entry.kind, Kind::Switch) && entry.state.is_none() {
+            facts.forget_task(facts.tasks[entry.first as usize].pid);
         }
         facts.entries.push(entry);
         Some(())

@@ -271,6 +271,12 @@ impl<'t> Tracker<'t> {
         };
         (thread.softirq, thread.counted) = (None, None);
         let cpu = thread.span.cpu;
+        // That a wait has begun is known, even if nothing of its length is.
+        if thread.span.state == TaskState::Preempted && time == thread.span.start {
+            let span = &mut thread.span;
+            (span.end, span.open_end, span.priority) = (time, true, thread.priority);
+            out.span(&mut span.clone());
+        }
         self.end(slot, time, true, out);
         self.begin_unknown(slot, cpu, time);
     }
