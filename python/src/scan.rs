@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use tracedat::{
     DamageLog, Export, ExportFormat::Arrow, Flame, InterruptTimes, Order, OwnedScan, Question,
-    Result, Synthetic, Timeline,
+    Result, Synthetic, TaskState, Timeline,
 };
 
 use crate::error::{OrRaise, warn_of_damage};
@@ -163,7 +163,9 @@ impl Scan {
     /// They are not held as a [`tracedat::Table`] first, which takes far more memory.
     fn spans(&self, py: Python<'_>) -> PyResult<Table> {
         self.unlocked(py, |selection| {
-            Table::named("spans", &Export::spans(Arrow, selection.timeline()?))
+            let timeline = selection.timeline()?;
+            let table = Table::named("spans", &Export::spans(Arrow, timeline.clone()))?;
+            Ok(table.with_remarks(Vec::from_iter(timeline.coverage()?.remark())))
         })
     }
 
@@ -185,16 +187,20 @@ impl Scan {
                 request = request.with(parameter, value);
             }
             let table = request.table()?;
-            Table::named(
-                table.name(),
-                &Export::table(Arrow, &table, selection.everything()),
-            )
+            let export = Export::table(Arrow, &table, selection.everything());
+            Ok(Table::named(table.name(), &export)?.with_remarks(table.remarks().to_vec()))
         })
     }
 
-    fn flame_chart(&self, py: Python<'_>, off_cpu: bool) -> PyResult<String> {
+    /// `states` are for the graph of blocked time, and empty for all.
+    fn flame_chart(&self, py: Python<'_>, off_cpu: bool, states: Vec<String>) -> PyResult<String> {
         self.unlocked(py, |selection| match off_cpu {
-            true => Flame::off_cpu(&selection.timeline()?)?.to_svg(),
+            true if states.is_empty() => Flame::off_cpu(&selection.timeline()?)?.to_svg(),
+            true => {
+                let states =
+                    Result::<Vec<_>>::from_iter(states.iter().map(|name| TaskState::named(name)))?;
+                Flame::off_cpu(&selection.timeline()?.states(states))?.to_svg()
+            }
             false => Flame::of(selection.scan()?)?.to_svg(),
         })
     }

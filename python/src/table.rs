@@ -14,6 +14,8 @@ use tracedat::{Error, ErrorKind, Export, Result};
 pub(crate) struct Table {
     /// There is at least one, which may be empty.
     batches: Vec<RecordBatch>,
+    #[pyo3(get)]
+    remarks: Vec<String>,
 }
 
 pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
@@ -21,6 +23,7 @@ pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
     export.for_each_batch(|name, batch| {
         let table = tables.entry(name.to_owned()).or_insert(Table {
             batches: Vec::new(),
+            remarks: Vec::new(),
         });
         table.batches.push(batch);
         Ok(())
@@ -29,6 +32,10 @@ pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
 }
 
 impl Table {
+    pub(crate) fn with_remarks(self, remarks: Vec<String>) -> Table {
+        Table { remarks, ..self }
+    }
+
     /// One of the tables of an export.
     pub(crate) fn named(name: &str, export: &Export<'_>) -> Result<Table> {
         match tables_of(export)?.into_iter().find(|(own, _)| own == name) {

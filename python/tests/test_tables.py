@@ -130,3 +130,17 @@ def test_tasks_are_selected_by_name_and_times_with_a_unit(sched):
     expected = [row for row in rows if row["task"] == "hackbench"]
     assert expected and sched.sched(comm="hackbench").to_arrow().to_pylist() == expected
     assert sched.counts(end="+5ms") == sched.counts(end="+0.005") != sched.counts()
+
+
+def test_a_table_says_what_its_recording_lacks():
+    partial = tracedat.open(TESTDATA / "one-cpu.dat")
+    assert "CPUs 0, 1 and 3 have no events" in partial.sched().remarks[0]
+    assert partial.spans().remarks == partial.sched().remarks
+    assert tracedat.open(TESTDATA / "sched.dat").sched().remarks == []
+
+
+def test_blocked_time_can_be_limited_to_a_state():
+    trace = tracedat.open(TESTDATA / "analysis/offcpu-open.txt")
+    stacks = trace.stacks(off_cpu=True, state="D").to_dicts()
+    assert stacks == [{"stack": "app;io_schedule;__schedule", "weight": 14_000_000}]
+    assert "do_nanosleep" not in trace.flame_chart(off_cpu=True, state="D").svg

@@ -35,6 +35,11 @@ class Table:
         """The names of the columns."""
         return self._table.columns()
 
+    @property
+    def remarks(self) -> list[str]:
+        """What the analysis could not know, and what to record for it."""
+        return self._table.remarks
+
     def to_arrow(self) -> pyarrow.Table:
         """A table of PyArrow that shares this one's memory."""
         return _library("pyarrow", "arrow").table(self)
@@ -73,4 +78,5 @@ class Table:
 
     def _repr_html_(self) -> str:
         rows = self._table.rows(_ROWS_SHOWN)
-        return html_table(f"{len(rows)} of {len(self)} rows", self.columns, rows)
+        caption = "; ".join([f"{len(rows)} of {len(self)} rows", *self.remarks])
+        return html_table(caption, self.columns, rows)

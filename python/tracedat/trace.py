@@ -265,9 +265,14 @@ class Trace:
             raise TypeError("power() selects only by buffers, cpus, start and end")
         return _answer(self._scan(selection), "power")
 
-    def stacks(self, *, off_cpu: bool = False, **selection: Unpack[Selection]) -> Table:
-        """The folded stacks of a flame graph, with their weights."""
-        return _answer(self._scan(selection), "stacks", off_cpu=off_cpu)
+    def stacks(
+        self, *, off_cpu: bool = False, state: str | Names = (), **selection: Unpack[Selection]
+    ) -> Table:
+        """The folded stacks of a flame graph, with their weights.
+
+        state: for `off_cpu`, only these states, each a name or the kernel's letter.
+        """
+        return _answer(self._scan(selection), "stacks", off_cpu=off_cpu, state=state)
 
     def sched_chart(self, **selection: Unpack[Tasks]) -> Chart:
         """A time chart of the CPUs and the busiest tasks."""
@@ -277,9 +282,11 @@ class Trace:
         """A scatter plot of softirq times."""
         return self._chart(self._scan(selection).softirq_chart())
 
-    def flame_chart(self, *, off_cpu: bool = False, **selection: Unpack[Selection]) -> Chart:
+    def flame_chart(
+        self, *, off_cpu: bool = False, state: str | Names = (), **selection: Unpack[Selection]
+    ) -> Chart:
         """A flame graph of call chains, of function-graph time, or of blocked time."""
-        return self._chart(self._scan(selection).flame_chart(off_cpu))
+        return self._chart(self._scan(selection).flame_chart(off_cpu, _as_list(state)))
 
     def _chart(self, svg: str) -> Chart:
         return Chart(svg, lambda: self._scan({}))
