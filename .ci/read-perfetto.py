@@ -1,86 +1,115 @@
-"""Reads Perfetto exports back with its makers' schema, and holds them against the JSON export.
+"""Loads exports in Perfetto's own engine, and holds what it finds against the other outputs.
 
-read-perfetto.py TRACEDAT TRACE...
+read-perfetto.py TRACEDAT PERFETTO_QUERY TRACE...
 """
 
+import csv
+import io
 import json
 import subprocess
 import sys
+import tempfile
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from google.protobuf.message import Message
-from google.protobuf.unknown_fields import UnknownFieldSet
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+tracedat, engine, *traces = sys.argv[1:]
 
-SYMBOL_FIELDS = {"func", "function"}
-STACKS = {"stack", "kernel_stack", "user_stack"}
+Row = dict[str, Any]
 
-
-def export(form: str, path: str) -> bytes:
-    command = [sys.argv[1], "export", "--format", form, "--names", path]
-    return subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-
-
-def assert_all_known(message: Message) -> None:
-    assert not len(UnknownFieldSet(message)), message
-    for field, value in message.ListFields():
-        if field.message_type:
-            for part in [value] if isinstance(value, Message) else value:
-                assert_all_known(part)
-
-
-def name_and_fields(event: Any, symbols: dict[int, str]) -> tuple[str, dict[str, Any]]:
-    kind = event.WhichOneof("event")
-    if kind == "generic":
-        fields = {it.name: getattr(it, it.WhichOneof("value")) for it in event.generic.field}
-        return event.generic.event_name, fields
-    fields = {field.name: value for field, value in getattr(event, kind).ListFields()}
-    for name in SYMBOL_FIELDS & fields.keys():
-        fields[f"{name}_name"] = symbols[fields.pop(name)]
-    return kind, fields
+QUERIES = {
+    "events": "SELECT name, count(*) AS count FROM ftrace_event GROUP BY 1",
+    "errors": "SELECT name, value FROM stats WHERE severity = 'error' AND value > 0",
+    "states": "SELECT tid, ts, dur, state FROM thread_state JOIN thread USING (utid)",
+    "threads": """SELECT tid, thread.name, thread.start_ts, process.name AS process
+        FROM thread LEFT JOIN process USING (upid) WHERE tid != 0""",
+    "samples": "SELECT count(*) AS count FROM perf_sample WHERE callsite_id IS NOT NULL",
+    "calls": """SELECT substr(slice.name, 5) AS name, max(dur) AS max FROM slice
+        JOIN thread_track ON track_id = thread_track.id WHERE thread_track.name = 'system calls' GROUP BY 1""",
+}
+# The export adds these where Perfetto needs them, if the trace has none.
+ADDED_EVENTS = {"sched_waking", "task_newtask"}
+STACKS = {"kernel_stack", "user_stack"}
+STATES = {"running": "Running", "woken": "R", "preempted": "R"}
 
 
-def check(path: str) -> None:
-    expected: dict[int, list[Any]] = {}
-    losing = set()
-    for row in map(json.loads, export("jsonl", path).splitlines()):
-        losing |= {loss["cpu"] for loss in row.get("losses", [])}
-        if row["event"] and row["event"] not in STACKS:
-            expected.setdefault(row["cpu"], []).append(row)
-    rows = {cpu: iter(own) for cpu, own in expected.items()}
-
-    trace = Trace.FromString(export("perfetto", path))
-    assert_all_known(trace)
-    names_kernel = any(packet.HasField("system_info") for packet in trace.packet)
-    symbols: dict[int, str] = {}
-    threads, lost, compared = set(), set(), 0
-    for packet in trace.packet:
-        symbols |= {it.iid: it.str.decode() for it in packet.interned_data.kernel_symbols}
-        threads |= {thread.tid for thread in packet.process_tree.threads}
-        bundle = packet.ftrace_events
-        if bundle.lost_events:
-            lost.add(bundle.cpu)
-        for event in bundle.event:
-            name, fields = name_and_fields(event, symbols)
-            if name in STACKS:
-                continue
-            row = next(rows[bundle.cpu])
-            assert (event.timestamp, event.pid, name) == (row["ts"], row["pid"], row["event"]), row
-            if "prev_state" in fields and not names_kernel:
-                # Perfetto then takes the bits for those of Linux 4.4.
-                letters = row["fields"]["prev_state_name"]
-                row["fields"]["prev_state"] = {"R": 0, "R+": 0x800, "S": 1, "D": 2}.get(letters)
-            for key, value in fields.items():
-                wanted = row["fields"].get(key)
-                # Lists and bytes are text there, and so is what JSON has to escape.
-                if type(wanted) is type(value) and "\\x" not in str(wanted):
-                    assert value == wanted or key.endswith("_name") and wanted.startswith(value), (row, key, value)
-                    compared += 1
-    assert compared and all(next(rest, None) is None for rest in rows.values()), path
-    assert lost == losing, path
-    assert threads >= {row["pid"] for own in expected.values() for row in own} - {0}, path
-    print(f"{path}: {compared} fields are equal")
+def rows(*command: str) -> list[Row]:
+    """There are none if the trace lacks the command's events."""
+    run = subprocess.run([tracedat, *command, "--format", "jsonl"], capture_output=True, check=False)
+    return [json.loads(line) for line in run.stdout.splitlines()]
 
 
-for argument in sys.argv[2:]:
-    check(argument)
+def ask_perfetto(trace: str) -> dict[str, list[Row]]:
+    with tempfile.NamedTemporaryFile() as file:
+        subprocess.run([tracedat, "export", "-q", "--format", "perfetto", trace], stdout=file, check=True)
+        text = subprocess.check_output([engine, file.name, *QUERIES.values()], text=True)
+    parts = zip(QUERIES, text.split("\n\n"), strict=True)
+    return {name: list(csv.DictReader(io.StringIO(part))) for name, part in parts}
+
+
+def check_events(events: list[Row], found: dict[str, list[Row]]) -> None:
+    counts = {row["name"]: int(row["count"]) for row in found["events"]}
+    expected = Counter(event["event"] for event in events)
+    # An event that several buffers have is there once.
+    in_one_buffer = Counter((event["event"], event["buffer"]) for event in events)
+    assert counts.keys() - ADDED_EVENTS == expected.keys() - ADDED_EVENTS, counts.keys() ^ expected.keys()
+    for (name, _), least in in_one_buffer.items():
+        assert least <= counts[name] <= expected[name], (name, counts[name], expected[name])
+    with_stacks = sum("stack" in event and event["event"] not in STACKS for event in events)
+    assert with_stacks <= int(found["samples"][0]["count"]) <= sum("stack" in event for event in events)
+
+
+def check_threads(threads: list[Row]) -> None:
+    twice = [key for key, count in Counter((it["tid"], it["start_ts"]) for it in threads).items() if count > 1]
+    nameless = [thread for thread in threads if not thread["name"] or not thread["process"]]
+    assert not twice and not nameless, (twice, nameless)
+
+
+def check_states(spans: list[Row], states: list[Row], threads: list[Row]) -> int:
+    """Each whole run and wait of the model must be one in Perfetto. Returns how many there are."""
+    # By a task, a state and an end.
+    starts: dict[tuple[int, str, int], set[int]] = defaultdict(set)
+    for row in states:
+        task, start = (int(row["tid"]), row["state"].rstrip("+")), int(row["ts"])
+        # Perfetto splits a wait at a waking that changes nothing.
+        earlier = starts[*task, start] if task[1] == "R" else set()
+        starts[*task, start + int(row["dur"])] |= {start, *earlier}
+    births = defaultdict(list)
+    for thread in filter(lambda thread: thread["start_ts"], threads):
+        births[int(thread["tid"])].append(int(thread["start_ts"]))
+    whole = [span for span in spans if span["state"] in STATES and not span["open"] and span["duration"] > 1]
+    after_unknown = {(it["pid"], it["start"] + it["duration"]) for it in spans if it["state"] == "unknown"}
+    whole = [span for span in whole if span["state"] != "woken" or (span["pid"], span["start"]) not in after_unknown]
+    wrong = []
+    for span in whole:
+        found = starts[span["pid"], STATES[span["state"]], span["start"] + span["duration"]]
+        allowed = {span["start"]}
+        if span["state"] == "woken":
+            # These two are the differences that docs/differences.md explains.
+            allowed |= {span["start"] + 1, *(time for time in births[span["pid"]] if time < span["start"])}
+        if not found & allowed:
+            wrong.append((span["pid"], span["state"], span["start"], span["duration"], found))
+    assert not wrong, (len(wrong), len(whole), wrong[:3])
+    return len(whole)
+
+
+def check(trace: str) -> str:
+    found, lines = ask_perfetto(trace), rows("export", trace)
+    events, spans = [line for line in lines if line["event"]], rows("sched", "--spans", trace)
+    check_events(events, found)
+    check_threads(found["threads"])
+    errors = {row["name"] for row in found["errors"]}
+    swaps_pids = any(it["fields"].get("old_pid") not in (None, it["fields"].get("pid")) for it in events)
+    if swaps_pids or any("losses" in line for line in lines) or any(span["state"] == "unknown" for span in spans):
+        errors -= {"mismatched_sched_switch_tids", "ftrace_cpu_has_data_loss"}
+    assert not errors, found["errors"]
+    longest = {row["syscall"]: row["max"] for row in rows("syscalls", "--sum", trace) if row["max"] is not None}
+    assert longest == {row["name"]: int(row["max"]) for row in found["calls"]}
+    compared = check_states(spans, found["states"], found["threads"])
+    return f"{trace}: {len(events)} events, and {compared} runs and waits, are equal"
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(2) as pool:
+        for result in pool.map(check, traces):
+            print(result, flush=True)

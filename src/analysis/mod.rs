@@ -11,7 +11,7 @@ mod handlers;
 mod histogram;
 mod interrupts;
 pub(crate) mod machines;
-mod model;
+pub(crate) mod model;
 mod names;
 pub(crate) mod pairs;
 mod power;
@@ -20,7 +20,7 @@ mod selection;
 mod summary;
 mod synthetic;
 mod syscall_names;
-mod syscalls;
+pub(crate) mod syscalls;
 mod timeline;
 mod wakeup;
 

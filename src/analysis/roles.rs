@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{Error, ErrorKind, Event, Format, FormatId, Scan, Trace, TraceKind};
+use crate::{Error, ErrorKind, Event, Format, FormatId, Limits, Scan, Trace, TraceKind};
 
 /// What each format means to an analysis, with its fields looked up.
 pub(super) struct Roles<Role> {
@@ -96,4 +96,13 @@ pub(super) fn grown_to<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {
         list.resize_with(index as usize + 1, T::default);
     }
     &mut list[index as usize]
+}
+
+/// The most rows that an analysis may keep. Real keys outnumber tasks, so there may be ten for each task
+/// that the limits allow, unless the caller has lowered those.
+pub(super) fn key_limit(limits: Limits) -> usize {
+    match limits.task_limit() {
+        lowered if lowered < Limits::default().task_limit() => lowered,
+        tasks => tasks.saturating_mul(10),
+    }
 }

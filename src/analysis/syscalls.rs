@@ -6,12 +6,12 @@ use foldhash::HashMap;
 
 use super::machines::{Machines, Origin};
 use super::pairs::{Pairing, Pairs, Reach};
-use super::roles::{Roles, nothing_recorded};
+use super::roles::{Roles, key_limit, nothing_recorded};
 use super::syscall_names::SyscallNames;
 use crate::base::faults::beyond_limit;
 use crate::base::strings::UNKNOWN_TASK;
 use crate::table::{Columns, Table};
-use crate::{Analysis, Event, Field, Format, Loss, Result, Scan, Slice, Trace};
+use crate::{Analysis, Event, Field, Format, Limits, Loss, Result, Scan, Slice, Trace};
 
 /// A result in this range is an error's number.
 const ERRORS: std::ops::Range<i64> = -4095..0;
@@ -63,6 +63,15 @@ enum Named<'t> {
 enum Syscall<'t> {
     Number(i64),
     Name(&'t str),
+}
+
+impl Syscall<'_> {
+    fn name(self, names: &SyscallNames) -> String {
+        match self {
+            Syscall::Number(number) => names.name(number),
+            Syscall::Name(name) => name.to_owned(),
+        }
+    }
 }
 
 impl<'t> Role<'t> {
@@ -123,7 +132,7 @@ struct Edge<'t> {
     call: Syscall<'t>,
     time: u64,
     is_exit: bool,
-    has_failed: bool,
+    result: Option<i64>,
 }
 
 /// What one family of events tells.
@@ -133,6 +142,8 @@ struct Family<'t> {
     task_names: HashMap<TaskKey, Vec<u8>>,
     /// The entries and the exits of such calls. They may be in different slices, and are paired at the end.
     takeovers: Vec<(Takeover, TaskKey, Edge<'t>)>,
+    /// If it is set, it gets the entry and the exit of each call.
+    calls: Option<Vec<(TaskKey, Edge<'t>, Edge<'t>)>>,
 }
 
 impl<'t> Pairing for Family<'t> {
@@ -180,11 +191,17 @@ impl<'t> Family<'t> {
             _ => step.call,
         };
         let entry = entry.filter(|entry| step.is_exit && entry.call == call);
+        if let Some((calls, entry)) = self.calls.as_mut().zip(entry) {
+            calls.push((task, entry, step));
+        }
         let duration = entry.map_or(0, |entry| step.time.saturating_sub(entry.time));
         self.totals.entry((task, call)).or_default().merge(Totals {
             entries: (!step.is_exit).into(),
             exits: step.is_exit.into(),
-            errors: step.has_failed.into(),
+            errors: step
+                .result
+                .is_some_and(|result| ERRORS.contains(&result))
+                .into(),
             timed: entry.is_some().into(),
             time: duration,
             longest: duration,
@@ -211,7 +228,7 @@ impl<'t> Family<'t> {
 struct Count<'t> {
     roles: Roles<Role<'t>>,
     machines: Machines,
-    most_tasks: usize,
+    limits: Limits,
 }
 
 impl<'t> Analysis<'t> for Count<'t> {
@@ -261,12 +278,11 @@ impl<'t> Analysis<'t> for Count<'t> {
         if let Some(name) = event.task_name_bytes() {
             name.clone_into(known_name);
         }
-        let result = role.result.filter(|_| role.is_exit).and_then(number);
         let edge = Edge {
             call,
             time: event.timestamp(),
             is_exit: role.is_exit,
-            has_failed: result.is_some_and(|result| ERRORS.contains(&result)),
+            result: role.result.filter(|_| role.is_exit).and_then(number),
         };
         pairs.step(task, Step::Edge(edge));
         self.check_size(&pairs.totals)
@@ -307,18 +323,40 @@ impl<'t> Analysis<'t> for Count<'t> {
     }
 }
 
-impl Count<'_> {
+impl<'t> Count<'t> {
+    fn bind(source: &Scan<'t>) -> (Count<'t>, Scan<'t>) {
+        let (roles, scan) = Roles::bind(source, Role::of);
+        let count = Count {
+            roles,
+            machines: Machines::of(&scan),
+            limits: scan.limits(),
+        };
+        (count, scan)
+    }
+
     #[inline]
     fn check_size(&self, family: &Family<'_>) -> Result<()> {
-        if family.task_names.len() > self.most_tasks {
-            return Err(beyond_limit(
-                "the number of tasks",
-                self.most_tasks,
-                "max_tasks",
-            ));
+        let (most_tasks, most_keys) = (self.limits.task_limit(), key_limit(self.limits));
+        if family.task_names.len() > most_tasks {
+            return Err(beyond_limit("the number of tasks", most_tasks, "max_tasks"));
+        }
+        if family.totals.len() > most_keys {
+            let what = "the number of pairs of a task and a system call";
+            return Err(beyond_limit(what, most_keys, "max_tasks"));
         }
         Ok(())
     }
+}
+
+/// A call of which both ends were seen.
+#[cfg(feature = "export")]
+pub(crate) struct TimedCall<'n> {
+    pub(crate) machine: usize,
+    pub(crate) pid: i32,
+    pub(crate) name: &'n str,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) result: Option<i64>,
 }
 
 /// What tells the rows of the table apart. Without tasks, all have the same name and key.
@@ -368,12 +406,8 @@ impl<'t> Syscalls<'t> {
     /// began, or those that ended if no entry was recorded. `errors` is those that failed, and `total`,
     /// `mean` and `max` are over those with both ends, and null if there are none.
     pub fn table(&self) -> Result<Table> {
-        let (roles, scan) = Roles::bind(&self.scan, Role::of);
-        let family = scan.fold(&Count {
-            roles,
-            machines: Machines::of(&scan),
-            most_tasks: scan.limits().task_limit(),
-        })?;
+        let (count, scan) = Count::bind(&self.scan);
+        let family = scan.fold(&count)?;
         if family.totals.is_empty() {
             return Err(nothing_recorded(&scan, "system call", "-e raw_syscalls"));
         }
@@ -408,17 +442,63 @@ impl<'t> Syscalls<'t> {
         Ok(table)
     }
 
+    /// Shows each call to `visit` when it ends. `counts` has the number of each format's events, which
+    /// tells beforehand the family that has more.
+    #[cfg(feature = "export")]
+    pub(crate) fn for_each_call(
+        &self,
+        counts: &HashMap<crate::FormatId, u64>,
+        mut visit: impl FnMut(TimedCall<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut sizes = [0, 0];
+        for &trace in self.scan.traces() {
+            for format in trace.formats() {
+                if let Some(Role::Call(fields)) = Role::of(format, trace) {
+                    let family = usize::from(matches!(fields.call, Named::ByField(_)));
+                    sizes[family] += counts.get(&format.unique_id()).unwrap_or(&0);
+                }
+            }
+        }
+        if sizes == [0, 0] {
+            return Ok(());
+        }
+        let (count, scan) = Count::bind(&self.scan);
+        let (mut state, family) = (
+            count.start(&Slice::default()),
+            usize::from(sizes[1] >= sizes[0]),
+        );
+        state[family].totals.calls = Some(Vec::new());
+        let names = Vec::from_iter(scan.traces().iter().map(|trace| SyscallNames::of(trace)));
+        let mut show = |found: &mut Family<'t>| {
+            for ((machine, pid), entry, exit) in
+                found.calls.iter_mut().flat_map(|calls| calls.drain(..))
+            {
+                visit(TimedCall {
+                    machine,
+                    pid,
+                    name: &entry.call.name(&names[machine]),
+                    start: entry.time,
+                    end: exit.time.max(entry.time),
+                    result: exit.result,
+                })?;
+            }
+            Ok(())
+        };
+        let mut events = scan.events();
+        while let Some(event) = events.next_ref()? {
+            count.observe(&mut state, event)?;
+            show(&mut state[family].totals)?;
+        }
+        state[family].totals.pair_takeovers();
+        show(&mut state[family].totals)
+    }
+
     fn rows<'f>(&self, family: &'f Family<'_>) -> BTreeMap<RowKey<'f>, Totals> {
         let mut names = HashMap::default();
         let mut rows = BTreeMap::<_, Totals>::new();
         for (&(task @ (machine, _), call), totals) in &family.totals {
             let of_machine = || SyscallNames::of(self.scan.traces()[machine]);
-            let call = match call {
-                Syscall::Number(number) => {
-                    names.entry(machine).or_insert_with(of_machine).name(number)
-                }
-                Syscall::Name(name) => name.to_owned(),
-            };
+            let call = call.name(names.entry(machine).or_insert_with(of_machine));
             let (task_name, (machine, pid)) = match &family.task_names[&task][..] {
                 _ if !self.is_per_task => (&[][..], (0, 0)),
                 [] => (UNKNOWN_TASK, task),

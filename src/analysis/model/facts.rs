@@ -31,8 +31,8 @@ pub(super) struct Named {
 
 /// The kernel traces a `Waking` as soon as it has decided to wake a task, and the `Wakeup` once the task
 /// is on a CPU's queue. The second may happen on that CPU.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum WakeStep {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum WakeStep {
     Waking,
     Wakeup,
     New,

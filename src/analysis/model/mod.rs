@@ -16,7 +16,7 @@ mod facts;
 mod interrupts;
 mod probe;
 mod roles;
-pub(super) mod span;
+pub(crate) mod span;
 mod threads;
 mod tracker;
 
@@ -28,8 +28,9 @@ use super::roles::{nothing_recorded, require_cpus};
 use crate::base::faults::invalid;
 use crate::{Analysis, Event, Loss, Result, Scan, Slice};
 pub use coverage::Coverage;
+pub(crate) use facts::WakeStep;
 use facts::{FactReader, Facts};
-pub(super) use interrupts::{Interruption, Source};
+pub(crate) use interrupts::{Interruption, Source};
 use probe::Period;
 use span::{Task, TaskSpan, TimelineItem, Wake};
 use tracker::Tracker;
@@ -39,15 +40,15 @@ const FACTS_AT_ONCE: usize = 256;
 
 /// What an observer needs beyond the states of tasks. None of it changes those.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Wants {
-    pub(super) stacks: bool,
-    pub(super) vruntimes: bool,
-    pub(super) interrupts: bool,
+pub(crate) struct Wants {
+    pub(crate) stacks: bool,
+    pub(crate) vruntimes: bool,
+    pub(crate) interrupts: bool,
 }
 
 /// A time in which a CPU belonged to one holder, interrupts included. What no stint covers is unknown.
 #[derive(Clone, Copy)]
-pub(super) struct Stint {
+pub(crate) struct Stint {
     pub(super) machine: usize,
     pub(super) cpu: u32,
     pub(super) start: u64,
@@ -56,7 +57,7 @@ pub(super) struct Stint {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Holder {
+pub(crate) enum Holder {
     Idle,
     /// With its priority.
     Task(Task, Option<i32>),
@@ -65,7 +66,7 @@ pub(super) enum Holder {
 }
 
 /// Takes what the model finds, each thing when it is sure of it.
-pub(super) trait Observer<'t> {
+pub(crate) trait Observer<'t> {
     /// Whether it looks at stacks, wakers or vruntimes. Without those the tracker has half the work.
     const NEEDS_DETAILS: bool = true;
 
@@ -74,6 +75,9 @@ pub(super) trait Observer<'t> {
 
     /// Any item but a span.
     fn instant(&mut self, _item: TimelineItem<'t>) {}
+
+    /// A task has been named for the first time.
+    fn introduce(&mut self, _task: &Task, _time: u64) {}
 
     fn stint(&mut self, _stint: &Stint) {}
 
@@ -92,7 +96,7 @@ impl Observer<'_> for () {
 }
 
 /// A scan that is ready to be followed.
-pub(super) struct Model<'t> {
+pub(crate) struct Model<'t> {
     /// Of the events that it needs.
     scan: Scan<'t>,
     reader: FactReader<'t>,
@@ -131,7 +135,7 @@ fn track<'t>(
 }
 
 impl<'t> Model<'t> {
-    pub(super) fn new(source: &Scan<'t>, until: u64, wants: Wants) -> Result<Model<'t>> {
+    pub(crate) fn new(source: &Scan<'t>, until: u64, wants: Wants) -> Result<Model<'t>> {
         if source.selected_pids().is_some() {
             return Err(invalid(
                 "a timeline needs every task's events; use `Timeline::pids`",
@@ -155,7 +159,7 @@ impl<'t> Model<'t> {
 
     /// Shows everything to an observer, and uses the scan's threads. It may have to start again with a
     /// new observer.
-    pub(super) fn run<O: Observer<'t> + Send>(
+    pub(crate) fn run<O: Observer<'t> + Send>(
         &self,
         new_observer: impl Fn() -> O + Sync,
     ) -> Result<(O, Coverage)> {
@@ -166,8 +170,20 @@ impl<'t> Model<'t> {
         })
     }
 
+    pub(crate) fn tells_who_ran(&self) -> bool {
+        let mut periods = self.periods.iter().flatten();
+        periods.any(|period| period.tells_who_ran)
+    }
+
+    /// The machines of which only some switches were recorded.
+    #[cfg(feature = "export")]
+    pub(crate) fn filtered_machines(&self) -> impl Iterator<Item = usize> {
+        let is_filtered = |periods: &[Period<'_>]| periods.iter().any(|period| period.is_filtered);
+        (0..self.periods.len()).filter(move |&machine| is_filtered(&self.periods[machine]))
+    }
+
     /// For those who take the events one by one, and give each to [`observe`](Self::observe).
-    pub(super) fn scan(&self) -> &Scan<'t> {
+    pub(crate) fn scan(&self) -> &Scan<'t> {
         &self.scan
     }
 
@@ -200,8 +216,7 @@ impl<'t> Model<'t> {
     ) -> Result<Coverage> {
         self.reader.add_losses(trailing_losses, &mut trackers.facts);
         trackers.catch_up(observer);
-        let mut periods = self.periods.iter().flatten();
-        if !periods.any(|period| period.tells_who_ran) {
+        if !self.tells_who_ran() {
             let options = "-e sched_switch -e sched_waking -e sched_wakeup_new";
             return Err(nothing_recorded(&self.scan, "sched_switch", options));
         }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use super::WakeStep;
 use crate::base::faults::invalid;
 use crate::{CallChain, Event, EventFlags, Result};
 
@@ -232,6 +233,9 @@ pub(crate) type Stack<'t> = Option<Arc<CallChain<'t>>>;
 /// Where a wakeup came from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wake {
+    /// The first event that told of it.
+    #[cfg_attr(not(feature = "export"), expect(dead_code))]
+    pub(crate) step: WakeStep,
     pub(crate) time: u64,
     pub(crate) cpu: u32,
     /// The task that was running there, and its id if it has one.
@@ -246,6 +250,7 @@ impl Wake {
     /// One of which only the time matters.
     pub(super) fn at(time: u64) -> Wake {
         Wake {
+            step: WakeStep::Waking,
             time,
             cpu: 0,
             pid: -1,

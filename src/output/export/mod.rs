@@ -13,6 +13,7 @@ mod gather;
 mod json;
 mod json_events;
 mod layout;
+mod only_table;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod perfetto;
@@ -32,13 +33,14 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use destination::{Destination, Rules};
-use pipeline::Pipeline;
+use only_table::OnlyTable;
+use pipeline::{Pipeline, Tables};
 use progress::Progress;
 use table::Sink;
 
 use crate::base::executor::with_threads;
 use crate::base::faults::invalid;
-use crate::{DatWriter, InterruptTimes, Result, Scan, Table, Timeline};
+use crate::{DatWriter, InterruptTimes, Order, Result, Scan, Table, Timeline};
 
 /// The kinds of output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +90,8 @@ pub struct Export<'t> {
     format: ExportFormat,
     subject: Subject<'t>,
     dat_writer: DatWriter,
+    tracks: Vec<&'t Table>,
+    only_table: Option<String>,
     overwrites: bool,
     style: Style,
     progress: Option<Box<dyn Fn(f64) + 't>>,
@@ -110,6 +114,8 @@ impl<'t> Export<'t> {
             format,
             subject,
             dat_writer: DatWriter::new(),
+            tracks: Vec::new(),
+            only_table: None,
             overwrites: false,
             style: Style::default(),
             progress: None,
@@ -160,6 +166,31 @@ impl<'t> Export<'t> {
     /// chart even without [`overwrite`](Self::overwrite).
     pub fn chart(svg: String, source: impl Into<Scan<'t>>) -> Export<'t> {
         Export::new(ExportFormat::Svg, Subject::Chart(svg, source.into()))
+    }
+
+    /// Adds a table's rows to a Perfetto export, as slices on tracks with the table's name. It needs the
+    /// columns `start`, `duration`, and `pid` or `cpu`. A slice is called as its `name`, or else as its
+    /// first other text. [`Export::table`] for Perfetto is the events with that table as tracks.
+    ///
+    /// ```
+    /// use tracedat::{Export, ExportFormat, Order, TaskState, Timeline, Trace};
+    ///
+    /// let trace = Trace::open("testdata/sched.dat")?;
+    /// let waits = Timeline::new(&trace).states([TaskState::Woken]);
+    /// let longest = waits.span_table(&Order::default().by("duration").top(10))?;
+    /// Export::events(ExportFormat::Perfetto, &trace).tracks(&longest).write_to(Vec::new())?;
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    pub fn tracks(mut self, table: &'t Table) -> Export<'t> {
+        self.tracks.push(table);
+        self
+    }
+
+    /// Writes only one of the tables that a folder would have, as one plain file. `name` is that of an event, which may
+    /// have its system, or that of another table, such as `losses` or `spans`.
+    pub fn only_table(mut self, name: &str) -> Export<'t> {
+        self.only_table = Some(name.to_owned());
+        self
     }
 
     /// Adds each event's rendered message.
@@ -257,16 +288,20 @@ impl<'t> Export<'t> {
         style: Style,
         progress: &Progress<'_>,
     ) -> Result<()> {
+        let is_chosen = self.only_table.is_some();
         match (self.format, &self.subject) {
             (_, Subject::Chart(svg, _)) => Ok(out.write_all(svg.as_bytes())?),
-            (ExportFormat::JsonLines, Subject::Events(scan)) => {
+            (ExportFormat::Ftrace | ExportFormat::Dat | ExportFormat::Perfetto, _) if is_chosen => {
+                Err(invalid("this format has no tables to choose from"))
+            }
+            (ExportFormat::JsonLines, Subject::Events(scan)) if !is_chosen => {
                 json_events::write(scan, style, progress, out)
             }
             (ExportFormat::JsonLines, _) => {
-                self.fill(json::Rows::new(out, style), style, false, progress)
+                self.fill(json::Rows::new(out, style), style, is_chosen, progress)
             }
             (ExportFormat::Csv, _) => {
-                self.fill(csv::Single::new(out, style), style, false, progress)
+                self.fill(csv::Single::new(out, style), style, is_chosen, progress)
             }
             (ExportFormat::Ftrace, Subject::Events(scan)) => {
                 ftrace::write(scan, style, progress, out)
@@ -275,8 +310,20 @@ impl<'t> Export<'t> {
                 Err(invalid("this format is binary, and not for a terminal"))
             }
             (ExportFormat::Dat, Subject::Events(scan)) => self.dat_writer.write_to(scan, out),
-            (ExportFormat::Perfetto, Subject::Events(scan)) => perfetto::write(scan, out),
-            (ExportFormat::Ftrace | ExportFormat::Dat | ExportFormat::Perfetto, _) => {
+            (ExportFormat::Perfetto, subject) => {
+                let spans;
+                let own = match subject {
+                    Subject::Table(table, _) => Some(&**table),
+                    Subject::Spans(timeline) => {
+                        spans = timeline.span_table(&Order::default())?;
+                        Some(&spans)
+                    }
+                    _ => None,
+                };
+                let tables = Vec::from_iter(own.into_iter().chain(self.tracks.iter().copied()));
+                perfetto::write(self.scan(), &tables, out)
+            }
+            (ExportFormat::Ftrace | ExportFormat::Dat, _) => {
                 Err(invalid("only events can be written in this format"))
             }
             (ExportFormat::Svg, _) => Err(invalid("only a chart can be written as SVG")),
@@ -315,9 +362,9 @@ impl<'t> Export<'t> {
                 self.write_tables(&destination, |path| csv::Folder::new(path, self.style))?
             }
             #[cfg(feature = "parquet")]
-            ExportFormat::Parquet => {
-                self.write_tables(&destination, |path| parquet::Folder::new(path, self.scan()))?
-            }
+            ExportFormat::Parquet => self.write_tables(&destination, |path| {
+                parquet::Files::new(path, self.scan(), self.only_table.is_some())
+            })?,
             #[cfg(feature = "sqlite")]
             ExportFormat::Sqlite => self.write_tables(&destination, sqlite::Database::new)?,
             ExportFormat::Csv
@@ -365,7 +412,9 @@ impl<'t> Export<'t> {
             return true;
         };
         let extension = path.extension().unwrap_or_default();
-        extension.eq_ignore_ascii_case("csv") || events::selects_one_kind(scan)
+        self.only_table.is_some()
+            || extension.eq_ignore_ascii_case("csv")
+            || events::selects_one_kind(scan)
     }
 
     fn scan(&self) -> &Scan<'t> {
@@ -389,7 +438,11 @@ impl<'t> Export<'t> {
     ) -> Result<()> {
         with_threads(self.scan().thread_count(), |executor| {
             let mut pipeline = Pipeline::new(sink, executor, progress);
-            let tables = &mut pipeline;
+            let mut only = None;
+            let tables: &mut dyn Tables<'_> = match &self.only_table {
+                Some(name) => only.insert(OnlyTable::new(name, &mut pipeline)),
+                None => &mut pipeline,
+            };
             let mut filled = match &self.subject {
                 Subject::Events(scan) => {
                     events::write(scan, style, has_side_tables, executor, progress, tables)
@@ -401,6 +454,7 @@ impl<'t> Export<'t> {
             if has_side_tables {
                 filled = filled.and_then(|()| records::write_metadata(self.scan(), tables));
             }
+            filled = filled.and_then(|()| only.map_or(Ok(()), OnlyTable::finish));
             // What came before an error of the scan is written all the same.
             filled.and(pipeline.finish())
         })

@@ -1,6 +1,7 @@
 //! Protobuf's wire format, as far as writing needs it.
 
 const VARINT: u32 = 0;
+const FIXED_64: u32 = 1;
 const LENGTH_DELIMITED: u32 = 2;
 
 /// An encoded message. Each method appends the field with the given number.
@@ -13,6 +14,12 @@ impl Message {
     pub(super) fn number(&mut self, field: u32, value: u64) -> &mut Message {
         self.varint((field << 3 | VARINT).into());
         self.varint(value);
+        self
+    }
+
+    pub(super) fn real(&mut self, field: u32, value: f64) -> &mut Message {
+        self.varint((field << 3 | FIXED_64).into());
+        self.0.extend(value.to_le_bytes());
         self
     }
 

@@ -122,6 +122,7 @@ impl<'t> Tracker<'t> {
         let thread = &mut self.threads[slot];
         thread.span.task.id = self.task_count.fetch_add(1, Ordering::Relaxed);
         let task = thread.span.task;
+        out.introduce(&task, self.now);
         for (timestamp, vruntime) in std::mem::take(&mut thread.early_vruntimes) {
             out.instant(TimelineItem::Vruntime {
                 task,

@@ -219,6 +219,7 @@ impl<'t> Tracker<'t> {
             .or(handler.map(|(context, _)| context))
             .unwrap_or(plain);
         Wake {
+            step: fact.step,
             time: self.now,
             cpu: fact.cpu,
             pid: task

@@ -1,10 +1,10 @@
 //! Encodes single events: as Perfetto's own message for their kind, or with their fields by name.
 
-use std::sync::{Mutex, PoisonError};
-
 use foldhash::HashMap;
 
-use super::schema::{DEFAULT_STATE_BITS, TYPED_EVENTS, Type, bundle, event, generic};
+use super::named_kernel;
+use super::packets::add_event;
+use super::schema::{DEFAULT_STATE_BITS, TYPED_EVENTS, Type, event, generic};
 use crate::output::export::protobuf::Message;
 use crate::output::export::stack_texts::StackTexts;
 use crate::{Event, Field, FieldId, Format, FormatId, Value};
@@ -15,29 +15,34 @@ struct Layout<'t> {
     fields: Vec<(&'t Field, u32, Type)>,
 }
 
-/// The numbers of one machine's symbols, which all workers share.
-pub(super) type Symbols = Mutex<HashMap<Vec<u8>, u64>>;
+/// How the events of one format are encoded, and how many have been.
+struct Plan<'t> {
+    shape: Shape<'t>,
+    count: u64,
+}
+
+enum Shape<'t> {
+    Typed(Layout<'t>),
+    /// Typed if it is one of atrace's. Perfetto counts any other as an error.
+    Marker(Layout<'t>),
+    Stack,
+    Generic,
+}
 
 #[derive(Default)]
-pub(super) struct Encoder<'s, 't> {
-    /// `None` for a format whose events are generic.
-    layouts: HashMap<FormatId, Option<Layout<'t>>>,
-    pub(super) symbols: SymbolNumbers<'s>,
+pub(super) struct Encoder<'t> {
+    plans: HashMap<FormatId, Plan<'t>>,
+    pub(super) symbols: SymbolNumbers,
+    /// Whether the next switches and wakings are generic, so that Perfetto makes no states of them.
+    pub(super) hides_scheduling: bool,
     stacks: StackTexts,
 }
 
-/// One worker's view of the symbols.
 #[derive(Default)]
-pub(super) struct SymbolNumbers<'s> {
-    /// By machine.
-    pub(super) shared: &'s [Symbols],
-    /// That of the next events.
-    pub(super) machine: usize,
-    /// Whether it may give a new symbol its number. Otherwise it sets `lacks_one`.
-    pub(super) may_add: bool,
-    pub(super) lacks_one: bool,
+pub(super) struct SymbolNumbers {
     /// Those that no packet has told yet.
     pub(super) new: Vec<(u64, Vec<u8>)>,
+    by_name: HashMap<Vec<u8>, u64>,
     /// By a kernel's address, a field and its value.
     by_address: HashMap<(usize, FieldId, u64), u64>,
 }
@@ -64,12 +69,12 @@ impl<'t> Layout<'t> {
         })
     }
 
-    fn encode(&self, event: &Event<'_>, symbols: &mut SymbolNumbers<'_>, out: &mut Message) {
+    fn encode(&self, event: &Event<'_>, symbols: &mut SymbolNumbers, out: &mut Message) {
         for &(field, number, kind) in &self.fields {
             match (kind, field.try_value(event.payload())) {
                 (_, None) => continue,
                 (Type::Symbol, Some(value)) => out.number(number, symbols.id(event, field, value)),
-                (Type::TaskState, _) if event.trace().metadata().uname().is_none() => {
+                (Type::TaskState, _) if named_kernel(event.trace()).is_none() => {
                     out.number(number, default_state(event, field))
                 }
                 (_, Some(Value::Signed(value))) => out.number(number, value as u64),
@@ -88,7 +93,13 @@ fn default_state(event: &Event<'_>, field: &Field) -> u64 {
     bits.fold(0, |state, (_, bits)| state | bits)
 }
 
-impl SymbolNumbers<'_> {
+impl SymbolNumbers {
+    /// Each batch numbers its own symbols, so that workers need not agree on them.
+    pub(super) fn start_afresh(&mut self) {
+        self.by_name.clear();
+        self.by_address.clear();
+    }
+
     fn id(&mut self, event: &Event<'_>, field: &Field, value: Value<'_>) -> u64 {
         let kernel = std::ptr::from_ref(event.kernel()).addr();
         let key = value.as_u64().map(|address| (kernel, field.id(), address));
@@ -101,58 +112,68 @@ impl SymbolNumbers<'_> {
             _ if event.write_name(field, &mut name).unwrap_or(false) => {}
             _ => name = format!("{:#x}", value.as_u64().unwrap_or(0)).into_bytes(),
         }
-        let shared = self.shared[self.machine].lock();
-        let mut ids = shared.unwrap_or_else(PoisonError::into_inner);
-        let next_id = ids.len() as u64 + 1;
-        let id = match ids.get(&name) {
-            Some(&id) => id,
-            None if self.may_add => {
-                ids.insert(name.clone(), next_id);
-                self.new.push((next_id, name));
-                next_id
-            }
-            None => {
-                self.lacks_one = true;
-                return 0;
-            }
-        };
+        let next_id = self.by_name.len() as u64 + 1;
+        let id = *self.by_name.entry(name).or_insert_with_key(|name| {
+            self.new.push((next_id, name.clone()));
+            next_id
+        });
         self.by_address.extend(key.map(|key| (key, id)));
         id
     }
 }
 
-impl<'s, 't> Encoder<'s, 't> {
-    pub(super) fn new(shared: &'s [Symbols]) -> Encoder<'s, 't> {
-        Encoder {
-            symbols: SymbolNumbers {
-                shared,
-                ..SymbolNumbers::default()
-            },
-            ..Encoder::default()
+impl<'t> Shape<'t> {
+    fn of(format: &'t Format, hides_scheduling: bool) -> Shape<'t> {
+        let name = format.name();
+        match Layout::of(format) {
+            _ if format.system() == "ftrace" && matches!(name, "kernel_stack" | "user_stack") => {
+                Shape::Stack
+            }
+            _ if hides_scheduling && matches!(name, "sched_switch" | "sched_waking") => {
+                Shape::Generic
+            }
+            Some(layout) if name == "print" => Shape::Marker(layout),
+            Some(layout) => Shape::Typed(layout),
+            None => Shape::Generic,
         }
     }
+}
 
-    /// Appends the event to a bundle. Its call chain follows as an event called `stack`.
-    pub(super) fn encode(&mut self, event: &Event<'_>, format: &'t Format, bundle: &mut Message) {
-        let is_stack =
-            format.system() == "ftrace" && matches!(format.name(), "kernel_stack" | "user_stack");
-        if !is_stack {
-            let layout = self.layouts.entry(format.unique_id());
-            match layout.or_insert_with(|| Layout::of(format)) {
-                Some(layout) => add_event(event, layout.number, bundle, |out| {
-                    layout.encode(event, &mut self.symbols, out)
-                }),
-                None => add_event(event, event::GENERIC, bundle, |out| {
+impl<'t> Encoder<'t> {
+    /// Appends the event to a bundle. Returns whether its fields may tell a task's process.
+    #[inline]
+    pub(super) fn encode(
+        &mut self,
+        event: &Event<'_>,
+        format: &'t Format,
+        bundle: &mut Message,
+    ) -> bool {
+        let plan = self.plans.entry(format.unique_id());
+        let plan = plan.or_insert_with(|| Plan {
+            shape: Shape::of(format, self.hides_scheduling),
+            count: 0,
+        });
+        plan.count += 1;
+        let origin = (event.timestamp(), event.pid());
+        match &plan.shape {
+            Shape::Marker(_) if !is_atrace(event) => {
+                add_event(origin, event::GENERIC, bundle, |out| {
                     encode_generic(event, out)
-                }),
+                })
             }
-        }
-        if is_stack || event.has_frames() {
-            let name = if is_stack { format.name() } else { "stack" };
-            add_event(event, event::GENERIC, bundle, |out| {
-                out.text(generic::EVENT_NAME, name.as_bytes());
+            Shape::Typed(layout) | Shape::Marker(layout) => {
+                add_event(origin, layout.number, bundle, |out| {
+                    layout.encode(event, &mut self.symbols, out)
+                });
+                return matches!(layout.number, event::PRINT | event::TASK_NEWTASK);
+            }
+            Shape::Generic => add_event(origin, event::GENERIC, bundle, |out| {
+                encode_generic(event, out)
+            }),
+            Shape::Stack => add_event(origin, event::GENERIC, bundle, |out| {
+                out.text(generic::EVENT_NAME, format.name().as_bytes());
                 self.stacks.write(event, &mut out.0, |text| {
-                    let frames: Vec<_> = event.frames().map(|frame| frame.to_string()).collect();
+                    let frames = Vec::from_iter(event.frames().map(|frame| frame.to_string()));
                     let mut field = Message::default();
                     add_field(
                         "frames",
@@ -161,24 +182,30 @@ impl<'s, 't> Encoder<'s, 't> {
                     );
                     text.append(&mut field.0);
                 });
-            });
+            }),
         }
+        false
+    }
+
+    /// The number of each format's events since the last call.
+    pub(super) fn take_counts(&mut self) -> impl Iterator<Item = (FormatId, u64)> {
+        let plans = self.plans.iter_mut();
+        plans.map(|(&format, plan)| (format, std::mem::take(&mut plan.count)))
     }
 }
 
-#[inline]
-fn add_event(
-    event: &Event<'_>,
-    number: u32,
-    bundle: &mut Message,
-    fill: impl FnOnce(&mut Message),
-) {
-    bundle.nested(bundle::EVENT, |out| {
-        out.number(event::TIMESTAMP, event.timestamp())
-            .number(event::PID, event.pid().max(0) as u64);
-        out.number(event::FLAGS, event.flags().bits().into())
-            .nested(number, fill);
-    });
+/// Whether a marker has one of atrace's forms, such as `B|PID|NAME` or `C|PID|NAME|VALUE`.
+fn is_atrace(event: &Event<'_>) -> bool {
+    let text = event.text("buf").unwrap_or_default();
+    let parts = Vec::from_iter(text.trim_end_matches('\n').split('|'));
+    let is_number = |part: &str| part.parse::<i64>().is_ok();
+    match parts[..] {
+        ["E", ..] => true,
+        ["B" | "I" | "N" | "G" | "H", pid, name, ..] => is_number(pid) && !name.is_empty(),
+        ["S" | "F", pid, _, cookie, ..] => is_number(pid) && is_number(cookie),
+        ["C", pid, _, value, ..] => is_number(pid) && value.parse::<f64>().is_ok(),
+        _ => false,
+    }
 }
 
 fn encode_generic(event: &Event<'_>, out: &mut Message) {
