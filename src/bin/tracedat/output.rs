@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tracedat::{Compression, DamageLog, DatWriter, ExportFormat};
 
 use crate::input::Reading;
+use crate::remarks::note;
 use crate::selection::Selection;
 use crate::{Failure, Outcome, signals};
 
@@ -33,12 +34,15 @@ enum Codec {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct Output {
-    /// Write this format. Parquet and SQLite need -o; ftrace, dat and perfetto hold only events
+    /// Write this format. Parquet and SQLite need -o; ftrace and dat hold only events; perfetto shows a table of times beside them
     #[arg(long)]
     format: Option<Format>,
     /// Write this file or folder instead of standard output
     #[arg(short, long, value_name = "OUT", requires = "format")]
     output: Option<PathBuf>,
+    /// Write only this table, as one plain file: an event's, or one such as `spans` or `losses`
+    #[arg(long, value_name = "NAME", requires = "format")]
+    table: Option<String>,
     /// Replace OUT if it is a file or an earlier export, once the new output is complete
     #[arg(long)]
     force: bool,
@@ -67,7 +71,22 @@ impl Output {
         {
             return Err(Failure::Usage("this format needs `-o OUT`".into()));
         }
-        save(path, export.overwrite(self.force))
+        let export = self
+            .table
+            .iter()
+            .fold(export, |export, name| export.only_table(name));
+        save(path, export.overwrite(self.force))?;
+        if let (Some(Format::Parquet), None, Some(path)) = (self.format, &self.table, path)
+            && path
+                .extension()
+                .is_some_and(|end| end.eq_ignore_ascii_case("parquet"))
+        {
+            note(format_args!(
+                "{} is a folder with a file for each table; `--table NAME` writes one table as one plain file",
+                path.display()
+            ));
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! A folder of Parquet files. Each chunk becomes Arrow's arrays, and then a row group.
+//! A folder of Parquet files, or a single one. Each chunk becomes Arrow's arrays, and then a row group.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -63,8 +63,10 @@ struct Table {
     row_groups: usize,
 }
 
-pub(super) struct Folder {
+pub(super) struct Files {
     path: PathBuf,
+    /// Whether `path` is that of the only table, and not of a folder.
+    is_single: bool,
     names: UniqueNames,
     metadata: Vec<KeyValue>,
     has_instances: bool,
@@ -76,9 +78,11 @@ pub(super) struct RowGroup {
     writers: Vec<ArrowColumnWriter>,
 }
 
-impl Folder {
-    pub(super) fn new(path: PathBuf, scan: &Scan<'_>) -> Result<Folder> {
-        std::fs::create_dir(&path)?;
+impl Files {
+    pub(super) fn new(path: PathBuf, scan: &Scan<'_>, is_single: bool) -> Result<Files> {
+        if !is_single {
+            std::fs::create_dir(&path)?;
+        }
         let facts = scan
             .traces()
             .iter()
@@ -87,8 +91,9 @@ impl Folder {
         let metadata = facts
             .map(|(key, value)| KeyValue::new(key, recoverable(&value, false).into_owned()))
             .collect();
-        Ok(Folder {
+        Ok(Files {
             path,
+            is_single,
             names: UniqueNames::default(),
             metadata,
             has_instances: scan
@@ -161,12 +166,15 @@ impl Task for RowGroup {
     }
 }
 
-impl Sink for Folder {
+impl Sink for Files {
     type Task = RowGroup;
     const ROWS: usize = ROWS;
 
     fn table(&mut self, schema: Schema) -> Result<usize> {
-        let path = file_for(&self.path, &schema, "parquet", &mut self.names)?;
+        let path = match self.is_single {
+            true => self.path.clone(),
+            false => file_for(&self.path, &schema, "parquet", &mut self.names)?,
+        };
         let options = ArrowWriterOptions::new()
             .with_properties(self.properties(&schema))
             .with_schema_root("schema".into())

@@ -69,6 +69,9 @@ impl<'a> Progress<'a> {
 
 /// The bytes of a file, or of all files in a folder.
 fn size_of(path: &Path) -> Result<u64> {
+    if !path.exists() {
+        return Ok(0);
+    }
     if !path.is_dir() {
         return Ok(path.metadata()?.len());
     }
