@@ -1,5 +1,6 @@
 //! Lays out a file of version 6 or 7: all that describes it, and then the data of each CPU.
 
+use std::borrow::Cow;
 use std::io::{self, Read, Write};
 
 use super::Shape;
@@ -156,7 +157,7 @@ impl<'a> File<'a> {
         headers
             .name("header_event")
             .blob(8, entry_header.as_bytes());
-        let add_formats = |out: &mut Bytes, formats: &[&[u8]]| {
+        let add_formats = |out: &mut Bytes, formats: &[Cow<'_, [u8]>]| {
             out.number(4, formats.len() as u64);
             for text in formats {
                 out.blob(8, text);

@@ -1,19 +1,24 @@
 //! The formats, tables and options that a new file keeps.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
 use super::needs::Needs;
 use super::streams::Data;
 use crate::base::error::{Error, Result};
+use crate::base::strings::{escape, split_once};
 use crate::format::Format;
+use crate::format::description::Description;
 use crate::input::{Clock, option_id};
 use crate::read::scan::Scan;
 use crate::read::trace::Trace;
 
+/// The text of each format, by system.
+type FormatTexts<'t> = BTreeMap<&'t str, Vec<Cow<'t, [u8]>>>;
+
 pub(super) struct Kept<'t> {
-    /// The text of each format, by system.
-    pub(super) formats: BTreeMap<&'t str, Vec<&'t [u8]>>,
+    pub(super) formats: FormatTexts<'t>,
     pub(super) symbols: Vec<u8>,
     pub(super) strings: Vec<u8>,
     pub(super) tasks: Vec<u8>,
@@ -31,10 +36,13 @@ impl<'t> Kept<'t> {
         let is_persistent =
             |(buffer, _): &(&str, u32)| trace.metadata().last_boot_info(buffer).is_some();
         let keeps_tables = keeps_all || data.streams.keys().any(is_persistent);
+        let formats = formats(trace, needs, keeps_all)?;
+        let keeps_symbols = keeps_tables || hits_an_alias(trace, needs);
+        let variables = variables(trace, &formats);
         Ok(Kept {
-            formats: formats(trace, needs, keeps_all)?,
+            formats,
             symbols: symbol_table(trace, |address| {
-                keeps_tables || needs.symbols.contains(&address)
+                keeps_symbols || needs.symbols.contains(&address) || variables.contains(&address)
             })?,
             strings: string_table(trace, |address| {
                 keeps_tables || needs.strings.contains(&address)
@@ -47,11 +55,7 @@ impl<'t> Kept<'t> {
     }
 }
 
-fn formats<'t>(
-    trace: &'t Trace,
-    needs: &Needs<'t>,
-    keeps_all: bool,
-) -> Result<BTreeMap<&'t str, Vec<&'t [u8]>>> {
+fn formats<'t>(trace: &'t Trace, needs: &Needs<'t>, keeps_all: bool) -> Result<FormatTexts<'t>> {
     // Readers know the tracer's records through each other, such as the block tracer's by its id.
     let has_tracer = needs
         .formats
@@ -80,9 +84,55 @@ fn formats<'t>(
         by_system
             .entry(format.system())
             .or_default()
-            .push(format.text());
+            .push(with_plain_name(format));
     }
     Ok(by_system)
+}
+
+/// trace-cmd takes only a C identifier for a name, which perf's `cpu-clock` is not.
+fn with_plain_name(format: &Format) -> Cow<'_, [u8]> {
+    let (name, text) = (format.name(), format.text());
+    let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+    let Some(rest) = text
+        .strip_prefix(format!("name: {name}\n").as_bytes())
+        .filter(|_| name.contains(is_odd))
+    else {
+        return text.into();
+    };
+    let start = format!("name: {}\n", name.replace(is_odd, "_"));
+    let end = format!(
+        ", \"{}{}",
+        name.replace(['"', '\\'], "_"),
+        Description::TRUE_NAME_END
+    );
+    [start.as_bytes(), rest.trim_ascii_end(), end.as_bytes()]
+        .concat()
+        .into()
+}
+
+/// The addresses of the symbols that print fmts name, such as `vmemmap_base`. trace-cmd looks those up.
+fn variables(trace: &Trace, formats: &FormatTexts<'_>) -> HashSet<u64> {
+    let print_fmts = formats
+        .values()
+        .flatten()
+        .filter_map(|text| split_once(text, b"print fmt:"));
+    let is_between_words = |byte: &u8| !byte.is_ascii_alphanumeric() && *byte != b'_';
+    let words: HashSet<_> = print_fmts
+        .flat_map(|(_, text)| text.split(is_between_words))
+        .collect();
+    let named = trace
+        .symbols()
+        .iter()
+        .filter(|symbol| words.contains(symbol.name_bytes()));
+    named.map(|symbol| symbol.address()).collect()
+}
+
+/// For an address at which several symbols start, trace-cmd gives the one that its binary search meets
+/// first. That stays the same only with the whole table.
+fn hits_an_alias(trace: &Trace, needs: &Needs<'_>) -> bool {
+    let addresses = || trace.symbols().iter().map(|symbol| symbol.address());
+    let mut neighbours = addresses().zip(addresses().skip(1));
+    neighbours.any(|(first, second)| first == second && needs.symbol_starts.contains(&first))
 }
 
 /// A symbol's size is the distance to the next, so that one is kept too.
@@ -143,9 +193,16 @@ fn task_table(trace: &Trace, needs: &Needs<'_>, keeps_all: bool) -> Result<Vec<u
             .map(|(pid, (_, name))| (*pid, &name[..])),
     );
     let mut text = Vec::new();
-    for (pid, name) in names.range(1..) {
+    // trace-cmd reads no further than the first line that is not a pid and a name.
+    for (pid, name) in names
+        .range(1..)
+        .filter(|(_, name)| !name.trim_ascii().is_empty())
+    {
         write!(text, "{pid} ")?;
-        text.extend_from_slice(name);
+        match name.contains(&b'\n') {
+            true => text.extend(escape(name, |c| c == '\n').bytes()),
+            false => text.extend_from_slice(name),
+        }
         text.push(b'\n');
     }
     Ok(text)

@@ -92,7 +92,7 @@ impl DatWriter {
         };
         let shape = self.shape(trace)?;
         check_input(trace).map_err(|error| error.in_file(trace.path()))?;
-        let stacks = stacks::StackFormats::of(trace)?;
+        let stacks = stacks::StackFormats::of(trace);
         let data = streams::write_all(&scan, shape, &stacks)?;
         let metadata = metadata::Kept::new(&scan, &data, self.keeps_all)?;
         container::write(trace, shape, &metadata, &data, &mut out)?;

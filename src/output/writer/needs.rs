@@ -17,6 +17,8 @@ pub(super) struct Needs<'t> {
     pub(super) formats: HashSet<&'t Format>,
     /// The addresses at which symbols start.
     pub(super) symbols: HashSet<u64>,
+    /// Those of them that an event has itself.
+    pub(super) symbol_starts: HashSet<u64>,
     pub(super) strings: HashSet<u64>,
     pub(super) pids: HashSet<i32>,
     /// The last names that are not from the file's table, each with its time.
@@ -28,6 +30,7 @@ impl<'t> Needs<'t> {
     pub(super) fn merge(&mut self, other: Needs<'t>) {
         self.formats.extend(other.formats);
         self.symbols.extend(other.symbols);
+        self.symbol_starts.extend(other.symbol_starts);
         self.strings.extend(other.strings);
         self.pids.extend(other.pids);
         self.btf |= other.btf;
@@ -116,6 +119,9 @@ impl Found<'_> {
                     .resolve(inside)
                     .map(|symbol| symbol.address()),
             );
+        }
+        if needs.symbols.contains(&address) {
+            needs.symbol_starts.insert(address);
         }
     }
 }

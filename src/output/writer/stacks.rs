@@ -1,5 +1,8 @@
 //! Turns an event's call chain back into stack records.
 
+use std::fmt::Write;
+use std::sync::OnceLock;
+
 use crate::base::error::{Error, Result};
 use crate::base::format_text::FormatText;
 use crate::format::Format;
@@ -7,83 +10,109 @@ use crate::read::event::Event;
 use crate::read::trace::Trace;
 
 /// The kernel's print fmts read this many frames, however few there are.
-const PRINTED_FRAMES: usize = 8;
-
-/// The formats of stack records: the trace's, or else made ones.
-pub(super) struct StackFormats {
-    /// The kernel's and the program's, where the trace has none.
-    made: [Option<Format>; 2],
-}
+const KERNELS_PRINTED_FRAMES: usize = 8;
+/// A print fmt cannot loop, so each depth has a format. Deeper stacks share the last.
+const MOST_PRINTED_FRAMES: usize = 256;
+/// Kernels hand out ids from the bottom.
+const LOWEST_MADE_ID: u32 = 0x8000;
 
 const NAMES: [&str; 2] = ["kernel_stack", "user_stack"];
 
-impl StackFormats {
-    pub(super) fn of(trace: &Trace) -> Result<StackFormats> {
+/// The formats of stack records: the trace's, or else made ones.
+pub(super) struct StackFormats<'t> {
+    trace: &'t Trace,
+    /// The kernel's and the program's.
+    recorded: [Option<&'t Format>; 2],
+    /// By depth and then by side, each with its id.
+    made: Vec<(u16, OnceLock<Result<Format>>)>,
+}
+
+impl<'t> StackFormats<'t> {
+    pub(super) fn of(trace: &'t Trace) -> StackFormats<'t> {
         // The id after that of user stacks must be free too: readers give it to the block tracer.
         let is_free = |id: u32| trace.format_by_id(id).is_none();
-        let mut ids = (1..u16::MAX.into())
+        let ids = (LOWEST_MADE_ID..u16::MAX.into())
             .step_by(2)
             .filter(|&id| is_free(id) && is_free(id + 1));
-        let mut made = [None, None];
-        for (slot, name) in made.iter_mut().zip(NAMES) {
-            if trace.format(&format!("ftrace/{name}")).is_err() {
-                let id = ids
-                    .next()
-                    .ok_or_else(|| Error::unsupported("no id is left for stack records"))?;
-                *slot = Some(make_format(name, id as u16, trace)?);
-            }
+        StackFormats {
+            trace,
+            recorded: NAMES.map(|name| trace.format(&format!("ftrace/{name}")).ok()),
+            made: ids
+                .take(2 * MOST_PRINTED_FRAMES)
+                .map(|id| (id as u16, OnceLock::new()))
+                .collect(),
         }
-        Ok(StackFormats { made })
     }
 
-    /// The kernel's and the program's.
-    pub(super) fn formats<'a>(&'a self, trace: &'a Trace) -> Result<[&'a Format; 2]> {
-        let format = |side: usize| match &self.made[side] {
-            Some(made) => Ok(made),
-            None => trace.format(&format!("ftrace/{}", NAMES[side])),
+    /// A record with the event's user frames or its kernel frames, if it has any.
+    pub(super) fn record(
+        &self,
+        event: &Event<'_>,
+        is_user: bool,
+    ) -> Result<Option<(&Format, Vec<u8>)>> {
+        let frames = event.frames().filter(|frame| frame.is_user() == is_user);
+        let addresses = Vec::from_iter(frames.filter_map(|frame| frame.address()));
+        if addresses.is_empty() {
+            return Ok(None);
+        }
+        let format = self.format(
+            usize::from(is_user),
+            addresses.len().min(MOST_PRINTED_FRAMES),
+        )?;
+        let padding = match self.recorded[usize::from(is_user)] {
+            Some(_) => KERNELS_PRINTED_FRAMES.saturating_sub(addresses.len()),
+            None => 0,
         };
-        Ok([format(0)?, format(1)?])
+        Ok(payload(event, format, &addresses, padding).map(|payload| (format, payload)))
+    }
+
+    fn format(&self, side: usize, depth: usize) -> Result<&Format> {
+        if let Some(format) = self.recorded[side] {
+            return Ok(format);
+        }
+        let Some((id, made)) = self.made.get(2 * (depth - 1) + side) else {
+            return Err(Error::unsupported("no id is left for stack records"));
+        };
+        let made = made.get_or_init(|| make_format(NAMES[side], *id, depth, self.trace));
+        made.as_ref().map_err(Error::clone)
     }
 }
 
-fn make_format(name: &str, id: u16, trace: &Trace) -> Result<Format> {
-    let long_size = trace.abi().long_size();
+/// It prints as trace-cmd's own code does for the first format of kernel stacks.
+fn make_format(name: &str, id: u16, depth: usize, trace: &Trace) -> Result<Format> {
+    let (first_field, title) = match name {
+        "user_stack" => ("unsigned int tgid", "<user stack trace>"),
+        _ => ("int size", "<stack trace >"),
+    };
     let mut text = FormatText::new(name, id);
+    text.field(first_field, 8, 4, false);
     text.field(
-        if name == "user_stack" {
-            "unsigned int tgid"
-        } else {
-            "int size"
-        },
-        8,
-        4,
+        "unsigned long caller[]",
+        8 + trace.abi().long_size(),
+        0,
         false,
     );
-    text.field("unsigned long caller[]", 8 + long_size, 0, false);
-    let frames: Vec<_> = (0..PRINTED_FRAMES)
-        .map(|frame| format!("(void *)REC->caller[{frame}]"))
-        .collect();
-    let print_fmt = format!(
-        "\"{}\", {}",
-        r"\t=> %ps\n".repeat(PRINTED_FRAMES),
-        frames.join(", ")
-    );
+    let mut print_fmt = format!("\"{title}{}\"", r"\n=> %ps (%lx)".repeat(depth));
+    for frame in 0..depth {
+        _ = write!(
+            print_fmt,
+            ", (void *)REC->caller[{frame}], REC->caller[{frame}]"
+        );
+    }
     trace.parse_format("ftrace", text.finish(&print_fmt))
 }
 
-/// The payload of a record of `format` with the event's user frames or its kernel frames, if it
-/// has any.
-pub(super) fn stack_record(event: &Event<'_>, format: &Format, is_user: bool) -> Option<Vec<u8>> {
-    let frames = event.frames().filter(|frame| frame.is_user() == is_user);
-    let addresses: Vec<_> = frames.filter_map(|frame| frame.address()).collect();
-    if addresses.is_empty() {
-        return None;
-    }
+fn payload(
+    event: &Event<'_>,
+    format: &Format,
+    addresses: &[u64],
+    padding: usize,
+) -> Option<Vec<u8>> {
     let abi = event.trace().abi();
     let start = format.find_field("caller")?.offset().clamp(8, 64);
-    let mut payload = vec![0; start + addresses.len().max(PRINTED_FRAMES) * abi.long_size()];
+    let mut payload = vec![0; start + (addresses.len() + padding) * abi.long_size()];
     payload[..8].copy_from_slice(event.payload().get(..8)?);
-    for (slot, address) in payload[start..].chunks_mut(abi.long_size()).zip(&addresses) {
+    for (slot, address) in payload[start..].chunks_mut(abi.long_size()).zip(addresses) {
         abi.write(slot, *address);
     }
     let numbers = [

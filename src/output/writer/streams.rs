@@ -8,10 +8,9 @@ use super::Shape;
 use super::compress::Compressor;
 use super::needs::{Collector, Needs};
 use super::pages::Pages;
-use super::stacks::{StackFormats, stack_record};
+use super::stacks::StackFormats;
 use crate::base::error::Result;
 use crate::base::executor::with_threads;
-use crate::format::Format;
 use crate::input::{Source, Spool};
 use crate::read::scan::{Batches, EventBatch, Scan, WorkersPart};
 use crate::read::trace::Trace;
@@ -41,7 +40,7 @@ pub(super) struct Data<'t> {
 struct Worker<'t, 'w> {
     trace: &'t Trace,
     shape: Shape,
-    stack_formats: [&'t Format; 2],
+    stacks: &'t StackFormats<'t>,
     spool: &'w Mutex<Spool>,
     compressor: Compressor,
     collector: Collector<'t>,
@@ -59,10 +58,9 @@ struct OpenStream {
 pub(super) fn write_all<'t>(
     scan: &Scan<'t>,
     shape: Shape,
-    stacks: &'t StackFormats,
+    stacks: &'t StackFormats<'t>,
 ) -> Result<Data<'t>> {
     let trace = scan.traces()[0];
-    let stack_formats = stacks.formats(trace)?;
     // The events that a name is learnt from may be left out.
     let scan = if scan.is_whole() {
         scan.clone()
@@ -78,7 +76,7 @@ pub(super) fn write_all<'t>(
         let mut worker = idle().pop().unwrap_or_else(|| Worker {
             trace,
             shape,
-            stack_formats,
+            stacks,
             spool: &spool,
             compressor: Compressor::default(),
             collector: Collector::new(trace),
@@ -166,8 +164,8 @@ impl<'t> Worker<'t, '_> {
             self.collector
                 .add_payload(batch.format_at(index), event.payload());
             if !event.given_callers().is_empty() {
-                for (format, is_user) in self.stack_formats.into_iter().zip([false, true]) {
-                    if let Some(payload) = stack_record(&event, format, is_user) {
+                for is_user in [false, true] {
+                    if let Some((format, payload)) = self.stacks.record(&event, is_user)? {
                         stream.pages.add_event(time, &payload)?;
                         self.collector.add_payload(format, &payload);
                     }
