@@ -1,6 +1,6 @@
 //! The names of system calls.
 
-use crate::Trace;
+use crate::{Trace, TraceKind};
 
 /// Indexed by number.
 pub(super) struct SyscallNames(Vec<&'static str>);
@@ -10,8 +10,12 @@ impl SyscallNames {
     pub(super) fn of(trace: &Trace) -> SyscallNames {
         let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
         // Under `linux32` a 64-bit kernel calls itself by the name of the smaller machine.
-        let is_wide = trace.abi().long_size() == 8;
         let is_one_of = |starts: &[&str]| starts.iter().any(|start| machine.starts_with(start));
+        let is_wide = match trace.kind() {
+            // A text has no word size, but names the kernel's own machine.
+            TraceKind::Text => !is_one_of(&["i", "armv"]),
+            _ => trace.abi().long_size() == 8,
+        };
         let architecture = match is_wide {
             true if is_one_of(&["x86_64", "i686"]) => "x86_64",
             true if is_one_of(&["aarch64", "arm", "riscv", "loongarch"]) => "generic",

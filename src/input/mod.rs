@@ -8,6 +8,7 @@ mod ctf;
 mod dat;
 mod event_name;
 mod foreign;
+mod kallsyms;
 mod layers;
 mod open;
 #[cfg(feature = "perf")]

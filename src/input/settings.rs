@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::kallsyms::read_kallsyms;
 use super::retiming::Retiming;
+use crate::base::error::Result;
 use crate::base::limits::Limits;
-use crate::format::kernel::{Programs, Symbols, Tables};
+use crate::format::kernel::{Programs, Tables};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -28,22 +30,13 @@ impl Settings {
         &self,
         tables: &mut Tables,
         landmark: Option<(String, u64)>,
-    ) -> Vec<String> {
-        let Some(text) = &self.kallsyms else {
-            return Vec::new();
+    ) -> Result<Vec<String>> {
+        let Some(file) = &self.kallsyms else {
+            return Ok(Vec::new());
         };
-        let mut remarks = Vec::new();
-        let (mut symbols, malformed) = Symbols::parse(text.to_vec());
-        if symbols.is_empty() {
-            remarks.push(
-                "the symbol table that was given has no addresses; copy /proc/kallsyms as root"
-                    .to_owned(),
-            );
-        } else if let Some(line) = malformed {
-            remarks.push(format!(
-                "line {line} of the symbol table that was given is malformed"
-            ));
-        }
+        let (mut symbols, remark) =
+            read_kallsyms(file, self.limits).map_err(|error| error.context("the kallsyms file"))?;
+        let mut remarks = Vec::from_iter(remark);
         if let Some((name, recorded @ 1..)) = landmark
             && let Some(listed) = symbols.find(&name).map(|symbol| symbol.address())
             && listed != recorded
@@ -53,7 +46,7 @@ impl Settings {
             remarks.push(format!("the symbol table is of another boot: it is moved so that `{name}` fits, and modules are left out"));
         }
         tables.symbols.set(symbols);
-        remarks
+        Ok(remarks)
     }
 
     /// `listed` has the path of each mapped file, and its build id if the input knows it.

@@ -37,7 +37,10 @@ impl AsRef<[u8]> for Filled {
 
 fn failed(error: io::Error) -> Error {
     let directory = std::env::temp_dir();
-    Error::from(error).context(format_args!("a temporary copy in {}", directory.display()))
+    Error::from(error).context(format_args!(
+        "a temporary copy in {}, a folder that `TMPDIR` chooses",
+        directory.display()
+    ))
 }
 
 impl Spool {

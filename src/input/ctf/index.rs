@@ -1,7 +1,7 @@
 //! Finds the packets of a file, by going from one header to the next.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::classes::Role;
@@ -15,6 +15,8 @@ use crate::input::source::Source;
 /// That of LTTng has about 80 bytes with its context.
 const USUAL_HEADER: usize = 4096;
 const LONGEST_HEADER: usize = 1 << 20;
+/// DPDK writes this for a thread that is none of its own.
+const NO_CPU: u64 = u32::MAX as u64;
 
 pub(super) struct FileIndex {
     /// There is at least one.
@@ -70,6 +72,23 @@ pub(super) fn index_file(
         }
     }
     Ok((!index.packets.is_empty()).then_some(index))
+}
+
+/// An error for each stream in a trace's folder whose file is gone, although its index lists packets.
+pub(super) fn missing_files(folder: &Path) -> Vec<Error> {
+    let indexes = std::fs::read_dir(folder.join("index"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut paths =
+        Vec::from_iter(indexes.filter_map(|index| Some(folder.join(index.path().file_stem()?))));
+    paths.retain(|path| !path.exists() && size_in_lttngs_index(path).is_some());
+    paths.sort();
+    let error = |path: &PathBuf| {
+        Error::damaged("this stream's file is gone, and its index is still there")
+            .in_file(Some(path))
+    };
+    paths.iter().map(error).collect()
 }
 
 /// Where the last packet ends by `index/NAME.idx`. Only that tells of a file that is cut between packets.
@@ -151,8 +170,10 @@ impl FileIndex {
             }
             Some(_) => {}
             None => {
-                (self.instance, self.cpu) =
-                    (header.role(Role::StreamInstance), header.role(Role::Cpu))
+                (self.instance, self.cpu) = (
+                    header.role(Role::StreamInstance),
+                    header.role(Role::Cpu).filter(|&cpu| cpu != NO_CPU),
+                )
             }
         }
         let end_time = header

@@ -9,7 +9,7 @@ use super::blocks::{contradict, put_in_order};
 use super::classes::TraceClass;
 use super::folders::TraceFolder;
 use super::formats::{ABI, Formats};
-use super::index::{FileIndex, index_file};
+use super::index::{FileIndex, index_file, missing_files};
 use super::metadata;
 use super::packet::{DataFile, Packet};
 use super::schema::Schema;
@@ -148,6 +148,7 @@ impl<'s> Session<'s> {
             let host = trace.environment.get("hostname").map_or("", String::as_str);
             self.metadata.set_uname(host, release, "");
         }
+        self.missing_data.extend(missing_files(&folder.path));
         for path in &folder.data_files {
             self.add_file(path, &trace, &schema)
                 .map_err(|error| error.in_file(Some(path)))?;
@@ -218,7 +219,7 @@ impl<'s> Session<'s> {
 
     fn finish(mut self, size: u64) -> Result<Contents> {
         let mut tables = Tables::default();
-        let mut inferences = self.settings.give_symbols(&mut tables, None);
+        let mut inferences = self.settings.give_symbols(&mut tables, None)?;
         let kernel = Arc::new(Kernel::new(ABI, self.settings.limits, tables));
 
         let shift = self.shift_to_positive_times();

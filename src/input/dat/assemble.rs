@@ -11,7 +11,7 @@ use super::metadata::Uname;
 use super::page::PageLayout;
 use super::page_runs::PageRuns;
 use crate::base::compression::Compression;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::format::Catalog;
 use crate::format::kernel::{Kernel, LastBoot, ProcessMap};
 use crate::input::buffer::Buffer;
@@ -30,9 +30,13 @@ struct CpuData {
     fault: Option<Error>,
 }
 
-pub(super) fn assemble(mut draft: Draft<'_>, version: u32, settings: &Settings) -> Contents {
+pub(super) fn assemble(
+    mut draft: Draft<'_>,
+    version: u32,
+    settings: &Settings,
+) -> Result<Contents> {
     draft.metadata.finish();
-    let kernel = Arc::new(take_kernel(&mut draft, settings));
+    let kernel = Arc::new(take_kernel(&mut draft, settings)?);
     let implied = block_format(&draft.formats, &kernel);
     let catalog = Catalog::with_implied(std::mem::take(&mut draft.formats), implied, &kernel);
 
@@ -99,7 +103,7 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32, settings: &Settings) 
         |stream| !buffers[stream.buffer].is_top(),
         draft.file_size,
     );
-    Contents {
+    Ok(Contents {
         version: Some(version),
         size: draft.source.len(),
         compression: draft.compression,
@@ -108,13 +112,13 @@ pub(super) fn assemble(mut draft: Draft<'_>, version: u32, settings: &Settings) 
         damage: draft.damage,
         inferences: draft.inferences,
         ..Contents::new(TraceKind::Dat, recording, buffers, draft.cpu_count)
-    }
+    })
 }
 
-fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Kernel {
+fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Result<Kernel> {
     draft
         .inferences
-        .extend(settings.give_symbols(&mut draft.tables, None));
+        .extend(settings.give_symbols(&mut draft.tables, None)?);
     let mut kernel = Kernel::new(draft.abi, *draft.limits, std::mem::take(&mut draft.tables));
     let uname = draft.metadata.uname();
     kernel.version = uname.and_then(Uname::version);
@@ -126,7 +130,7 @@ fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Kernel {
     kernel.process_maps = draft.metadata.process_maps().into();
     let mappings = kernel.process_maps.iter().flat_map(ProcessMap::mappings);
     kernel.programs = settings.programs(mappings.map(|mapping| (mapping.path().into(), None)));
-    kernel
+    Ok(kernel)
 }
 
 /// Adds the data of the buffer's CPUs to `all_data`.

@@ -92,7 +92,6 @@ pub struct Guest {
 }
 
 impl Metadata {
-    #[cfg(any(feature = "perf", feature = "ctf"))]
     pub(crate) fn set_uname(&mut self, host: &str, release: &str, machine: &str) {
         self.uname = Some(Uname(["Linux", host, release, machine].map(str::to_owned)));
     }

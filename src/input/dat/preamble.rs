@@ -37,7 +37,7 @@ pub(crate) fn read(source: &Arc<Source>, file_size: u64, settings: &Settings) ->
         7 => v7::read(&mut draft, reader, settings.salvage)?,
         _ => v6::read(&mut draft, reader)?,
     }
-    Ok(assemble(draft, version, settings))
+    assemble(draft, version, settings)
 }
 
 pub(super) fn read_abi(reader: &mut Reader<'_>) -> Result<Abi> {

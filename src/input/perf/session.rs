@@ -435,7 +435,7 @@ impl Session {
         let paths = self.tasks.take_paths();
         tables.tasks.set(self.tasks.names);
         let mut inferences: Vec<String> = self.remarks.into_iter().map(str::to_owned).collect();
-        inferences.extend(settings.give_symbols(&mut tables, self.landmark));
+        inferences.extend(settings.give_symbols(&mut tables, self.landmark)?);
 
         let mut metadata = Metadata::default();
         if !header.release.is_empty() {

@@ -253,6 +253,12 @@ impl Stores {
     }
 
     /// A loss is a head without a payload. Its time is the count, and its rank says if it has one.
+    pub(super) fn stream_keys(&self) -> Vec<(usize, u32)> {
+        let mut keys = Vec::from_iter(self.streams.keys().copied());
+        keys.sort_unstable();
+        keys
+    }
+
     pub(super) fn add_loss(&mut self, stream: (usize, u32), count: Option<u64>) -> Result<()> {
         self.add(
             stream,

@@ -24,7 +24,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::contents::Contents;
 use super::settings::Settings;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use parser::Parser;
 use pieces::{Text, parse_pieces};
 
@@ -36,16 +36,21 @@ const LONGEST_LINE: u64 = 128 << 10;
 /// A web page has some megabytes of scripts before its trace. An endless text must end somewhere.
 const LONGEST_TITLE: u64 = 64 << 20;
 
+/// A text in UTF-8, or with a byte-order mark, as UTF-8.
+pub(super) fn decoded(stream: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(stream)
+}
+
 /// `stored` is the input as it is stored, if that is in memory.
 pub(crate) fn read(
     stream: impl Read,
     stored: Option<&[u8]>,
     settings: &Settings,
 ) -> Result<Contents> {
-    let mut decoded = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(stream);
+    let mut decoded = decoded(stream);
     let mut start = Vec::new();
     decoded
         .by_ref()
@@ -57,12 +62,10 @@ pub(crate) fn read(
         .unwrap_or(&start);
     let mut text = BufReader::with_capacity(BUFFER_SIZE, unquoted.chain(decoded));
 
-    if wrappers::is_json(&start) {
-        if !wrappers::seek_json_trace(&mut text)? {
-            return Err(Error::unsupported(
-                "this JSON has no text of the kernel's events under `systemTraceEvents`",
-            ));
-        }
+    let is_json = wrappers::is_json(&start);
+    let mut damage = None;
+    if is_json {
+        damage = wrappers::seek_json_trace(&mut text)?;
     } else if !wrappers::is_escaped(&start) {
         let line_end = if start.contains(&b'\r') && !start.trim_ascii_end().contains(&b'\n') {
             b'\r'
@@ -76,12 +79,13 @@ pub(crate) fn read(
         };
         return read_lines(text, line_end, settings);
     }
-    let unescaped = BufReader::with_capacity(BUFFER_SIZE, wrappers::Unescaped::new(text));
-    read_lines(
-        Text::Streamed(Box::new(unescaped), Vec::new()),
-        b'\n',
-        settings,
-    )
+    let mut unescaped = wrappers::Unescaped::new(text);
+    let lines = BufReader::with_capacity(BUFFER_SIZE, &mut unescaped);
+    let mut contents = read_lines(Text::Streamed(Box::new(lines), Vec::new()), b'\n', settings)?;
+    contents
+        .missing_data
+        .extend(damage.or(unescaped.check_end(is_json)?));
+    Ok(contents)
 }
 
 fn read_lines(mut text: Text<'_>, line_end: u8, settings: &Settings) -> Result<Contents> {

@@ -88,11 +88,11 @@ fn find_cut(text: &[u8], line_end: u8) -> Option<usize> {
 
 fn add_lines(parser: &mut Parser, lines: &[u8], line_end: u8) -> Result<()> {
     let unended = (!lines.ends_with(&[line_end])).then_some(lines.len());
-    let may_have_colours = memchr::memchr(ESCAPE, lines).is_some();
+    let may_be_odd = memchr::memchr2(ESCAPE, 0, lines).is_some();
     let mut start = 0;
     for end in memchr::memchr_iter(line_end, lines).chain(unended) {
         let line = &lines[start..end.min(start + LONGEST_LINE as usize)];
-        parser.add_line(without_line_end(line), may_have_colours)?;
+        parser.add_line(without_line_end(line), may_be_odd)?;
         start = end + 1;
     }
     Ok(())

@@ -1,7 +1,11 @@
 //! The lines that are no events: titles, comments, and notes of losses.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::header::split_digits;
-use crate::base::strings::{find, parse_digits, split_once};
+use crate::base::strings::{find, lossy, parse_digits, split_once};
+
+pub(super) const FACTS: [&str; 4] = ["host", "kernel", "machine", "kernel_machine"];
 
 /// What the remarks so far have said.
 #[derive(Clone, Default, PartialEq)]
@@ -10,6 +14,10 @@ pub(super) struct Remarks {
     pub(super) cpu_count: u64,
     /// How many of the oldest events the kernel overwrote.
     pub(super) overwritten: u64,
+    /// How many holes of NULs there have been, and the line of the first.
+    pub(super) holes: Option<(u64, u64)>,
+    /// The traced machine, from the header that `export --format ftrace` writes.
+    pub(super) facts: BTreeMap<&'static str, BTreeSet<String>>,
     /// For HTML: whether this is the trace within the page.
     pub(super) in_trace_of_page: Option<bool>,
 }
@@ -32,12 +40,26 @@ fn number_after(text: &[u8], label: &[u8]) -> Option<u64> {
 }
 
 impl Remarks {
+    /// Empty unless all the files that the text was made from agree.
+    pub(super) fn fact(&self, key: &str) -> &str {
+        let values = self.facts.get(key).filter(|values| values.len() == 1);
+        values.and_then(BTreeSet::first).map_or("", String::as_str)
+    }
+
     /// `None` if `text` is no remark.
     pub(super) fn add(&mut self, text: &[u8]) -> Option<Remark> {
         let starts_with_tag = |tag: &[u8]| {
             text.get(..tag.len())
                 .is_some_and(|start| start.eq_ignore_ascii_case(tag))
         };
+        if let Some((key, value)) = text
+            .strip_prefix(b"# ")
+            .and_then(|rest| split_once(rest, b": "))
+            && let Some(key) = FACTS.into_iter().find(|known| known.as_bytes() == key)
+            && self.facts.get(key).is_none_or(|values| values.len() < 2)
+        {
+            self.facts.entry(key).or_default().insert(lossy(value));
+        }
         let counts = split_once(text, b"entries-written: ").or_else(|| split_once(text, b" us, #"));
         if let Some((_, counts)) = counts.filter(|_| text.starts_with(b"#"))
             && let Some(kept) = parse_digits(split_digits(counts).0, 10)

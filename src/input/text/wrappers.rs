@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use memchr::{memchr, memchr2};
 
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::{find, parse_digits};
 
 pub(super) const ESCAPE: u8 = 0x1b;
@@ -19,26 +20,43 @@ pub(super) fn is_escaped(start: &[u8]) -> bool {
     memchr2(b'\n', b'\r', start.trim_ascii_end()).is_none() && find(start, b"\\n").is_some()
 }
 
-/// Reads up to the start of the string that holds the trace. Returns false if there is none.
-pub(super) fn seek_json_trace(json: &mut impl BufRead) -> io::Result<bool> {
-    let mut piece = Vec::new();
+/// Reads up to the start of the string that holds the trace. Returns any damage on the way.
+pub(super) fn seek_json_trace(json: &mut impl BufRead) -> Result<Option<Error>> {
+    let refusal = || {
+        Error::unsupported("this JSON has no text of the kernel's events under `systemTraceEvents`")
+    };
+    let (mut piece, mut is_zeroed) = (Vec::new(), false);
     while piece != JSON_KEY {
         piece.clear();
         if json.take(1 << 20).read_until(b'"', &mut piece)? == 0 {
-            return Ok(false);
+            return Err(refusal());
         }
+        is_zeroed |= has_hole(&piece);
     }
     piece.clear();
     json.take(1 << 10).read_until(b'"', &mut piece)?;
-    Ok(piece
+    if piece
         .strip_suffix(b"\"")
-        .is_some_and(|between| between.trim_ascii() == b":"))
+        .is_none_or(|between| between.trim_ascii() != b":")
+    {
+        return Err(refusal());
+    }
+    Ok(is_zeroed
+        .then(|| Error::damaged("NUL bytes have replaced a part of the JSON before the trace")))
+}
+
+/// A crash or a failed copy leaves whole pages of NULs. A single one may be a C program's end of a string.
+pub(super) fn has_hole(text: &[u8]) -> bool {
+    find(text, b"\0\0").is_some()
 }
 
 /// The contents of a JSON string, as a stream: a trace may be too large to hold.
 pub(super) struct Unescaped<R> {
     escaped: R,
     is_done: bool,
+    /// Whether a quote has ended it, and not the end of the file.
+    is_closed: bool,
+    line_number: u64,
 }
 
 impl<R: BufRead> Unescaped<R> {
@@ -46,7 +64,40 @@ impl<R: BufRead> Unescaped<R> {
         Unescaped {
             escaped,
             is_done: false,
+            is_closed: false,
+            line_number: 1,
         }
+    }
+
+    /// Reads what follows the string. Returns the damage if that shows that the string has ended early.
+    pub(super) fn check_end(mut self, is_json: bool) -> Result<Option<Error>> {
+        let line = self.line_number;
+        if is_json && !self.is_closed {
+            let message = format!("the JSON is cut short in line {line} of the trace");
+            return Ok(Some(Error::new(ErrorKind::Truncated, message)));
+        }
+        let mut rest = Vec::new();
+        self.escaped.by_ref().take(1 << 10).read_to_end(&mut rest)?;
+        let is_proper = match rest.trim_ascii() {
+            [] | [b'}' | b',' | b';'] => true,
+            [b',', more @ ..] => is_json && more.trim_ascii_start().starts_with(b"\""),
+            _ => false,
+        };
+        if !is_proper {
+            return Ok(Some(Error::damaged(format!(
+                "a quote ends the trace's string in its line {line}, and what follows was not read"
+            ))));
+        }
+        while !rest.is_empty() {
+            if has_hole(&rest) {
+                return Ok(Some(Error::damaged(
+                    "NUL bytes have replaced a part of the JSON after the trace",
+                )));
+            }
+            rest.clear();
+            self.escaped.by_ref().take(1 << 20).read_to_end(&mut rest)?;
+        }
+        Ok(None)
     }
 
     fn next_bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
@@ -83,6 +134,8 @@ impl<R: BufRead> Read for Unescaped<R> {
                 out[length..length + plain].copy_from_slice(&available[..plain]);
                 self.escaped.consume(plain);
                 length += plain;
+            } else if available.is_empty() {
+                self.is_done = true;
             } else if self.next_bytes()? == *b"\\" {
                 let character = match self.next_bytes()? {
                     [b'n'] => '\n',
@@ -93,9 +146,10 @@ impl<R: BufRead> Read for Unescaped<R> {
                     [b'u'] => self.code_point()?,
                     [other] => other.into(),
                 };
+                self.line_number += u64::from(character == '\n');
                 length += character.encode_utf8(&mut out[length..]).len();
             } else {
-                self.is_done = true;
+                (self.is_done, self.is_closed) = (true, true);
             }
         }
         Ok(length)

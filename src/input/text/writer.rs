@@ -173,7 +173,7 @@ impl Writer {
     pub(super) fn finish(self, clock: &Clock, settings: &Settings) -> Result<Contents> {
         let mut tables = Tables::default();
         tables.tasks.set(self.tasks);
-        let mut inferences = settings.give_symbols(&mut tables, None);
+        let mut inferences = settings.give_symbols(&mut tables, None)?;
         if self.has_old_states {
             inferences.push(
                 "`prev_state` has the bits of a kernel before 4.14, and is given in today's; the text cannot tell \

@@ -6,7 +6,7 @@ use super::Style;
 use super::progress::Progress;
 use super::records::describe;
 use crate::base::strings::printable;
-use crate::{Report, Result, Scan};
+use crate::{Report, Result, Scan, TraceKind};
 
 const LEGEND: &str = "\
 #
@@ -42,6 +42,13 @@ fn write_header(scan: &Scan<'_>, out: &mut dyn Write) -> io::Result<()> {
                 let key = printable(key.as_bytes());
                 writeln!(out, "# {key}: {}", printable(&value))?;
             }
+        }
+        // Under `linux32` a 64-bit kernel gives the smaller machine's name, which has other system calls.
+        let is_wide = trace.kind() != TraceKind::Text && trace.abi().long_size() == 8;
+        match trace.metadata().uname().map(|uname| uname.machine()) {
+            Some("i686") if is_wide => writeln!(out, "# kernel_machine: x86_64")?,
+            Some("armv8l") if is_wide => writeln!(out, "# kernel_machine: aarch64")?,
+            _ => {}
         }
     }
     write!(out, "# #P:{}\n{LEGEND}", scan.cpu_count())

@@ -21,7 +21,7 @@ impl Parser {
             writer: self.writer.fork(),
             remarks: self.remarks.clone(),
             first_time: self.first_time,
-            overwritten_cpus: self.overwritten_cpus.clone(),
+            told_of_loss: self.told_of_loss.clone(),
             forked: Some(Forked {
                 remarks: self.remarks.clone(),
                 knowledge: self.knowledge(),
@@ -34,7 +34,7 @@ impl Parser {
     /// Counts the kinds of event, their keys, the instances and the CPUs that have been told of a loss.
     /// These are only ever added to, so what a helper has done without adding any stays right.
     fn knowledge(&self) -> usize {
-        self.writer.knowledge() + self.overwritten_cpus.len()
+        self.writer.knowledge() + self.told_of_loss.len()
     }
 
     /// Stores all that is waiting. The next line must begin an event.
@@ -48,6 +48,7 @@ impl Parser {
         helper.forked.as_ref().is_some_and(|forked| {
             helper.knowledge() == forked.knowledge
                 && self.remarks == forked.remarks
+                && helper.remarks.holes == forked.remarks.holes
                 && !self.graph.is_in_use()
                 && !helper.graph.is_in_use()
                 && self.lent_instance.is_none()

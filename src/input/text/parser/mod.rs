@@ -8,12 +8,12 @@ use super::frames::PerfFrame;
 use super::graph::{self, Graph};
 use super::header::{Header, Layout, Time};
 use super::identify::identify;
-use super::remarks::{LossNote, Remark, Remarks, name_layout};
-use super::wrappers::{without_colours, without_script_quotes};
+use super::remarks::{FACTS, LossNote, Remark, Remarks, name_layout};
+use super::wrappers::{ESCAPE, has_hole, without_colours, without_script_quotes};
 use super::writer::{Draft, Writer};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits::Limits;
-use crate::base::strings::{find, parse_digits};
+use crate::base::strings::{find, parse_digits, split_once};
 use crate::input::clock::Clock;
 use crate::input::contents::Contents;
 use crate::input::settings::Settings;
@@ -47,8 +47,9 @@ pub(super) struct Parser {
     tie: (u64, u64),
     /// trace-cmd gives an event's prefix to the line about a loss before it.
     lent_instance: Option<Vec<u8>>,
-    /// The CPUs that have been told of the events which the title says were overwritten.
-    overwritten_cpus: BTreeSet<u32>,
+    /// The streams that have been told of the last hole, or else of the events which the title says were
+    /// overwritten.
+    told_of_loss: BTreeSet<(usize, u32)>,
     inferences: BTreeSet<&'static str>,
     spare: Vec<u8>,
     line_number: u64,
@@ -73,7 +74,7 @@ impl Parser {
             first_time: None,
             tie: (0, 0),
             lent_instance: None,
-            overwritten_cpus: BTreeSet::new(),
+            told_of_loss: BTreeSet::new(),
             inferences: BTreeSet::new(),
             spare: Vec::new(),
             line_number: 0,
@@ -89,15 +90,22 @@ impl Parser {
         self.first_time.is_some()
     }
 
-    /// `may_have_colours` is false if the line is known to have no escape character.
-    pub(super) fn add_line(&mut self, line: &[u8], may_have_colours: bool) -> Result<()> {
+    /// `may_be_odd` is false if the line is known to have no escape character and no NUL.
+    pub(super) fn add_line(&mut self, line: &[u8], may_be_odd: bool) -> Result<()> {
         self.line_number += 1;
+        if may_be_odd && has_hole(line) {
+            // The line is the start of one event and the end of another. Any CPU's may be missing between.
+            self.remarks.holes.get_or_insert((0, self.line_number)).0 += 1;
+            self.told_of_loss.clear();
+            return self.end_event();
+        }
         let line = without_script_quotes(line);
-        // Colour codes in a marker are a part of what the program wrote.
+        // Colour codes that start within a marker are a part of what the program wrote.
+        let columns =
+            || split_once(line, b"tracing_mark_write: ").map_or(line, |(columns, _)| columns);
         let plain = Some(line)
-            .filter(|_| may_have_colours)
-            .and_then(without_colours)
-            .filter(|_| line[0] == 0x1b || find(line, b"tracing_mark_write: ").is_none());
+            .filter(|_| may_be_odd && columns().contains(&ESCAPE))
+            .and_then(without_colours);
         let line = plain.as_deref().unwrap_or(line);
         let line_number = self.line_number;
         if !self
@@ -313,8 +321,10 @@ impl Parser {
             header.cpu,
         );
         // The title does not say whose events were overwritten, so any CPU may lack some.
-        if self.remarks.overwritten > 0 && self.overwritten_cpus.insert(header.cpu) {
-            let count = Some(self.remarks.overwritten).filter(|_| self.remarks.cpu_count == 1);
+        let has_hole = self.remarks.holes.is_some();
+        if (self.remarks.overwritten > 0 || has_hole) && self.told_of_loss.insert(stream) {
+            let count =
+                Some(self.remarks.overwritten).filter(|_| self.remarks.cpu_count == 1 && !has_hole);
             self.writer.stores.add_loss(stream, count)?;
         }
         // Events with equal times keep the file's order.
@@ -368,12 +378,34 @@ impl Parser {
                  option `funcgraph-abstime`",
             );
         }
+        if self.remarks.holes.is_some() {
+            for stream in self.writer.stores.stream_keys() {
+                if self.told_of_loss.insert(stream) {
+                    self.writer.stores.add_loss(stream, None)?;
+                }
+            }
+        }
         let clock = Clock::new("unknown", matches!(first_time, Time::Clock { .. }));
         let mut contents = self.writer.finish(&clock, settings)?;
         contents.cpu_count = contents
             .cpu_count
             .max(self.remarks.cpu_count.min(self.limits.streams as u64) as u32);
         contents.skipped_lines = self.skipped;
+        if let Some((count, line)) = self.remarks.holes {
+            let message = format!(
+                "NUL bytes have replaced the text in {count} place(s), the first in line {line}"
+            );
+            contents.missing_data.push(Error::damaged(message));
+        }
+        let [host, release, machine, true_machine] = FACTS.map(|key| self.remarks.fact(key));
+        if !release.is_empty() && !machine.is_empty() {
+            let machine = if true_machine.is_empty() {
+                machine
+            } else {
+                true_machine
+            };
+            contents.metadata.set_uname(host, release, machine);
+        }
         contents
             .inferences
             .extend(self.inferences.into_iter().map(str::to_owned));
