@@ -135,6 +135,12 @@ impl Format {
         self.renderer().extra_work()
     }
 
+    /// Whether a field holds a stack, as one of a synthetic event may. See
+    /// [`Event::frames_in`](crate::Event::frames_in).
+    pub fn is_stack(&self, field: &Field) -> bool {
+        self.description.is_stack(field)
+    }
+
     /// Whether the values of one of its fields have [names](crate::Event::name_of).
     pub fn has_names(&self, field: &Field) -> bool {
         self.renderer().naming(field).is_some()

@@ -4,7 +4,7 @@ use crate::analysis::syscall_names::SyscallNames;
 use crate::base::faults::{invalid, wrong_type};
 use crate::base::strings::UNKNOWN_TASK;
 use crate::table::{Cell, ColumnKind};
-use crate::{Event, Field, FieldKind, Format, Result, Value};
+use crate::{Event, Field, FieldKind, Format, Frame, Result, Value};
 
 /// A key, bound to one format.
 pub(super) enum Key<'t> {
@@ -25,6 +25,7 @@ pub(super) enum Style {
     /// By the print fmt's table, or as a symbol.
     Named,
     Hex,
+    Stack,
     Symbol,
     SymbolAndOffset,
     Syscall,
@@ -56,6 +57,9 @@ impl<'t> Key<'t> {
             (Err(error), ..) => return Err(error),
         };
         let style = match (modifier, modifier.strip_prefix("buckets=").map(str::parse)) {
+            ("" | "stacktrace", _) if format.is_stack(field) => {
+                return Ok(Key::Field(field, Style::Stack));
+            }
             ("", _) if !field.is_integer() => return Ok(Key::Field(field, Style::Text)),
             ("stacktrace", _) if field.kind() == FieldKind::Array => {
                 return Ok(Key::Field(field, Style::Text));
@@ -178,6 +182,7 @@ impl<'t> Key<'t> {
                 let (pid, name) = task_in(field, event);
                 cells.extend([Cell::integer(pid), Cell::text(name.unwrap_or(UNKNOWN_TASK))]);
             }
+            Key::Field(field, Style::Stack) => cells.push(stack_cell(event.frames_in(field))),
             Key::Field(field, style) => {
                 cells.push(field_cell(field, style, event, syscalls).unwrap_or(Cell::Null))
             }
@@ -187,12 +192,14 @@ impl<'t> Key<'t> {
             ]),
             Key::Cpu => cells.push(Cell::integer(event.cpu() as i32)),
             Key::File => cells.push(Cell::integer(machine)),
-            Key::Stack => cells.push(Cell::text(
-                Vec::from_iter(event.frames().rev().map(|frame| frame.to_string())).join(";"),
-            )),
+            Key::Stack => cells.push(stack_cell(event.frames())),
             Key::Time(step) => cells.push(Cell::integer(event.timestamp() / step)),
         }
     }
+}
+
+fn stack_cell<'f>(frames: impl DoubleEndedIterator<Item = Frame<'f>>) -> Cell {
+    Cell::text(Vec::from_iter(frames.rev().map(|frame| frame.to_string())).join(";"))
 }
 
 /// The pid in a field, and that task's name.

@@ -9,15 +9,12 @@ use std::collections::HashSet;
 use foldhash::HashMap;
 
 use super::machines::{Machines, Origin};
-use super::roles::nothing_recorded;
+use super::roles::{key_limit, nothing_recorded};
 use super::syscall_names::SyscallNames;
 use crate::base::faults::{beyond_limit, invalid, wrong_type};
 use crate::table::{Cell, Columns, Distribution, Table};
 use crate::{Analysis, Event, Field, Format, FormatId, Loss, Result, Scan, Slice};
 use key::{Key, Style};
-
-/// A histogram may have this many rows for each task that the limits allow.
-const ROWS_PER_TASK: usize = 10;
 
 /// Counts one kind of event by some keys, without order and on the scan's threads.
 ///
@@ -113,7 +110,7 @@ impl<'t> Histogram<'t> {
                 .zip(0..)
                 .collect(),
             machines: Machines::of(&scan),
-            most_rows: scan.limits().task_limit().saturating_mul(ROWS_PER_TASK),
+            most_rows: key_limit(scan.limits()),
         };
         let rows = scan.fold(&count)?;
         if rows.is_empty() {

@@ -16,6 +16,18 @@ impl Synthetic<'_> {
             .small("common_pid", |event| event.pid())
             .column("common_comm", ColumnKind::Text, name);
         for field in self.format.fields() {
+            if self.format.is_stack(field) {
+                let frames = move |event: &Event<'_>| {
+                    Some(
+                        event
+                            .frames_in(field)
+                            .map(|frame| frame.to_string())
+                            .collect(),
+                    )
+                };
+                columns = columns.texts(field.name(), frames);
+                continue;
+            }
             let kind = match field.kind() {
                 FieldKind::Signed => ColumnKind::Signed,
                 FieldKind::Unsigned => ColumnKind::Unsigned,

@@ -11,7 +11,7 @@ use super::usage::Usage;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::shared::SharedBytes;
-use crate::base::strings::{lines, lossy, parse_digits, split_once, suggestion};
+use crate::base::strings::{find, lines, lossy, parse_digits, split_once, suggestion};
 
 /// Far above the kernel's own limit of 128 arguments for a probe.
 const MOST_FIELDS: usize = 512;
@@ -30,8 +30,12 @@ pub(crate) struct Description {
     pub(crate) alias: Option<Arc<str>>,
     pub(crate) text: SharedBytes,
     stack_kind: Option<StackKind>,
+    /// Whether it is a synthetic event that carries a stack.
+    has_stack_field: bool,
     body: OnceLock<Body>,
 }
+
+const STACK_PRINTER: &str = "__get_stacktrace(";
 
 #[derive(Default)]
 struct Body {
@@ -66,7 +70,7 @@ impl Description {
                 "a format of `{system}` has no `name:` line"
             )));
         };
-        let name = lossy(name);
+        let name = lossy(Description::true_name(&text).unwrap_or(name));
         let Some(id) = header(b"ID:").and_then(|id| u16::try_from(parse_digits(id, 10)?).ok())
         else {
             let message = format!("the format `{system}/{name}` has no valid `ID:` line");
@@ -79,6 +83,17 @@ impl Description {
             text,
             abi,
         ))
+    }
+
+    /// A name that trace-cmd would refuse is written as a spare argument of the print fmt, which ends so.
+    pub(crate) const TRUE_NAME_END: &str = " in tracedat\"\n";
+
+    fn true_name(text: &[u8]) -> Option<&[u8]> {
+        let start = text.strip_suffix(Description::TRUE_NAME_END.as_bytes())?;
+        start
+            .rsplit(|&byte| byte == b'"')
+            .next()
+            .filter(|name| (1..=256).contains(&name.len()))
     }
 
     /// Stands in for the formats that a file lacks.
@@ -107,6 +122,8 @@ impl Description {
             _ => None,
         };
         Description {
+            has_stack_field: &*system == "synthetic"
+                && find(&text, STACK_PRINTER.as_bytes()).is_some(),
             key,
             abi,
             id,
@@ -209,6 +226,22 @@ impl Description {
     #[inline]
     pub(crate) fn stack_kind(&self) -> Option<StackKind> {
         self.stack_kind
+    }
+
+    /// Whether its payload may hold a call chain.
+    #[inline]
+    pub(crate) fn has_own_frames(&self) -> bool {
+        self.stack_kind.is_some() || self.has_stack_field
+    }
+
+    /// Whether a field of a synthetic event holds a stack: the number of frames, and then each address.
+    pub(crate) fn is_stack(&self, field: &Field) -> bool {
+        self.has_stack_field
+            && find(
+                &self.text,
+                format!("{STACK_PRINTER}{})", field.name()).as_bytes(),
+            )
+            .is_some()
     }
 
     /// Whether plain `char` is signed, if this has a field that tells.

@@ -10,7 +10,7 @@ use super::programs::{Place, Programs};
 use super::symbols::Symbols;
 use crate::base::abi::{Abi, extend};
 use crate::base::strings::{parse_digits, split_once};
-use crate::format::description::{Description, StackKind};
+use crate::format::description::{Description, Field, StackKind};
 
 /// The kernel stores this in place of an address in the tracer's own generated code.
 const TRAMPOLINE_MARKER: u64 = 0x7fff_ffff;
@@ -70,9 +70,26 @@ pub(crate) struct Callers<'a> {
 }
 
 impl<'a> Callers<'a> {
-    /// The frames in the payload of a stack record, or `None` for any other event.
+    /// The frames in a synthetic event's field that [is a stack](Description::is_stack).
+    pub(crate) fn of_field(field: &Field, payload: &'a [u8], abi: Abi) -> Option<Callers<'a>> {
+        let slots = field.try_bytes(payload)?.get(abi.long_size()..)?;
+        let longs = slots.chunks_exact(abi.long_size());
+        let count = longs
+            .take_while(|long| long.iter().any(|&byte| byte != 0))
+            .count();
+        Some(Callers {
+            kernel: &slots[..count * abi.long_size()],
+            ..Callers::default()
+        })
+    }
+
+    /// The frames in the payload of a stack record, or in the first stack of a synthetic event.
     pub(crate) fn of_record(description: &Description, payload: &'a [u8]) -> Option<Callers<'a>> {
-        let kind = description.stack_kind()?;
+        let Some(kind) = description.stack_kind() else {
+            let mut fields = description.fields().iter();
+            let field = fields.find(|field| description.is_stack(field))?;
+            return Callers::of_field(field, payload, description.abi);
+        };
         let slots = description
             .find("caller")?
             .try_bytes(payload)

@@ -179,6 +179,15 @@ fn fill_from_event(column: &mut Column, content: Content, event: &Event<'_>, lay
             column,
             &Vec::from_iter(event.frames().map(|frame| frame.to_string())),
         ),
+        Content::FramesIn(field) => {
+            let frames = layout.fields[field]
+                .into_iter()
+                .flat_map(|field| event.frames_in(field));
+            push_list(
+                column,
+                &Vec::from_iter(frames.map(|frame| frame.to_string())),
+            )
+        }
         Content::Losses => push_list(column, &describe_losses(event.losses())),
         _ => column.push(Cell::Value(Value::Bytes(event.payload()))),
     }
@@ -240,7 +249,8 @@ fn gather_column(
         | Content::Stack
         | Content::Losses
         | Content::Payload
-        | Content::NameOf(_) => {}
+        | Content::NameOf(_)
+        | Content::FramesIn(_) => {}
     }
 }
 

@@ -162,6 +162,11 @@ impl<'t> JsonEncoder<'_, 't> {
                 match field.try_value(payload) {
                     Some(Value::Signed(number)) => push_signed(out, number),
                     Some(Value::Unsigned(number)) => push_decimal(out, number, 1),
+                    Some(Value::Array(_)) if format.is_stack(field) => {
+                        let frames =
+                            Vec::from_iter(event.frames_in(field).map(|frame| frame.to_string()));
+                        write_cell(Cell::Texts(&frames), style, out)
+                    }
                     other => write_cell(Cell::maybe(other, Cell::Value), style, out),
                 }
             }

@@ -30,6 +30,7 @@ pub(super) enum Content {
     Losses,
     Payload,
     NameOf(usize),
+    FramesIn(usize),
 }
 
 /// How the events of one format fill their table. Formats with the same schema share a table.
@@ -108,7 +109,12 @@ impl<'t> Shape<'t> {
             add("common_payload", ColumnType::Bytes, Content::Payload);
         }
         for (position, column) in field_columns.iter().enumerate() {
-            add(column.name, column.kind, Content::Field(position));
+            match column.field {
+                Some(field) if format.is_stack(field) => {
+                    add(column.name, ColumnType::Texts, Content::FramesIn(position))
+                }
+                _ => add(column.name, column.kind, Content::Field(position)),
+            }
         }
         for (position, column) in field_columns.iter().enumerate() {
             if self.style.names && column.has_names {
@@ -143,7 +149,7 @@ impl Content {
         use Content::*;
         matches!(
             self,
-            Message | ProcessId | Stack | Losses | Payload | NameOf(_)
+            Message | ProcessId | Stack | Losses | Payload | NameOf(_) | FramesIn(_)
         )
     }
 }

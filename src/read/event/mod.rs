@@ -341,13 +341,22 @@ impl<'t> Event<'t> {
 
 /// # Call chains
 impl<'t> Event<'t> {
-    /// The frames of its call chain, innermost first. A stack record gives its own, and any other
-    /// event those that [`Scan::call_chains`](crate::Scan::call_chains) has attached to it.
+    /// The frames of its call chain, innermost first. A stack record gives its own, a synthetic event
+    /// those of its first stack, and any other event those that [`Scan::call_chains`](crate::Scan::call_chains) has attached to it.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> {
         self.kernel().frames(self.callers())
     }
 
-    /// The same frames as a value that outlives the event, or `None` if there are none.
+    /// The frames in a field that [is a stack](Format::is_stack), innermost first. Any other has none.
+    pub fn frames_in(&self, field: &Field) -> impl DoubleEndedIterator<Item = Frame<'_>> + use<'_> {
+        let description = &self.format().description;
+        let field = Some(field).filter(|field| description.is_stack(field));
+        let callers =
+            field.and_then(|field| Callers::of_field(field, self.payload(), description.abi));
+        self.kernel().frames(callers.unwrap_or_default())
+    }
+
+    /// Its frames as a value that outlives the event, or `None` if there are none.
     #[inline]
     pub fn call_chain(&self) -> Option<CallChain<'t>> {
         self.has_frames()
@@ -362,8 +371,7 @@ impl<'t> Event<'t> {
             Details::Own(_) => true,
             Details::None => false,
         };
-        (has_details || self.format().description.stack_kind().is_some())
-            && !self.callers().is_empty()
+        (has_details || self.format().description.has_own_frames()) && !self.callers().is_empty()
     }
 
     /// Whether this is a stack record that the event before it has as its call chain too. See
@@ -381,7 +389,7 @@ impl<'t> Event<'t> {
     pub(crate) fn callers(&self) -> Callers<'_> {
         let given = self.given_callers();
         let description = &self.format().description;
-        if !given.is_empty() || description.stack_kind().is_none() {
+        if !given.is_empty() || !description.has_own_frames() {
             return given;
         }
         Callers::of_record(description, self.payload()).unwrap_or_default()
