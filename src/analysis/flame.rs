@@ -283,15 +283,55 @@ impl Flame {
         options.count_name = self.unit.to_owned();
         options.notes = "drawn by tracedat".to_owned();
         options.deterministic = true;
+        options.text_truncate_direction = inferno::flamegraph::TextTruncateDirection::Right;
         // A number after a space would be taken for a second weight, and a sum must fit the drawing's type.
         let most = u64::MAX / self.stacks.len().max(1) as u64;
         let line = |(stack, weight): (&str, u64)| {
             format!("{} {}", stack.replace(' ', "\u{a0}"), weight.min(most))
         };
-        let lines: Vec<_> = self.folded().map(line).collect();
+        let visible = without_narrow_frames(self.folded(), options.min_width / 100.0);
+        let lines = Vec::from_iter(visible.into_iter().map(line));
         let mut svg = Vec::new();
         inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
             .map_err(std::io::Error::other)?;
         Ok(String::from_utf8_lossy(&svg).into_owned())
     }
+}
+
+/// Cuts each stack before its first frame that has less than `least_share` of all weight. A graph does
+/// not show such frames, but laying them out would take most of its memory.
+#[cfg(feature = "flame")]
+fn without_narrow_frames<'s>(
+    stacks: impl Iterator<Item = (&'s str, u64)>,
+    least_share: f64,
+) -> Vec<(&'s str, u64)> {
+    let weigh = |stacks: &[(&str, u64)]| {
+        stacks
+            .iter()
+            .map(|(_, weight)| *weight)
+            .fold(0, u64::saturating_add)
+    };
+    let mut stacks = Vec::from_iter(stacks);
+    stacks.sort_by(|a, b| a.0.split(';').cmp(b.0.split(';')));
+    let least = (weigh(&stacks) as f64 * least_share) as u64;
+    let mut visible = Vec::new();
+    // Stacks that have the same start, with the place of the frame after that.
+    let mut waiting = vec![(&stacks[..], 0)];
+    while let Some((stacks, place)) = waiting.pop() {
+        let next_frame = |stack: &'s str| stack.get(place..)?.split(';').next();
+        let mut own_weight = 0u64;
+        for group in stacks.chunk_by(|a, b| next_frame(a.0) == next_frame(b.0)) {
+            match next_frame(group[0].0) {
+                Some(frame) if weigh(group) >= least => {
+                    waiting.push((group, place + frame.len() + 1))
+                }
+                _ => own_weight = own_weight.saturating_add(weigh(group)),
+            }
+        }
+        if own_weight > 0 {
+            let start = place.checked_sub(1).map(|end| &stacks[0].0[..end]);
+            visible.push((start.unwrap_or("[other tasks]"), own_weight));
+        }
+    }
+    visible
 }

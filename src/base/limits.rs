@@ -103,6 +103,7 @@ impl Limits {
     }
 
     /// The most tasks, and the most interrupt handlers, that an analysis keeps statistics of. Default: 500,000.
+    /// A histogram may have as many keys, or ten times as many unless this is lower than the default.
     pub fn max_tasks(self, count: usize) -> Limits {
         Limits {
             tasks: count,

@@ -140,8 +140,10 @@ pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
     escape(bytes, is_unsafe_on_terminal)
 }
 
+/// Controls, those that turn the direction of text, and the two that XML forbids besides.
 pub(crate) fn is_unsafe_on_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// Writes each byte that is not UTF-8, and each byte of a chosen character, as `\xNN`.

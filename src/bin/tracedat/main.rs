@@ -180,6 +180,7 @@ fn parse_arguments() -> Outcome<Arguments> {
 }
 
 fn main() -> ExitCode {
+    signals::ignore_file_size_signal();
     let damage = DamageLog::new();
     let outcome = parse_arguments().and_then(|arguments| run(arguments.command, &damage));
     signals::wait_if_ending();

@@ -5,19 +5,27 @@ use std::sync::{Mutex, PoisonError};
 /// Held from a signal until the process has ended.
 static ENDING: Mutex<()> = Mutex::new(());
 
+/// Makes a file that grows beyond its limit give an error, as a full disk does.
+pub(crate) fn ignore_file_size_signal() {
+    #[cfg(unix)]
+    // SAFETY: to ignore a signal runs no code of ours.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
+}
+
 /// From now on, a signal that ends the process first removes any unfinished output.
 #[cfg(unix)]
 pub(crate) fn clean_up_on_signals() -> std::io::Result<()> {
-    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
     // `nohup`, and a shell that starts a job in the background, ask for some to be ignored.
-    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]
+    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM]
         .into_iter()
         .filter(|&signal| !is_ignored(signal));
     let mut signals = signal_hook::iterator::Signals::new(wanted)?;
     std::thread::Builder::new().spawn(move || {
-        // A file that grows too large then gives an error, as a full disk does.
-        if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+        if let Some(signal) = signals.forever().next() {
             let _ending = ENDING.lock();
             tracedat::Export::abandon_all();
             _ = signal_hook::low_level::emulate_default_handler(signal);
