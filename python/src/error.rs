@@ -20,8 +20,17 @@ impl<T> OrRaise<T> for tracedat::Result<T> {
     }
 }
 
+/// The library's errors name the method that helps. Here it is the keyword.
+fn with_keywords(error: &Error) -> String {
+    let message = error.to_string().replace("`Export::overwrite`", "`overwrite=True`");
+    match message.rsplit_once("`Limits::") {
+        Some((start, method)) => format!("{start}`open(path, {}", method.replacen('`', "=...)`", 1)),
+        None => message,
+    }
+}
+
 fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
-    let message = error.to_string();
+    let message = with_keywords(error);
     let class = match error.kind() {
         ErrorKind::Io => return os_error(py, error),
         ErrorKind::Unsupported => "UnsupportedError",
@@ -41,7 +50,7 @@ fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
 fn os_error(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     let number = error.io_error().and_then(std::io::Error::raw_os_error);
     let class = py.get_type::<PyOSError>().call1((number, ""))?.get_type();
-    let exception = class.call1((error.to_string(),))?;
+    let exception = class.call1((with_keywords(error),))?;
     exception.setattr("errno", number)?;
     Ok(PyErr::from_value(exception))
 }

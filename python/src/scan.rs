@@ -118,7 +118,7 @@ impl Scan {
 
     fn counts(&self, py: Python<'_>) -> PyResult<Vec<(String, u64)>> {
         self.unlocked(py, |selection| {
-            let survey = selection.scan()?.survey()?;
+            let survey = selection.scan()?.call_chains().survey()?;
             Ok(survey
                 .formats()
                 .iter()
@@ -150,13 +150,18 @@ impl Scan {
         })
     }
 
-    fn join(&self, py: Python<'_>, sql: &str, name: &str, names: bool) -> PyResult<Table> {
+    /// With the numbers of starts and of ends that were not matched.
+    fn join(&self, py: Python<'_>, sql: &str, name: &str, names: bool) -> PyResult<(Table, u64, u64)> {
         self.unlocked(py, |selection| {
             let synthetic = Synthetic::from_sql(&selection.trace, name, sql)?;
             let sources = selection.wanted.in_buffers(selection.everything())?;
             let scan = selection.wanted.scan(synthetic.scan(sources))?;
             let export = Export::events(Arrow, scan.formats([synthetic.format()])).names(names);
-            Table::named(&synthetic.format().to_string(), &export)
+            let table = Table::named(&synthetic.format().to_string(), &export)?;
+            let counts = synthetic.counts();
+            let (starts, ends) = (counts.unmatched_starts(), counts.unmatched_ends());
+            let remark = format!("{starts} start(s) and {ends} end(s) unmatched");
+            Ok((table.with_remarks(Vec::from_iter((starts + ends > 0).then_some(remark))), starts, ends))
         })
     }
 

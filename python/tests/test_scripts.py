@@ -105,3 +105,15 @@ def irq__softirq_raise(name, context, cpu, secs, nsecs, pid, comm, common_callch
     assert run(source, "ctf/lttng-2.16-rotated") == re.findall(
         r"softirq_raise: .* vec = (\d+)", text
     )
+
+
+def test_a_handlers_own_broken_pipe_is_its_error(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import os
+reader, writer = os.pipe()
+os.close(reader)
+def sched__sched_switch(*arguments):
+    os.write(writer, b"x")
+""")
+    result = command(tmp_path / "script.py", TESTDATA / "sched.dat")
+    assert result.returncode == 1 and "Traceback" in result.stderr and "BrokenPipe" in result.stderr

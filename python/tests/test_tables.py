@@ -144,3 +144,27 @@ def test_blocked_time_can_be_limited_to_a_state():
     stacks = trace.stacks(off_cpu=True, state="D").to_dicts()
     assert stacks == [{"stack": "app;io_schedule;__schedule", "weight": 14_000_000}]
     assert "do_nanosleep" not in trace.flame_chart(off_cpu=True, state="D").svg
+
+
+def test_a_join_tells_how_many_events_had_no_partner(tmp_path):
+    events = ["sched_waking: comm=a pid=7", "sched_waking: comm=b pid=8", "sched_wakeup: comm=a pid=7"]
+    lines = [f"x-1 [000] ..... 1.00000{at}: {it} prio=120 target_cpu=000\n" for at, it in enumerate(events)]
+    (tmp_path / "trace").write_text("".join(lines))
+    trace = tracedat.open(tmp_path / "trace")
+    joined = trace.join("SELECT s.pid FROM sched_waking s JOIN sched_wakeup e ON s.pid = e.pid")
+    assert (len(joined), joined.unmatched_starts, joined.unmatched_ends) == (1, 1, 0)
+
+
+def test_counts_are_those_of_the_events(sched):
+    assert sched.counts() == Counter(f"{event.system}/{event.name}" for event in sched.events())
+
+
+def test_an_error_names_the_keyword_that_helps():
+    with pytest.raises(tracedat.LimitError, match=r"open\(path, max_tasks=...\)"):
+        tracedat.open(TESTDATA / "sched.dat", max_tasks=2).sched()
+
+
+def test_a_chart_is_not_saved_under_another_formats_name(sched, tmp_path):
+    with pytest.raises(tracedat.UsageError, match="SVG"):
+        sched.sched_chart().save(tmp_path / "chart.png")
+    assert not list(tmp_path.iterdir())

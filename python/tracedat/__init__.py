@@ -15,7 +15,7 @@ from .errors import (
     UnsupportedError,
     UsageError,
 )
-from .table import Table
+from .table import Joined, Table
 from .trace import Trace, open
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Event",
     "Events",
     "Frame",
+    "Joined",
     "LimitError",
     "Loss",
     "NotFoundError",

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import select
 import sys
 import warnings
 from pathlib import Path
@@ -45,11 +46,18 @@ def generate(trace: Trace, script: str | None) -> None:
         file.write(text)
 
 
+def has_lost_reader() -> bool:
+    """Whether standard output is a pipe that nothing reads any more."""
+    poll = select.poll()
+    poll.register(sys.stdout, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
+
+
 def main() -> int:
     arguments, rest = parse_arguments()
     paths = arguments.paths
     script, path = paths[:2] if len(paths) > 1 else (None, paths[0])
-    has_damage = False
+    has_damage = is_in_script = False
     show_other_warning = warnings.showwarning
 
     def show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
@@ -70,16 +78,20 @@ def main() -> int:
         if arguments.generate:
             generate(trace, script)
         else:
+            is_in_script = Path(paths[0]).is_file()
             run_script(Path(paths[0]), trace, rest)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # A reader such as `head` may stop early. Python would try to write once more at its exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return 130
     except (Error, OSError) as error:
-        print(f"tracedat: {error}", file=sys.stderr)
-        return 1
+        if isinstance(error, BrokenPipeError) and has_lost_reader():
+            # A reader such as `head` may stop early. Python would write once more at its exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        elif is_in_script and isinstance(error, OSError):
+            raise
+        else:
+            print(f"tracedat: {error}", file=sys.stderr)
+            return 1
     return int(has_damage)
 
 

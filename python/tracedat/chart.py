@@ -1,9 +1,11 @@
 """Pictures."""
 
+import mimetypes
 import os
 from collections.abc import Callable
 
 from . import _native
+from .errors import UsageError
 
 
 class Chart:
@@ -14,7 +16,10 @@ class Chart:
         self._source = source
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Writes it. Without `overwrite` it replaces only an earlier chart."""
+        """Writes it as SVG. Without `overwrite` it replaces only an earlier chart."""
+        kind, compression = mimetypes.guess_type(path)
+        if compression or kind and not kind.endswith(("xml", "html", "plain")):
+            raise UsageError(f"{path}: a chart is SVG, so give it a name that ends in .svg")
         self._source().save_chart(self.svg, path, overwrite)
 
     def _repr_svg_(self) -> str:

@@ -80,3 +80,12 @@ class Table:
         rows = self._table.rows(_ROWS_SHOWN)
         caption = "; ".join([f"{len(rows)} of {len(self)} rows", *self.remarks])
         return html_table(caption, self.columns, rows)
+
+
+class Joined(Table):
+    """The result of a join, which also tells how many events had no partner."""
+
+    def __init__(self, table: _native.Table, unmatched_starts: int, unmatched_ends: int) -> None:
+        super().__init__(table)
+        self.unmatched_starts = unmatched_starts
+        self.unmatched_ends = unmatched_ends

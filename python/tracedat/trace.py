@@ -15,7 +15,7 @@ from .chart import Chart
 from .display import html_table
 from .errors import UsageError
 from .selection import Selection, TableOptions, Tasks, Time, Window
-from .table import Table
+from .table import Joined, Table
 
 if TYPE_CHECKING:
     import pandas
@@ -135,7 +135,7 @@ class Trace:
         return self._scan(selection).events(reverse)
 
     def counts(self, **selection: Unpack[Selection]) -> dict[str, int]:
-        """How many events there are of each kind that occurs, the most frequent first."""
+        """How many of each kind `events` gives, the most frequent first."""
         counts: Counter[str] = Counter()
         for name, count in self._scan(selection).counts():
             counts[name] += count
@@ -204,9 +204,9 @@ class Trace:
 
     def join(
         self, sql: str, *, name: str = "joined", names: bool = False, **selection: Unpack[Selection]
-    ) -> Table:
+    ) -> Joined:
         """The events that a statement of `trace-cmd sqlhist` makes; the selection is of those."""
-        return Table(self._scan(selection).join(sql, name, names))
+        return Joined(*self._scan(selection).join(sql, name, names))
 
     def analyse(
         self,
