@@ -63,6 +63,7 @@ SINCE_0_2 = [
     ["flame"],
     ["flame", "--off-cpu"],
 ]
+MISSING = "is missing"
 INPUTS = ["*.dat", "*.txt", "*.kernel.txt.gz", "perf-script*"]
 INPUTS_SINCE_0_2 = ["perf/*.data*", "ctf/*/", "tracers/*.dat", "tracers/*.txt.gz", "cases/*"]
 SEVERAL_FILES = [["sched.dat", "lost.dat"], ["syscalls.dat", "syscalls.dat"], ["cases/host.dat", "cases/guest.dat"]]
@@ -91,6 +92,17 @@ CORRECTED = {
     },
 }[version]
 
+# On any trace, the places that the changelog's corrections reach. Their keys, columns and types must stay.
+# The tests hold their values against a simulated scheduler and against independent computations.
+CORRECTED_EVERYWHERE = [
+    # "One model now decides what each task and CPU did".
+    r"^(sched|why|power) (csv|jsonl|parquet) (?!.*/types/)|^sched OUT|^flame --off-cpu",
+    # "A softirq that is raised during its round runs twice".
+    r"^softirq (csv|jsonl|parquet) (?!.*/types/)|^softirq OUT",
+    # "A time that is not known is null".
+    r"^(syscalls|functions) csv /(total|self|mean|max)$",
+]
+
 
 def protobuf_fields(message: bytes) -> Iterator[tuple[int, Any]]:
     """Each field's number, with its integer or its bytes."""
@@ -105,19 +117,15 @@ def protobuf_fields(message: bytes) -> Iterator[tuple[int, Any]]:
         yield tag >> 3, stream.read(varint()) if tag & 7 == 2 else varint()
 
 
-def perfetto_events(trace: bytes) -> list[Any]:
-    """All that the packets say, in order, without the places where one bundle of events ends."""
-    sequence_id, machine_id, bundle, cpu, interned_data = 10, 98, 1, 1, 12
-    said: list[Any] = []
-    symbols: list[Any] = []
+def perfetto_events(trace: bytes) -> dict[str, bool]:
+    """The CPU and the time of each event. read-perfetto.py checks what Perfetto makes of them."""
+    bundle, cpu, event, timestamp = 1, 1, 2, 1
+    found = {}
     for _, packet in protobuf_fields(trace):
-        parts = dict(protobuf_fields(packet))
-        source = parts.pop(sequence_id), parts.pop(machine_id, 0)
-        symbols += protobuf_fields(parts.pop(interned_data, b""))
-        events = list(protobuf_fields(parts.pop(bundle, b"")))
-        said += [(source, events[0], event) for event in events if event[0] != cpu]
-        said += [(source, part) for part in parts.items()]
-    return said + symbols
+        parts = list(protobuf_fields(dict(protobuf_fields(packet)).get(bundle, b"")))
+        times = [dict(protobuf_fields(part))[timestamp] for number, part in parts if number == event]
+        found |= {f"{dict(parts)[cpu]} at {time}": True for time in times}
+    return found
 
 
 def read_file(path: Path, form: str) -> Any:
@@ -174,12 +182,15 @@ def differences(old: Any, new: Any, place: str) -> Iterator[tuple[str, Any, Any]
         return
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
-            yield from differences(value, new.get(key, "is missing"), f"{place}/{key}")
+            yield from differences(value, new.get(key, MISSING), f"{place}/{key}")
     elif isinstance(old, list) and old and isinstance(old[0], dict) and "key" in old[0]:
         yield from differences(by_key(old), by_key(new), place)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for pair in zip(old, new, strict=True):
             yield from differences(*pair, place)
+    elif isinstance(old, list) and isinstance(new, list) and old and new and isinstance(old[0], dict):
+        yield from differences(old[0], new[0], place)
+        yield place, len(old), len(new)
     else:
         yield place, old, new
 
@@ -193,7 +204,9 @@ def check(traces: list[Path]) -> tuple[list[int], dict[str, str]]:
             compared.append(position)
             new = output(current, command, traces)
             for place, before, now in differences(old, new, f"{command[0]} {command[-1]} "):
-                if not re.search(CORRECTED.get(name, "^$"), place):
+                keeps_shape = new is not None and now != MISSING
+                patterns = [CORRECTED.get(name, "^$"), *(CORRECTED_EVERYWHERE if keeps_shape else [])]
+                if not any(re.search(pattern, place) for pattern in patterns):
                     found[f"{name}: {place}"] = f"{before!r:.200} became {now!r:.200}"
     return compared, found
 

@@ -6,6 +6,8 @@ mod babeltrace;
 mod batches;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(all(feature = "full", unix))]
+mod clients;
 #[cfg(feature = "ctf")]
 mod ctf;
 #[cfg(feature = "ctf")]
@@ -23,6 +25,7 @@ mod interrupts;
 mod limits;
 mod losses;
 mod model;
+mod ordinary_damage;
 #[cfg(all(feature = "cli", unix))]
 mod output;
 #[cfg(feature = "perf")]
