@@ -172,7 +172,6 @@ impl<'c, Row> Columns<'c, Row> {
     }
 
     /// The table without rows.
-    #[cfg(feature = "export")]
     pub(crate) fn heading(&self) -> &Table {
         &self.heading
     }

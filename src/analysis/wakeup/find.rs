@@ -3,7 +3,8 @@
 use crate::analysis::model::span::{TaskSpan, TaskState};
 use crate::analysis::roles::nothing_recorded;
 use crate::analysis::timeline::Timeline;
-use crate::{Coverage, Error, ErrorKind, Result};
+use crate::analysis::model::Coverage;
+use crate::{Error, ErrorKind, Result};
 
 pub(super) fn worst<'t>(timeline: &Timeline<'t>) -> Result<(TaskSpan<'t>, Coverage)> {
     let (worst, coverage) = best(timeline, |span| {

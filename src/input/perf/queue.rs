@@ -157,7 +157,7 @@ impl<'s, Deliver: FnMut(RecordList<'s>) -> Result<()>> Queue<'s, Deliver> {
                     .release(|waiting| waiting.partition_point(|record| record.time <= limit));
             }
             kind::ATTR => self.attrs.add_record(record, limits).map(|()| None)?,
-            kind::FIRST_OF_PERF.. => None,
+            own if own >= kind::FIRST_OF_PERF => None,
             _ => self.attrs.time_of(record),
         };
         // What perf made up about the time before it started has no time.

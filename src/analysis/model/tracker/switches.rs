@@ -239,7 +239,8 @@ impl<'t> Tracker<'t> {
             Some(TaskState::Running) => self.evict(slot, 0, out),
             Some(TaskState::Woken | TaskState::Preempted) => {
                 // While some CPU is blind, the task may have run there, unless it was queued here.
-                if !(thread.is_followed && thread.is_placed && thread.span.cpu == cpu) {
+                let was_queued_here = thread.is_placed && thread.span.cpu == cpu;
+                if !(thread.is_followed && was_queued_here) {
                     self.forget(slot, 0, out);
                 }
             }
