@@ -1,9 +1,9 @@
 //! Finds the wait that is to be explained, among the timeline's own spans.
 
+use crate::analysis::model::Coverage;
 use crate::analysis::model::span::{TaskSpan, TaskState};
 use crate::analysis::roles::nothing_recorded;
 use crate::analysis::timeline::Timeline;
-use crate::analysis::model::Coverage;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn worst<'t>(timeline: &Timeline<'t>) -> Result<(TaskSpan<'t>, Coverage)> {
