@@ -120,7 +120,7 @@ def protobuf_fields(message: bytes) -> Iterator[tuple[int, Any]]:
 def perfetto_events(trace: bytes) -> dict[str, bool]:
     """The CPU and the time of each event. read-perfetto.py checks what Perfetto makes of them."""
     bundle, cpu, event, timestamp = 1, 1, 2, 1
-    found = {}
+    found: dict[str, bool] = {}
     for _, packet in protobuf_fields(trace):
         parts = list(protobuf_fields(dict(protobuf_fields(packet)).get(bundle, b"")))
         times = [dict(protobuf_fields(part))[timestamp] for number, part in parts if number == event]
