@@ -22,9 +22,13 @@ impl<T> OrRaise<T> for tracedat::Result<T> {
 
 /// The library's errors name the method that helps. Here it is the keyword.
 fn with_keywords(error: &Error) -> String {
-    let message = error.to_string().replace("`Export::overwrite`", "`overwrite=True`");
+    let message = error
+        .to_string()
+        .replace("`Export::overwrite`", "`overwrite=True`");
     match message.rsplit_once("`Limits::") {
-        Some((start, method)) => format!("{start}`open(path, {}", method.replacen('`', "=...)`", 1)),
+        Some((start, method)) => {
+            format!("{start}`open(path, {}", method.replacen('`', "=...)`", 1))
+        }
         None => message,
     }
 }

@@ -151,7 +151,13 @@ impl Scan {
     }
 
     /// With the numbers of starts and of ends that were not matched.
-    fn join(&self, py: Python<'_>, sql: &str, name: &str, names: bool) -> PyResult<(Table, u64, u64)> {
+    fn join(
+        &self,
+        py: Python<'_>,
+        sql: &str,
+        name: &str,
+        names: bool,
+    ) -> PyResult<(Table, u64, u64)> {
         self.unlocked(py, |selection| {
             let synthetic = Synthetic::from_sql(&selection.trace, name, sql)?;
             let sources = selection.wanted.in_buffers(selection.everything())?;
@@ -161,7 +167,11 @@ impl Scan {
             let counts = synthetic.counts();
             let (starts, ends) = (counts.unmatched_starts(), counts.unmatched_ends());
             let remark = format!("{starts} start(s) and {ends} end(s) unmatched");
-            Ok((table.with_remarks(Vec::from_iter((starts + ends > 0).then_some(remark))), starts, ends))
+            Ok((
+                table.with_remarks(Vec::from_iter((starts + ends > 0).then_some(remark))),
+                starts,
+                ends,
+            ))
         })
     }
 
@@ -191,9 +201,7 @@ impl Scan {
             for (parameter, value) in &arguments {
                 request = request.with(parameter, value);
             }
-            let table = request.table()?;
-            let export = Export::table(Arrow, &table, selection.everything());
-            Ok(Table::named(table.name(), &export)?.with_remarks(table.remarks().to_vec()))
+            Table::of_analysis(request.table()?, &selection.everything())
         })
     }
 

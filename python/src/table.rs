@@ -8,7 +8,8 @@ use arrow_schema::DataType;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
-use tracedat::{Error, ErrorKind, Export, Result};
+use tracedat::ExportFormat::Arrow;
+use tracedat::{Error, ErrorKind, Export, Result, Scan};
 
 #[pyclass(frozen, module = "tracedat._native")]
 pub(crate) struct Table {
@@ -16,7 +17,11 @@ pub(crate) struct Table {
     batches: Vec<RecordBatch>,
     #[pyo3(get)]
     remarks: Vec<String>,
+    /// The first rows as people read them, if those differ.
+    preview: Option<Box<Table>>,
 }
+
+const ROWS_IN_PREVIEW: usize = 20;
 
 pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
     let mut tables = std::collections::BTreeMap::<String, Table>::new();
@@ -24,6 +29,7 @@ pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
         let table = tables.entry(name.to_owned()).or_insert(Table {
             batches: Vec::new(),
             remarks: Vec::new(),
+            preview: None,
         });
         table.batches.push(batch);
         Ok(())
@@ -34,6 +40,16 @@ pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
 impl Table {
     pub(crate) fn with_remarks(self, remarks: Vec<String>) -> Table {
         Table { remarks, ..self }
+    }
+
+    pub(crate) fn of_analysis(mut table: tracedat::Table, source: &Scan<'_>) -> Result<Table> {
+        let convert = |table: &tracedat::Table| {
+            Table::named(table.name(), &Export::table(Arrow, table, source))
+        };
+        let whole = convert(&table)?.with_remarks(table.remarks().to_vec());
+        table.truncate(ROWS_IN_PREVIEW);
+        let preview = Some(Box::new(convert(&table.for_people())?));
+        Ok(Table { preview, ..whole })
     }
 
     /// One of the tables of an export.
@@ -71,6 +87,13 @@ impl Table {
             rows.push(cells.collect::<PyResult<_>>()?);
         }
         Ok(rows)
+    }
+
+    fn preview(&self, py: Python<'_>) -> PyResult<Vec<Vec<Py<PyAny>>>> {
+        self.preview
+            .as_deref()
+            .unwrap_or(self)
+            .rows(py, ROWS_IN_PREVIEW)
     }
 
     /// The stream shares the batches' buffers.

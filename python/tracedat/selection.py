@@ -35,3 +35,16 @@ class TableOptions(Selection, total=False):
     names: bool
     messages: bool
     ordered: bool
+
+
+class Instances(Selection, total=False):
+    """What the analyses take that time single things. They select each by its first event."""
+
+    each: bool
+    """List the single instances, with their start and duration."""
+    every: Time | None
+    """Give a series in time, with rows for each period of this length, such as "100ms"."""
+    sort: str | None
+    """A column, whose greatest numbers come first; "+column" turns that around."""
+    top: int | None
+    """How many rows to keep."""

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
-_ROWS_SHOWN = 20
-
 
 def _library(name: str, extra: str) -> Any:
     try:
@@ -77,7 +75,7 @@ class Table:
         return f"<Table of {len(self)} rows: {self.columns}>"
 
     def _repr_html_(self) -> str:
-        rows = self._table.rows(_ROWS_SHOWN)
+        rows = self._table.preview()
         caption = "; ".join([f"{len(rows)} of {len(self)} rows", *self.remarks])
         return html_table(caption, self.columns, rows)
 

@@ -14,7 +14,7 @@ from . import _native
 from .chart import Chart
 from .display import html_table
 from .errors import UsageError
-from .selection import Selection, TableOptions, Tasks, Time, Window
+from .selection import Instances, Selection, TableOptions, Tasks, Time, Window
 from .table import Joined, Table
 
 if TYPE_CHECKING:
@@ -225,18 +225,47 @@ class Trace:
         return Table(self._scan(selection).analyse(name, _arguments(parameters or {}), sort, top))
 
     def hist(
-        self, event: str, by: str | Names = (), of: str | Names = (), **selection: Unpack[Selection]
+        self,
+        event: str | Names,
+        by: str | Names = (),
+        of: str | Names = (),
+        *,
+        every: Time | None = None,
+        **selection: Unpack[Selection],
     ) -> Table:
-        """Counts an event by fields, "task", "cpu" or "stack", with statistics of fields."""
-        return _answer(self._scan(selection), "hist", event=event, by=by, of=of)
+        """Counts events by fields, "task", "cpu", "stack" or "event", with statistics of fields."""
+        events, period = ",".join(_as_list(event)), self._period(every)
+        return _answer(self._scan(selection), "hist", event=events, by=by, of=of, every=period)
 
     def spans(self, **selection: Unpack[Tasks]) -> Table:
         """Each time in which a task ran, slept or waited for a CPU."""
         return Table(self._scan(selection).spans())
 
-    def sched(self, **selection: Unpack[Tasks]) -> Table:
+    def sched(self, *, every: Time | None = None, **selection: Unpack[Tasks]) -> Table:
         """Each task's time in each state, and its worst waits."""
-        return _answer(self._scan(selection), "sched")
+        return _answer(self._scan(selection), "sched", every=self._period(every))
+
+    def markers(
+        self, by: str | Names = (), *, counters: bool = False, **options: Unpack[Instances]
+    ) -> Table:
+        """The times of the spans that programs wrote to trace_marker, or their counters."""
+        return self._instances("markers", options, by=by, counters=counters)
+
+    def block(self, by: str | Names = (), **options: Unpack[Instances]) -> Table:
+        """The times of each block device's requests, from issue to completion."""
+        return self._instances("block", options, by=by)
+
+    def locks(self, by: str | Names = (), **options: Unpack[Instances]) -> Table:
+        """The waits for each of the kernel's locks, and for each futex."""
+        return self._instances("locks", options, by=by)
+
+    def memory(self, by: str | Names = (), **options: Unpack[Instances]) -> Table:
+        """The kernel's memory that was allocated and not freed, by task, site and kind."""
+        return self._instances("memory", options, by=by)
+
+    def cpus(self, by: str | Names = (), **options: Unpack[Instances]) -> Table:
+        """Each CPU's time in tasks, in interrupts and idle, and its queue."""
+        return self._instances("cpus", options, by=by)
 
     def why(self, *, at: Time | None = None, **selection: Unpack[Tasks]) -> Table:
         """Explains the worst wakeup latency, or the one under way at a time."""
@@ -290,6 +319,17 @@ class Trace:
 
     def _chart(self, svg: str) -> Chart:
         return Chart(svg, lambda: self._scan({}))
+
+    def _instances(
+        self, name: str, options: Mapping[str, Any], **parameters: str | Names | bool
+    ) -> Table:
+        selection = dict(options)
+        parameters["each"] = bool(selection.pop("each", False))
+        parameters["every"] = self._period(selection.pop("every", None))
+        return self.analyse(name, parameters, **selection)
+
+    def _period(self, every: Time | None) -> list[str]:
+        return [] if every is None else [self._trace.format_time(max(self._time(every), 0))]
 
     def _time(self, time: Time) -> int:
         if isinstance(time, float):

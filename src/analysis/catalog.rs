@@ -1,7 +1,10 @@
 //! The list of all analyses that give a table. The command line and Python both go by it.
 
 use super::selection::Selection;
-use super::{Calls, Flame, Histogram, InterruptTimes, Syscalls, TaskState, Timeline, Wakeup};
+use super::{
+    Allocations, BlockRequests, Calls, CpuTimes, Flame, Grouping, Histogram, InterruptTimes,
+    LockWaits, Markers, Syscalls, TaskState, Timeline, Wakeup,
+};
 use crate::base::faults::invalid;
 use crate::base::strings::suggestion;
 use crate::table::{Order, Table};
@@ -74,14 +77,37 @@ const STATE: Parameter = Parameter {
     summary: "Only the time in these states, each a name or the kernel's letter",
 };
 
+const EVERY: Parameter = Parameter {
+    name: "every",
+    kind: ParameterKind::Time,
+    summary: "Give a series in time, with rows for each period of this length, such as 100ms",
+};
+
+const EACH: Parameter = Parameter {
+    name: "each",
+    kind: ParameterKind::Flag,
+    summary: "List the single instances, with their start and duration",
+};
+
+const fn by(summary: &'static str) -> Parameter {
+    Parameter {
+        name: "by",
+        kind: ParameterKind::List("KEY"),
+        summary,
+    }
+}
+
 const QUESTIONS: &[Question] = &[
     Question {
         name: "sched",
         summary: "Show how long each task ran, slept and waited for a CPU",
         example: "--sort worst_wait --top 10",
-        parameters: &[],
+        parameters: &[EVERY],
         unit: MILLISECONDS,
-        answer: |request| request.ordered(request.timeline()?.table()?),
+        answer: |request| match request.period()? {
+            Some(period) => request.ordered(request.timeline()?.table_every(period)?),
+            None => request.ordered(request.timeline()?.table()?),
+        },
     },
     Question {
         name: "spans",
@@ -109,18 +135,18 @@ const QUESTIONS: &[Question] = &[
     },
     Question {
         name: "hist",
-        summary: "Count an event by keys, and sum up its fields",
+        summary: "Count events by keys, and sum up their fields",
         example: "kmalloc --by call_site --of bytes_alloc --sort sum --top 10",
         parameters: &[
             Parameter {
                 name: "event",
                 kind: ParameterKind::Required,
-                summary: "An event, a filter about one, or a statement of `trace-cmd sqlhist` without JOIN",
+                summary: "Events with commas between them, a filter about those, or a statement of `trace-cmd sqlhist` without JOIN",
             },
             Parameter {
                 name: "by",
                 kind: ParameterKind::List("KEY"),
-                summary: "Count by these fields, or by task, cpu, file or stack. A field may end in .hex, \
+                summary: "Count by these fields, or by task, cpu, file, stack or event. A field may end in .hex, \
                           .sym, .log2, .buckets=N, .execname, .syscall or .number",
             },
             Parameter {
@@ -128,6 +154,7 @@ const QUESTIONS: &[Question] = &[
                 kind: ParameterKind::List("FIELD"),
                 summary: "Add the sum, mean, percentiles and maximum of these fields",
             },
+            EVERY,
         ],
         unit: NANOSECONDS,
         answer: histogram,
@@ -206,6 +233,103 @@ const QUESTIONS: &[Question] = &[
             request.ordered(request.selection.power_states(&request.source)?.table()?)
         },
     },
+    Question {
+        name: "markers",
+        summary: "Time the spans that programs write to trace_marker",
+        example: "--each --sort duration --top 10",
+        parameters: &[
+            by("Group by name, kind, task, process, cpu or stack"),
+            EACH,
+            EVERY,
+            Parameter {
+                name: "counters",
+                kind: ParameterKind::Flag,
+                summary: "Give the values of the counters instead",
+            },
+        ],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let markers = Markers::new(&request.source).select(request.selection.clone());
+            let markers = if request.value("counters").is_some() {
+                markers.counters()
+            } else {
+                markers
+            };
+            request.instances(
+                |grouping| markers.table_by(grouping),
+                |order| markers.each(order),
+            )
+        },
+    },
+    Question {
+        name: "block",
+        summary: "Time the requests of each block device",
+        example: "--by device,operation",
+        parameters: &[
+            by("Group by device, operation, task, process, cpu or stack"),
+            EACH,
+            EVERY,
+        ],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let block = BlockRequests::new(&request.source).select(request.selection.clone());
+            request.instances(
+                |grouping| block.table_by(grouping),
+                |order| block.each(order),
+            )
+        },
+    },
+    Question {
+        name: "locks",
+        summary: "Time the waits for the kernel's locks and for futexes",
+        example: "--by caller --top 10",
+        parameters: &[
+            by("Group by lock, kind, caller, task, process, cpu or stack"),
+            EACH,
+            EVERY,
+        ],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let locks = LockWaits::new(&request.source).select(request.selection.clone());
+            request.instances(
+                |grouping| locks.table_by(grouping),
+                |order| locks.each(order),
+            )
+        },
+    },
+    Question {
+        name: "memory",
+        summary: "Show the kernel's memory that was allocated and not freed",
+        example: "--by task,kind --top 10",
+        parameters: &[
+            by("Group by site, kind, caller, task, process, cpu or stack"),
+            EACH,
+            EVERY,
+        ],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let memory = Allocations::new(&request.source).select(request.selection.clone());
+            request.instances(
+                |grouping| memory.table_by(grouping),
+                |order| memory.each(order),
+            )
+        },
+    },
+    Question {
+        name: "cpus",
+        summary: "Show each CPU's time in tasks, in interrupts and idle, and its queue",
+        example: "--every 100ms",
+        parameters: &[
+            by("Group by cpu, context, handler, task or process"),
+            EACH,
+            EVERY,
+        ],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let cpus = CpuTimes::new(&request.source).select(request.selection.clone());
+            request.instances(|grouping| cpus.table_by(grouping), |order| cpus.each(order))
+        },
+    },
 ];
 
 fn histogram(request: &Request<'_>) -> Result<Table> {
@@ -214,11 +338,15 @@ fn histogram(request: &Request<'_>) -> Result<Table> {
     let histogram = match event.split_once(':') {
         _ if first_word.eq_ignore_ascii_case("SELECT") => Histogram::from_sql(scan, event)?,
         // `system:event` is a name, not a filter.
-        Some((name, _)) if scan.format(event).is_err() => {
-            Histogram::new(scan.clone().select(event)?, scan.format(name.trim())?)
+        Some((names, _)) if histogram_of(&scan, event).is_err() => {
+            histogram_of(&scan.select(event)?, names)?
         }
-        _ => Histogram::new(&scan, scan.format(event)?),
+        _ => histogram_of(&scan, event)?,
     };
+    let histogram = request
+        .period()?
+        .into_iter()
+        .fold(histogram, Histogram::every);
     let histogram = request.values("by").fold(histogram, Histogram::by);
     request.ordered(
         request
@@ -226,6 +354,15 @@ fn histogram(request: &Request<'_>) -> Result<Table> {
             .fold(histogram, Histogram::of)
             .table()?,
     )
+}
+
+fn histogram_of<'t>(scan: &Scan<'t>, names: &str) -> Result<Histogram<'t>> {
+    let (first, others) = names.split_once(',').unwrap_or((names, ""));
+    let mut histogram = Histogram::new(scan, scan.format(first.trim())?);
+    for name in others.split_terminator(',') {
+        histogram = histogram.and(scan.format(name.trim())?);
+    }
+    Ok(histogram)
 }
 
 impl Question {
@@ -315,6 +452,29 @@ impl<'t> Request<'t> {
     fn ordered(&self, mut table: Table) -> Result<Table> {
         self.order.apply(&mut table)?;
         Ok(table)
+    }
+
+    /// The table of an analysis that has both groups and single instances.
+    fn instances(
+        &self,
+        groups: impl FnOnce(&Grouping) -> Result<Table>,
+        each: impl FnOnce(&Order) -> Result<Table>,
+    ) -> Result<Table> {
+        let grouping = self.values("by").fold(Grouping::default(), Grouping::by);
+        let grouping = self.period()?.into_iter().fold(grouping, Grouping::every);
+        match self.value("each") {
+            None => self.ordered(groups(&grouping)?),
+            Some(_) if grouping == Grouping::default() => each(&self.order),
+            Some(_) => Err(invalid(
+                "`each` lists single instances, and so goes with neither `by` nor `every`",
+            )),
+        }
+    }
+
+    fn period(&self) -> Result<Option<u64>> {
+        self.value("every")
+            .map(|text| self.source.clock().parse_time(text))
+            .transpose()
     }
 
     fn scan(&self) -> Result<Scan<'t>> {

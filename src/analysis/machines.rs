@@ -136,3 +136,33 @@ impl Origin {
         }
     }
 }
+
+/// The [periods](Machines::periods) of a scan by number. Nothing pairs from one of them to another.
+pub(super) struct Periods {
+    /// By a trace's address. It is empty if there is only one period.
+    numbers: HashMap<usize, u32>,
+    /// The machine and the times of each.
+    pub(super) all: Vec<(usize, RangeInclusive<u64>)>,
+}
+
+impl Periods {
+    pub(super) fn of(scan: &Scan<'_>, machines: &Machines) -> Periods {
+        let (mut numbers, mut all) = (HashMap::default(), Vec::new());
+        for (number, (machine, times, traces)) in (0..).zip(machines.periods(scan)) {
+            numbers.extend(traces.into_iter().map(|trace| (address(trace), number)));
+            all.push((machine, times));
+        }
+        if all.len() == 1 {
+            numbers.clear();
+        }
+        Periods { numbers, all }
+    }
+
+    #[inline]
+    pub(super) fn number(&self, trace: &Trace) -> u32 {
+        if self.numbers.is_empty() {
+            return 0;
+        }
+        self.numbers.get(&address(trace)).copied().unwrap_or(0)
+    }
+}

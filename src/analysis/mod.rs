@@ -1,21 +1,28 @@
 //! Analyses of a trace. Each binds to the formats that it understands, and reads them in one scan.
 
+mod block;
 pub(crate) mod call_stack;
 mod call_times;
 mod calls;
 mod catalog;
 mod chart;
+mod cpus;
 mod flame;
 mod functions;
 mod handlers;
 mod histogram;
+mod instances;
 mod interrupts;
+mod locks;
 pub(crate) mod machines;
+mod markers;
+mod memory;
 pub(crate) mod model;
 mod names;
 pub(crate) mod pairs;
 mod power;
 mod roles;
+mod scope;
 mod selection;
 mod summary;
 mod synthetic;
@@ -24,12 +31,18 @@ pub(crate) mod syscalls;
 mod timeline;
 mod wakeup;
 
+pub use block::BlockRequests;
 pub use calls::{Call, Calls};
 pub use catalog::{Parameter, ParameterKind, Question, Request};
+pub use cpus::CpuTimes;
 pub use flame::Flame;
 pub use handlers::{Flow, Handlers};
 pub use histogram::Histogram;
+pub use instances::Grouping;
 pub use interrupts::{InterruptTimes, IrqTimes, SoftirqRun, SoftirqTimes};
+pub use locks::LockWaits;
+pub use markers::Markers;
+pub use memory::Allocations;
 pub use model::Coverage;
 pub use model::span::{Context, Task, TaskSpan, TaskState, TimelineItem};
 pub use power::PowerStates;

@@ -5,6 +5,7 @@ use std::ops::{RangeBounds, RangeInclusive};
 
 use super::machines::Machines;
 use super::power::PowerStates;
+use super::scope::Scope;
 use super::timeline::Timeline;
 use crate::base::faults::invalid;
 use crate::base::range::inclusive;
@@ -130,12 +131,34 @@ impl Selection {
 
     /// The timeline of the selected tasks, CPUs and times. It is an error if there is a filter.
     pub fn timeline<'t>(&self, source: impl Into<Scan<'t>>) -> Result<Timeline<'t>> {
+        self.require_every_event()?;
+        self.unfiltered_timeline(source.into())
+    }
+
+    pub(super) fn require_every_event(&self) -> Result<()> {
         if self.has_filters() {
             return Err(invalid(
                 "this needs every scheduling event; select by task, CPU and time instead",
             ));
         }
-        let mut timeline = Timeline::new(self.in_buffers(source.into())?).time_range(self.times());
+        Ok(())
+    }
+
+    pub(super) fn scope<'t>(&self, source: &Scan<'t>) -> Result<Scope<'t>> {
+        let timeline = self.unfiltered_timeline(source.clone())?;
+        let (included, excluded) = self.bind_filters(source, None)?;
+        let selected = self.selected.as_ref();
+        let selected = selected.map(|text| Filter::for_formats(source.known_formats(), text));
+        Ok(Scope {
+            timeline,
+            included: included.into_iter().chain(selected.transpose()?).collect(),
+            excluded,
+            unwanted_flags: self.unwanted_flags.unwrap_or(EventFlags::empty()),
+        })
+    }
+
+    fn unfiltered_timeline<'t>(&self, source: Scan<'t>) -> Result<Timeline<'t>> {
+        let mut timeline = Timeline::new(self.in_buffers(source)?).time_range(self.times());
         if !self.task_names.is_empty() {
             timeline.tasks = Some(self.named_tasks(&timeline)?);
         }
@@ -193,10 +216,22 @@ impl Selection {
         Ok(scan.buffers(buffers))
     }
 
-    fn filtered<'t>(&self, mut scan: Scan<'t>) -> Result<Scan<'t>> {
-        let mut included = Vec::new();
+    fn filtered<'t>(&self, scan: Scan<'t>) -> Result<Scan<'t>> {
+        let of_tasks = (!self.task_names.is_empty()).then(|| self.task_filter(&scan));
+        let (included, excluded) = self.bind_filters(&scan, of_tasks.transpose()?)?;
+        let scan = excluded.iter().fold(scan, Scan::exclude);
+        Ok(included.iter().fold(scan, Scan::filter))
+    }
+
+    /// The filter that an event must pass, and those that it must not. `of_tasks` is one more that it may pass.
+    fn bind_filters(
+        &self,
+        scan: &Scan<'_>,
+        of_tasks: Option<Filter>,
+    ) -> Result<(Option<Filter>, Vec<Filter>)> {
+        let (mut included, mut excluded) = (Vec::from_iter(of_tasks), Vec::new());
         // The traces of which only what some filter selects is wanted.
-        let mut is_filtered = vec![!self.task_names.is_empty(); scan.traces().len()];
+        let mut is_filtered = vec![!included.is_empty(); scan.traces().len()];
         for FilterText {
             text,
             excludes,
@@ -209,7 +244,7 @@ impl Selection {
                 None => Filter::for_formats(scan.known_formats(), text)?,
             };
             if *excludes {
-                scan = scan.exclude(&filter);
+                excluded.push(filter);
                 continue;
             }
             included.push(filter);
@@ -218,18 +253,15 @@ impl Selection {
                 None => is_filtered.fill(true),
             }
         }
-        if !self.task_names.is_empty() {
-            included.push(self.task_filter(&scan)?);
-        }
         if included.is_empty() {
-            return Ok(scan);
+            return Ok((None, excluded));
         }
         for (trace, is_filtered) in scan.traces().iter().zip(is_filtered) {
             if !is_filtered {
                 included.push(Filter::new(trace, "*")?);
             }
         }
-        Ok(scan.filter(&Filter::any(included)))
+        Ok((Some(Filter::any(included)), excluded))
     }
 
     fn has_name(&self, name: &[u8]) -> bool {
@@ -275,7 +307,11 @@ impl Selection {
     fn named_tasks(&self, timeline: &Timeline<'_>) -> Result<HashSet<(usize, i32)>> {
         // Damage is left for the pass that follows to report.
         let ignored = DamageLog::new();
-        let summaries = timeline.skipping_damage(&ignored).summarize()?;
+        // So is a lack of scheduling events, if it matters there.
+        let summaries = timeline
+            .skipping_damage(&ignored)
+            .summarize()
+            .unwrap_or_default();
         let tasks = summaries.iter().map(|summary| summary.task());
         let named = tasks.filter(|task| self.has_name(task.name_bytes()));
         let mut tasks = HashSet::from_iter(named.map(|task| (task.file(), task.pid())));

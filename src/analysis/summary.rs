@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use foldhash::HashMap;
+
+use super::instances::{checked_period, pieces};
 use super::model::Coverage;
 use super::model::span::{Task, TaskSpan, TaskState};
-use super::roles::grown_to;
+use super::roles::{grown_to, key_limit};
 use super::timeline::Timeline;
 use crate::base::faults::beyond_limit;
 use crate::table::{Columns, Distribution, Order, Table};
@@ -15,6 +18,8 @@ use crate::{CallChain, Result};
 #[derive(Clone, Debug)]
 pub struct TaskSummary {
     task: Task,
+    /// In a series, that of its period.
+    period_start: u64,
     times: [u64; TaskState::ALL.len()],
     switches: u64,
     wakeups: Distribution,
@@ -64,6 +69,7 @@ impl TaskSummary {
     fn new(task: Task) -> Box<TaskSummary> {
         Box::new(TaskSummary {
             task,
+            period_start: 0,
             times: Default::default(),
             switches: 0,
             wakeups: Distribution::new(),
@@ -73,9 +79,14 @@ impl TaskSummary {
     }
 
     #[inline]
-    fn add(&mut self, span: &TaskSpan<'_>) {
+    fn add_time(&mut self, span: &TaskSpan<'_>, time: u64) {
         self.task = span.task;
-        self.times[span.state as usize] += span.duration();
+        self.times[span.state as usize] += time;
+    }
+
+    /// Counts the switch or the wait that a span begins with.
+    #[inline]
+    fn add_start(&mut self, span: &TaskSpan<'_>) {
         let waits = match span.state {
             TaskState::Running => {
                 return self.switches += u64::from(!span.open_start && !span.is_taken_over);
@@ -110,14 +121,54 @@ impl<'t> Timeline<'t> {
     /// `wakeups`, `mean_wakeup`, `p50_wakeup`, `p90_wakeup` and `p99_wakeup`, and last the process as `tgid`.
     pub fn table(&self) -> Result<Table> {
         let (tasks, coverage) = self.summarize_with_coverage()?;
-        let mut columns = Columns::<TaskSummary>::new("sched")
+        let columns = self.add_summary_columns(Columns::new("sched"));
+        Ok(columns.table(tasks).with_remarks(coverage.remark()))
+    }
+
+    /// The [table](Self::table) as a series in time, as [`Grouping::every`](crate::Grouping::every) makes one. A
+    /// span's time is shared out among the periods. A switch and a whole wait count where they begin.
+    pub fn table_every(&self, period: u64) -> Result<Table> {
+        let (period, limit) = (checked_period(period)?, key_limit(self.scan.limits()));
+        let add = |rows: &mut HashMap<(u64, u32), Box<TaskSummary>>, span: &TaskSpan<'_>| {
+            for (start, end) in pieces(span.start, span.end, Some(period)) {
+                if rows.len() > limit {
+                    return;
+                }
+                let period_start = start - start % period;
+                let row = rows
+                    .entry((period_start, span.task.id))
+                    .or_insert_with(|| TaskSummary::new(span.task));
+                row.period_start = period_start;
+                row.add_time(span, end - start);
+                if start == span.start {
+                    row.add_start(span);
+                }
+            }
+        };
+        let (rows, coverage) = self.fold_spans::<false, _>(add)?;
+        if rows.len() > limit {
+            return Err(beyond_limit("the number of rows", limit, "max_tasks"));
+        }
+        let columns =
+            Columns::<TaskSummary>::new("sched").timestamp("start", |row| row.period_start);
+        let table = self
+            .add_summary_columns(columns)
+            .table(finished(rows.into_values()));
+        Ok(table.with_remarks(coverage.remark()))
+    }
+
+    fn add_summary_columns<'c>(
+        &self,
+        columns: Columns<'c, TaskSummary>,
+    ) -> Columns<'c, TaskSummary> {
+        let mut columns = columns
             .text("task", |row| row.task.name_bytes())
             .signed("pid", |row| row.task.pid);
         for &state in TaskState::ALL {
             columns = columns.duration(state.name(), move |row| row.time_in(state));
         }
         let length = |wait: Range<u64>| wait.end - wait.start;
-        Ok(columns
+        columns
             .signed("switches", |row| row.switches)
             .signed("waits", |row| row.waits.count())
             .duration("mean_wait", |row| row.waits.rounded_mean())
@@ -140,8 +191,6 @@ impl<'t> Timeline<'t> {
             .duration("p90_wakeup", |row| row.wakeups.percentile(90.0))
             .duration("p99_wakeup", |row| row.wakeups.percentile(99.0))
             .signed("tgid", |row| row.task.process_id())
-            .table(tasks)
-            .with_remarks(coverage.remark()))
     }
 
     /// The [spans](Self::spans) as a table, with the columns that `Export::spans` writes. Unlike that,
@@ -189,28 +238,32 @@ impl<'t> Timeline<'t> {
                 return summaries.has_too_many = true;
             }
             let summary = grown_to(&mut summaries.by_id, span.task.id);
-            summary
-                .get_or_insert_with(|| TaskSummary::new(span.task))
-                .add(span);
+            let summary = summary.get_or_insert_with(|| TaskSummary::new(span.task));
+            summary.add_time(span, span.duration());
+            summary.add_start(span);
         };
         let (summaries, coverage) = self.fold_spans::<false, _>(add)?;
         if summaries.has_too_many {
             return Err(beyond_limit("the number of tasks", limit, "max_tasks"));
         }
-        let mut tasks = Vec::from_iter(summaries.by_id.into_iter().flatten());
-        tasks.sort_by_cached_key(|summary| {
-            (
-                Reverse(summary.time_in(TaskState::Running)),
-                summary.task.pid,
-            )
-        });
-        for summary in &mut tasks {
-            summary.waits.merge(&summary.wakeups);
-            summary.waits.merge(&summary.preemptions);
-        }
-        Ok((
-            tasks.into_iter().map(|summary| *summary).collect(),
-            coverage,
-        ))
+        Ok((finished(summaries.by_id.into_iter().flatten()), coverage))
     }
+}
+
+/// The summaries in their order, once all spans have been added.
+fn finished(summaries: impl Iterator<Item = Box<TaskSummary>>) -> Vec<TaskSummary> {
+    let mut tasks = Vec::from_iter(summaries);
+    tasks.sort_by_cached_key(|row| {
+        (
+            row.period_start,
+            Reverse(row.time_in(TaskState::Running)),
+            row.task.pid,
+            row.task.id,
+        )
+    });
+    for summary in &mut tasks {
+        summary.waits.merge(&summary.wakeups);
+        summary.waits.merge(&summary.preemptions);
+    }
+    tasks.into_iter().map(|summary| *summary).collect()
 }

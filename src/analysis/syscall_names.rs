@@ -40,6 +40,10 @@ impl SyscallNames {
         SyscallNames(names)
     }
 
+    pub(super) fn number(&self, name: &str) -> Option<u64> {
+        Some(self.0.iter().position(|known| *known == name)? as u64)
+    }
+
     /// The number itself if it has no name.
     pub(super) fn name(&self, number: i64) -> String {
         match usize::try_from(number)

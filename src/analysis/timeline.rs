@@ -168,11 +168,22 @@ impl<'t> Timeline<'t> {
 
     #[inline]
     pub(super) fn selects_task(&self, task: &Task) -> bool {
-        let key = (task.file(), task.pid);
-        self.pids
-            .as_ref()
-            .is_none_or(|pids| pids.contains(&task.pid))
-            && self.tasks.as_ref().is_none_or(|tasks| tasks.contains(&key))
+        self.selects_pid(task.file(), task.pid)
+    }
+
+    #[inline]
+    pub(super) fn selects_pid(&self, machine: usize, pid: i32) -> bool {
+        self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+            && self
+                .tasks
+                .as_ref()
+                .is_none_or(|tasks| tasks.contains(&(machine, pid)))
+    }
+
+    /// The selected times, whatever the trace has of them.
+    #[inline]
+    pub(super) fn times(&self) -> &RangeInclusive<u64> {
+        &self.times
     }
 
     /// Cuts `span` to the selected times, and returns whether any of it is selected.

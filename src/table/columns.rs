@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use super::{Cell, ColumnKind, Order, Table};
+use super::{Cell, ColumnKind, Notation, Order, Table};
 use crate::Result;
 
 /// A table that is sorted and cut to its top is thinned out whenever it has grown by this many rows.
@@ -67,6 +67,7 @@ impl<'c, Row> Columns<'c, Row> {
             columns: Vec::new(),
             rows: Vec::new(),
             remarks: Vec::new(),
+            notations: Vec::new(),
         };
         Columns {
             heading,
@@ -154,14 +155,14 @@ impl<'c, Row> Columns<'c, Row> {
     /// stays bounded. The first error ends it.
     pub fn ordered_table(
         &self,
-        rows: impl IntoIterator<Item = Result<Row>>,
+        rows: impl IntoIterator<Item = Result<impl Borrow<Row>>>,
         order: &Order,
     ) -> Result<Table> {
         let mut table = self.heading.clone();
         order.apply(&mut table)?;
         let mut thinned = 0;
         for row in rows.into_iter().take(order.rows_needed()) {
-            table.rows.push(self.cells_of(&row?).collect());
+            table.rows.push(self.cells_of(row?.borrow()).collect());
             if table.rows.len() >= 2 * thinned + ROWS_PER_THINNING {
                 order.thin_out(&mut table)?;
                 thinned = table.rows.len();
@@ -169,6 +170,13 @@ impl<'c, Row> Columns<'c, Row> {
         }
         order.apply(&mut table)?;
         Ok(table)
+    }
+
+    /// Says how people read the numbers of the last column.
+    pub(crate) fn notation(mut self, notation: Option<Notation>) -> Self {
+        let last = self.cells.len().checked_sub(1);
+        self.heading.notations.extend(last.zip(notation));
+        self
     }
 
     /// The table without rows.

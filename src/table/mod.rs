@@ -2,6 +2,7 @@
 
 mod columns;
 mod distribution;
+mod notation;
 mod order;
 
 use std::cmp::Ordering;
@@ -10,6 +11,7 @@ use crate::base::strings::suggestion;
 use crate::{Error, ErrorKind, Result};
 pub use columns::{Columns, Integer};
 pub use distribution::Distribution;
+pub(crate) use notation::Notation;
 pub use order::Order;
 
 /// The result of an analysis as rows and columns, to sort, print or [export](crate::Export).
@@ -29,6 +31,8 @@ pub struct Table {
     columns: Vec<(String, ColumnKind)>,
     rows: Vec<Vec<Cell>>,
     remarks: Vec<String>,
+    /// Each with the position of its column.
+    notations: Vec<(usize, Notation)>,
 }
 
 /// What a column of a [`Table`] holds.
@@ -93,6 +97,14 @@ impl Cell {
             _ => (*self == Cell::Null).cmp(&(*other == Cell::Null)),
         }
     }
+
+    /// The same, but the least integer first. It is the order of keys.
+    pub(crate) fn rising_order(&self, other: &Cell) -> Ordering {
+        match (self, other) {
+            (Cell::Integer(own), Cell::Integer(other)) => own.cmp(other),
+            _ => self.order(other),
+        }
+    }
 }
 
 impl Table {
@@ -146,6 +158,11 @@ impl Table {
         let column = self.column(column)?;
         self.rows.sort_by(|a, b| a[column].order(&b[column]));
         Ok(())
+    }
+
+    /// Sorts by the column at a position, the least integer first. Equal rows keep their order.
+    pub(crate) fn sort_rising_by(&mut self, column: usize) {
+        self.rows.sort_by(|a, b| a[column].rising_order(&b[column]));
     }
 
     /// Turns the order of the rows around.

@@ -39,6 +39,15 @@ impl Order {
         Ok(())
     }
 
+    /// The column that it sorts by, and whether that is turned around.
+    pub(crate) fn column(&self) -> Option<(&str, bool)> {
+        Some((self.column.as_deref()?, self.is_reversed))
+    }
+
+    pub(crate) fn top_count(&self) -> Option<usize> {
+        self.top
+    }
+
     /// Drops the rows that cannot be among the top, whatever rows are added later.
     pub(super) fn thin_out(&self, table: &mut Table) -> Result<()> {
         if let Some(column) = &self.column {

@@ -3,7 +3,7 @@
 use crate::analysis::syscall_names::SyscallNames;
 use crate::base::faults::{invalid, wrong_type};
 use crate::base::strings::UNKNOWN_TASK;
-use crate::table::{Cell, ColumnKind};
+use crate::table::{Cell, ColumnKind, Notation};
 use crate::{Event, Field, FieldKind, Format, Frame, Result, Value};
 
 /// A key, bound to one format.
@@ -15,6 +15,9 @@ pub(super) enum Key<'t> {
     Stack,
     /// With the counts of the clock that share a row.
     Time(u64),
+    /// The start of the period of a series, which has this length.
+    Period(u64),
+    Event,
 }
 
 /// How a field's value becomes a cell. Most are the modifiers of the kernel's histograms.
@@ -47,6 +50,7 @@ impl<'t> Key<'t> {
             (_, "task" | "comm" | "common_comm", "") => return Ok(Key::Task),
             (_, "cpu" | "common_cpu", "") => return Ok(Key::Cpu),
             (_, "file" | "common_file", "") => return Ok(Key::File),
+            (_, "event", "") => return Ok(Key::Event),
             (_, "stack" | "stacktrace" | "common_stacktrace", "" | "stacktrace") => {
                 return Ok(Key::Stack);
             }
@@ -107,9 +111,18 @@ impl<'t> Key<'t> {
             Key::File => vec![("file", ColumnKind::Signed)],
             Key::Stack => vec![("stack", ColumnKind::Text)],
             Key::Time(_) => vec![("timestamp", ColumnKind::Unsigned)],
+            Key::Period(_) => vec![("start", ColumnKind::Timestamp)],
+            Key::Event => vec![("event", ColumnKind::Text)],
         };
         columns[0].0 = name.unwrap_or(columns[0].0);
         columns
+    }
+
+    pub(super) fn notation(&self) -> Option<Notation> {
+        match *self {
+            Key::Field(field, Style::Number) => Notation::of(field),
+            _ => None,
+        }
     }
 
     pub(super) fn needs_task_names(&self) -> bool {
@@ -149,8 +162,8 @@ impl<'t> Key<'t> {
                 write_bytes(task_in(field, event).1);
             }
             Key::Field(field, _) => write_bytes(field.try_bytes(payload)),
-            // Each file has a binding of its own, which tells its rows apart.
-            Key::File => {}
+            // Each format of each file has a binding of its own, which tells its rows apart.
+            Key::File | Key::Event => {}
             Key::Task => {
                 write_bytes(event.task_name_bytes());
                 out.extend(event.pid().to_ne_bytes());
@@ -166,7 +179,9 @@ impl<'t> Key<'t> {
                 }
                 write_bytes(None);
             }
-            Key::Time(step) => out.extend((event.timestamp() / step).to_ne_bytes()),
+            Key::Time(step) | Key::Period(step) => {
+                out.extend((event.timestamp() / step).to_ne_bytes())
+            }
         }
     }
 
@@ -194,6 +209,8 @@ impl<'t> Key<'t> {
             Key::File => cells.push(Cell::integer(machine)),
             Key::Stack => cells.push(stack_cell(event.frames())),
             Key::Time(step) => cells.push(Cell::integer(event.timestamp() / step)),
+            Key::Period(step) => cells.push(Cell::integer(event.timestamp() / step * step)),
+            Key::Event => cells.push(Cell::text(event.format().name())),
         }
     }
 }

@@ -8,15 +8,16 @@ use std::collections::HashSet;
 
 use foldhash::HashMap;
 
+use super::instances::checked_period;
 use super::machines::{Machines, Origin};
 use super::roles::{key_limit, nothing_recorded};
 use super::syscall_names::SyscallNames;
 use crate::base::faults::{beyond_limit, invalid, wrong_type};
-use crate::table::{Cell, Columns, Distribution, Table};
+use crate::table::{Cell, ColumnKind, Columns, Distribution, Table};
 use crate::{Analysis, Event, Field, Format, FormatId, Loss, Result, Scan, Slice};
 use key::{Key, Style};
 
-/// Counts one kind of event by some keys, without order and on the scan's threads.
+/// Counts events by some keys, without order and on the scan's threads.
 ///
 /// ```
 /// use tracedat::{Histogram, Trace};
@@ -31,7 +32,10 @@ use key::{Key, Style};
 #[must_use]
 pub struct Histogram<'t> {
     scan: Scan<'t>,
-    format: &'t Format,
+    /// There is at least one.
+    formats: Vec<&'t Format>,
+    /// That of a series.
+    period: Option<u64>,
     /// Each with the name of its column, if it was given one.
     keys: Vec<(String, Option<String>)>,
     values: Vec<String>,
@@ -71,13 +75,28 @@ impl<'t> Histogram<'t> {
     pub fn new(source: impl Into<Scan<'t>>, format: &'t Format) -> Histogram<'t> {
         Histogram {
             scan: source.into(),
-            format,
+            formats: vec![format],
+            period: None,
             keys: Vec::new(),
             values: Vec::new(),
         }
     }
 
-    /// Adds a key: a field, which shows as its name where it has one, or `task`, `cpu`, `file` or `stack`.
+    /// Counts the events of another format too. It must have the fields that are used.
+    pub fn and(mut self, format: &'t Format) -> Histogram<'t> {
+        self.formats.push(format);
+        self
+    }
+
+    /// Makes it a series in time, as [`Grouping::every`](crate::Grouping::every) does.
+    pub fn every(self, period: u64) -> Histogram<'t> {
+        Histogram {
+            period: Some(period),
+            ..self
+        }
+    }
+
+    /// Adds a key: a field, which shows as its name where it has one, or `task`, `cpu`, `file`, `stack` or `event`.
     ///
     /// A field may have one of the kernel's modifiers, as in `bytes_req.log2`: `hex`, `sym`,
     /// `sym-offset`, `syscall`, `execname`, `log2` or `buckets=N`; or `number`, to do without names.
@@ -95,10 +114,14 @@ impl<'t> Histogram<'t> {
 
     /// A row for each set of keys that occurs, with its `count`; the most frequent first.
     pub fn table(&self) -> Result<Table> {
-        let scan = self.scan.clone().formats([self.format]).distinct();
+        let scan = self
+            .scan
+            .clone()
+            .formats(self.formats.iter().copied())
+            .distinct();
         let mut formats = scan.selected_formats().unwrap_or_default();
-        formats.retain(|&format| format != self.format);
-        formats.insert(0, self.format);
+        formats.retain(|&format| format != self.formats[0]);
+        formats.insert(0, self.formats[0]);
         let count = Count {
             bindings: formats
                 .iter()
@@ -114,8 +137,12 @@ impl<'t> Histogram<'t> {
         };
         let rows = scan.fold(&count)?;
         if rows.is_empty() {
-            let name = self.format.name();
-            return Err(nothing_recorded(&scan, name, &format!("-e {name}")));
+            let names = Vec::from_iter(self.formats.iter().map(|format| format.name()));
+            return Err(nothing_recorded(
+                &scan,
+                &names.join(" or "),
+                &format!("-e {}", names.join(" -e ")),
+            ));
         }
         self.make_table(&count.bindings[0].keys, rows)
     }
@@ -132,12 +159,12 @@ impl<'t> Histogram<'t> {
             field if field.is_integer() => Ok(field),
             field => Err(wrong_type(field, "an integer")),
         };
+        let period = self
+            .period
+            .map(|period| checked_period(period).map(Key::Period));
+        let keys = self.keys.iter().map(|(text, _)| Key::bind(text, format));
         Ok(Binding {
-            keys: self
-                .keys
-                .iter()
-                .map(|(text, _)| Key::bind(text, format))
-                .collect::<Result<_>>()?,
+            keys: period.into_iter().chain(keys).collect::<Result<_>>()?,
             values: self.values.iter().map(value).collect::<Result<_>>()?,
             syscalls: SyscallNames::of(trace),
         })
@@ -153,12 +180,23 @@ impl<'t> Histogram<'t> {
             .columns()
             .map(|(name, _)| name.to_owned())
             .collect();
-        let named = keys.iter().zip(&self.keys);
-        let key_columns = named.flat_map(|(key, (_, name))| key.columns(name.as_deref()));
+        let names = self
+            .period
+            .iter()
+            .map(|_| None)
+            .chain(self.keys.iter().map(|(_, name)| name.as_deref()));
         let mut columns = Columns::<Row>::new("histogram");
-        for (position, (name, kind)) in key_columns.enumerate() {
-            let name = claim(name, &mut taken);
-            columns = columns.column(&name, kind, move |row| row.keys[position].clone());
+        let mut position = 0;
+        for (key, name) in keys.iter().zip(names) {
+            for (name, kind) in key.columns(name) {
+                let kind = fitting_kind(kind, name, rows.iter().map(|row| &row.keys[position]))?;
+                columns = columns
+                    .column(&claim(name, &mut taken), kind, move |row| {
+                        row.keys[position].clone()
+                    })
+                    .notation(key.notation());
+                position += 1;
+            }
         }
         columns = self.add_statistics(columns, is_sum_exact);
         if self.scan.traces().len() > 1 && !keys.iter().any(|key| matches!(key, Key::File)) {
@@ -166,6 +204,9 @@ impl<'t> Histogram<'t> {
         }
         let mut table = columns.table(rows);
         table.sort_by("count")?;
+        if self.period.is_some() {
+            table.sort_rising_by(0);
+        }
         Ok(table)
     }
 
@@ -192,6 +233,33 @@ impl<'t> Histogram<'t> {
         }
         columns
     }
+}
+
+/// The kind of a key's column. `first` is that in the first format, from which others may differ.
+fn fitting_kind<'c>(
+    first: ColumnKind,
+    name: &str,
+    cells: impl Iterator<Item = &'c Cell> + Clone,
+) -> Result<ColumnKind> {
+    let fits = |kind: &ColumnKind| {
+        cells.clone().all(|cell| match (cell, kind) {
+            (Cell::Null, _) | (Cell::Text(_), ColumnKind::Text) => true,
+            (Cell::Integer(number), ColumnKind::Signed) => i64::try_from(*number).is_ok(),
+            (Cell::Integer(number), ColumnKind::Unsigned | ColumnKind::Timestamp) => *number >= 0,
+            _ => false,
+        })
+    };
+    let kinds = [
+        first,
+        ColumnKind::Signed,
+        ColumnKind::Unsigned,
+        ColumnKind::Text,
+    ];
+    kinds.into_iter().find(fits).ok_or_else(|| {
+        invalid(format!(
+            "`{name}` is of different types in these events; `{name}.hex` makes text of any number"
+        ))
+    })
 }
 
 /// `wanted`, or that with a number if it is taken.
@@ -313,18 +381,11 @@ impl Row {
 
 /// Adds up the rows that show the same keys, and sorts them by those.
 fn merged(mut rows: Vec<Row>) -> Vec<Row> {
-    let rising = |(a, b): (&Cell, &Cell)| {
-        if matches!(a, Cell::Integer(_)) && matches!(b, Cell::Integer(_)) {
-            b.order(a)
-        } else {
-            a.order(b)
-        }
-    };
     rows.sort_by(|a, b| {
         a.keys
             .iter()
             .zip(&b.keys)
-            .map(rising)
+            .map(|(a, b)| a.rising_order(b))
             .fold(Ordering::Equal, Ordering::then)
     });
     rows.dedup_by(|later, first| {

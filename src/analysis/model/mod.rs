@@ -87,7 +87,13 @@ pub(crate) trait Observer<'t> {
     fn wake(&mut self, _task: &Task, _wake: &Wake) {}
 
     /// A waiting task has come onto the queue of the CPU `to`, by a migration if there is a `from`.
-    fn queue(&mut self, _task: &Task, _from: Option<u32>, _to: u32, _time: u64) {}
+    fn queue(&mut self, _wait: &TaskSpan<'t>, _from: Option<u32>, _to: u32, _time: u64) {}
+
+    /// A CPU has switched to a task, or else to its idle task.
+    fn switch(&mut self, _machine: usize, _cpu: u32, _next: Option<&Task>, _time: u64) {}
+
+    /// A `sched_migrate_task`, whatever is known of its task.
+    fn migration(&mut self, _machine: usize, _pid: i32, _to: u32, _time: u64) {}
 }
 
 /// An observer for those who want only the [`Coverage`].

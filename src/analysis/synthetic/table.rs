@@ -1,7 +1,7 @@
 //! Synthetic events as a table that can be sorted.
 
 use super::Synthetic;
-use crate::table::{Cell, ColumnKind, Columns, Order, Table};
+use crate::table::{Cell, ColumnKind, Columns, Notation, Order, Table};
 use crate::{Event, FieldKind, Result, Scan, Value};
 
 impl Synthetic<'_> {
@@ -42,7 +42,9 @@ impl Synthetic<'_> {
                 Some(Value::Text(text)) => Cell::text(text),
                 Some(other) => Cell::text(other.to_string()),
             };
-            columns = columns.column(field.name(), kind, cell);
+            columns = columns
+                .column(field.name(), kind, cell)
+                .notation(Notation::of(field));
         }
         let events = results.clone().formats([&self.format]).learn_task_names();
         columns

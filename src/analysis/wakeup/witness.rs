@@ -109,8 +109,8 @@ impl<'t> Observer<'t> for Witness {
     }
 
     #[inline]
-    fn queue(&mut self, task: &Task, from: Option<u32>, to: u32, time: u64) {
-        if *task != self.task || time > self.times.end {
+    fn queue(&mut self, wait: &TaskSpan<'_>, from: Option<u32>, to: u32, time: u64) {
+        if wait.task != self.task || time > self.times.end {
             return;
         }
         // Only a migration belongs to the wait if it is at its very end.

@@ -271,5 +271,19 @@ fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
         return Err(tokens.unexpected("a number, a field, or text in quotes"));
     };
     tokens.advance()?;
+    if sign == 1 && tokens.accept(&[","])? {
+        return device(magnitude, tokens);
+    }
     Ok(sign * i128::from(magnitude))
+}
+
+/// Reads the rest of a device such as `253,0`, which the kernel keeps in 12 and 20 bits.
+fn device(major: u64, tokens: &mut Tokens<'_>) -> Result<i128> {
+    match tokens.next {
+        Token::Number(minor) if major < 1 << 12 && minor < 1 << 20 => {
+            tokens.advance()?;
+            Ok((major << 20 | minor).into())
+        }
+        _ => Err(tokens.unexpected("a device such as `253,0`")),
+    }
 }

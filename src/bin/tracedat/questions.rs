@@ -1,7 +1,7 @@
 //! The commands that come straight from the library's catalog of analyses.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use tracedat::{DamageLog, Parameter, ParameterKind, Question};
+use tracedat::{DamageLog, ExportFormat, Parameter, ParameterKind, Question};
 
 use crate::input::Reading;
 use crate::results::{Results, Unit};
@@ -40,7 +40,7 @@ impl Common {
             let unit = Unit::new(scan.clock(), question.unit);
             let table = request.table()?;
             remarks::on_table(&table);
-            self.results.write(&table, &scan, &unit)
+            self.results.write(table, &scan, &unit)
         })
     }
 }
@@ -61,6 +61,15 @@ impl Asked {
             } else if self.matches.get_flag(name) {
                 arguments.push((name, ""));
             }
+        }
+        // Perfetto shows times, which only the single instances have.
+        let offers_each = self
+            .question
+            .parameters
+            .iter()
+            .any(|parameter| parameter.name == "each");
+        if offers_each && self.common.results.output.format() == Some(ExportFormat::Perfetto) {
+            arguments.push(("each", ""));
         }
         self.common.answer(self.question.name, &arguments, damage)
     }

@@ -97,10 +97,11 @@ impl Results {
     }
 
     /// Prints or exports a table that is in its order.
-    pub(crate) fn write(&self, table: &Table, source: &Scan<'_>, unit: &Unit<'_>) -> Outcome {
+    pub(crate) fn write(&self, table: Table, source: &Scan<'_>, unit: &Unit<'_>) -> Outcome {
         if let Some(format) = self.output.format() {
-            return self.output.write(Export::table(format, table, source));
+            return self.output.write(Export::table(format, &table, source));
         }
+        let table = table.for_people();
         if table
             .columns()
             .any(|(_, kind)| kind == ColumnKind::Duration)
@@ -112,7 +113,7 @@ impl Results {
             .columns()
             .filter(|(_, kind)| *kind != ColumnKind::Texts);
         let columns: Vec<_> = shown.map(|(name, _)| (name, name)).collect();
-        print_columns(table, &columns, unit)
+        print_columns(&table, &columns, unit)
     }
 }
 

@@ -56,7 +56,7 @@ impl Synth {
         if !has_join(&self.sql) && !self.kernel {
             let scan = selection.apply(scan)?;
             let table = Histogram::from_sql(&scan, &self.sql)?.table()?;
-            return results.write(&results.arrange(table)?, &scan, &unit);
+            return results.write(results.arrange(table)?, &scan, &unit);
         }
         let trace = scan.traces()[0];
         if scan.traces().iter().any(|other| other.abi() != trace.abi()) {
@@ -81,10 +81,10 @@ impl Synth {
                 let histogram = Histogram::new(&events, synthetic.format()).of(name);
                 let keys = self.by.iter().map(String::as_str);
                 let table = keys.fold(histogram, Histogram::by).table()?;
-                results.write(&results.arrange(table)?, &events, &unit)?;
+                results.write(results.arrange(table)?, &events, &unit)?;
             }
         } else if results.arranges() {
-            results.write(&synthetic.table(&events, &results.order())?, &events, &unit)?;
+            results.write(synthetic.table(&events, &results.order())?, &events, &unit)?;
         } else if let Some(format) = output.format() {
             // Only the full lines tell files apart.
             let is_brief = events.traces().len() == 1;

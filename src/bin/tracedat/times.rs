@@ -22,6 +22,9 @@ pub(crate) struct Sched {
     /// Only the spans in these states, each a name or the kernel's letter
     #[arg(long, value_name = "STATE,..", value_delimiter = ',', value_parser = TaskState::named, requires = "spans")]
     state: Vec<TaskState>,
+    /// Give a series in time, with rows for each period of this length, such as 100ms
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["spans", "svg"])]
+    every: Option<String>,
     /// Write a time chart as SVG to OUT instead of the table
     #[arg(long, value_name = "OUT", conflicts_with_all = ["spans", "format", "sort", "top"])]
     svg: Option<PathBuf>,
@@ -53,7 +56,8 @@ impl Sched {
             let states = Vec::from_iter(self.state.iter().map(|state| ("state", state.name())));
             return self.common.answer("spans", &states, damage);
         } else if !self.spans && output.format().is_some() {
-            return self.common.answer("sched", &[], damage);
+            let every = self.every.as_deref().map(|period| ("every", period));
+            return self.common.answer("sched", every.as_slice(), damage);
         }
         reading.with_scan(damage, |scan| {
             let (mut timeline, unit) =
@@ -68,7 +72,13 @@ impl Sched {
                 // Spans in their own order are written as they come.
                 (None, Some(format)) => output.write(Export::spans(format, timeline.clone()))?,
                 (None, None) if self.spans => print_spans(&timeline, &unit)?,
-                (None, None) => return print_tasks(&results.arrange(timeline.table()?)?, &unit),
+                (None, None) => {
+                    let table = match &self.every {
+                        Some(period) => timeline.table_every(scan.clock().parse_time(period)?)?,
+                        None => timeline.table()?,
+                    };
+                    return print_tasks(&results.arrange(table)?, &unit);
+                }
             }
             remarks::on_timeline(&timeline);
             Ok(())
@@ -102,7 +112,8 @@ fn print_spans(timeline: &Timeline<'_>, unit: &Unit<'_>) -> Outcome {
 
 fn print_tasks(tasks: &Table, unit: &Unit<'_>) -> Outcome {
     remarks::on_table(tasks);
-    let mut columns = vec![("task", "task"), ("pid", "pid")];
+    let mut columns = Vec::from_iter(tasks.column("start").map(|_| ("start", "start")));
+    columns.extend([("task", "task"), ("pid", "pid")]);
     for &state in TaskState::ALL {
         let position = tasks.column(state.name())?;
         if state <= TaskState::Uninterruptible

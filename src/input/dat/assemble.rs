@@ -35,6 +35,7 @@ pub(super) fn assemble(
     version: u32,
     settings: &Settings,
 ) -> Result<Contents> {
+    draft.metadata.page_size = Some(draft.page_size as usize);
     draft.metadata.finish();
     let kernel = Arc::new(take_kernel(&mut draft, settings)?);
     let implied = block_format(&draft.formats, &kernel);

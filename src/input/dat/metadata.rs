@@ -53,6 +53,7 @@ pub struct Metadata {
     /// The buffer that the next statistics belong to.
     stats_buffer: String,
     pub(super) cpu_count: Option<u32>,
+    pub(crate) page_size: Option<usize>,
     pub(super) clock: Option<String>,
     /// What applies to every stream.
     pub(super) correction: Correction,
@@ -99,6 +100,11 @@ impl Metadata {
     /// The traced machine.
     pub fn uname(&self) -> Option<&Uname> {
         self.uname.as_ref()
+    }
+
+    /// The size of a page of the traced machine's memory. A text and CTF do not tell it.
+    pub fn page_size(&self) -> Option<usize> {
+        self.page_size
     }
 
     /// The version of the trace-cmd that recorded.

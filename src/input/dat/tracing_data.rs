@@ -15,6 +15,7 @@ use crate::input::source::Source;
 
 pub(crate) struct TracingData {
     pub(crate) abi: Abi,
+    pub(crate) page_size: usize,
     pub(crate) formats: Vec<Description>,
     pub(crate) tables: Tables,
     pub(crate) damage: Vec<Error>,
@@ -44,6 +45,7 @@ impl TracingData {
         )?;
         Ok(TracingData {
             abi: draft.abi,
+            page_size: page_size as usize,
             formats: draft.formats,
             tables: draft.tables,
             damage: draft.damage,

@@ -428,7 +428,9 @@ impl Session {
                 .insert("the samples have no times; record them with `perf record -T`");
         }
         let (mut formats, mut tables) = (Vec::new(), Tables::default());
+        let mut metadata = Metadata::default();
         if let Some(data) = header.tracing_data {
+            metadata.page_size = Some(data.page_size);
             (formats, tables) = (data.formats, data.tables);
             header.damage.extend(data.damage);
         }
@@ -437,7 +439,6 @@ impl Session {
         let mut inferences: Vec<String> = self.remarks.into_iter().map(str::to_owned).collect();
         inferences.extend(settings.give_symbols(&mut tables, self.landmark)?);
 
-        let mut metadata = Metadata::default();
         if !header.release.is_empty() {
             metadata.set_uname(&header.host, &header.release, &header.machine);
         }

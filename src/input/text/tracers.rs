@@ -1,4 +1,4 @@
-//! The tracers' own events and the block layer's, whose messages do not name their fields.
+//! The tracers' own events, and those of the block layer and of locks, whose messages do not name their fields.
 //!
 //! `trace-cmd report -R` prints these as `name=value`, so a kind whose first message fits no
 //! spelling here is read by its keys.
@@ -105,6 +105,18 @@ pub(super) const POSITIONAL: &[Known] = &[
             "{0:d}{~}{1:a}{~}{_}",
             "{0:d}{~}m",
         ],
+    },
+    Known {
+        system: "lock",
+        names: &["contention_begin"],
+        fields: &["u64 lock_addr", "char[] flags"],
+        spellings: &["{0:x} (flags={1})"],
+    },
+    Known {
+        system: "lock",
+        names: &["contention_end"],
+        fields: &["u64 lock_addr", "int ret"],
+        spellings: &["{0:x} (ret={1})"],
     },
     Known {
         system: "block",

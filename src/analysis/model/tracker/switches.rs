@@ -58,6 +58,8 @@ impl<'t> Tracker<'t> {
         if switch.next.pid > 0 {
             let slot = self.slot_to_run(switch.next, out);
             self.switch_in(slot, cpu, switch.stack, out);
+        } else {
+            out.switch(self.machine as usize, cpu, None, self.now);
         }
     }
 
@@ -185,7 +187,7 @@ impl<'t> Tracker<'t> {
                 task: thread.span.task,
                 timestamp: now,
             });
-            out.queue(&thread.span.task, None, cpu, now);
+            out.queue(&thread.span, None, cpu, now);
         }
     }
 
@@ -198,6 +200,12 @@ impl<'t> Tracker<'t> {
         out: &mut impl Observer<'t>,
     ) {
         let thread = &self.threads[slot];
+        out.switch(
+            self.machine as usize,
+            cpu,
+            Some(&thread.span.task),
+            self.now,
+        );
         let is_waiting = thread.state().is_some_and(TaskState::is_waiting);
         let mut is_open = false;
         if !is_waiting || !thread.is_followed || thread.span.start < self.blind_until {

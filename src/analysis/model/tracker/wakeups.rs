@@ -178,11 +178,12 @@ impl<'t> Tracker<'t> {
         (thread.is_placed, thread.span.queued_at) = (is_placed, Some(self.now));
         if let Some(cpu) = target {
             thread.span.cpu = cpu;
-            out.queue(&thread.span.task, None, cpu, self.now);
+            out.queue(&thread.span, None, cpu, self.now);
         }
     }
 
     pub(super) fn migrate(&mut self, pid: i32, from: u32, to: u32, out: &mut impl Observer<'t>) {
+        out.migration(self.machine as usize, pid, to, self.now);
         let sees_target = self.sees(to);
         let Some(slot) = self.threads.find(pid) else {
             return;
@@ -191,7 +192,7 @@ impl<'t> Tracker<'t> {
         if thread.state().is_some_and(TaskState::is_waiting) && to <= u16::MAX.into() {
             thread.is_placed &= sees_target && thread.span.cpu == from;
             thread.span.cpu = to;
-            out.queue(&thread.span.task, Some(from), to, self.now);
+            out.queue(&thread.span, Some(from), to, self.now);
         }
     }
 

@@ -1,0 +1,344 @@
+//! The time that block devices take for their requests.
+
+mod device;
+mod events;
+
+use super::instances::{Durations, Group, Grouping, Instance, Plan, Start, Subject, Tally, View};
+use super::pairs::{Pairing, Pairs, Reach};
+use super::roles::{Roles, nothing_recorded};
+use super::selection::Selection;
+use crate::table::{Notation, Order, Table};
+use crate::{Analysis, Event, Loss, Result, Scan, Slice, Trace};
+use device::{Device, Output};
+use events::{Operation, Role, Stage, Told};
+
+const OPTIONS: &str =
+    "-e block_rq_insert -e block_rq_issue -e block_rq_requeue -e block_rq_complete";
+
+/// The requests of block devices, each from its issue to its completion. A request belongs to the task that put it
+/// into the queue, or else to the one that issued it. Its own [keys](Grouping::by) are `device` and `operation`,
+/// which is `read`, `write`, `discard`, `flush` or `other`.
+///
+/// ```
+/// use tracedat::{BlockRequests, Cell, Trace};
+///
+/// let trace = Trace::open("testdata/causes/io.dat")?;
+/// let devices = BlockRequests::new(&trace).table()?;
+/// let busiest = &devices.rows()[0];
+/// assert_eq!(busiest[devices.column("device")?], Cell::Text("253,0".into()));
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BlockRequests<'t> {
+    scan: Scan<'t>,
+    selection: Selection,
+}
+
+struct Block;
+
+#[derive(Clone, Copy)]
+struct Request {
+    device: u32,
+    operation: Operation,
+    sector: Option<u64>,
+    bytes: u64,
+    /// Its time in the queue, if that was recorded.
+    queued: Option<u64>,
+    /// Its time in the device before it was last issued.
+    served: u64,
+    requeues: u32,
+    error: i32,
+}
+
+impl Request {
+    #[inline]
+    fn new(device: u32, told: &Told) -> Request {
+        Request {
+            device,
+            operation: told.place.operation,
+            sector: told.place.sector,
+            bytes: told.bytes,
+            queued: None,
+            served: 0,
+            requeues: 0,
+            error: told.error,
+        }
+    }
+
+    /// Such a write only waits for a flush. It completes, but is never issued.
+    fn is_empty(&self) -> bool {
+        self.operation == Operation::Write && self.sector.is_none()
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    durations: Durations,
+    bytes: u64,
+    /// The sum and the greatest.
+    queued: Option<(u64, u64)>,
+    requeues: u64,
+    errors: u64,
+    empty: u64,
+}
+
+impl Totals {
+    #[inline]
+    fn add_queued(&mut self, (sum, max): (u64, u64)) {
+        let own = self.queued.get_or_insert_default();
+        *own = (own.0.saturating_add(sum), own.1.max(max));
+    }
+}
+
+impl Subject for Block {
+    const NAME: &'static str = "block";
+    const KEYS: [&'static [&'static str]; 2] = [&["device"], &["operation"]];
+    const USUAL_KEYS: &'static [&'static str] = &["device"];
+
+    type Detail = Request;
+    type Key = (u32, Operation);
+    type Totals = Totals;
+
+    #[inline]
+    fn key(request: &Request, [by_device, by_operation]: [bool; 2]) -> (u32, Operation) {
+        (
+            if by_device { request.device } else { 0 },
+            if by_operation {
+                request.operation
+            } else {
+                Operation::default()
+            },
+        )
+    }
+
+    fn describe(
+        &self,
+        column: &str,
+        &(device, operation): &(u32, Operation),
+        _: &Trace,
+    ) -> Option<Vec<u8>> {
+        Some(match column {
+            "device" => Notation::Device.spell(device.into()).into(),
+            _ => operation.name().into(),
+        })
+    }
+
+    #[inline]
+    fn add(totals: &mut Totals, instance: &Instance<'_, Request>) {
+        let request = &instance.detail;
+        if request.is_empty() {
+            return totals.empty += 1;
+        }
+        totals.durations.add(instance);
+        if instance.duration.is_some() {
+            totals.bytes = totals.bytes.saturating_add(request.bytes);
+            totals.requeues += u64::from(request.requeues);
+            totals.errors += u64::from(request.error != 0);
+            if let Some(queued) = request.queued {
+                totals.add_queued((queued, queued));
+            }
+        }
+    }
+
+    fn merge(totals: &mut Totals, other: Totals) {
+        totals.durations.merge(&other.durations);
+        totals.bytes = totals.bytes.saturating_add(other.bytes);
+        totals.requeues += other.requeues;
+        totals.errors += other.errors;
+        totals.empty += other.empty;
+        if let Some(queued) = other.queued {
+            totals.add_queued(queued);
+        }
+    }
+
+    fn weight(totals: &Totals) -> i128 {
+        totals.durations.total()
+    }
+
+    fn is_never_whole(request: &Request) -> bool {
+        request.is_empty()
+    }
+}
+
+/// A merge joins requests in different places, so all of a device's are followed together.
+struct Devices<'p, 't> {
+    out: Output<'p, 't>,
+    pending: usize,
+    has_issues: bool,
+    has_completions: bool,
+    has_requeues: bool,
+}
+
+impl<'t> Pairing for Devices<'_, 't> {
+    /// A period of tracing, and a device.
+    type Key = (u32, u32);
+    type Step = (Told, Start<'t>);
+    type Open = Device<'t>;
+
+    fn reach(_: &(u32, u32)) -> Reach {
+        Reach::Anywhere
+    }
+
+    #[inline]
+    fn step(
+        &mut self,
+        &(_, number): &(u32, u32),
+        open: &mut Option<Device<'t>>,
+        (told, start): Self::Step,
+    ) {
+        self.has_issues |= told.stage == Stage::Issue;
+        self.has_completions |= told.stage == Stage::Complete;
+        self.has_requeues |= told.stage == Stage::Requeue;
+        let device = open.get_or_insert_default();
+        self.pending -= device.pending();
+        device.take(number, told, start, &mut self.out);
+        self.pending += device.pending();
+    }
+
+    fn cut(&mut self, _: &(u32, u32), device: Device<'t>, _: u64) {
+        self.pending -= device.pending();
+        device.give_up(&mut self.out);
+    }
+}
+
+struct Read<'p, 't> {
+    plan: &'p Plan<'t>,
+    roles: Roles<Role<'t>>,
+}
+
+impl<'p, 't> Analysis<'t> for Read<'p, 't> {
+    type State = Pairs<Devices<'p, 't>>;
+    type Output = Devices<'p, 't>;
+
+    fn start(&self, slice: &Slice) -> Self::State {
+        let devices = Devices {
+            out: Output {
+                tally: Tally::new(self.plan),
+                ambiguous: 0,
+            },
+            pending: 0,
+            has_issues: false,
+            has_completions: false,
+            has_requeues: false,
+        };
+        Pairs::new(devices, slice)
+    }
+
+    #[inline]
+    fn observe(&self, pairs: &mut Self::State, event: &Event<'t>) -> Result<()> {
+        pairs.see_gaps(event, &self.plan.machines);
+        if let Some((device, told)) = self
+            .roles
+            .of(event)
+            .and_then(|role| role.read(event.payload()))
+        {
+            let start = pairs.totals.out.tally.start_at(event);
+            pairs.step(
+                (self.plan.periods.number(event.trace()), device),
+                (told, start),
+            );
+        }
+        pairs.totals.out.tally.check_size(pairs.totals.pending)
+    }
+
+    fn append(&self, pairs: &mut Self::State, later: Self::State) -> Result<()> {
+        let later = pairs.append(later);
+        pairs.totals.out.tally.merge(later.out.tally);
+        pairs.totals.out.tally.check_size(pairs.totals.pending)
+    }
+
+    fn finish(&self, mut pairs: Self::State, _: &[Loss<'t>]) -> Result<Self::Output> {
+        pairs.cut_all(|_| 0);
+        Ok(pairs.totals)
+    }
+}
+
+impl<'t> BlockRequests<'t> {
+    /// The requests in a trace or a scan.
+    pub fn new(source: impl Into<Scan<'t>>) -> BlockRequests<'t> {
+        BlockRequests {
+            scan: source.into(),
+            selection: Selection::new(),
+        }
+    }
+
+    /// Keeps only the requests whose tasks and whose `block_rq_issue` are selected.
+    pub fn select(self, selection: Selection) -> BlockRequests<'t> {
+        BlockRequests { selection, ..self }
+    }
+
+    /// A row for each `device`, with `count`, `bytes`, `total`, `mean`, `p50`, `p99`, `max` and `max_at`. The time
+    /// before the issue is apart, in `queued` and `max_queued`. `requeues` and `errors` follow, then `empty` for the writes
+    /// that only waited for a flush, and `unmatched` for the issues and completions that lack the other.
+    pub fn table(&self) -> Result<Table> {
+        self.table_by(&Grouping::default())
+    }
+
+    /// The same with other rows.
+    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
+        self.run(View::Groups(grouping))
+    }
+
+    /// A row for each request, with `start`, `duration`, its keys, `sector`, `bytes`, `queued`, `requeues` and `error`.
+    pub fn each(&self, order: &Order) -> Result<Table> {
+        self.run(View::Each(order))
+    }
+
+    fn run(&self, view: View<'_>) -> Result<Table> {
+        let plan = Plan::new::<Block>(&self.scan, &self.selection, view)?;
+        let (roles, scan) = Roles::bind(&plan.scan(), Role::of);
+        let devices = scan.fold(&Read { plan: &plan, roles })?;
+        if !devices.has_issues || !devices.has_completions {
+            let lacking = if devices.has_issues {
+                "block_rq_complete"
+            } else {
+                "block_rq_issue"
+            };
+            return Err(nothing_recorded(&scan, lacking, OPTIONS));
+        }
+        let Output { tally, ambiguous } = devices.out;
+        let advice = if devices.has_requeues {
+            ""
+        } else {
+            "; if a driver gives requests back, record block_rq_requeue"
+        };
+        let remark = format!(
+            "{ambiguous} requests were under way together with another for the same sector, and may have been taken for it{advice}"
+        );
+        let table = match view {
+            View::Groups(_) => group_table(tally),
+            View::Each(_) => single_table(&tally)?,
+        };
+        Ok(table.with_remarks((ambiguous > 0).then_some(remark)))
+    }
+}
+
+fn group_table(tally: Tally<'_, '_, Block>) -> Table {
+    tally.group_table(&Block, |columns| {
+        let columns = columns
+            .signed("count", |row: &Group<Totals>| {
+                row.totals.durations.whole.count()
+            })
+            .signed("bytes", |row| row.totals.bytes.min(i64::MAX as u64))
+            .duration("total", |row| row.totals.durations.total());
+        Durations::columns(columns, |row| &row.totals.durations)
+            .duration("queued", |row| Some(row.totals.queued?.0))
+            .duration("max_queued", |row| Some(row.totals.queued?.1))
+            .signed("requeues", |row| row.totals.requeues)
+            .signed("errors", |row| row.totals.errors)
+            .signed("empty", |row| row.totals.empty)
+            .signed("unmatched", |row| row.totals.durations.partial)
+    })
+}
+
+fn single_table(tally: &Tally<'_, '_, Block>) -> Result<Table> {
+    tally.single_table(&Block, |columns| {
+        columns
+            .unsigned("sector", |one| one.detail.sector)
+            .unsigned("bytes", |one| one.detail.bytes)
+            .duration("queued", |one| one.detail.queued)
+            .signed("requeues", |one| one.detail.requeues)
+            .signed("error", |one| one.detail.error)
+    })
+}

@@ -1,0 +1,256 @@
+//! The kernel's memory that was allocated and not freed.
+
+mod held;
+
+use super::instances::{Group, Grouping, Instance, Plan, Subject, Tally, View};
+use super::names::Names;
+use super::roles::{Roles, nothing_recorded};
+use super::selection::Selection;
+use crate::table::{Cell, ColumnKind, Notation, Order, Table};
+use crate::{Result, Scan, Trace};
+use held::{Held, Role, USUAL_PAGE_SIZE};
+
+const OPTIONS: &str =
+    "-e kmalloc -e kfree -e kmem_cache_alloc -e kmem_cache_free -e mm_page_alloc -e mm_page_free";
+
+/// What was allocated from the kernel's slabs and pages, and not freed by the end of the trace or of the selected
+/// time. Its own [keys](Grouping::by) are `site`, `kind`, which is `slab` or `page`, and `caller`, the first function
+/// of the stack beyond the allocators.
+///
+/// The events of pages have no site. The slabs themselves are made of pages, so the two kinds do not add up.
+///
+/// ```
+/// use tracedat::{Allocations, Grouping, Trace};
+///
+/// let trace = Trace::open("testdata/causes/mem.dat")?;
+/// let held = Allocations::new(&trace).table_by(&Grouping::default().by("task").by("kind"))?;
+/// assert!(held.column("bytes").is_ok());
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Allocations<'t> {
+    scan: Scan<'t>,
+    selection: Selection,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// Those of the sites in a text.
+    names: Names,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Kind {
+    Slab,
+    Page,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Site {
+    Address(u64),
+    Named(usize),
+}
+
+#[derive(Clone, Copy)]
+struct Allocation {
+    kind: Kind,
+    address: u64,
+    site: Option<Site>,
+    bytes: u64,
+    /// 0 for a slab's object.
+    pages: u64,
+}
+
+#[derive(Default)]
+struct Totals {
+    count: u64,
+    bytes: u64,
+    pages: u64,
+    /// Its age and its time.
+    oldest: Option<(u64, u64)>,
+    uncertain: u64,
+}
+
+impl Subject for Memory {
+    const NAME: &'static str = "memory";
+    const KEYS: [&'static [&'static str]; 2] = [&["site"], &["kind"]];
+    const USUAL_KEYS: &'static [&'static str] = &["task", "site", "kind"];
+    const INNER_FUNCTIONS: &'static [&'static str] = &[
+        "kmalloc",
+        "kmem_cache_",
+        "kvmalloc",
+        "krealloc",
+        "do_krealloc",
+        "do_kmalloc",
+        "kmemdup",
+        "kstrdup",
+        "kstrndup",
+        "slab_",
+        "allocate_slab",
+        "alloc_slab_",
+        "new_slab",
+        "alloc_pages",
+        "alloc_frozen_pages",
+        "get_free_pages",
+        "get_zeroed_page",
+        "folio_alloc",
+        "vma_alloc_",
+        "filemap_alloc_folio",
+    ];
+
+    type Detail = Allocation;
+    type Key = (Option<Site>, Kind);
+    type Totals = Totals;
+
+    fn key(allocation: &Allocation, [by_site, by_kind]: [bool; 2]) -> Self::Key {
+        (
+            allocation.site.filter(|_| by_site),
+            if by_kind { allocation.kind } else { Kind::Slab },
+        )
+    }
+
+    fn describe(&self, column: &str, &(site, kind): &Self::Key, trace: &Trace) -> Option<Vec<u8>> {
+        Some(match (column, kind) {
+            ("kind", Kind::Slab) => "slab".into(),
+            ("kind", Kind::Page) => "page".into(),
+            _ => match site? {
+                Site::Named(number) => self.names.name(number).to_vec(),
+                Site::Address(address) => match trace.symbols().resolve(address) {
+                    Some(symbol) => {
+                        format!("{}+{:#x}", symbol.name(), address - symbol.address()).into()
+                    }
+                    None => Notation::Hex.spell(address).into(),
+                },
+            },
+        })
+    }
+
+    fn add(
+        totals: &mut Totals,
+        Instance {
+            start,
+            duration,
+            detail,
+        }: &Instance<'_, Allocation>,
+    ) {
+        let Some(age) = *duration else {
+            return totals.uncertain += 1;
+        };
+        let one = Totals {
+            count: 1,
+            bytes: detail.bytes,
+            pages: detail.pages,
+            oldest: Some((age, start.time)),
+            uncertain: 0,
+        };
+        Memory::merge(totals, one);
+    }
+
+    fn merge(totals: &mut Totals, other: Totals) {
+        totals.count += other.count;
+        totals.bytes = totals
+            .bytes
+            .saturating_add(other.bytes)
+            .min(i64::MAX as u64);
+        totals.pages += other.pages;
+        totals.oldest = totals.oldest.max(other.oldest);
+        totals.uncertain += other.uncertain;
+    }
+
+    fn weight(totals: &Totals) -> i128 {
+        totals.bytes.into()
+    }
+}
+
+impl<'t> Allocations<'t> {
+    /// The allocations in a trace or a scan.
+    pub fn new(source: impl Into<Scan<'t>>) -> Allocations<'t> {
+        Allocations {
+            scan: source.into(),
+            selection: Selection::new(),
+        }
+    }
+
+    /// Keeps only the selected allocations. A free counts wherever it happens, unless it comes after the selected time.
+    pub fn select(self, selection: Selection) -> Allocations<'t> {
+        Allocations { selection, ..self }
+    }
+
+    /// A row for each `task`, `site` and `kind`, with `count`, `bytes`, `pages`, the age of the `oldest`, and its time in
+    /// `oldest_at`. `uncertain` counts the allocations apart whose frees may be in a gap, or whose pages were split.
+    pub fn table(&self) -> Result<Table> {
+        self.table_by(&Grouping::default())
+    }
+
+    /// The same with other rows.
+    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
+        self.run(View::Groups(grouping))
+    }
+
+    /// A row for each allocation, with `start`, its age as `duration`, its keys, `bytes` and `address`, which for
+    /// pages is the number of the first.
+    pub fn each(&self, order: &Order) -> Result<Table> {
+        self.run(View::Each(order))
+    }
+
+    fn run(&self, view: View<'_>) -> Result<Table> {
+        let plan = Plan::new::<Memory>(&self.scan, &self.selection, view)?;
+        let until = *plan.scope.timeline.times().end();
+        let (roles, scan) = Roles::bind(&plan.scan().time_range(..=until), Role::of);
+        let memory = Memory::default();
+        let Held {
+            tally, has_events, ..
+        } = scan.fold(&held::Read {
+            plan: &plan,
+            roles,
+            names: &memory.names,
+        })?;
+        let [[has_slabs, frees_slabs], [has_pages, frees_pages]] = has_events;
+        if !has_slabs && !has_pages {
+            return Err(nothing_recorded(&scan, "allocation", OPTIONS));
+        }
+        let lacks_frees = |events| {
+            format!(
+                "there are no {events} events; if they were not recorded, what they freed seems held"
+            )
+        };
+        let lacks_page_size = scan
+            .traces()
+            .iter()
+            .any(|trace| trace.metadata().page_size().is_none());
+        let remarks = [
+            (has_slabs && !frees_slabs).then(|| lacks_frees("kfree or kmem_cache_free")),
+            (has_pages && !frees_pages).then(|| lacks_frees("mm_page_free")),
+            (has_pages && lacks_page_size)
+                .then(|| format!("the file does not tell the size of a page, which is taken as {USUAL_PAGE_SIZE} bytes")),
+        ];
+        let table = match view {
+            View::Groups(_) => group_table(tally, &memory),
+            View::Each(_) => single_table(&tally, &memory)?,
+        };
+        Ok(table.with_remarks(remarks.into_iter().flatten()))
+    }
+}
+
+fn group_table(tally: Tally<'_, '_, Memory>, memory: &Memory) -> Table {
+    tally.group_table(memory, |columns| {
+        columns
+            .signed("count", |row: &Group<Totals>| row.totals.count)
+            .signed("bytes", |row| row.totals.bytes)
+            .signed("pages", |row| row.totals.pages)
+            .duration("oldest", |row| Some(row.totals.oldest?.0))
+            .timestamp("oldest_at", |row| Some(row.totals.oldest?.1))
+            .signed("uncertain", |row| row.totals.uncertain)
+    })
+}
+
+fn single_table(tally: &Tally<'_, '_, Memory>, memory: &Memory) -> Result<Table> {
+    tally.single_table(memory, |columns| {
+        columns.unsigned("bytes", |one| one.detail.bytes).column(
+            "address",
+            ColumnKind::Text,
+            |one| Cell::text(Notation::Hex.spell(one.detail.address)),
+        )
+    })
+}
