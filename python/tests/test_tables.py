@@ -168,3 +168,24 @@ def test_a_chart_is_not_saved_under_another_formats_name(sched, tmp_path):
     with pytest.raises(tracedat.UsageError, match="SVG"):
         sched.sched_chart().save(tmp_path / "chart.png")
     assert not list(tmp_path.iterdir())
+
+
+def test_requests_can_be_grouped_and_listed():
+    trace = tracedat.open(TESTDATA / "causes/io.dat")
+    slowest = trace.block().to_dicts()[0]
+    assert (slowest["device"], slowest["count"], slowest["total"]) == ("253,0", 30, 669_983_900)
+    each = trace.block(each=True, sort="duration", top=30, filter="block_rq_issue: dev == 253,0")
+    assert sum(row["duration"] for row in each.to_dicts()) == 669_983_900
+    assert sum(row["count"] for row in trace.block("task", every="10ms").to_dicts()) == 173
+    issues = trace.hist(["block_rq_issue", "block_rq_complete"], by="dev", every=10**9)
+    assert "<td>253,1</td><td>200</td>" in issues._repr_html_()
+
+
+def test_each_kind_of_wait_has_a_method():
+    def first(name, method):
+        return getattr(tracedat.open(TESTDATA / f"causes/{name}.dat"), method)().to_dicts()[0]
+
+    assert first("spans", "markers")["total"] == 1_212_818_110
+    assert first("mutex", "locks")["total"] == 2_499_248_000
+    assert first("mem", "memory")["pages"] == 632
+    assert first("io", "cpus")["cpu"] == 0

@@ -23,6 +23,4 @@ snapshot waits
 perf lock record -a -o locks.data -- sh -c '
   for writer in 1 2 3; do dd if=/dev/zero of=/mnt/shared bs=256k count=12 conv=notrunc 2>/dev/null & done
   hackbench -g 1 -f 3 -l 30 >/dev/null; wait'
-perf lock contention -i locks.data -l >locks.by-lock.txt 2>&1
-perf lock contention -i locks.data >locks.by-caller.txt 2>&1
 perf lock contention -i locks.data -t >locks.by-task.txt 2>&1

@@ -315,7 +315,13 @@ const JOIN: &str = "SELECT s.pid, (e.TIMESTAMP - s.TIMESTAMP) AS lat \
                     FROM sched_waking AS s JOIN sched_switch AS e ON s.pid = e.next_pid";
 
 /// Each command that gives a table, with a file for it and a column of numbers.
-const TABLES: [(&[&str], &str, &str); 10] = [
+const TABLES: [(&[&str], &str, &str); 16] = [
+    (&["markers"], "causes/spans.dat", "self"),
+    (&["block"], "causes/io.dat", "bytes"),
+    (&["block", "--each"], "causes/io.dat", "duration"),
+    (&["locks"], "causes/rwsem.dat", "count"),
+    (&["memory"], "causes/mem.dat", "oldest"),
+    (&["cpus"], "sched.dat", "switches"),
     (&["sched"], "sched.dat", "switches"),
     (&["sched", "--spans"], "sched.dat", "duration"),
     (&["softirq"], "sched.dat", "max"),

@@ -60,5 +60,6 @@ mod times;
 mod tools;
 mod tracers;
 mod values;
+mod waits;
 mod windows;
 mod writer;

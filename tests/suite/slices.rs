@@ -16,8 +16,8 @@ const SHAPE: Shape = Shape {
     ..PLAIN
 };
 
-/// Each with its system. A field called `*comm` or `name` is text, and any other a number of 8 bytes.
-const KINDS: [(&str, &str, &[&str]); 15] = [
+/// Each with its system. A field that [`is_text`] has 8 characters, and any other a number of 8 bytes.
+const KINDS: [(&str, &str, &[&str]); 26] = [
     (
         "sched",
         "sched_switch",
@@ -46,12 +46,33 @@ const KINDS: [(&str, &str, &[&str]); 15] = [
         "workqueue_execute_start",
         &["work", "function"],
     ),
+    ("ftrace", "tracing_mark_write", &["buf"]),
+    ("block", "block_rq_insert", REQUEST),
+    ("block", "block_rq_issue", REQUEST),
+    ("block", "block_rq_requeue", REQUEST),
+    ("block", "block_rq_complete", REQUEST),
+    ("lock", "contention_begin", &["lock_addr", "flags"]),
+    ("lock", "contention_end", &["lock_addr", "ret"]),
+    ("syscalls", "sys_enter_futex", &["uaddr", "op"]),
+    ("syscalls", "sys_exit_futex", &["ret"]),
+    ("kmem", "kmalloc", &["call_site", "ptr", "bytes_alloc"]),
+    ("kmem", "kfree", &["ptr"]),
     ("ftrace", "kernel_stack", &["caller"]),
+];
+const REQUEST: &[&str] = &["dev", "sector", "nr_sector", "rwbs"];
+const MARKERS: [&[u8; 8]; 7] = [
+    b"B|1|a\0\0\0",
+    b"B|1|b\0\0\0",
+    b"E|1\0\0\0\0\0",
+    b"E|1\0\0\0\0\0",
+    b"S|1|a|1\0",
+    b"F|1|a|1\0",
+    b"C|1|a|2\0",
 ];
 const STACK: usize = KINDS.len() - 1;
 
 fn is_text(field: &str) -> bool {
-    field.ends_with("comm") || field == "name"
+    field.ends_with("comm") || ["name", "buf", "rwbs"].contains(&field)
 }
 
 fn formats() -> Vec<(String, String)> {
@@ -74,6 +95,10 @@ fn formats() -> Vec<(String, String)> {
 
 fn record(kind: usize, time: u64, pid: i32, random: &mut Random) -> Record {
     let value = |field: &&str| match *field {
+        "buf" => *random.pick(&MARKERS),
+        "rwbs" => [random.pick(b"RRRF"), 0, 0, 0, 0, 0, 0, 0],
+        "ptr" => (0x100 * random.below(20) as u64).to_le_bytes(),
+        "nr_sector" => random.pick(&[1u64, 1, 2]).to_le_bytes(),
         field if is_text(field) => [b'a' + random.below(3) as u8, 0, 0, 0, 0, 0, 0, 0],
         "caller" | "func" | "function" => (0x1000 * (1 + random.below(40) as u64)).to_le_bytes(),
         "vec" => (random.below(3) as u64).to_le_bytes(),
@@ -100,13 +125,17 @@ fn stream(
     let mut time = 100_000 + random.pick(&[0, 0, 0, 3000]);
     let loss_rate = random.pick(&[usize::MAX, 200, 30]);
     let mut running = 0;
+    // Markers are of several kinds, and so come more often.
+    let kinds = Vec::from_iter(
+        (0..STACK).flat_map(|kind| vec![kind; if KINDS[kind].1.contains("mark") { 4 } else { 1 }]),
+    );
     for _ in 0..random.pick(&[0, 5, 300, 600, 900]) {
         time += random.pick(&[0, 0, 1, 7, 20, 30]);
         if steps_back && random.below(300) == 0 {
             time -= random.pick(&[1, 50, 2000]);
         }
         let pid = random.below(7) as i32;
-        let mut event = record(random.below(STACK), time, pid, random);
+        let mut event = record(random.pick(&kinds), time, pid, random);
         if has_whole_switches && event.payload[0] == 1 {
             // Each CPU has tasks of its own, and its switches follow from each other.
             let next = random.pick(&[0, 1 + first_pid, 2 + first_pid]);
@@ -299,6 +328,17 @@ fn every_analysis_is_the_same_in_slices() {
             ],
             "syscalls" => &[&[], &[("sum", "")]],
             "stacks" => &[&[], &[("off_cpu", "")]],
+            "sched" => &[&[], &[("every", "1us")]],
+            "markers" => &[
+                &[],
+                &[("each", "")],
+                &[("counters", "")],
+                &[("by", "process")],
+            ],
+            "block" | "locks" | "memory" => {
+                &[&[], &[("each", "")], &[("by", "stack"), ("every", "1us")]]
+            }
+            "cpus" => &[&[], &[("by", "task"), ("every", "1us")]],
             _ => &[&[]],
         }
     };

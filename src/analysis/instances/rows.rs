@@ -13,6 +13,8 @@ const TRACING_FUNCTIONS: [&str; 4] = ["trace_", "traceiter_", "perf_trace_", "ft
 
 const NO_STACKS: &str =
     "no stacks were recorded; `trace-cmd record` adds them with -T, and `perf record` with -g";
+const NO_SYMBOLS: &str =
+    "a caller is told by its name; if the stacks lack those, give the traced machine's kallsyms";
 const NO_PROCESSES: &str = "threads whose process the recording does not tell go by their own names; \
     record task_newtask and sched_switch from the program's start, or use perf";
 const NOTHING_PASSES: &str =
@@ -91,10 +93,12 @@ fn caller_in<S: Subject>(stack: &CallChain<'_>) -> Option<String> {
         starts.any(|start| name.starts_with(start) || start.strip_suffix('_') == Some(name))
     };
     let frame = stack.frames().find(|frame| !is_inner(frame))?;
-    Some(match frame.symbol().zip(frame.offset()) {
-        Some((symbol, offset)) => format!("{symbol}+{offset:#x}"),
-        None => frame.to_string(),
-    })
+    match (frame.symbol(), frame.offset()) {
+        (Some(symbol), Some(offset)) => Some(format!("{symbol}+{offset:#x}")),
+        // Without its name it may be an inner one.
+        (None, _) if !frame.is_user() => None,
+        _ => Some(frame.to_string()),
+    }
 }
 
 /// Numbers rise, and text is in alphabetical order.
@@ -128,6 +132,10 @@ impl<'t, S: Subject> Tally<'_, 't, S> {
         }
         if plan.needs_stacks && !groups.is_empty() && groups.keys().all(|key| key.stack.is_none()) {
             remarks.push(NO_STACKS.to_owned());
+        } else if plan.keys.contains(&By::Caller)
+            && plan.traces().iter().any(|trace| trace.symbols().is_empty())
+        {
+            remarks.push(NO_SYMBOLS.to_owned());
         }
         let keys = Vec::from_iter(plan.keys.iter().flat_map(|&key| key_columns::<S>(key)));
         let row = |(key, totals): (GroupKey<'t, S::Key>, _)| Group {

@@ -70,6 +70,9 @@ impl<'c> Unit<'c> {
             (Cell::Integer(duration), ColumnKind::Duration) => self.format(Some(*duration as f64)),
             (Cell::Integer(time), ColumnKind::Timestamp) => self.clock.format_time(*time as u64),
             (Cell::Integer(number), _) => number.to_string(),
+            (Cell::Real(number), _) if *number != 0.0 && number.abs() < 1.0 => {
+                format!("{number:.3}")
+            }
             (Cell::Real(number), _) => format!("{number:.1}"),
             (Cell::Text(text), _) => tracedat::printable(text).into_owned(),
             (Cell::Flag(flag), _) => flag.to_string(),
