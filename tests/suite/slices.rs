@@ -125,10 +125,10 @@ fn stream(
     let mut time = 100_000 + random.pick(&[0, 0, 0, 3000]);
     let loss_rate = random.pick(&[usize::MAX, 200, 30]);
     let mut running = 0;
-    // Markers are of several kinds, and so come more often.
-    let kinds = Vec::from_iter(
-        (0..STACK).flat_map(|kind| vec![kind; if KINDS[kind].1.contains("mark") { 4 } else { 1 }]),
-    );
+    // Scheduling and markers need more events before there is anything to find.
+    let is_frequent = |&kind: &usize| KINDS[kind].0 == "sched" || KINDS[kind].1.contains("mark");
+    let frequent = Vec::from_iter((0..STACK).filter(is_frequent)).repeat(2);
+    let kinds = Vec::from_iter((0..STACK).chain(frequent));
     for _ in 0..random.pick(&[0, 5, 300, 600, 900]) {
         time += random.pick(&[0, 0, 1, 7, 20, 30]);
         if steps_back && random.below(300) == 0 {
