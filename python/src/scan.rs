@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use tracedat::{
-    DamageLog, Export, ExportFormat::Arrow, Flame, InterruptTimes, Order, OwnedScan, Question,
-    Result, Synthetic, TaskState, Timeline,
+    Check, DamageLog, Diff, Explanation, Export, ExportFormat::Arrow, Flame, InterruptTimes, Order,
+    OwnedScan, Question, Request, Result, Synthetic, TaskState, Timeline,
 };
 
 use crate::error::{OrRaise, warn_of_damage};
@@ -13,6 +13,9 @@ use crate::event::Events;
 use crate::table::{Table, tables_of};
 use crate::trace::Trace;
 use crate::{script, signals};
+
+/// Each is a parameter's name and a value.
+type Arguments = Vec<(String, String)>;
 
 /// It serves one call, so each call reports the damage that it has met.
 #[pyclass(frozen, module = "tracedat._native")]
@@ -41,6 +44,15 @@ impl Selection {
 
     fn timeline(&self) -> Result<Timeline<'_>> {
         self.wanted.timeline(self.everything())
+    }
+
+    fn request(&self, name: &str, arguments: &Arguments) -> Result<Request<'_>> {
+        let request = Question::named(name)?.ask(self.everything(), self.wanted.clone());
+        Ok(arguments
+            .iter()
+            .fold(request, |request, (parameter, value)| {
+                request.with(parameter, value)
+            }))
     }
 
     pub(crate) fn warn_of_damage(&self, py: Python<'_>) -> PyResult<()> {
@@ -189,20 +201,102 @@ impl Scan {
         &self,
         py: Python<'_>,
         name: &str,
-        arguments: Vec<(String, String)>,
+        arguments: Arguments,
         sort: Option<&str>,
         top: Option<usize>,
     ) -> PyResult<Table> {
         self.unlocked(py, |selection| {
             let order = sort.into_iter().fold(Order::default(), Order::by);
-            let mut request = Question::named(name)?
-                .ask(selection.everything(), selection.wanted.clone())
+            let request = selection
+                .request(name, &arguments)?
                 .order(top.into_iter().fold(order, Order::top));
-            for (parameter, value) in &arguments {
-                request = request.with(parameter, value);
-            }
             Table::of_analysis(request.table()?, &selection.everything())
         })
+    }
+
+    /// The rows that meet the condition, and why the check has failed.
+    fn check(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        arguments: Arguments,
+        condition: &str,
+        allow_losses: bool,
+    ) -> PyResult<(Table, Option<String>)> {
+        self.unlocked(py, |selection| {
+            let check = Check::new(condition)?.allow_losses(allow_losses);
+            let verdict = check.run(
+                &selection.request(name, &arguments)?.table()?,
+                selection.everything(),
+            )?;
+            let failure = verdict
+                .failure()
+                .map(|reason| reason.replace("`Check::allow_losses`", "`allow_losses=True`"));
+            Ok((
+                Table::of_analysis(verdict.rows().clone(), &selection.everything())?,
+                failure,
+            ))
+        })
+    }
+
+    /// The path, the culprits, the sentences and the chart.
+    fn explain(
+        &self,
+        py: Python<'_>,
+        at: Option<u64>,
+        marker: Option<&str>,
+    ) -> PyResult<(Table, Table, Vec<String>, String)> {
+        self.unlocked(py, |selection| {
+            let (scan, wanted) = (selection.everything(), &selection.wanted);
+            let explanation = match (at, marker) {
+                (Some(time), _) => Explanation::at(&scan, wanted, time)?,
+                (_, Some(name)) => Explanation::of_marker(&scan, wanted, name)?,
+                _ => Explanation::of(&scan, wanted)?,
+            };
+            let path = Table::of_analysis(explanation.table(), &scan)?;
+            let culprits = Table::of_analysis(explanation.culprit_table(), &scan)?;
+            Ok((
+                path,
+                culprits,
+                explanation.sentences(),
+                explanation.to_svg()?,
+            ))
+        })
+    }
+
+    /// This scan is the later one.
+    fn diff(
+        &self,
+        py: Python<'_>,
+        before: &Scan,
+        name: &str,
+        arguments: Arguments,
+        ranked: Vec<String>,
+    ) -> PyResult<Table> {
+        let table = self.unlocked(py, |after| {
+            let diff = Diff::new(
+                before.0.request(name, &arguments)?,
+                after.request(name, &arguments)?,
+            );
+            let diff = ranked
+                .iter()
+                .fold(diff, |diff, column| diff.rank_by(column));
+            Table::of_analysis(diff.table()?, &after.everything())
+        })?;
+        before.0.warn_of_damage(py)?;
+        Ok(table)
+    }
+
+    fn diff_chart(&self, py: Python<'_>, before: &Scan, arguments: Arguments) -> PyResult<String> {
+        let svg = self.unlocked(py, |after| {
+            Diff::new(
+                before.0.request("stacks", &arguments)?,
+                after.request("stacks", &arguments)?,
+            )
+            .to_svg()
+        })?;
+        before.0.warn_of_damage(py)?;
+        Ok(svg)
     }
 
     /// `states` are for the graph of blocked time, and empty for all.

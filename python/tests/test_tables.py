@@ -189,3 +189,22 @@ def test_each_kind_of_wait_has_a_method():
     assert first("mutex", "locks")["total"] == 2_499_248_000
     assert first("mem", "memory")["pages"] == 632
     assert first("io", "cpus")["cpu"] == 0
+
+
+def test_a_slow_moment_is_found_and_explained():
+    trace = tracedat.open(TESTDATA / "causes/inv.dat")
+    assert trace.overview().to_dicts()[0]["kind"] == "inversion"
+    explanation = trace.explain(comm="ctl", at="68.30")
+    assert "priority inversion" in str(explanation)
+    assert explanation.culprits.to_dicts()[0]["culprit"] == "video"
+    assert "culprit_kind" in explanation.columns and "Critical path" in explanation.chart.svg
+
+
+def test_a_regression_fails_a_check_and_shows_in_a_diff():
+    base, hog = (tracedat.open(TESTDATA / f"causes/{name}.dat") for name in ["base", "hog"])
+    base.check("sched", "worst_wakeup > 40ms", comm="ctl")
+    with pytest.raises(tracedat.CheckFailedError) as failed:
+        hog.check("sched", "worst_wakeup > 40ms", comm="ctl")
+    assert [row["task"] for row in failed.value.rows.to_dicts()] == ["ctl"]
+    assert base.diff("sched", hog, rank_by="worst_wakeup", comm="ctl").to_dicts()[0]["change"] > 4e7
+    assert "rgb(255," in base.diff_flame_chart(hog, off_cpu=True).svg

@@ -5,6 +5,7 @@
 """
 
 from ._native import Event, Events, Frame, Loss
+from .answers import CheckFailedError, Explanation
 from .chart import Chart
 from .errors import (
     DamageError,
@@ -20,11 +21,13 @@ from .trace import Trace, open
 
 __all__ = [
     "Chart",
+    "CheckFailedError",
     "DamageError",
     "DamageWarning",
     "Error",
     "Event",
     "Events",
+    "Explanation",
     "Frame",
     "Joined",
     "LimitError",

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
+from .answers import CheckFailedError, Explanation
 from .chart import Chart
 from .display import html_table
 from .errors import UsageError
@@ -223,6 +224,63 @@ class Trace:
         top: how many rows to keep.
         """
         return Table(self._scan(selection).analyse(name, _arguments(parameters or {}), sort, top))
+
+    def check(
+        self,
+        name: str,
+        fail_if: str,
+        parameters: Mapping[str, str | Names | bool] | None = None,
+        *,
+        allow_losses: bool = False,
+        **selection: Unpack[Selection],
+    ) -> None:
+        """Raises CheckFailedError if a row of an analysis meets a condition.
+
+        An example is `check("sched", "worst_wakeup > 40ms", comm="ctl")`. An empty table fails too,
+        and so does a trace with losses unless those are allowed.
+        """
+        arguments = _arguments(parameters or {})
+        rows, failure = self._scan(selection).check(name, arguments, fail_if, allow_losses)
+        if failure is not None:
+            raise CheckFailedError(failure, Table(rows))
+
+    def diff(
+        self,
+        name: str,
+        after: Trace,
+        parameters: Mapping[str, str | Names | bool] | None = None,
+        *,
+        rank_by: str | Names = (),
+        **selection: Unpack[Selection],
+    ) -> Table:
+        """What has changed in an analysis from this recording to a later one, the most first."""
+        before, arguments = self._scan(selection), _arguments(parameters or {})
+        return Table(after._scan(selection).diff(before, name, arguments, _as_list(rank_by)))
+
+    def diff_flame_chart(
+        self, after: Trace, *, off_cpu: bool = False, **selection: Unpack[Selection]
+    ) -> Chart:
+        """The flame graph of a later recording, red where it has grown since this one."""
+        before, arguments = self._scan(selection), _arguments({"off_cpu": off_cpu})
+        return Chart(after._scan(selection).diff_chart(before, arguments), lambda: self._scan({}))
+
+    def overview(self, **selection: Unpack[Tasks]) -> Table:
+        """What is slow, the weightiest first. Its remarks say what was recorded."""
+        return _answer(self._scan(selection), "overview")
+
+    def explain(
+        self, *, at: Time | None = None, marker: str | None = None, **selection: Unpack[Tasks]
+    ) -> Explanation:
+        """Where a task's time went: from start to end, or else in its worst stall.
+
+        at: explain the whole stretch off a CPU around this time instead.
+        marker: explain the slowest span with this name instead.
+        """
+        if at is not None and marker is not None:
+            raise TypeError("explain() takes `at` or `marker`, not both")
+        time = None if at is None else max(self._time(at), 0)
+        path, culprits, sentences, svg = self._scan(selection).explain(time, marker)
+        return Explanation(path, Table(culprits), sentences, Chart(svg, lambda: self._scan({})))
 
     def hist(
         self,

@@ -1,14 +1,15 @@
 //! The list of all analyses that give a table. The command line and Python both go by it.
 
+use super::machines::traced_time;
 use super::selection::Selection;
 use super::{
-    Allocations, BlockRequests, Calls, CpuTimes, Flame, Grouping, Histogram, InterruptTimes,
-    LockWaits, Markers, Syscalls, TaskState, Timeline, Wakeup,
+    Allocations, BlockRequests, Calls, CpuTimes, Explanation, Flame, Grouping, Histogram,
+    InterruptTimes, LockWaits, Markers, Overview, Syscalls, TaskState, Timeline, Wakeup,
 };
 use crate::base::faults::invalid;
 use crate::base::strings::suggestion;
 use crate::table::{Order, Table};
-use crate::{Error, ErrorKind, Result, Scan};
+use crate::{Clock, Error, ErrorKind, Result, Scan};
 
 /// An analysis that can be asked for by name.
 ///
@@ -330,6 +331,41 @@ const QUESTIONS: &[Question] = &[
             request.instances(|grouping| cpus.table_by(grouping), |order| cpus.each(order))
         },
     },
+    Question {
+        name: "explain",
+        summary: "Say where a task's time went, by following what it waited for",
+        example: "--comm ctl --at 68.30",
+        parameters: &[
+            Parameter {
+                name: "at",
+                kind: ParameterKind::Time,
+                summary: "Explain the whole stretch off a CPU around this time",
+            },
+            Parameter {
+                name: "marker",
+                kind: ParameterKind::List("NAME"),
+                summary: "Explain the slowest span with this name",
+            },
+        ],
+        unit: MILLISECONDS,
+        answer: |request| request.ordered(request.explanation()?.table()),
+    },
+    Question {
+        name: "overview",
+        summary: "Say what a trace holds, and rank what in it is slow",
+        example: "--top 5",
+        parameters: &[],
+        unit: MILLISECONDS,
+        answer: |request| {
+            let overview = Overview::of(&request.source, &request.selection)?;
+            request.ordered(
+                overview
+                    .table()
+                    .clone()
+                    .with_remarks(overview.summary().to_vec()),
+            )
+        },
+    },
 ];
 
 fn histogram(request: &Request<'_>) -> Result<Table> {
@@ -469,6 +505,24 @@ impl<'t> Request<'t> {
                 "`each` lists single instances, and so goes with neither `by` nor `every`",
             )),
         }
+    }
+
+    fn explanation(&self) -> Result<Explanation<'t>> {
+        let (source, selection) = (&self.source, &self.selection);
+        match (self.value("at"), self.value("marker")) {
+            (Some(_), Some(_)) => Err(invalid("`at` does not go with `marker`")),
+            (Some(time), _) => Explanation::at(source, selection, source.parse_time(time)?),
+            (_, Some(name)) => Explanation::of_marker(source, selection, name),
+            _ => Explanation::of(source, selection),
+        }
+    }
+
+    pub(super) fn traced_time(&self) -> u64 {
+        traced_time(&self.source, &self.selection.times())
+    }
+
+    pub(super) fn clock(&self) -> &Clock {
+        self.source.clock()
     }
 
     fn period(&self) -> Result<Option<u64>> {

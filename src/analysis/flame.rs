@@ -264,6 +264,7 @@ impl Flame {
     pub fn table(&self) -> Table {
         Columns::<(&String, &Weight)>::new("stacks")
             .text("stack", |(stack, _)| stack)
+            .are_keys()
             .unsigned("weight", |(_, weight)| weight.total)
             .file(self.file_count, |(_, weight)| weight.origin.file())
             .table(&self.stacks)
@@ -278,24 +279,55 @@ impl Flame {
     /// The flame graph as SVG, which a browser can zoom and search.
     #[cfg(feature = "flame")]
     pub fn to_svg(&self) -> Result<String> {
-        let mut options = inferno::flamegraph::Options::default();
-        options.title = self.title.to_owned();
-        options.count_name = self.unit.to_owned();
-        options.notes = "drawn by tracedat".to_owned();
-        options.deterministic = true;
-        options.text_truncate_direction = inferno::flamegraph::TextTruncateDirection::Right;
-        // A number after a space would be taken for a second weight, and a sum must fit the drawing's type.
-        let most = u64::MAX / self.stacks.len().max(1) as u64;
-        let line = |(stack, weight): (&str, u64)| {
-            format!("{} {}", stack.replace(' ', "\u{a0}"), weight.min(most))
-        };
-        let visible = without_narrow_frames(self.folded(), options.min_width / 100.0);
-        let lines = Vec::from_iter(visible.into_iter().map(line));
-        let mut svg = Vec::new();
-        inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
-            .map_err(std::io::Error::other)?;
-        Ok(String::from_utf8_lossy(&svg).into_owned())
+        let least_share = inferno::flamegraph::defaults::MIN_WIDTH / 100.0;
+        let visible = without_narrow_frames(self.folded(), least_share);
+        draw(
+            self.title,
+            self.unit,
+            visible
+                .into_iter()
+                .map(|(stack, weight)| (stack, [weight]))
+                .collect(),
+        )
     }
+}
+
+/// Each stack has its weight before and after.
+#[cfg(feature = "flame")]
+pub(super) fn differential_svg(stacks: Vec<(&str, [u64; 2])>) -> Result<String> {
+    draw(
+        "Change: red has grown, blue has shrunk",
+        "in weight",
+        stacks,
+    )
+}
+
+#[cfg(feature = "flame")]
+fn draw<const WEIGHTS: usize>(
+    title: &str,
+    unit: &str,
+    stacks: Vec<(&str, [u64; WEIGHTS])>,
+) -> Result<String> {
+    let mut options = inferno::flamegraph::Options::default();
+    options.title = title.to_owned();
+    options.count_name = unit.to_owned();
+    options.notes = "drawn by tracedat".to_owned();
+    options.deterministic = true;
+    options.text_truncate_direction = inferno::flamegraph::TextTruncateDirection::Right;
+    // A number after a space would be taken for a weight, and a sum must fit the drawing's type.
+    let most = i64::MAX as u64 / stacks.len().max(1) as u64;
+    let line = |(stack, weights): (&str, [u64; WEIGHTS])| {
+        format!(
+            "{} {}",
+            stack.replace(' ', "\u{a0}"),
+            weights.map(|weight| weight.min(most).to_string()).join(" ")
+        )
+    };
+    let lines = Vec::from_iter(stacks.into_iter().map(line));
+    let mut svg = Vec::new();
+    inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
+        .map_err(std::io::Error::other)?;
+    Ok(String::from_utf8_lossy(&svg).into_owned())
 }
 
 /// Cuts each stack before its first frame that has less than `least_share` of all weight. A graph does

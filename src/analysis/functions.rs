@@ -104,6 +104,7 @@ impl Calls<'_> {
         let rows = by_function.0.into_iter();
         let mut table = Columns::<(std::sync::Arc<[u8]>, Totals)>::new("functions")
             .text("function", |(name, _)| name)
+            .are_keys()
             .signed("count", |(_, totals)| totals.count)
             .duration("total", |(_, totals)| {
                 (totals.count > 0).then_some(totals.total)

@@ -166,3 +166,15 @@ impl Periods {
         self.numbers.get(&address(trace)).copied().unwrap_or(0)
     }
 }
+
+/// The part of `times` in which the machine that was traced longest was.
+pub(super) fn traced_time(scan: &Scan<'_>, times: &RangeInclusive<u64>) -> u64 {
+    let mut by_machine = vec![0u64; scan.traces().len()];
+    for (machine, own, _) in Machines::of(scan).periods(scan) {
+        by_machine[machine] += own
+            .end()
+            .min(times.end())
+            .saturating_sub(*own.start().max(times.start()));
+    }
+    by_machine.into_iter().max().unwrap_or(0)
+}

@@ -82,6 +82,7 @@ impl<'t> PowerStates<'t> {
                 _ => "frequency",
             })
             .unsigned("state", |(state, _)| state.value)
+            .are_keys()
             .signed("count", |(_, stays)| stays.count)
             .duration("time", |(_, stays)| stays.time)
             .real("percent", |(state, stays)| {

@@ -4,6 +4,7 @@
 use super::timeline::Timeline;
 use crate::{Event, EventFlags, Filter, Scan};
 
+#[derive(Clone)]
 pub(super) struct Scope<'t> {
     /// It has the scan, and the selected tasks, CPUs and times.
     pub(super) timeline: Timeline<'t>,

@@ -9,7 +9,7 @@ use super::scope::Scope;
 use super::timeline::Timeline;
 use crate::base::faults::invalid;
 use crate::base::range::inclusive;
-use crate::{Buffer, DamageLog, Error, EventFlags, Filter, Result, Scan, Trace};
+use crate::{Buffer, Error, EventFlags, Filter, Result, Scan, Trace};
 
 /// A filter's length is limited.
 const PIDS_PER_FILTER: usize = 500;
@@ -173,7 +173,7 @@ impl Selection {
 
     /// The power states of the selected CPUs and times. It is an error if tasks are selected too.
     pub fn power_states<'t>(&self, source: impl Into<Scan<'t>>) -> Result<PowerStates<'t>> {
-        if self.has_filters() || self.pids.is_some() || !self.task_names.is_empty() {
+        if self.has_filters() || self.selects_tasks() {
             return Err(invalid(
                 "power states belong to no task and need every event; select by CPU and time instead",
             ));
@@ -195,7 +195,11 @@ impl Selection {
         self
     }
 
-    fn times(&self) -> RangeInclusive<u64> {
+    pub(super) fn selects_tasks(&self) -> bool {
+        self.pids.is_some() || !self.task_names.is_empty()
+    }
+
+    pub(super) fn times(&self) -> RangeInclusive<u64> {
         self.times.clone().unwrap_or(0..=u64::MAX)
     }
 
@@ -306,12 +310,8 @@ impl Selection {
     /// these are read too, in a pass of their own.
     fn named_tasks(&self, timeline: &Timeline<'_>) -> Result<HashSet<(usize, i32)>> {
         // Damage is left for the pass that follows to report.
-        let ignored = DamageLog::new();
         // So is a lack of scheduling events, if it matters there.
-        let summaries = timeline
-            .skipping_damage(&ignored)
-            .summarize()
-            .unwrap_or_default();
+        let summaries = timeline.ignoring_damage().summarize().unwrap_or_default();
         let tasks = summaries.iter().map(|summary| summary.task());
         let named = tasks.filter(|task| self.has_name(task.name_bytes()));
         let mut tasks = HashSet::from_iter(named.map(|task| (task.file(), task.pid())));

@@ -163,7 +163,8 @@ impl<'t> Timeline<'t> {
     ) -> Columns<'c, TaskSummary> {
         let mut columns = columns
             .text("task", |row| row.task.name_bytes())
-            .signed("pid", |row| row.task.pid);
+            .signed("pid", |row| row.task.pid)
+            .are_keys();
         for &state in TaskState::ALL {
             columns = columns.duration(state.name(), move |row| row.time_in(state));
         }

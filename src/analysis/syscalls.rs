@@ -349,13 +349,13 @@ impl<'t> Count<'t> {
 }
 
 /// A call of which both ends were seen.
-#[cfg(feature = "export")]
-pub(crate) struct TimedCall<'n> {
+pub(crate) struct TimedCall {
     pub(crate) machine: usize,
     pub(crate) pid: i32,
-    pub(crate) name: &'n str,
+    pub(crate) name: String,
     pub(crate) start: u64,
     pub(crate) end: u64,
+    #[cfg_attr(not(feature = "export"), expect(dead_code))]
     pub(crate) result: Option<i64>,
 }
 
@@ -427,6 +427,7 @@ impl<'t> Syscalls<'t> {
                     .text("task", |(key, _)| key.task_name)
                     .signed("pid", |(key, _)| key.pid)
             })
+            .are_keys()
             .signed("count", |(_, totals)| count(totals))
             .signed("errors", |(_, totals)| totals.errors)
             .duration("total", |(_, totals)| {
@@ -444,11 +445,10 @@ impl<'t> Syscalls<'t> {
 
     /// Shows each call to `visit` when it ends. `counts` has the number of each format's events, which
     /// tells beforehand the family that has more.
-    #[cfg(feature = "export")]
     pub(crate) fn for_each_call(
         &self,
         counts: &HashMap<crate::FormatId, u64>,
-        mut visit: impl FnMut(TimedCall<'_>) -> Result<()>,
+        mut visit: impl FnMut(TimedCall) -> Result<()>,
     ) -> Result<()> {
         let mut sizes = [0, 0];
         for &trace in self.scan.traces() {
@@ -476,7 +476,7 @@ impl<'t> Syscalls<'t> {
                 visit(TimedCall {
                     machine,
                     pid,
-                    name: &entry.call.name(&names[machine]),
+                    name: entry.call.name(&names[machine]),
                     start: entry.time,
                     end: exit.time.max(entry.time),
                     result: exit.result,
@@ -491,6 +491,21 @@ impl<'t> Syscalls<'t> {
         }
         state[family].totals.pair_takeovers();
         show(&mut state[family].totals)
+    }
+
+    /// All the calls. It is for a short scan.
+    pub(super) fn calls(&self) -> Result<Vec<TimedCall>> {
+        let survey = Count::bind(&self.scan).1.survey()?;
+        let counts = survey
+            .formats()
+            .iter()
+            .map(|(format, count)| (format.unique_id(), *count));
+        let mut calls = Vec::new();
+        self.for_each_call(&counts.collect(), |call| {
+            calls.push(call);
+            Ok(())
+        })?;
+        Ok(calls)
     }
 
     fn rows<'f>(&self, family: &'f Family<'_>) -> BTreeMap<RowKey<'f>, Totals> {

@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 
 use super::model::span::{Task, TaskSpan, TaskState, TimelineItem};
 use super::model::{Coverage, Model, Observer, Trackers, Wants};
-use crate::{DamageLog, Error, Events, Result, Scan};
+use crate::base::faults::ignored_damage;
+use crate::{Error, Events, Result, Scan};
 
 /// Where each task's time went, from `sched_switch` and the wakeup events. It claims only what the
 /// recording shows. The rest is [unknown](TaskState::Unknown), and [`coverage`](Self::coverage) says why.
@@ -123,8 +124,7 @@ impl<'t> Timeline<'t> {
     /// What the recording lacks, up to the end of the selected time. This reads it once more, and passes
     /// over damage. The [tables](crate::Table::remarks) have the remark without that.
     pub fn coverage(&self) -> Result<Coverage> {
-        let ignored = DamageLog::new();
-        let model = self.skipping_damage(&ignored).model(Wants::default())?;
+        let model = self.ignoring_damage().model(Wants::default())?;
         Ok(model.run(|| ())?.1)
     }
 
@@ -150,9 +150,10 @@ impl<'t> Timeline<'t> {
         Ok((fold.state, coverage))
     }
 
-    pub(crate) fn skipping_damage(&self, log: &'t DamageLog) -> Timeline<'t> {
+    /// For a pass whose damage another pass reports.
+    pub(crate) fn ignoring_damage(&self) -> Timeline<'t> {
         Timeline {
-            scan: self.scan.clone().skip_damage(log),
+            scan: self.scan.clone().skip_damage(ignored_damage()),
             ..self.clone()
         }
     }

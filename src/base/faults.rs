@@ -1,8 +1,9 @@
 //! The errors that the layers above the core have in common, made with the public API.
 
 use std::fmt::Display;
+use std::sync::LazyLock;
 
-use crate::{Error, ErrorKind, Field};
+use crate::{DamageLog, Error, ErrorKind, Field};
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
@@ -25,4 +26,10 @@ pub(crate) fn wrong_type(field: &Field, wanted: &str) -> Error {
             field.type_name()
         ),
     )
+}
+
+/// The log of a pass whose damage another pass reports.
+pub(crate) fn ignored_damage() -> &'static DamageLog {
+    static IGNORED: LazyLock<DamageLog> = LazyLock::new(DamageLog::new);
+    &IGNORED
 }

@@ -68,6 +68,7 @@ impl<'c, Row> Columns<'c, Row> {
             rows: Vec::new(),
             remarks: Vec::new(),
             notations: Vec::new(),
+            key_count: None,
         };
         Columns {
             heading,
@@ -170,6 +171,12 @@ impl<'c, Row> Columns<'c, Row> {
         }
         order.apply(&mut table)?;
         Ok(table)
+    }
+
+    /// Says that the columns so far tell the rows apart.
+    pub(crate) fn are_keys(mut self) -> Self {
+        self.heading.key_count = Some(self.cells.len());
+        self
     }
 
     /// Says how people read the numbers of the last column.

@@ -1,6 +1,7 @@
 //! The result of an analysis as rows and columns.
 
 mod columns;
+mod condition;
 mod distribution;
 mod notation;
 mod order;
@@ -33,6 +34,8 @@ pub struct Table {
     remarks: Vec<String>,
     /// Each with the position of its column.
     notations: Vec<(usize, Notation)>,
+    /// If its rows are groups, how many of the first columns tell them apart.
+    key_count: Option<usize>,
 }
 
 /// What a column of a [`Table`] holds.
@@ -134,6 +137,10 @@ impl Table {
                     format!("the table has no column `{name}`{hint}"),
                 )
             })
+    }
+
+    pub(crate) fn key_count(&self) -> Option<usize> {
+        self.key_count
     }
 
     /// The rows, each with a cell for every column.

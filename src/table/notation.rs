@@ -2,6 +2,7 @@
 
 use super::{Cell, ColumnKind, Table};
 use crate::Field;
+use crate::base::strings::{parse_digits, split_once};
 
 /// The bits of the kernel's `dev_t` that hold the minor number.
 const MINOR_BITS: u32 = 20;
@@ -26,6 +27,17 @@ impl Notation {
         }
     }
 
+    /// The number that a text spells in either notation.
+    pub(super) fn read(text: &[u8]) -> Option<u64> {
+        if let Some(digits) = text.strip_prefix(b"0x") {
+            return parse_digits(digits, 16);
+        }
+        let (major, minor) = split_once(text, b",")?;
+        parse_digits(major, 10)?
+            .checked_mul(1 << MINOR_BITS)?
+            .checked_add(parse_digits(minor, 10)?)
+    }
+
     pub(crate) fn spell(self, number: u64) -> String {
         match self {
             Notation::Device => format!("{},{}", number >> MINOR_BITS, number % (1 << MINOR_BITS)),
@@ -35,6 +47,10 @@ impl Notation {
 }
 
 impl Table {
+    pub(crate) fn notation_of(&self, column: usize) -> Option<Notation> {
+        Some(self.notations.iter().find(|(own, _)| *own == column)?.1)
+    }
+
     /// The table as people read it. A column of an event's field that holds devices or addresses becomes
     /// text, such as `253,0` and `0xffff8880`. Sort it before this.
     pub fn for_people(mut self) -> Table {

@@ -3,10 +3,14 @@
 mod device;
 mod events;
 
-use super::instances::{Durations, Group, Grouping, Instance, Plan, Start, Subject, Tally, View};
+use super::instances::{
+    Durations, Group, Grouping, Instance, Plan, Start, Subject, Summary, Tally, View,
+};
 use super::pairs::{Pairing, Pairs, Reach};
 use super::roles::{Roles, nothing_recorded};
+use super::scope::Scope;
 use super::selection::Selection;
+use super::together::Optional;
 use crate::table::{Notation, Order, Table};
 use crate::{Analysis, Event, Loss, Result, Scan, Slice, Trace};
 use device::{Device, Output};
@@ -340,5 +344,27 @@ fn single_table(tally: &Tally<'_, '_, Block>) -> Result<Table> {
             .duration("queued", |one| one.detail.queued)
             .signed("requeues", |one| one.detail.requeues)
             .signed("error", |one| one.detail.error)
+    })
+}
+
+/// The plan of [`summaries`].
+pub(super) fn plan<'t>(scope: &Scope<'t>) -> Result<Plan<'t>> {
+    Plan::in_scope::<Block>(scope.clone(), View::Groups(&Grouping::default()))
+}
+
+/// The requests of each device, for a pass that other analyses share.
+pub(super) fn summaries<'p, 't>(
+    plan: &'p Plan<'t>,
+) -> impl Analysis<'t, Output = Option<Vec<Summary>>> {
+    let read = Read {
+        plan,
+        roles: Roles::bind(&plan.scan(), Role::of).0,
+    };
+    Optional(Some(read), |devices: Devices<'p, 't>| {
+        let (groups, _) = devices.out.tally.into_groups(&Block);
+        groups
+            .into_iter()
+            .map(|group| group.summary(|totals| totals.durations))
+            .collect()
     })
 }

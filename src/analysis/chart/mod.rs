@@ -3,5 +3,8 @@
 
 mod canvas;
 mod lane;
+mod overlay;
 mod scatter;
 mod timeline;
+
+pub(super) use overlay::{Overlay, Segment};

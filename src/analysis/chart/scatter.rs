@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
-use crate::{DamageLog, Distribution, InterruptTimes, Result, Scan};
+use crate::base::faults::ignored_damage;
+use crate::{Distribution, InterruptTimes, Result, Scan};
 
 const HEIGHT: usize = 420;
 /// The side of a cell in pixels. A cell holds one dot.
@@ -77,8 +78,7 @@ impl InterruptTimes {
     pub fn scatter_svg<'t>(source: impl Into<Scan<'t>>) -> Result<String> {
         let scan = source.into();
         // Damage is left for the second pass to report.
-        let ignored = DamageLog::new();
-        let times = InterruptTimes::of(scan.clone().skip_damage(&ignored))?;
+        let times = InterruptTimes::of(scan.clone().skip_damage(ignored_damage()))?;
         let all = times.all_softirqs();
         let has_raises = all.raise_to_exit().count() > 0;
         let (values, title) = if has_raises {

@@ -8,11 +8,12 @@ use foldhash::HashMap;
 
 use super::canvas::{Canvas, PLOT_LEFT, PLOT_TOP, PLOT_WIDTH};
 use super::lane::{Detail, Lane, Series};
+use super::overlay::{Overlay, PATH_COLOUR};
 use crate::analysis::model::activity::{Activity, Kind, for_each_activity};
 use crate::analysis::model::{Holder, Interruption, Observer, Source, Stint, Wants};
 use crate::analysis::names::Names;
 use crate::base::strings::lossy;
-use crate::{Clock, DamageLog, Result, Task, TaskSpan, TaskState, TaskSummary, Timeline};
+use crate::{Clock, Result, Task, TaskSpan, TaskState, TaskSummary, Timeline};
 
 const BUSIEST_TASKS: usize = 20;
 /// The tasks with the worst waits get a lane too, however little they ran.
@@ -92,6 +93,21 @@ fn chosen_tasks(mut tasks: Vec<TaskSummary>) -> Vec<TaskSummary> {
     tasks
 }
 
+fn tasks_on_path(tasks: Vec<TaskSummary>, overlay: &Overlay) -> Vec<TaskSummary> {
+    let with_pid = |&pid: &i32| {
+        tasks
+            .iter()
+            .find(|summary| (summary.task().file(), summary.task().pid()) == (overlay.machine, pid))
+    };
+    overlay
+        .pids
+        .iter()
+        .filter_map(with_pid)
+        .take(BUSIEST_TASKS + WORST_TASKS)
+        .cloned()
+        .collect()
+}
+
 struct Chart<'c, 't> {
     timeline: &'c Timeline<'t>,
     clock: &'c Clock,
@@ -115,11 +131,17 @@ impl Timeline<'_> {
     /// idle state and frequency if those were recorded. The tasks that ran or waited longest have a
     /// lane each, with their states stacked by share. Hovering names a span. It reads the trace up to four times.
     pub fn to_svg(&self) -> Result<String> {
+        self.chart(None)
+    }
+
+    pub(in crate::analysis) fn chart(&self, overlay: Option<&Overlay>) -> Result<String> {
         // Damage is left for one pass to report.
-        let ignored = DamageLog::new();
-        let quiet = self.skipping_damage(&ignored);
+        let quiet = self.ignoring_damage();
         let times = self.span().unwrap_or(0..=0);
-        let tasks = chosen_tasks(quiet.summarize()?);
+        let tasks = match overlay {
+            Some(overlay) => tasks_on_path(quiet.summarize()?, overlay),
+            None => chosen_tasks(quiet.summarize()?),
+        };
         let model = self.model(Wants {
             interrupts: true,
             ..Wants::default()
@@ -141,7 +163,7 @@ impl Timeline<'_> {
             chart.cpu_lane(machine, cpu, Track::Tasks);
             chart.add_unknown_time(machine, cpu, *times.end());
         }
-        Ok(chart.draw())
+        Ok(chart.draw(overlay))
     }
 }
 
@@ -382,7 +404,7 @@ impl<'c, 't> Chart<'c, 't> {
     }
 
     /// Each line of the legend, with the lanes that it explains.
-    fn legend(&self) -> Vec<(&'static str, Vec<Series>)> {
+    fn legend(&self, has_path: bool) -> Vec<(&'static str, Vec<Series>)> {
         let mut rows = Vec::new();
         for track in [
             Track::Tasks,
@@ -406,9 +428,11 @@ impl<'c, 't> Chart<'c, 't> {
                 );
             }
         }
-        let states = STATES
-            .into_iter()
-            .chain([(WORST_WAIT_COLOUR, "worst wait")]);
+        let states = STATES.into_iter().chain([if has_path {
+            (PATH_COLOUR, "critical path")
+        } else {
+            (WORST_WAIT_COLOUR, "worst wait")
+        }]);
         rows.push((
             "tasks",
             states
@@ -418,7 +442,7 @@ impl<'c, 't> Chart<'c, 't> {
         rows
     }
 
-    fn draw(&self) -> String {
+    fn draw(&self, overlay: Option<&Overlay>) -> String {
         let timeline = self.timeline;
         const TASK_PITCH: usize = 24;
         let is_tall = timeline.scan.cpu_count() <= MOST_TALL_CPU_LANES;
@@ -435,9 +459,13 @@ impl<'c, 't> Chart<'c, 't> {
                 .sum::<usize>()
             + 12;
         let height = tasks_top - PLOT_TOP + self.tasks.len() * TASK_PITCH;
-        let legend = self.legend();
+        let legend = self.legend(overlay.is_some());
         let mut canvas = Canvas::new(
-            "Scheduler timeline",
+            if overlay.is_some() {
+                "Critical path"
+            } else {
+                "Scheduler timeline"
+            },
             &timeline.scan,
             self.times.start..=self.times.end,
             height,
@@ -478,7 +506,9 @@ impl<'c, 't> Chart<'c, 't> {
             let name = label(summary.task());
             canvas.label(top + 10, &name);
             lane.draw(&mut canvas, top..top + 20, &states, &name);
-            if let Some(((start, _), wait)) = summary.waits().max_at().zip(summary.waits().max()) {
+            if let Some(((start, _), wait)) = summary.waits().max_at().zip(summary.waits().max())
+                && overlay.is_none()
+            {
                 let pixels = self.pixels(start, start.saturating_add(wait as u64));
                 let underline = format!(
                     "M{} {}H{}",
@@ -488,6 +518,16 @@ impl<'c, 't> Chart<'c, 't> {
                 );
                 canvas.path(WORST_WAIT_COLOUR, 2, "", &underline);
             }
+        }
+        if let Some(overlay) = overlay {
+            let lane_of = |pid| {
+                self.tasks
+                    .iter()
+                    .position(|(summary, _)| summary.task().pid() == pid)
+            };
+            overlay.draw(&mut canvas, |pid| {
+                Some(tasks_top + lane_of(pid)? * TASK_PITCH)
+            });
         }
         for (row, (lanes, series)) in legend.iter().enumerate() {
             canvas.legend_below(

@@ -198,7 +198,7 @@ impl<'t> Histogram<'t> {
                 position += 1;
             }
         }
-        columns = self.add_statistics(columns, is_sum_exact);
+        columns = self.add_statistics(columns.are_keys(), is_sum_exact);
         if self.scan.traces().len() > 1 && !keys.iter().any(|key| matches!(key, Key::File)) {
             columns = columns.signed(&claim("file", &mut taken), |row| row.origin.file());
         }

@@ -7,6 +7,7 @@
 //! An analysis is a [`Subject`], which names its keys and its totals. Selecting, grouping, series in
 //! time, the lists of instances and the limits are here.
 
+mod durations;
 mod grouping;
 mod rows;
 mod tally;
@@ -20,8 +21,9 @@ use foldhash::HashMap;
 use super::machines::{Machines, Periods};
 use super::scope::Scope;
 use super::selection::Selection;
-use crate::table::{Columns, Distribution, Order};
+use crate::table::Order;
 use crate::{CallChain, Event, Field, Result, Scan, Trace};
+pub(super) use durations::{Durations, Summary, Worst};
 pub use grouping::Grouping;
 pub(super) use grouping::{By, checked_period, pieces};
 pub(super) use rows::Group;
@@ -117,6 +119,10 @@ impl<'t> Plan<'t> {
         selection: &Selection,
         view: View<'_>,
     ) -> Result<Plan<'t>> {
+        Plan::in_scope::<S>(selection.scope(source)?, view)
+    }
+
+    pub(super) fn in_scope<S: Subject>(scope: Scope<'t>, view: View<'_>) -> Result<Plan<'t>> {
         let mut offered = vec![(S::KEYS[0][0], By::Own(0)), (S::KEYS[1][0], By::Own(1))];
         offered.extend([
             ("task", By::Task),
@@ -137,7 +143,6 @@ impl<'t> Plan<'t> {
                 (keys.collect(), None, Some(order.clone()))
             }
         };
-        let scope = selection.scope(source)?;
         let machines = Machines::of(scope.timeline.source());
         let has = |key| keys.contains(&key);
         Ok(Plan {
@@ -146,7 +151,7 @@ impl<'t> Plan<'t> {
             needs_tasks: has(By::Task) || has(By::Process),
             needs_cpus: has(By::Cpu),
             needs_stacks: has(By::Stack) || has(By::Caller) || order.is_some() && S::HAS_STACKS,
-            most_rows: super::roles::key_limit(source.limits()),
+            most_rows: super::roles::key_limit(scope.timeline.source().limits()),
             scope,
             machines,
             keys,
@@ -179,48 +184,6 @@ impl<'t> Plan<'t> {
     pub(super) fn selects(&self, event: &Event<'_>) -> bool {
         let machine = self.machines.number(event.trace());
         self.scope.selects_event(event) && self.scope.timeline.selects_pid(machine, event.pid())
-    }
-}
-
-/// The durations of the whole instances of a row, and the number of the others.
-#[derive(Default)]
-pub(super) struct Durations {
-    pub(super) whole: Distribution,
-    pub(super) partial: u64,
-}
-
-impl Durations {
-    #[inline]
-    pub(super) fn add<Detail>(&mut self, instance: &Instance<'_, Detail>) {
-        let Start { time, cpu, .. } = instance.start;
-        match instance.duration {
-            Some(duration) => self
-                .whole
-                .add_at(duration.try_into().unwrap_or(i64::MAX), time, cpu),
-            None => self.partial += 1,
-        }
-    }
-
-    pub(super) fn merge(&mut self, other: &Durations) {
-        self.whole.merge(&other.whole);
-        self.partial += other.partial;
-    }
-
-    pub(super) fn total(&self) -> i128 {
-        self.whole.sum().min(i64::MAX.into())
-    }
-
-    /// Adds `mean`, `p50`, `p99`, `max` and `max_at`.
-    pub(super) fn columns<'c, Row: 'c>(
-        columns: Columns<'c, Row>,
-        of: fn(&Row) -> &Durations,
-    ) -> Columns<'c, Row> {
-        columns
-            .duration("mean", move |row| of(row).whole.rounded_mean())
-            .duration("p50", move |row| of(row).whole.percentile(50.0))
-            .duration("p99", move |row| of(row).whole.percentile(99.0))
-            .duration("max", move |row| of(row).whole.max())
-            .timestamp("max_at", move |row| Some(of(row).whole.max_at()?.0))
     }
 }
 

@@ -4,7 +4,8 @@ use std::cmp::{Ordering, Reverse};
 
 use super::tally::GroupKey;
 use super::tasks::processes;
-use super::{By, ByTask, Instance, Plan, Subject, Tally, TaskNames};
+use super::{By, ByTask, Durations, Instance, Plan, Subject, Summary, Tally, TaskNames};
+use crate::base::strings::lossy;
 use crate::table::{Cell, ColumnKind, Columns, Table};
 use crate::{CallChain, Frame, Result};
 
@@ -26,6 +27,37 @@ pub(in crate::analysis) struct Group<Totals> {
     pub(in crate::analysis) machine: u32,
     keys: Vec<Cell>,
     pub(in crate::analysis) totals: Totals,
+}
+
+impl<Totals> Group<Totals> {
+    /// The text in the column of a key, by its position.
+    pub(in crate::analysis) fn text(&self, column: usize) -> Option<String> {
+        match &self.keys[column] {
+            Cell::Text(text) => Some(lossy(text)),
+            _ => None,
+        }
+    }
+
+    pub(in crate::analysis) fn number(&self, column: usize) -> Option<i128> {
+        match self.keys[column] {
+            Cell::Integer(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// One that is named by its first key.
+    pub(in crate::analysis) fn summary(
+        self,
+        durations: impl FnOnce(Totals) -> Durations,
+    ) -> Summary {
+        Summary {
+            machine: self.machine as usize,
+            name: self.text(0).unwrap_or_default(),
+            durations: durations(self.totals),
+            kind: String::new(),
+            waker: None,
+        }
+    }
 }
 
 /// Turns keys into cells.
@@ -113,12 +145,11 @@ fn compare_cells<'c>(
 }
 
 impl<'t, S: Subject> Tally<'_, 't, S> {
-    /// The table of groups. `add_totals` adds the columns that follow the keys.
-    pub(in crate::analysis) fn group_table<'c>(
+    /// The groups in their order, and the remarks about them.
+    pub(in crate::analysis) fn into_groups(
         mut self,
         subject: &S,
-        add_totals: impl FnOnce(Columns<'c, Group<S::Totals>>) -> Columns<'c, Group<S::Totals>>,
-    ) -> Table {
+    ) -> (Vec<Group<S::Totals>>, Vec<String>) {
         let (plan, groups) = (self.plan, std::mem::take(&mut self.groups));
         let mut describer = self.describer(subject);
         let mut remarks = self.remarks(groups.is_empty());
@@ -152,6 +183,18 @@ impl<'t, S: Subject> Tally<'_, 't, S> {
         if plan.keys != [By::Cpu] {
             rows.sort_by_key(|row| (row.period_start, Reverse(S::weight(&row.totals))));
         }
+        (rows, remarks)
+    }
+
+    /// The table of groups. `add_totals` adds the columns that follow the keys.
+    pub(in crate::analysis) fn group_table<'c>(
+        self,
+        subject: &S,
+        add_totals: impl FnOnce(Columns<'c, Group<S::Totals>>) -> Columns<'c, Group<S::Totals>>,
+    ) -> Table {
+        let plan = self.plan;
+        let keys = Vec::from_iter(plan.keys.iter().flat_map(|&key| key_columns::<S>(key)));
+        let (rows, remarks) = self.into_groups(subject);
         let mut columns = Columns::<Group<S::Totals>>::new(S::NAME)
             .when(plan.period.is_some(), |columns| {
                 columns.timestamp("start", |row| row.period_start)
@@ -159,7 +202,7 @@ impl<'t, S: Subject> Tally<'_, 't, S> {
         for (position, &(name, kind)) in keys.iter().enumerate() {
             columns = columns.column(name, kind, move |row| row.keys[position].clone());
         }
-        add_totals(columns)
+        add_totals(columns.are_keys())
             .file(plan.traces().len(), |row| row.machine)
             .table(rows)
             .with_remarks(remarks)

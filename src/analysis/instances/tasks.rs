@@ -1,10 +1,10 @@
 //! The names and the processes of the tasks that instances belong to.
 
 use super::ByTask;
+use crate::Event;
 use crate::analysis::model::span::TaskSpan;
 use crate::analysis::timeline::Timeline;
 use crate::base::strings::UNKNOWN_TASK;
-use crate::{DamageLog, Event};
 
 const RECENT_TASKS: usize = 1024;
 
@@ -67,8 +67,7 @@ pub(super) fn processes(timeline: &Timeline<'_>) -> ByTask<i32> {
         }
     };
     // The pass that paired the events has reported any damage.
-    let ignored = DamageLog::new();
-    let everything = Timeline::new(timeline.source()).skipping_damage(&ignored);
+    let everything = Timeline::new(timeline.source()).ignoring_damage();
     // A trace without these events has no timeline, and tells of no process.
     everything
         .fold_spans::<false, _>(note)

@@ -115,6 +115,7 @@ impl InterruptTimes {
         Columns::<IrqTimes>::new("irqs")
             .text("name", |irq| &irq.name)
             .text("kind", |irq| if irq.is_vector() { "vector" } else { "irq" })
+            .are_keys()
             .signed("number", |irq| irq.irq())
             .signed("count", |irq| irq.durations.count())
             .duration("total", |irq| irq.durations.sum())
@@ -146,6 +147,7 @@ impl InterruptTimes {
         ];
         let mut columns = Columns::<SoftirqTimes>::new("softirqs")
             .text("vector", |row| &row.name)
+            .are_keys()
             .small("number", |row| row.vector)
             .signed("unmatched", |row| row.unmatched);
         for (prefix, of) in measures {

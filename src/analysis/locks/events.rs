@@ -13,6 +13,7 @@ const MUTEX: u64 = 32;
 
 /// The operations of `futex` that wait: WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2.
 const WAITING_OPERATIONS: [u64; 5] = [0, 6, 9, 11, 13];
+const LOCKING_OPERATIONS: [u64; 2] = [6, 13];
 /// The higher bits are flags.
 const OPERATION_BITS: u64 = 0x7f;
 
@@ -86,6 +87,13 @@ pub(super) fn waits(operation: u64) -> bool {
     WAITING_OPERATIONS.contains(&(operation & OPERATION_BITS))
 }
 
+/// Whether a waiting call is for a lock, and not for work or for a thread's end. The locks of C libraries, Rust and Go
+/// expect the value 2, which says that they are held and have waiters.
+pub(super) fn is_for_lock(operation: u64, expected: Option<u64>) -> bool {
+    LOCKING_OPERATIONS.contains(&(operation & OPERATION_BITS))
+        || expected.is_some_and(|value| value as u32 == 2)
+}
+
 /// Which events a wait is known from. Both families of system calls may tell of the same one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Family {
@@ -106,6 +114,7 @@ pub(super) enum Role<'t> {
     Entry {
         address: &'t Field,
         operation: &'t Field,
+        expected: Option<&'t Field>,
     },
     Exit {
         result: Option<&'t Field>,
@@ -167,6 +176,7 @@ impl<'t> Role<'t> {
                 "sys_enter_futex" | "syscall_entry_futex" => Role::Entry {
                     address: number("uaddr")?,
                     operation: format.find_field("op")?,
+                    expected: format.find_field("val"),
                 },
                 "sys_exit_futex" | "syscall_exit_futex" => Role::Exit {
                     result: number("ret"),

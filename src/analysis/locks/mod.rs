@@ -4,17 +4,21 @@ mod events;
 mod waits;
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::instances::{
-    Durations, Group, Grouping, Instance, Plan, Subject, Tally, TaskNames, View,
+    Durations, Group, Grouping, Instance, Plan, Subject, Summary, Tally, TaskNames, View,
 };
 use super::roles::{Roles, nothing_recorded};
+use super::scope::Scope;
 use super::selection::Selection;
+use super::together::Optional;
+use crate::base::strings::lossy;
 use crate::table::{Cell, ColumnKind, Notation, Order, Table};
-use crate::{Result, Scan, Trace};
-use events::{FUTEX, Family, KINDS, Kind, Role};
+use crate::{Analysis, Result, Scan, Trace};
+use events::{FUTEX, KINDS, Kind, Role};
 
 const OPTIONS: &str =
     "-e contention_begin -e contention_end -e sys_enter_futex -e sys_exit_futex -e sched_waking";
@@ -47,6 +51,8 @@ struct Wait {
     kind: Option<Kind>,
     /// The task that woke the waiter last.
     waker: Option<i32>,
+    /// A futex also serves to wait for work.
+    is_contention: bool,
 }
 
 #[derive(Default)]
@@ -54,6 +60,7 @@ struct Totals {
     durations: Durations,
     /// By a waker's pid, how many waits it has ended.
     wakers: HashMap<i32, u64>,
+    contentions: u64,
 }
 
 impl Totals {
@@ -138,6 +145,7 @@ impl Subject for Locks {
     #[inline]
     fn add(totals: &mut Totals, wait: &Instance<'_, Wait>) {
         totals.durations.add(wait);
+        totals.contentions += u64::from(wait.detail.is_contention && wait.duration.is_some());
         if let Some(waker) = wait.detail.waker {
             *totals.wakers.entry(waker).or_default() += 1;
         }
@@ -145,6 +153,7 @@ impl Subject for Locks {
 
     fn merge(totals: &mut Totals, other: Totals) {
         totals.durations.merge(&other.durations);
+        totals.contentions += other.contentions;
         for (waker, count) in other.wakers {
             *totals.wakers.entry(waker).or_default() += count;
         }
@@ -189,13 +198,7 @@ impl<'t> LockWaits<'t> {
     fn run(&self, view: View<'_>) -> Result<Table> {
         let plan = Plan::new::<Locks>(&self.scan, &self.selection, view)?;
         let (roles, scan) = Roles::bind(&plan.scan(), Role::of);
-        let found = scan.fold(&waits::Read { plan: &plan, roles })?;
-        let [mut tally, named, raw] = found.tallies;
-        let (family, calls) = match raw.seen() > named.seen() {
-            true => (Family::RawCalls, raw),
-            false => (Family::NamedCalls, named),
-        };
-        tally.merge(calls);
+        let (tally, strays, wakers) = scan.fold(&waits::Read { plan: &plan, roles })?.conclude();
         if tally.seen() == 0 {
             return Err(nothing_recorded(
                 &scan,
@@ -204,10 +207,9 @@ impl<'t> LockWaits<'t> {
             ));
         }
         let table = match view {
-            View::Groups(_) => group_table(tally, &found.wakers),
-            View::Each(_) => single_table(&tally, &found.wakers)?,
+            View::Groups(_) => group_table(tally, &wakers),
+            View::Each(_) => single_table(&tally, &wakers)?,
         };
-        let strays = found.stray_exits[family as usize];
         let remark = format!(
             "not counted, because they began before the recording or a gap: {strays} calls of futex"
         );
@@ -243,4 +245,75 @@ fn single_table(tally: &Tally<'_, '_, Locks>, wakers: &TaskNames) -> Result<Tabl
             })
             .signed("waker_pid", |one| one.detail.waker)
     })
+}
+
+/// The plan of [`summaries`].
+pub(super) fn plan<'t>(scope: &Scope<'t>) -> Result<Plan<'t>> {
+    Plan::in_scope::<Locks>(scope.clone(), View::Groups(&Grouping::default()))
+}
+
+/// The waits for each lock, for a pass that other analyses share. A futex counts if it is mostly waited for as a lock.
+pub(super) fn summaries<'p, 't>(
+    plan: &'p Plan<'t>,
+) -> impl Analysis<'t, Output = Option<Vec<Summary>>> {
+    let read = waits::Read {
+        plan,
+        roles: Roles::bind(&plan.scan(), Role::of).0,
+    };
+    Optional(Some(read), |waits: waits::Waits<'p, 't>| {
+        let (tally, _, wakers) = waits.conclude();
+        let (mut groups, _) = tally.into_groups(&Locks);
+        groups.retain(|group| group.totals.contentions > group.totals.durations.whole.count() / 2);
+        let summary = |group: Group<Totals>| Summary {
+            name: group.text(1).or(group.text(0)).unwrap_or_default(),
+            kind: group.text(2).unwrap_or_default(),
+            waker: group
+                .totals
+                .usual_waker()
+                .map(|pid| lossy(wakers.of(group.machine, pid))),
+            ..group.summary(|totals| totals.durations)
+        };
+        groups.into_iter().map(summary).collect()
+    })
+}
+
+/// A wait of which both ends were seen.
+pub(super) struct TimedWait {
+    pub(super) machine: usize,
+    pub(super) pid: i32,
+    pub(super) times: Range<u64>,
+    pub(super) kind: &'static str,
+    /// Its name, or else its address.
+    pub(super) lock: String,
+    pub(super) is_contention: bool,
+}
+
+/// The selected waits, in no order.
+pub(super) fn timed_waits(source: &Scan<'_>, selection: &Selection) -> Result<Vec<TimedWait>> {
+    let plan = Plan::new::<Locks>(source, selection, View::Each(&Order::default()))?;
+    let (roles, scan) = Roles::bind(&plan.scope.scan(), Role::of);
+    let (tally, ..) = scan.fold(&waits::Read { plan: &plan, roles })?.conclude();
+    let timed = |Instance {
+                     start,
+                     duration,
+                     detail,
+                 }: &Instance<'_, Wait>| {
+        let (key, trace) = (
+            Locks::key(detail, [true; 2]),
+            source.traces()[start.machine as usize],
+        );
+        Some(TimedWait {
+            machine: start.machine as usize,
+            pid: start.pid,
+            times: start.time..start.time + (*duration)?,
+            kind: KINDS[detail.kind? as usize],
+            lock: lossy(
+                &Locks
+                    .describe("name", &key, trace)
+                    .or(Locks.describe("lock", &key, trace))?,
+            ),
+            is_contention: detail.is_contention,
+        })
+    };
+    Ok(tally.singles().iter().filter_map(timed).collect())
 }

@@ -1,6 +1,6 @@
 //! Pairs the beginnings and the ends of waits, and finds who ended them.
 
-use super::events::{FUTEX, Family, Kind, Role, flags_in, kind_of, spins, waits};
+use super::events::{FUTEX, Family, Role, flags_in, is_for_lock, kind_of, spins, waits};
 use super::{Locks, Wait};
 use crate::analysis::instances::{ByTask, Instance, Plan, Start, Tally, TaskNames, address_in};
 use crate::analysis::model::span::Context;
@@ -26,9 +26,8 @@ type Wakes = [Option<(u64, Option<i32>)>; 2];
 #[derive(Clone)]
 pub(super) struct Begin<'t> {
     start: Start<'t>,
-    lock: u64,
     /// `None` for a call of `futex` that does not wait.
-    kind: Option<Kind>,
+    wait: Option<Wait>,
 }
 
 pub(super) enum Step<'t> {
@@ -39,14 +38,25 @@ pub(super) enum Step<'t> {
 
 pub(super) struct Waits<'p, 't> {
     /// By family.
-    pub(super) tallies: [Tally<'p, 't, Locks>; 3],
+    tallies: [Tally<'p, 't, Locks>; 3],
     /// By family, the ends of calls whose entries are missing. They need not have been waits.
-    pub(super) stray_exits: [u64; 3],
+    stray_exits: [u64; 3],
     wakes: ByTask<Wakes>,
-    pub(super) wakers: TaskNames,
+    wakers: TaskNames,
 }
 
-impl<'t> Waits<'_, 't> {
+impl<'p, 't> Waits<'p, 't> {
+    /// The kernel's waits and those of the family of calls that has more, that family's stray exits, and the wakers.
+    pub(super) fn conclude(self) -> (Tally<'p, 't, Locks>, u64, TaskNames) {
+        let [mut tally, named, raw] = self.tallies;
+        let (family, calls) = match raw.seen() > named.seen() {
+            true => (Family::RawCalls, raw),
+            false => (Family::NamedCalls, named),
+        };
+        tally.merge(calls);
+        (tally, self.stray_exits[family as usize], self.wakers)
+    }
+
     /// `wakes` are those that the slice of the wait's end has seen. If it has seen none, an earlier one may have.
     #[inline]
     fn waker(&self, start: &Start<'t>, wakes: Wakes) -> Option<i32> {
@@ -85,16 +95,11 @@ impl<'t> Pairing for Waits<'_, 't> {
                 Step::End(end, wakes),
                 Some(Begin {
                     start,
-                    lock,
-                    kind: Some(kind),
+                    wait: Some(mut detail),
                 }),
             ) => {
-                let wakes = wakes.filter(|_| !spins(kind));
-                let detail = Wait {
-                    lock,
-                    kind: Some(kind),
-                    waker: wakes.and_then(|wakes| self.waker(&start, wakes)),
-                };
+                let wakes = wakes.filter(|_| !detail.kind.is_some_and(spins));
+                detail.waker = wakes.and_then(|wakes| self.waker(&start, wakes));
                 let duration = Some(end.time.saturating_sub(start.time));
                 self.tallies[waiter.family as usize].add(Instance {
                     start,
@@ -114,6 +119,7 @@ impl<'t> Pairing for Waits<'_, 't> {
                     lock: waiter.lock,
                     kind: None,
                     waker: None,
+                    is_contention: true,
                 };
                 self.tallies[waiter.family as usize].add(Instance {
                     start,
@@ -124,13 +130,8 @@ impl<'t> Pairing for Waits<'_, 't> {
         }
     }
 
-    fn cut(&mut self, waiter: &Waiter, Begin { start, lock, kind }: Begin<'t>, _: u64) {
-        if kind.is_some() {
-            let detail = Wait {
-                lock,
-                kind,
-                waker: None,
-            };
+    fn cut(&mut self, waiter: &Waiter, Begin { start, wait }: Begin<'t>, _: u64) {
+        if let Some(detail) = wait {
             self.tallies[waiter.family as usize].add(Instance {
                 start,
                 duration: None,
@@ -151,16 +152,8 @@ pub(super) struct Read<'p, 't> {
 
 /// What an event says of a wait.
 enum Edge<'t> {
-    Begins { lock: u64, kind: Option<Kind> },
+    Begins(Option<Wait>),
     Ends { result: Option<&'t Field> },
-}
-
-/// The first two of a system call's arguments.
-fn first_arguments(field: &Field, payload: &[u8]) -> Option<(u64, u64)> {
-    let Value::Array(arguments) = field.try_value(payload)? else {
-        return None;
-    };
-    arguments.uint(0).zip(arguments.uint(1))
 }
 
 impl<'p, 't> Read<'p, 't> {
@@ -168,9 +161,13 @@ impl<'p, 't> Read<'p, 't> {
     #[inline(always)]
     fn add(&self, pairs: &mut Pairs<Waits<'p, 't>>, event: &Event<'t>) -> Option<()> {
         let payload = event.payload();
-        let call = |address, operation| Edge::Begins {
-            lock: address,
-            kind: waits(operation).then_some(FUTEX),
+        let call = |lock, operation, expected| {
+            Edge::Begins(waits(operation).then(|| Wait {
+                lock,
+                kind: Some(FUTEX),
+                waker: None,
+                is_contention: is_for_lock(operation, expected),
+            }))
         };
         let (family, key, edge) = match *self.roles.of(event)? {
             Role::Begin { lock, flags } => {
@@ -178,10 +175,12 @@ impl<'p, 't> Read<'p, 't> {
                 (
                     Family::Contention,
                     lock,
-                    Edge::Begins {
+                    Edge::Begins(Some(Wait {
                         lock,
                         kind: Some(kind_of(flags_in(flags, payload)?)),
-                    },
+                        waker: None,
+                        is_contention: true,
+                    })),
                 )
             }
             Role::End { lock, result } => (
@@ -189,21 +188,35 @@ impl<'p, 't> Read<'p, 't> {
                 address_in(lock, payload)?,
                 Edge::Ends { result },
             ),
-            Role::Entry { address, operation } => (
-                Family::NamedCalls,
-                0,
-                call(
-                    address_in(address, payload)?,
-                    address_in(operation, payload)?,
-                ),
-            ),
+            Role::Entry {
+                address,
+                operation,
+                expected,
+            } => {
+                let expected = expected.and_then(|field| address_in(field, payload));
+                (
+                    Family::NamedCalls,
+                    0,
+                    call(
+                        address_in(address, payload)?,
+                        address_in(operation, payload)?,
+                        expected,
+                    ),
+                )
+            }
             Role::Exit { result } => (Family::NamedCalls, 0, Edge::Ends { result }),
             Role::RawEntry {
                 call: ref raw,
                 arguments,
             } if raw.is_futex(payload) => {
-                let (address, operation) = first_arguments(arguments, payload)?;
-                (Family::RawCalls, 0, call(address, operation))
+                let Value::Array(arguments) = arguments.try_value(payload)? else {
+                    return None;
+                };
+                (
+                    Family::RawCalls,
+                    0,
+                    call(arguments.uint(0)?, arguments.uint(1)?, arguments.uint(2)),
+                )
             }
             Role::RawExit { ref call, result } if call.is_futex(payload) => {
                 (Family::RawCalls, 0, Edge::Ends { result })
@@ -231,7 +244,7 @@ impl<'p, 't> Read<'p, 't> {
             lock: key,
         };
         let step = match edge {
-            Edge::Begins { lock, kind } => Step::Begin(Begin { start, lock, kind }),
+            Edge::Begins(wait) => Step::Begin(Begin { start, wait }),
             Edge::Ends { result } => {
                 let has_failed = result
                     .and_then(|field| field.try_uint(payload))

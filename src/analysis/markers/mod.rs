@@ -5,12 +5,17 @@ mod spans;
 mod states;
 mod text;
 
-use super::instances::{Durations, Group, Grouping, Instance, Plan, Start, Tally, View};
+use super::instances::{
+    Durations, Group, Grouping, Instance, Plan, Start, Summary, Tally, View, Worst,
+};
 use super::model::span::TaskState;
 use super::roles::Roles;
+use super::scope::Scope;
 use super::selection::Selection;
+use super::together::Optional;
+use crate::base::strings::suggestion;
 use crate::table::{Order, Table};
-use crate::{Error, ErrorKind, Result, Scan, TraceKind};
+use crate::{Analysis, Error, ErrorKind, Result, Scan, TraceKind};
 use spans::{Span, Spans, Totals};
 use states::StateTimes;
 
@@ -87,7 +92,7 @@ impl<'t> Markers<'t> {
         let found = scan.fold(&spans::Read {
             plan: &plan,
             roles,
-            names: &spans.names,
+            names: spans.names.clone(),
         })?;
         if found.tally.seen() == 0 {
             return Err(nothing_marked(&scan, "spans", "`B|pid|name` and `E|pid`"));
@@ -164,4 +169,54 @@ fn nothing_marked(scan: &Scan<'_>, what: &str, markers: &str) -> Error {
         "the trace has no markers of {what}; have the program write {markers} to {file} while {recorder}"
     );
     Error::new(ErrorKind::Unsupported, message).in_file(trace.and_then(|trace| trace.path()))
+}
+
+/// The plan of [`summaries`].
+pub(super) fn plan<'t>(scope: &Scope<'t>) -> Result<Plan<'t>> {
+    Plan::in_scope::<Spans>(scope.clone(), View::Groups(&Grouping::default()))
+}
+
+/// The spans of each name, for a pass that other analyses share.
+pub(super) fn summaries<'p, 't>(
+    plan: &'p Plan<'t>,
+) -> impl Analysis<'t, Output = Option<Vec<Summary>>> {
+    let spans = Spans::default();
+    let read = spans::Read {
+        plan,
+        roles: Roles::bind(&plan.scan(), text::text_field).0,
+        names: spans.names.clone(),
+    };
+    Optional(Some(read), move |found: spans::Nesting<'p, 't>| {
+        let (groups, _) = found.tally.into_groups(&spans);
+        groups
+            .into_iter()
+            .map(|group| group.summary(|totals| totals.durations))
+            .collect()
+    })
+}
+
+/// The slowest span with a name, and its machine.
+pub(super) fn slowest_span(
+    source: &Scan<'_>,
+    selection: &Selection,
+    name: &str,
+) -> Result<(usize, Worst)> {
+    let plan = plan(&selection.scope(source)?)?;
+    let (_, scan) = Roles::bind(&plan.scan(), text::text_field);
+    let all = scan.fold(&summaries(&plan))?.unwrap_or_default();
+    if all.is_empty() {
+        return Err(nothing_marked(&scan, "spans", "`B|pid|name` and `E|pid`"));
+    }
+    let named = all.iter().filter(|summary| summary.name == name);
+    let slowest =
+        named.filter_map(|summary| Some((summary.machine, summary.durations.worst().next()?)));
+    slowest
+        .max_by_key(|(_, span)| span.duration)
+        .ok_or_else(|| {
+            let hint = suggestion(name, all.iter().map(|summary| summary.name.clone()));
+            Error::new(
+                ErrorKind::NotFound,
+                format!("no whole span is called `{name}`{hint}"),
+            )
+        })
 }

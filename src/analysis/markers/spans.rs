@@ -155,7 +155,7 @@ impl<'t> Pairing for Nesting<'_, 't> {
 pub(super) struct Read<'p, 't> {
     pub(super) plan: &'p Plan<'t>,
     pub(super) roles: Roles<&'t Field>,
-    pub(super) names: &'p Names,
+    pub(super) names: Names,
 }
 
 impl<'p, 't> Read<'p, 't> {

@@ -1,9 +1,9 @@
 //! Shares the time of spans out among the states of their threads.
 
+use crate::Result;
 use crate::analysis::instances::{ByTask, Instance};
 use crate::analysis::model::span::{TaskSpan, TaskState};
 use crate::analysis::timeline::Timeline;
-use crate::{DamageLog, Result};
 
 type Times = [u64; TaskState::ALL.len()];
 
@@ -51,8 +51,7 @@ impl StateTimes {
             }
         };
         // The pass that found the spans has reported any damage.
-        let ignored = DamageLog::new();
-        let everything = Timeline::new(timeline.source()).skipping_damage(&ignored);
+        let everything = Timeline::new(timeline.source()).ignoring_damage();
         let (mut times, coverage) = everything.fold_spans::<false, _>(add)?;
         for own in times.values_mut() {
             for next in 1..own.len() {

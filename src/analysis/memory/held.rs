@@ -123,7 +123,7 @@ impl<'t> Pairing for Held<'_, 't> {
 pub(super) struct Read<'p, 't> {
     pub(super) plan: &'p Plan<'t>,
     pub(super) roles: Roles<Role<'t>>,
-    pub(super) names: &'p Names,
+    pub(super) names: Names,
 }
 
 /// A text trace has the site as `function+0x79/0x1d0`, or in bare hex.

@@ -2,12 +2,17 @@
 
 mod held;
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use super::instances::{Group, Grouping, Instance, Plan, Subject, Tally, View};
 use super::names::Names;
 use super::roles::{Roles, nothing_recorded};
+use super::scope::Scope;
 use super::selection::Selection;
+use super::together::Optional;
 use crate::table::{Cell, ColumnKind, Notation, Order, Table};
-use crate::{Result, Scan, Trace};
+use crate::{Analysis, Result, Scan, Trace};
 use held::{Held, Role, USUAL_PAGE_SIZE};
 
 const OPTIONS: &str =
@@ -204,7 +209,7 @@ impl<'t> Allocations<'t> {
         } = scan.fold(&held::Read {
             plan: &plan,
             roles,
-            names: &memory.names,
+            names: memory.names.clone(),
         })?;
         let [[has_slabs, frees_slabs], [has_pages, frees_pages]] = has_events;
         if !has_slabs && !has_pages {
@@ -252,5 +257,60 @@ fn single_table(tally: &Tally<'_, '_, Memory>, memory: &Memory) -> Result<Table>
             ColumnKind::Text,
             |one| Cell::text(Notation::Hex.spell(one.detail.address)),
         )
+    })
+}
+
+/// What one task has allocated and was not freed.
+#[derive(Default)]
+pub(super) struct Holding {
+    pub(super) machine: usize,
+    pub(super) pid: i32,
+    pub(super) name: String,
+    pub(super) slab_bytes: u64,
+    pub(super) page_bytes: u64,
+    /// From the oldest allocation to the end.
+    pub(super) times: Range<u64>,
+}
+
+/// The plan of [`holdings`].
+pub(super) fn plan<'t>(scope: &Scope<'t>) -> Result<Plan<'t>> {
+    Plan::in_scope::<Memory>(
+        scope.clone(),
+        View::Groups(&Grouping::default().by("task").by("kind")),
+    )
+}
+
+/// Those of each task, for a pass that other analyses share. A kind whose frees were not recorded is left out.
+pub(super) fn holdings<'p, 't>(
+    plan: &'p Plan<'t>,
+) -> impl Analysis<'t, Output = Option<Vec<Holding>>> {
+    let memory = Memory::default();
+    let read = held::Read {
+        plan,
+        roles: Roles::bind(&plan.scan(), Role::of).0,
+        names: memory.names.clone(),
+    };
+    Optional(Some(read), move |held: Held<'p, 't>| {
+        let [[_, frees_slabs], [_, frees_pages]] = held.has_events;
+        let mut holdings = BTreeMap::<_, Holding>::new();
+        for group in held.tally.into_groups(&memory).0 {
+            let (machine, pid) = (group.machine as usize, group.number(1).unwrap_or(0) as i32);
+            let holding = holdings.entry((machine, pid)).or_default();
+            (holding.machine, holding.pid, holding.name) =
+                (machine, pid, group.text(0).unwrap_or_default());
+            match group.totals.pages {
+                0 if frees_slabs => holding.slab_bytes += group.totals.bytes,
+                1.. if frees_pages => holding.page_bytes += group.totals.bytes,
+                _ => continue,
+            }
+            if let Some((age, start)) = group
+                .totals
+                .oldest
+                .filter(|&(age, _)| age > holding.times.end - holding.times.start)
+            {
+                holding.times = start..start + age;
+            }
+        }
+        holdings.into_values().collect()
     })
 }

@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use crate::analysis::machines::Machines;
 use crate::analysis::pairs::{Pairing, Pairs, Reach};
 use crate::analysis::roles::Roles;
-use crate::{DamageLog, Event, Field, Format, Loss, Result, Scan, Slice};
+use crate::base::faults::ignored_damage;
+use crate::{Event, Field, Format, Loss, Result, Scan, Slice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Kind {
@@ -256,8 +257,7 @@ impl<'t> ActivityReader<'t> {
 
 fn has_events<'f>(scan: &Scan<'_>, formats: impl Iterator<Item = &'f Format>) -> bool {
     let ids = Vec::from_iter(formats.map(Format::unique_id));
-    let ignored = DamageLog::new();
-    let scan = scan.clone().skip_damage(&ignored);
+    let scan = scan.clone().skip_damage(ignored_damage());
     !ids.is_empty() && matches!(scan.format_ids(ids).events().next(), Some(Ok(_)))
 }
 

@@ -121,6 +121,8 @@ pub(super) enum Rarer<'t> {
         process: i32,
     },
     Interrupt(Edge),
+    /// A request of this block device is complete.
+    Completion(u32),
     /// A gap begins at the fact's time.
     Loss(Loss<'t>),
 }
@@ -275,7 +277,7 @@ impl<'t> FactReader<'t> {
             Role::Runtime { vruntime, .. } => {
                 needs_runtimes || wants.vruntimes && vruntime.is_some()
             }
-            Role::Interrupt { .. } => wants.interrupts,
+            Role::Interrupt { .. } | Role::Completion { .. } => wants.interrupts,
             _ => true,
         };
         let (roles, scan) = Roles::bind(scan, |format, trace| {
@@ -412,6 +414,7 @@ fn read_rarer<'t>(payload: &[u8], role: &Role<'t>, names: &mut Names) -> Option<
             pid: int(pid)?,
             old_pid: int(old_pid)?,
         },
+        Role::Completion { device } => Rarer::Completion(int(device)? as u32),
         Role::Exit { pid } => Rarer::Exit { pid: int(pid)? },
         Role::StateDump { task, process } => Rarer::StateDump {
             task: task.read(payload)?,

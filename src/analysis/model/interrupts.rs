@@ -61,7 +61,20 @@ pub(super) struct Nesting {
     since: u64,
     has_had_exit: bool,
     has_missed_exit: bool,
+    completion: Option<Completion>,
 }
+
+/// The last request that has completed in a handler which is still under way, as far as is known.
+#[derive(Clone, Copy)]
+struct Completion {
+    device: u32,
+    time: u64,
+    /// How many handlers were open.
+    depth: usize,
+}
+
+/// Where no handler shows it, a wakeup is taken for a completion's if it follows within so many counts of the clock.
+const LONGEST_COMPLETION: u64 = 1_000_000;
 
 impl Nesting {
     /// `confirm` gets the source, the name, the start and the end of each time of a handler that exits.
@@ -87,6 +100,29 @@ impl Nesting {
             }
         }
         self.since = now;
+        self.completion
+            .take_if(|completion| completion.depth > self.open.len());
+    }
+
+    pub(super) fn complete(&mut self, device: u32, time: u64) {
+        self.completion = Some(Completion {
+            device,
+            time,
+            depth: self.open.len(),
+        });
+    }
+
+    /// The device whose request the innermost handler has completed.
+    #[inline]
+    pub(super) fn device(&self, now: u64) -> Option<u32> {
+        let Completion {
+            device,
+            time,
+            depth,
+        } = self.completion?;
+        let is_shown = depth > 0 && self.has_exits();
+        (depth == self.open.len() && (is_shown || now - time <= LONGEST_COMPLETION))
+            .then_some(device)
     }
 
     /// `same` is the position of an open handler of the same interrupt.
@@ -128,6 +164,7 @@ impl Nesting {
     /// No hard interrupt lasts through a switch. On PREEMPT_RT a softirq does, and leaves with its task.
     #[inline]
     pub(super) fn switch(&mut self, now: u64) -> Option<Handler> {
+        self.completion = None;
         let is_in_softirq = self.open.last()?.entry.source == Source::Softirq;
         if is_in_softirq && self.has_exits() {
             self.pause(now);
@@ -140,6 +177,7 @@ impl Nesting {
 
     pub(super) fn forget(&mut self) {
         self.open.clear();
+        self.completion = None;
     }
 
     fn has_exits(&self) -> bool {

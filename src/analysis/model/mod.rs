@@ -169,11 +169,19 @@ impl<'t> Model<'t> {
         &self,
         new_observer: impl Fn() -> O + Sync,
     ) -> Result<(O, Coverage)> {
-        self.scan.fold(&Follow {
+        self.scan.fold(&self.analysis(new_observer))
+    }
+
+    /// The same for a pass that other analyses share. Its scan may have more formats than the model's own.
+    pub(super) fn analysis<O: Observer<'t> + Send>(
+        &self,
+        new_observer: impl Fn() -> O + Sync,
+    ) -> impl Analysis<'t, Output = (O, Coverage)> {
+        Follow {
             model: self,
             new_observer,
             spare_lists: Mutex::default(),
-        })
+        }
     }
 
     pub(crate) fn tells_who_ran(&self) -> bool {

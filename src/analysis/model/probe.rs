@@ -14,8 +14,9 @@ use super::span::TaskState;
 use crate::analysis::machines::Machines;
 use crate::analysis::names::Names;
 use crate::analysis::roles::grown_to;
+use crate::base::faults::ignored_damage;
 use crate::base::strings::UNKNOWN_TASK;
-use crate::{Buffer, DamageLog, ErrorKind, Result, Scan, SwitchRecord, Trace};
+use crate::{Buffer, ErrorKind, Result, Scan, SwitchRecord, Trace};
 
 /// It reads at least so many switches, and waits for a silent CPU for at most so many.
 const FEWEST_SWITCHES: u64 = 2_000;
@@ -63,8 +64,7 @@ pub(super) struct RecordedCpu {
 /// By machine.
 pub(super) fn periods<'t>(source: &Scan<'t>, machines: &Machines) -> Result<Vec<Vec<Period<'t>>>> {
     // Damage is left for the pass that follows to report.
-    let ignored = DamageLog::new();
-    let quiet = source.clone().threads(1).skip_damage(&ignored);
+    let quiet = source.clone().threads(1).skip_damage(ignored_damage());
     let (reader, scan) = FactReader::bind(&quiet, Wants::default(), true);
     let window = window_of(source);
     let mut periods = vec![Vec::new(); source.traces().len()];

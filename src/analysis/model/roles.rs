@@ -187,6 +187,9 @@ pub(super) enum Role<'t> {
         task: TaskFields<'t>,
         process: &'t Field,
     },
+    Completion {
+        device: &'t Field,
+    },
     Interrupt {
         source: Source,
         begins: bool,
@@ -261,6 +264,9 @@ impl<'t> Role<'t> {
             (_, "lttng_statedump_process_state") => Role::StateDump {
                 task: TaskFields::named(format, trace, ["tid", "name", ""])?,
                 process: number("pid")?,
+            },
+            (_, "block_rq_complete") => Role::Completion {
+                device: number("dev")?,
             },
             _ => return Role::of_interrupt(format),
         })

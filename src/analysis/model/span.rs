@@ -5,8 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::WakeStep;
+use super::facts::name_of;
+use super::threads::NO_ID;
 use crate::base::faults::invalid;
-use crate::{CallChain, Event, EventFlags, Result};
+use crate::base::strings::UNKNOWN_TASK;
+use crate::{CallChain, Event, EventFlags, Result, Trace};
 
 /// What a task is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -174,6 +177,18 @@ pub struct Task {
 }
 
 impl Task {
+    /// One that only the table of a machine's first trace names. It has no id.
+    pub(in crate::analysis) fn listed(trace: &Trace, machine: u32, pid: i32) -> Task {
+        let name = name_of(trace.task_name_bytes(pid).unwrap_or(UNKNOWN_TASK));
+        Task {
+            id: NO_ID,
+            machine,
+            pid,
+            process: 0,
+            name,
+        }
+    }
+
     /// A number from 0 that tells tasks apart: a rename keeps it, and a pid that is reused gets a
     /// new one.
     pub fn id(&self) -> usize {
@@ -234,7 +249,6 @@ pub(crate) type Stack<'t> = Option<Arc<CallChain<'t>>>;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wake {
     /// The first event that told of it.
-    #[cfg_attr(not(feature = "export"), expect(dead_code))]
     pub(crate) step: WakeStep,
     pub(crate) time: u64,
     pub(crate) cpu: u32,
@@ -244,6 +258,8 @@ pub(crate) struct Wake {
     pub(crate) context: Context,
     /// The number of the interrupt's name, if its entry was recorded.
     pub(crate) handler: Option<u32>,
+    /// The block device whose request the interrupt has just completed.
+    pub(crate) device: Option<u32>,
 }
 
 impl Wake {
@@ -257,6 +273,7 @@ impl Wake {
             task_id: None,
             context: Context::Unknown,
             handler: None,
+            device: None,
         }
     }
 }
@@ -286,7 +303,7 @@ pub struct TaskSpan<'t> {
 }
 
 impl<'t> TaskSpan<'t> {
-    pub(super) fn blank(task: Task) -> TaskSpan<'t> {
+    pub(in crate::analysis) fn blank(task: Task) -> TaskSpan<'t> {
         TaskSpan {
             task,
             state: TaskState::Unknown,

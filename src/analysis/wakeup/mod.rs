@@ -7,9 +7,9 @@ mod witness;
 use super::model::span::{Context, Task, TaskSpan, TaskState, Wake};
 use super::model::{Coverage, Wants};
 use super::timeline::Timeline;
+use crate::Result;
 use crate::base::strings::{UNKNOWN_TASK, lossy};
 use crate::table::{Columns, Table};
-use crate::{DamageLog, Result};
 use witness::Witness;
 
 /// One wakeup, and why the task waited for a CPU after it.
@@ -87,8 +87,7 @@ impl Wakeup {
         coverage: &Coverage,
     ) -> Result<Wakeup> {
         // The search has met any damage first.
-        let ignored = DamageLog::new();
-        let model = timeline.skipping_damage(&ignored).model(Wants {
+        let model = timeline.ignoring_damage().model(Wants {
             interrupts: true,
             ..Wants::default()
         })?;

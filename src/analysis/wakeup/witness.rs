@@ -3,29 +3,18 @@
 use std::ops::Range;
 
 use crate::analysis::model::span::{Context, Task, TaskSpan, Wake};
-use crate::analysis::model::{Interruption, Observer, Source, Stint};
+use crate::analysis::model::{Interruption, Observer, Stint};
+use crate::analysis::occupancy::{Move, Occupancy};
 use crate::analysis::roles::grown_to;
 
 /// Two tasks that wake each other in turn have a chain as long as the trace.
 const LONGEST_CHAIN: usize = 16;
 
-/// A move onto a CPU's queue.
-#[derive(Clone, Copy)]
-pub(super) struct Move {
-    pub(super) time: u64,
-    pub(super) from: Option<u32>,
-    pub(super) to: u32,
-}
-
 pub(super) struct Witness {
     task: Task,
     times: Range<u64>,
     pub(super) moves: Vec<Move>,
-    /// Those during the wait, on all of the machine's CPUs.
-    pub(super) stints: Vec<Stint>,
-    pub(super) interruptions: Vec<Interruption>,
-    /// Which kinds of interrupt the whole recording has.
-    pub(super) sources: Vec<Source>,
+    pub(super) cpus: Occupancy,
     /// The wakeups that led to the wait, the last first.
     pub(super) chain: Vec<Wake>,
     /// By a task's id: its last name, and the wakeups that have led to its last one.
@@ -38,9 +27,7 @@ impl Witness {
             task: wait.task,
             times: wait.start..wait.end,
             moves: Vec::new(),
-            stints: Vec::new(),
-            interruptions: Vec::new(),
-            sources: Vec::new(),
+            cpus: Occupancy::new(wait.task.file(), wait.start..wait.end),
             chain: Vec::new(),
             tasks: Vec::new(),
         }
@@ -49,10 +36,6 @@ impl Witness {
     /// The task that made a wakeup, named as when it next left its CPU.
     pub(super) fn waker(&self, wake: &Wake) -> Option<Task> {
         self.tasks.get(wake.task_id? as usize)?.0
-    }
-
-    fn is_during_wait(&self, machine: usize, start: u64, end: u64) -> bool {
-        start < self.times.end && end > self.times.start && machine == self.task.file()
     }
 }
 
@@ -72,19 +55,12 @@ impl<'t> Observer<'t> for Witness {
 
     #[inline]
     fn stint(&mut self, stint: &Stint) {
-        if self.is_during_wait(stint.machine, stint.start, stint.end) {
-            self.stints.push(*stint);
-        }
+        self.cpus.add_stint(stint);
     }
 
     #[inline]
     fn interruption(&mut self, interruption: &Interruption) {
-        if !self.sources.contains(&interruption.source) {
-            self.sources.push(interruption.source);
-        }
-        if self.is_during_wait(interruption.machine, interruption.start, interruption.end) {
-            self.interruptions.push(*interruption);
-        }
+        self.cpus.add_interruption(interruption);
     }
 
     #[inline]

@@ -40,7 +40,18 @@ pub(crate) enum Operand {
 impl Condition {
     /// Parses `text` from `start` to its end.
     pub(crate) fn parse(text: &str, start: usize) -> Result<Condition> {
-        let mut tokens = Tokens::new(text, start)?;
+        Condition::read_all(Tokens::new(text, start)?)
+    }
+
+    /// The same, but a number may have a fraction or a unit. It then comes as text.
+    pub(crate) fn parse_with_units(text: &str) -> Result<Condition> {
+        Condition::read_all(Tokens {
+            takes_units: true,
+            ..Tokens::new(text, 0)?
+        })
+    }
+
+    fn read_all(mut tokens: Tokens<'_>) -> Result<Condition> {
         let condition = Condition::read(&mut tokens)?;
         tokens.expect_end("`&&`, `||`")?;
         Ok(condition)
@@ -259,6 +270,13 @@ fn operand(tokens: &mut Tokens<'_>) -> Result<Operand> {
         Token::Name(_) => return Ok(Operand::Field(tokens.word("a field")?)),
         Token::Quoted(text) => Operand::Quoted(text.clone()),
         Token::Cpus(ranges) => Operand::Cpus(ranges.clone()),
+        Token::Mark("-") if tokens.takes_units => {
+            tokens.advance()?;
+            match &tokens.next {
+                Token::Quoted(text) => Operand::Quoted(format!("-{text}")),
+                _ => return Ok(Operand::Number(-number(tokens)?)),
+            }
+        }
         _ => return Ok(Operand::Number(number(tokens)?)),
     };
     tokens.advance()?;

@@ -37,6 +37,8 @@ pub(crate) struct Tokens<'s> {
     pub(crate) text: &'s str,
     pub(crate) next: Token,
     pub(crate) span: Range<usize>,
+    /// Whether a number with a fraction or a unit is taken as if it were in quotes.
+    pub(super) takes_units: bool,
 }
 
 impl<'s> Tokens<'s> {
@@ -51,6 +53,7 @@ impl<'s> Tokens<'s> {
             text,
             next: Token::End,
             span: start..start,
+            takes_units: false,
         };
         tokens.advance()?;
         Ok(tokens)
@@ -68,6 +71,9 @@ impl<'s> Tokens<'s> {
         let (token, length) = match rest.chars().next() {
             None => (Token::End, 0),
             Some(';') if rest.trim_end() == ";" => (Token::End, 1),
+            Some('0'..='9') if self.takes_units && parse_integer(word.as_bytes(), 8).is_none() => {
+                (Token::Quoted(word.to_owned()), word.len())
+            }
             Some('0'..='9') => {
                 let number = parse_integer(word.as_bytes(), 8)
                     .ok_or_else(|| invalid("this is not a 64-bit number", word.len()))?;

@@ -2,7 +2,9 @@
 
 mod condition;
 mod lexer;
+mod operators;
 mod sql;
 
 pub(crate) use condition::{Comparison, Condition, Operand};
 pub(crate) use lexer::{Token, Tokens, Word};
+pub(crate) use operators::{Regex, calculate, glob_matches};

@@ -15,7 +15,7 @@ pub(crate) struct Flame {
     #[arg(long, conflicts_with = "format")]
     folded: bool,
     /// Draw the flame graph as SVG in OUT
-    #[arg(long, value_name = "OUT", conflicts_with_all = ["folded", "format", "sort", "top"])]
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["folded", "format", "sort", "top", "fail_if"])]
     svg: Option<PathBuf>,
     /// Weigh the stacks at which tasks blocked by the time until they woke
     #[arg(long)]
@@ -34,6 +34,14 @@ impl Flame {
             selection,
             reading,
         } = &self.common;
+        if results.checks() {
+            let states = self.state.iter().map(|state| ("state", state.name()));
+            return self.common.answer(
+                "stacks",
+                &Vec::from_iter(states.chain(self.off_cpu.then_some(("off_cpu", "")))),
+                damage,
+            );
+        }
         reading.with_scan(damage, |scan| {
             let flame = if self.off_cpu {
                 let states = if self.state.is_empty() {

@@ -200,6 +200,28 @@ impl Reading {
         Ok(())
     }
 
+    /// Runs `job` on a scan of each of two files, and on one of both.
+    pub(crate) fn with_two_scans(
+        &self,
+        damage: &DamageLog,
+        job: impl for<'t> FnOnce(Scan<'t>, Scan<'t>, Scan<'t>) -> Outcome,
+    ) -> Outcome {
+        if self.paths().len() != 2 {
+            return Err(Failure::Usage(
+                "this needs two files: the recording before, and the one after".into(),
+            ));
+        }
+        let traces = self.open_all()?;
+        let scan = |traces| {
+            Scan::across(traces)
+                .threads(self.thread_count())
+                .skip_damage(damage)
+        };
+        self.run(&traces, damage, |_| {
+            job(scan(&traces[..1]), scan(&traces[1..]), scan(&traces[..]))
+        })
+    }
+
     fn run(
         &self,
         traces: &[Trace],

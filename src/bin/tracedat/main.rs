@@ -1,5 +1,7 @@
 //! The command line: arguments and presentation only.
 
+mod diff;
+mod explain;
 mod flame;
 mod input;
 mod inspect;
@@ -31,7 +33,7 @@ use tracedat::{DamageLog, Error, ErrorKind};
 #[command(
     name = "tracedat",
     version,
-    after_help = "Exit status: 0 for success, 1 for an unreadable or damaged file, 2 for wrong usage."
+    after_help = "Exit status: 0 for success, 1 for an unreadable or damaged file, 2 for wrong usage, 3 for a check that has failed."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -40,6 +42,21 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say what a trace holds, and rank what in it is slow
+    #[command(after_help = "Example:\n  tracedat overview trace.dat")]
+    Overview(explain::Overview),
+    /// Say where a task's time went, by following what it waited for
+    #[command(
+        after_help = "Example:\n  tracedat explain --comm ctl --at 68.30 trace.dat\n\n\
+        With a task and --from or --to, it explains that interval. With only a task, its worst stall."
+    )]
+    Explain(explain::Explain),
+    /// Compare an analysis of two recordings
+    #[command(
+        subcommand,
+        after_help = "Example:\n  tracedat diff sched --top 10 before.dat after.dat"
+    )]
+    Diff(diff::Diff),
     /// Summarize a trace: its kernel, clock, buffers, CPUs and event counts
     #[command(after_help = "Example:\n  tracedat info trace.dat")]
     Info(inspect::Info),
@@ -85,6 +102,7 @@ enum Command {
 /// Why a command stopped.
 enum Failure {
     Usage(String),
+    Check(String),
     Other(Error),
 }
 
@@ -126,6 +144,9 @@ fn with_flags(error: &Error) -> String {
 
 fn run(command: Command, damage: &DamageLog) -> Outcome {
     match command {
+        Command::Overview(overview) => overview.run(damage),
+        Command::Explain(explain) => explain.run(damage),
+        Command::Diff(diff) => diff.run(damage),
         Command::Info(info) => info.run(damage),
         Command::Report(report) => report.run(damage),
         Command::Check(check) => check.run(damage),
@@ -189,6 +210,10 @@ fn main() -> ExitCode {
         Err(Failure::Usage(message)) => {
             note(message);
             ExitCode::from(2)
+        }
+        Err(Failure::Check(reason)) => {
+            note(format_args!("the check has failed: {reason}"));
+            ExitCode::from(3)
         }
         Err(Failure::Other(error)) if !is_broken_pipe(&error) => {
             note(with_flags(&error));

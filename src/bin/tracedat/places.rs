@@ -8,8 +8,9 @@ use clap::ArgMatches;
 static SUBCOMMAND: OnceLock<ArgMatches> = OnceLock::new();
 
 pub(crate) fn remember(matches: &ArgMatches) {
-    if let Some((_, subcommand)) = matches.subcommand() {
-        SUBCOMMAND.get_or_init(|| subcommand.clone());
+    match matches.subcommand() {
+        Some((_, subcommand)) => remember(subcommand),
+        None => _ = SUBCOMMAND.set(matches.clone()),
     }
 }
 

@@ -9,7 +9,9 @@ use crate::selection::Selection;
 use crate::{Outcome, remarks};
 
 /// These are the tables of commands that have more to show, and that are written by hand.
-const SHOWN_ELSEWHERE: [&str; 6] = ["sched", "spans", "softirqs", "irqs", "stacks", "why"];
+const SHOWN_ELSEWHERE: [&str; 8] = [
+    "explain", "overview", "sched", "spans", "softirqs", "irqs", "stacks", "why",
+];
 
 /// What every command takes that gives a table.
 #[derive(Args)]
@@ -38,7 +40,7 @@ impl Common {
                 request = request.with(parameter, value);
             }
             let unit = Unit::new(scan.clock(), question.unit);
-            let table = request.table()?;
+            let table = self.results.answered(request.table())?;
             remarks::on_table(&table);
             self.results.write(table, &scan, &unit)
         })
@@ -53,15 +55,7 @@ pub(crate) struct Asked {
 
 impl Asked {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        let mut arguments = Vec::new();
-        for &Parameter { name, kind, .. } in self.question.parameters {
-            if kind != ParameterKind::Flag {
-                let values = self.matches.get_many::<String>(name).into_iter().flatten();
-                arguments.extend(values.map(|value| (name, &value[..])));
-            } else if self.matches.get_flag(name) {
-                arguments.push((name, ""));
-            }
-        }
+        let mut arguments = arguments_in(self.question, &self.matches);
         // Perfetto shows times, which only the single instances have.
         let offers_each = self
             .question
@@ -80,7 +74,24 @@ fn questions() -> impl Iterator<Item = &'static Question> {
     all.filter(|question| !SHOWN_ELSEWHERE.contains(&question.name))
 }
 
-fn argument(parameter: &Parameter) -> Arg {
+/// Each is a parameter's name and a value.
+pub(crate) fn arguments_in<'m>(
+    question: &Question,
+    matches: &'m ArgMatches,
+) -> Vec<(&'static str, &'m str)> {
+    let mut arguments = Vec::new();
+    for &Parameter { name, kind, .. } in question.parameters {
+        if kind != ParameterKind::Flag {
+            let values = matches.get_many::<String>(name).into_iter().flatten();
+            arguments.extend(values.map(|value| (name, &value[..])));
+        } else if matches.get_flag(name) {
+            arguments.push((name, ""));
+        }
+    }
+    arguments
+}
+
+pub(crate) fn argument(parameter: &Parameter) -> Arg {
     let plain = Arg::new(parameter.name).help(parameter.summary);
     let option = plain.clone().long(parameter.name.replace('_', "-"));
     match parameter.kind {

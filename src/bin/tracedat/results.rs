@@ -1,11 +1,11 @@
 //! Sorts the table of an analysis, and prints or exports it.
 
 use clap::Args;
-use tracedat::{Cell, Clock, ColumnKind, Export, Order, Question, Scan, Table};
+use tracedat::{Cell, Check, Clock, ColumnKind, ErrorKind, Export, Order, Question, Scan, Table};
 
-use crate::Outcome;
 use crate::output::Output;
 use crate::table::{TextTable, print_line};
+use crate::{Failure, Outcome};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -16,6 +16,13 @@ pub(crate) struct Results {
     /// Keep only the first N rows
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// Make it a check: print the rows that meet CONDITION, such as 'worst_wakeup > 40ms', and exit with 3 if
+    /// there are any. An empty table fails too, and so does a trace with losses
+    #[arg(long, value_name = "CONDITION", value_parser = Check::new)]
+    fail_if: Option<Check>,
+    /// Let the check pass although events were lost
+    #[arg(long, requires = "fail_if")]
+    allow_losses: bool,
     #[command(flatten)]
     pub(crate) output: Output,
 }
@@ -82,11 +89,39 @@ impl<'c> Unit<'c> {
 }
 
 impl Results {
-    pub(crate) fn arranges(&self) -> bool {
-        self.sort.is_some() || self.top.is_some()
+    pub(crate) fn checks(&self) -> bool {
+        self.fail_if.is_some()
     }
 
+    pub(crate) fn arranges(&self) -> bool {
+        self.sort.is_some() || self.top.is_some() || self.checks()
+    }
+
+    /// A check fails if its analysis finds nothing to make a table of, as for a misspelt task.
+    pub(crate) fn answered<T>(&self, answer: tracedat::Result<T>) -> Outcome<T> {
+        let finds_nothing = [
+            ErrorKind::NotFound,
+            ErrorKind::Invalid,
+            ErrorKind::Unsupported,
+        ];
+        answer.map_err(
+            |error| match self.checks() && finds_nothing.contains(&error.kind()) {
+                true => Failure::Check(format!("there is no table: {error}")),
+                false => error.into(),
+            },
+        )
+    }
+
+    /// The order in which to make a table. A check has to see every row first.
     pub(crate) fn order(&self) -> Order {
+        if self.checks() {
+            Order::default()
+        } else {
+            self.wanted_order()
+        }
+    }
+
+    fn wanted_order(&self) -> Order {
         let order = self
             .sort
             .iter()
@@ -99,24 +134,56 @@ impl Results {
         Ok(table)
     }
 
-    /// Prints or exports a table that is in its order.
+    /// Prints or exports a table that is in its [order](Self::order), or the rows of it that fail the check.
     pub(crate) fn write(&self, table: Table, source: &Scan<'_>, unit: &Unit<'_>) -> Outcome {
-        if let Some(format) = self.output.format() {
-            return self.output.write(Export::table(format, &table, source));
+        self.write_with(table, source, |table| {
+            if table
+                .columns()
+                .any(|(_, kind)| kind == ColumnKind::Duration)
+            {
+                print_line(format!("Times are in {}.", unit.name()))?;
+            }
+            // A stack would make a line too long to read.
+            let shown = table
+                .columns()
+                .filter(|(_, kind)| *kind != ColumnKind::Texts);
+            print_columns(
+                table,
+                &Vec::from_iter(shown.map(|(name, _)| (name, name))),
+                unit,
+            )
+        })
+    }
+
+    /// The same, with another way to print it.
+    pub(crate) fn write_with(
+        &self,
+        table: Table,
+        source: &Scan<'_>,
+        print: impl FnOnce(&Table) -> Outcome,
+    ) -> Outcome {
+        let show = |table: Table| match self.output.format() {
+            Some(format) => self.output.write(Export::table(format, &table, source)),
+            None if self.checks() && table.rows().is_empty() => Ok(()),
+            None => print(&table.for_people()),
+        };
+        let Some(check) = &self.fail_if else {
+            return show(table);
+        };
+        let verdict = check
+            .clone()
+            .allow_losses(self.allow_losses)
+            .run(&table, source)?;
+        let mut rows = verdict.rows().clone();
+        self.wanted_order().apply(&mut rows)?;
+        let shown = show(rows);
+        // A closed pipe must not make it pass.
+        match verdict.failure() {
+            Some(reason) => Err(Failure::Check(
+                reason.replace("`Check::allow_losses`", "`--allow-losses`"),
+            )),
+            None => shown,
         }
-        let table = table.for_people();
-        if table
-            .columns()
-            .any(|(_, kind)| kind == ColumnKind::Duration)
-        {
-            print_line(format!("Times are in {}.", unit.name()))?;
-        }
-        // A stack would make a line too long to read.
-        let shown = table
-            .columns()
-            .filter(|(_, kind)| *kind != ColumnKind::Texts);
-        let columns: Vec<_> = shown.map(|(name, _)| (name, name)).collect();
-        print_columns(&table, &columns, unit)
     }
 }
 

@@ -74,7 +74,7 @@ impl Synth {
         let events = selection.apply(synthetic.scan(scan))?;
         let output = &results.output;
         if let Some(name) = &self.hist {
-            if self.by.is_empty() && output.format().is_none() {
+            if self.by.is_empty() && output.format().is_none() && !results.checks() {
                 let field = synthetic.format().field(name)?;
                 print_histogram(name, &Distribution::of_field(events, field)?)?;
             } else {

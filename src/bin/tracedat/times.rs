@@ -26,7 +26,7 @@ pub(crate) struct Sched {
     #[arg(long, value_name = "TIME", conflicts_with_all = ["spans", "svg"])]
     every: Option<String>,
     /// Write a time chart as SVG to OUT instead of the table
-    #[arg(long, value_name = "OUT", conflicts_with_all = ["spans", "format", "sort", "top"])]
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["spans", "format", "sort", "top", "fail_if"])]
     svg: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
@@ -38,7 +38,7 @@ pub(crate) struct Softirq {
     #[arg(long)]
     hard: bool,
     /// Write a scatter plot as SVG to OUT instead of the tables
-    #[arg(long, value_name = "OUT", conflicts_with_all = ["hard", "format", "sort", "top"])]
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["hard", "format", "sort", "top", "fail_if"])]
     svg: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
@@ -55,7 +55,7 @@ impl Sched {
         if self.spans && results.arranges() {
             let states = Vec::from_iter(self.state.iter().map(|state| ("state", state.name())));
             return self.common.answer("spans", &states, damage);
-        } else if !self.spans && output.format().is_some() {
+        } else if !self.spans && (results.checks() || output.format().is_some()) {
             let every = self.every.as_deref().map(|period| ("every", period));
             return self.common.answer("sched", every.as_slice(), damage);
         }
@@ -158,7 +158,7 @@ impl Softirq {
         } = &self.common;
         if self.hard {
             return self.common.answer("irqs", &[], damage);
-        } else if results.output.format().is_some() {
+        } else if results.checks() || results.output.format().is_some() {
             return self.common.answer("softirqs", &[], damage);
         }
         reading.with_scan(damage, |scan| {

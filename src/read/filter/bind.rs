@@ -2,11 +2,10 @@
 
 use super::bound::{Matcher, NUMBER_NEEDED, Subject, Term, Test, widen};
 use super::cpus::CpuTest;
-use super::pattern::Regex;
 use crate::base::abi::extend;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::strings::suggestion;
-use crate::base::syntax::{Comparison, Condition, Operand, Word};
+use crate::base::syntax::{Comparison, Condition, Operand, Regex, Word};
 use crate::format::Format;
 use crate::format::description::ctype::IntType;
 use crate::format::description::{Field, FieldKind};

@@ -1,9 +1,9 @@
 //! A condition, bound to the fields of one format.
 
 use super::cpus::CpuTest;
-use super::pattern::{Regex, glob_matches};
 use crate::base::strings::UNKNOWN_TASK;
 use crate::base::syntax::Operand;
+use crate::base::syntax::{Regex, calculate, glob_matches};
 use crate::format::Format;
 use crate::format::description::Field;
 use crate::format::description::ctype::IntType;
@@ -193,24 +193,6 @@ fn is_in_function(address: u64, function: &str, event: &EventView<'_>) -> bool {
         Some(inside) => symbols.resolve(inside) == Some(symbol),
         None => symbol.name_bytes() == function.as_bytes(),
     }
-}
-
-/// Applies the operator whose first character is `op`. Returns `None` if there is no result, as for
-/// a division by zero.
-fn calculate(left: i128, op: u8, right: i128) -> Option<i128> {
-    let shift = || u32::try_from(right).ok().filter(|&shift| shift < 64);
-    Some(match op {
-        b'&' => left & right,
-        b'|' => left | right,
-        b'^' => left ^ right,
-        b'+' => left + right,
-        b'-' => left - right,
-        b'*' => left.checked_mul(right)?,
-        b'/' => left.checked_div(right)?,
-        b'%' => left.checked_rem(right)?,
-        b'<' => left << shift()?,
-        _ => left >> shift()?,
-    })
 }
 
 impl Subject {

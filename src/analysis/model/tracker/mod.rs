@@ -133,6 +133,9 @@ impl<'t> Tracker<'t> {
             Rarer::Exit { pid } => self.begin_exit(pid),
             Rarer::StateDump { ref task, process } => self.describe(task, process),
             Rarer::Interrupt(edge) => self.interrupt(fact.cpu, edge, out),
+            Rarer::Completion(device) => self.cpus[fact.cpu as usize]
+                .interrupts
+                .complete(device, self.now),
             Rarer::Loss(loss) => self.lose(fact.time, loss, out),
         }
     }

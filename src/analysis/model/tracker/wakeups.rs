@@ -231,6 +231,7 @@ impl<'t> Tracker<'t> {
             handler: handler
                 .filter(|(own, _)| *own == context)
                 .map(|(_, name)| name as u32),
+            device: cpu.interrupts.device(self.now),
         }
     }
 

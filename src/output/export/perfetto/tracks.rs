@@ -57,10 +57,9 @@ impl TableColumns {
     pub(super) fn of(table: &Table) -> Result<TableColumns> {
         let find = |wanted: &str| table.columns().position(|(name, _)| name == wanted);
         let (pid, cpu) = (find("pid"), find("cpu"));
-        let (Some(start), Some(duration), Some(_)) = (find("start"), find("duration"), pid.or(cpu))
-        else {
+        let (Some(start), Some(duration)) = (find("start"), find("duration")) else {
             return Err(invalid(format!(
-                "Perfetto shows only a table with the columns `start`, `duration`, and `pid` or `cpu`, and `{}` lacks some",
+                "Perfetto shows only a table with the columns `start` and `duration`, and `{}` lacks some",
                 table.name()
             )));
         };
@@ -94,7 +93,7 @@ impl<'s> Tracks<'s> {
     }
 
     /// A thread's calls must come in order.
-    pub(super) fn add_system_call(&mut self, call: TimedCall<'_>) -> Result<()> {
+    pub(super) fn add_system_call(&mut self, call: TimedCall) -> Result<()> {
         let key = TrackKey {
             machine: call.machine,
             owner: self.thread(call.machine, call.pid, call.start),
