@@ -309,6 +309,12 @@ impl<'t> Explanation<'t> {
         Some(self.inversion_parts()?.1)
     }
 
+    /// Whether the task was blocked on a lock with this name.
+    pub(super) fn waits_for(&self, lock: &str) -> bool {
+        let mut own = self.path.links.iter().filter(|link| link.outer.is_none());
+        own.any(|link| link.lock.as_ref().is_some_and(|(_, name)| name == lock))
+    }
+
     /// Whether a task lies on the path.
     pub(super) fn involves(&self, pid: i32) -> bool {
         self.path.task_with(pid).is_some()

@@ -54,6 +54,8 @@ pub(super) struct Step {
     pub(super) culprit: Culprit,
     /// The innermost block: the task's own, or else that of the task which waits for it.
     pub(super) link: Option<usize>,
+    /// For a wait after a wakeup, the block before it.
+    pub(super) after: Option<usize>,
     /// The events that would show what is unknown.
     pub(super) needs: Option<&'static str>,
 }
@@ -145,6 +147,7 @@ impl<'t> Walk<'_, 't> {
             cpu: None,
             culprit: Culprit::unknown(),
             link,
+            after: None,
             needs: None,
         };
         if span.state == TaskState::Running {
@@ -152,20 +155,47 @@ impl<'t> Walk<'_, 't> {
             self.history.cpus.cut_up(span.cpu, times, &mut pieces);
             self.add_pieces(&step, &pieces);
         } else if span.state.is_waiting() {
-            let waker_cpu = span.wake.map_or(span.cpu, |wake| wake.cpu);
-            self.add_pieces(
-                &step,
-                &self
-                    .history
-                    .cpus
-                    .cut_up_wait(span, &stay.moves, waker_cpu, &times),
-            );
+            let is_before =
+                |link: &Link<'_>| link.task.pid == span.task.pid && link.times.end == span.start;
+            let after = self
+                .path
+                .links
+                .last()
+                .is_some_and(is_before)
+                .then(|| self.path.links.len() - 1);
+            self.add_pieces(&Step { after, ..step }, &self.pieces_of_wait(stay, &times));
         } else if stay.is_blocked() {
             return self.add_block(stay, step);
         } else {
             self.add_unknown(span.task, times, link);
         }
         None
+    }
+
+    fn pieces_of_wait(
+        &self,
+        Stay { span, moves, .. }: &Stay<'t>,
+        times: &Range<u64>,
+    ) -> Vec<Piece> {
+        let (cpus, waker_cpu) = (
+            &self.history.cpus,
+            span.wake.map_or(span.cpu, |wake| wake.cpu),
+        );
+        let mut pieces = cpus.cut_up_wait(span, moves, waker_cpu, times);
+        // A wakeup onto the waker's own CPU is that one's work from start to end.
+        let is_local = moves
+            .iter()
+            .find(|step| step.from.is_none())
+            .is_some_and(|step| step.to == waker_cpu);
+        if let Some(first) = pieces
+            .first()
+            .filter(|first| is_local && first.occupant == Occupant::Waking)
+        {
+            let mut own = Vec::new();
+            cpus.cut_up(waker_cpu, first.times.clone(), &mut own);
+            pieces.splice(..1, own);
+        }
+        pieces
     }
 
     fn add_block(
@@ -315,13 +345,23 @@ impl<'t> Walk<'_, 't> {
             cpu: None,
             culprit,
             link,
+            after: None,
             needs: Some(ALL_SWITCHES),
         });
     }
 
     /// Joins a step to the last if only their times differ.
     fn push(&mut self, step: Step) {
-        let rest = |step: &Step| (step.task.pid, step.state, step.cpu, step.link, step.needs);
+        let rest = |step: &Step| {
+            (
+                step.task.pid,
+                step.state,
+                step.cpu,
+                step.link,
+                step.after,
+                step.needs,
+            )
+        };
         match self.path.steps.last_mut() {
             Some(last)
                 if last.times.end == step.times.start

@@ -66,7 +66,12 @@ fn is_blocked(step: &Step) -> bool {
 
 impl Path<'_> {
     fn phase(&self, step: &Step) -> Phase {
-        match self.chain(step.link).last() {
+        // A lock is not taken until the task has run again.
+        let lock = step
+            .after
+            .map(|link| &self.links[link])
+            .filter(|link| link.lock.is_some());
+        match self.chain(step.link).last().or(lock) {
             Some(own) => Phase::Blocked(place_of(own), own.waker),
             None if step.state == TaskState::Running => Phase::Running,
             None if step.state.is_waiting() => Phase::Waiting,
@@ -178,6 +183,22 @@ impl Explanation<'_> {
         Some((step.task.name().into_owned(), &step.culprit, time))
     }
 
+    /// What a culprit has mainly done.
+    pub(in crate::analysis) fn sentence_about(&self, culprit: &Culprit) -> String {
+        let steps = self
+            .path
+            .steps
+            .iter()
+            .filter(|step| step.culprit.identity() == culprit.identity());
+        let parts = main_parts(&Vec::from_iter(steps), |step| {
+            (step.task.pid, step.state.is_waiting(), is_blocked(step))
+        });
+        parts
+            .first()
+            .map(|(time, steps)| self.clause(steps[0], *time))
+            .unwrap_or_default()
+    }
+
     fn name_of(&self, pid: i32) -> String {
         self.path
             .task_with(pid)
@@ -195,6 +216,13 @@ impl Explanation<'_> {
             .map(place_of)
             .unwrap_or_default();
         match step.culprit.kind {
+            CulpritKind::Task
+                if step
+                    .after
+                    .is_some_and(|link| self.path.links[link].waker == step.culprit.pid) =>
+            {
+                format!("{culprit} ran on for {time} of it, after waking {task}.")
+            }
             CulpritKind::Task if step.state.is_waiting() => {
                 format!("{culprit} kept {task} off the CPU for {time} of it.")
             }
@@ -203,6 +231,11 @@ impl Explanation<'_> {
                 format!("{task} waited for the device {culprit} for {time} of it.")
             }
             CulpritKind::Timer => format!("{task} slept{place} until a timer for {time} of it."),
+            CulpritKind::Interrupt if is_blocked(step) && culprit == "BLOCK" => {
+                format!(
+                    "{task} waited for a disk for {time} of it; record block_rq_complete to see which."
+                )
+            }
             CulpritKind::Interrupt if is_blocked(step) => {
                 format!("{task} waited{place} for the interrupt {culprit} for {time} of it.")
             }

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 
 use super::suspects::Suspect;
-use crate::analysis::explain::{CulpritKind, Explanation, Target};
+use crate::analysis::explain::{Explanation, Target};
 use crate::analysis::occupancy::{length, overlap};
-use crate::analysis::words;
 use crate::{ErrorKind, Result, Scan};
 
 const MOST_FINDINGS: usize = 12;
@@ -41,14 +40,20 @@ impl Finding<'_> {
     }
 
     /// A task may well be to blame for a lock, for memory and for a busy CPU, which are three causes.
-    fn has_culprit_of(&self, other: &Finding<'_>) -> bool {
-        let is_apart = |finding: &Finding<'_>| {
-            ["contended_lock", "growing_memory"].contains(&finding.suspect.kind)
+    fn has_cause_of(&self, other: &Finding<'_>) -> bool {
+        let subject = &self.suspect.subject;
+        let is_same = match (self.suspect.kind, other.suspect.kind) {
+            ("contended_lock", "contended_lock") | ("growing_memory", "growing_memory") => {
+                *subject == other.suspect.subject
+            }
+            ("contended_lock", _) => other
+                .path
+                .as_ref()
+                .is_some_and(|path| path.waits_for(subject)),
+            ("growing_memory", _) | (_, "contended_lock" | "growing_memory") => false,
+            _ => self.culprit == other.culprit,
         };
-        self.suspect.machine == other.suspect.machine
-            && self.culprit == other.culprit
-            && !is_apart(self)
-            && !is_apart(other)
+        is_same && self.suspect.machine == other.suspect.machine
     }
 }
 
@@ -90,7 +95,7 @@ pub(super) fn findings<'t>(
         };
         match findings
             .iter_mut()
-            .find(|earlier| earlier.has_culprit_of(&finding))
+            .find(|earlier| earlier.has_cause_of(&finding))
         {
             Some(earlier) => earlier.related += 1,
             None => findings.push(finding),
@@ -105,6 +110,7 @@ pub(super) fn findings<'t>(
 /// `None` for what has turned out to be no inversion.
 fn examine<'t>(mut suspect: Suspect, source: &Scan<'t>) -> Result<Option<Finding<'t>>> {
     let (Some(task), None) = (suspect.task, &suspect.culprit) else {
+        suspect.detail.push('.');
         let culprit = suspect.culprit.clone().unwrap_or_default();
         return Ok(Some(Finding {
             suspect,
@@ -145,24 +151,9 @@ fn examine<'t>(mut suspect: Suspect, source: &Scan<'t>) -> Result<Option<Finding
         .iter()
         .rev()
         .max_by_key(|(culprit, time)| unusual_time(culprit.pid(), *time));
-    if let Some((culprit, time)) = worst {
-        let (name, time) = (culprit.name(), words::duration(*time, source.clock()));
-        suspect.detail += &match culprit.kind() {
-            _ if suspect.kind == "inversion" => format!(
-                " by a task that {name}, of lower priority, kept off the CPU; {name} ran for {time}"
-            ),
-            CulpritKind::Task => format!("; {name} ran for {time} of it"),
-            CulpritKind::Device => format!("; the device {name} took {time} of it"),
-            CulpritKind::Timer => format!("; a sleep until a timer took {time} of it"),
-            CulpritKind::Interrupt => {
-                format!("; {time} of it went to the interrupt {name}, or to waiting for it")
-            }
-            CulpritKind::Idle => format!(
-                "; the CPU was idle for {time} of it, as it is when a task is throttled or a CPU slow to wake"
-            ),
-            CulpritKind::Waking => format!("; the wakeup itself took {time}"),
-            CulpritKind::Unknown => "; the recording does not show why".to_owned(),
-        };
+    suspect.detail.push('.');
+    if let Some((path, (culprit, _))) = path.as_ref().zip(worst) {
+        suspect.detail = format!("{} {}", suspect.detail, path.sentence_about(culprit));
     }
     let culprit = worst
         .map_or("unknown", |(culprit, _)| culprit.name())

@@ -91,13 +91,20 @@ impl Overview {
         let ((contents, watched), ((spans, devices), (waits, holdings))) = scan.fold(&analyses)?;
 
         let mut summary = vec![count.describe(&contents, &source, traced)];
-        summary.push(match &watched {
-            Some((_, coverage)) => trust(contents.gaps, coverage.remark()),
-            None => trust(
-                contents.gaps,
-                Some("nothing tells which task ran where; record sched".to_owned()),
-            ),
+        summary.push(match contents.gaps {
+            0 => "No events were lost.".to_owned(),
+            gaps => format!("Events are missing in {}.", counted(gaps, "place")),
         });
+        summary.push(
+            match watched.as_ref().map(|(_, coverage)| coverage.remark()) {
+                Some(None) => "It shows what every task did.".to_owned(),
+                Some(Some(remark)) => format!("It may hide some waits, since {remark}."),
+                None => {
+                    "It has no sched_switch, so it cannot show who waited for what; record sched."
+                        .to_owned()
+                }
+            },
+        );
         let lacking = [
             (spans.as_ref().is_none_or(Vec::is_empty), "marked spans"),
             (devices.as_ref().is_none_or(Vec::is_empty), "block requests"),
@@ -109,9 +116,8 @@ impl Overview {
                 .into_iter()
                 .filter_map(|(lacks, what)| lacks.then_some(what)),
         );
-        summary.extend(
-            (!lacking.is_empty()).then(|| format!("It shows no {}.", lacking.join(", no "))),
-        );
+        summary
+            .extend((!lacking.is_empty()).then(|| format!("It has no {}.", lacking.join(", no "))));
 
         let mut suspects = Suspects {
             scan: &source,
@@ -141,17 +147,6 @@ impl Overview {
     /// for having the same cause.
     pub fn table(&self) -> &Table {
         &self.table
-    }
-}
-
-fn trust(gaps: u64, remark: Option<String>) -> String {
-    let losses = match gaps {
-        0 => "No events were lost".to_owned(),
-        _ => format!("Events are missing in {}", counted(gaps, "place")),
-    };
-    match remark {
-        Some(remark) => format!("{losses}. Mind that {remark}."),
-        None => format!("{losses}, and the scheduler's events are complete."),
     }
 }
 
@@ -200,9 +195,7 @@ fn table_of(findings: Vec<Finding<'_>>, source: &Scan<'_>) -> Table {
         .timestamp("at", |finding| finding.suspect.times.start)
         .duration("duration", |finding| length(&finding.suspect.times))
         .column("command", ColumnKind::Text, command)
-        .column("detail", ColumnKind::Text, |finding| {
-            Cell::text(format!("{}.", finding.suspect.detail))
-        })
+        .text("detail", |finding| &finding.suspect.detail)
         .signed("related", |finding| finding.related)
         .file(source.traces().len(), |finding| finding.suspect.machine)
         .table(findings)

@@ -115,7 +115,9 @@ impl Suspects<'_, '_> {
                     Trouble::Inversion => (
                         "inversion",
                         length(times).saturating_mul(INVERSION_WEIGHT),
-                        format!("{name} was blocked for {time}"),
+                        format!(
+                            "{name} was blocked for {time}, while a task of lower priority ran"
+                        ),
                     ),
                     Trouble::RealTimeWait => (
                         "long_wait",

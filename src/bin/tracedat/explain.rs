@@ -106,7 +106,7 @@ impl Overview {
 fn print_findings(table: &Table, unit: &Unit<'_>) -> Outcome {
     if table.rows().is_empty() {
         print_line("")?;
-        print_line("Nothing is beyond the thresholds.")?;
+        print_line("Nothing that it shows looks slow.")?;
     }
     for (number, row) in (1..).zip(table.rows()) {
         let mut cells = table

@@ -77,9 +77,6 @@ impl<'c> Unit<'c> {
             (Cell::Integer(duration), ColumnKind::Duration) => self.format(Some(*duration as f64)),
             (Cell::Integer(time), ColumnKind::Timestamp) => self.clock.format_time(*time as u64),
             (Cell::Integer(number), _) => number.to_string(),
-            (Cell::Real(number), _) if *number != 0.0 && number.abs() < 1.0 => {
-                format!("{number:.3}")
-            }
             (Cell::Real(number), _) => format!("{number:.1}"),
             (Cell::Text(text), _) => tracedat::printable(text).into_owned(),
             (Cell::Flag(flag), _) => flag.to_string(),
@@ -201,12 +198,16 @@ pub(crate) fn print_columns(table: &Table, columns: &[(&str, &str)], unit: &Unit
             .collect(),
     );
     text.add(columns.iter().map(|(_, heading)| heading));
+    // One decimal would say little of a column whose numbers are all small.
+    let is_large = |cell: &Cell| matches!(cell, Cell::Real(number) if number.abs() >= 10.0);
+    let is_small = Vec::from_iter((0..kinds.len()).map(|column| {
+        kinds[column] == ColumnKind::Real && !table.rows().iter().any(|row| is_large(&row[column]))
+    }));
     for row in table.rows() {
-        text.add(
-            positions
-                .iter()
-                .map(|&position| unit.format_cell(&row[position], kinds[position])),
-        );
+        text.add(positions.iter().map(|&position| match &row[position] {
+            Cell::Real(number) if is_small[position] => format!("{number:.2}"),
+            cell => unit.format_cell(cell, kinds[position]),
+        }));
     }
     Ok(text.print()?)
 }
