@@ -14,8 +14,10 @@
 //! ```
 //!
 //! Appending the slice plays the noted steps and gaps to the earlier state, in their order.
+//!
+//! Where things nest, the past always matters. But what a slice both starts and ends is its own affair, so
+//! it notes only the ends that are left over, and what it leaves open is stacked on what was open before.
 
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -58,6 +60,21 @@ pub(crate) trait Pairing {
     fn catch_up(_open: &mut Option<Self::Open>, _step: &Self::Step) -> bool {
         false
     }
+
+    /// Whether its starts nest. Then it has the next two in place of [`catch_up`](Self::catch_up).
+    const NESTS: bool = false;
+
+    /// Takes a step of a key whose past is unknown, with only this slice's starts in `open`. Returns a step to be
+    /// noted if those are not enough.
+    fn step_within(
+        &mut self,
+        _open: &mut Option<Self::Open>,
+        step: Self::Step,
+    ) -> Option<Self::Step> {
+        Some(step)
+    }
+
+    fn stack(&mut self, _open: &mut Option<Self::Open>, _later: Self::Open) {}
 }
 
 struct Slot<Open> {
@@ -66,6 +83,18 @@ struct Slot<Open> {
 }
 
 type Slots<P> = HashMap<<P as Pairing>::Key, Slot<<P as Pairing>::Open>>;
+
+#[inline(never)]
+fn add_slot<Key: Eq + Hash, Open>(
+    slots: &mut HashMap<Key, Slot<Open>>,
+    key: Key,
+    is_caught_up: bool,
+) -> &mut Slot<Open> {
+    slots.entry(key).or_insert(Slot {
+        open: None,
+        is_caught_up,
+    })
+}
 
 enum Noted<P: Pairing> {
     /// With whether the slice has gone on from there by itself.
@@ -116,24 +145,26 @@ impl<P: Pairing> Pairs<P> {
         self.cut(Reach::Machine(machine), time);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn step(&mut self, key: P::Key, step: P::Step) {
         let slots = match P::reach(&key) {
             Reach::Anywhere => &mut self.anywhere,
             reach => self.placed.entry(reach).or_default(),
         };
-        let mut entry = match slots.entry(key.clone()) {
-            Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => {
+        // Most keys are known, and a plain lookup is much faster than an entry.
+        let slot = match slots.get_mut(&key) {
+            Some(slot) => slot,
+            None => {
                 self.key_count += 1;
-                entry.insert_entry(Slot {
-                    open: None,
-                    is_caught_up: self.noted.is_none(),
-                })
+                add_slot(slots, key.clone(), self.noted.is_none())
             }
         };
-        let slot = entry.get_mut();
         match &mut self.noted {
+            Some(noted) if P::NESTS => {
+                if let Some(step) = self.totals.step_within(&mut slot.open, step) {
+                    noted.push(Noted::Step(key, step, false));
+                }
+            }
             Some(noted) if !slot.is_caught_up => {
                 slot.is_caught_up = P::catch_up(&mut slot.open, &step);
                 noted.push(Noted::Step(key, step, slot.is_caught_up));
@@ -142,7 +173,7 @@ impl<P: Pairing> Pairs<P> {
             None => {
                 self.totals.step(&key, &mut slot.open, step);
                 if slot.open.is_none() {
-                    entry.remove();
+                    slots.remove(&key);
                     self.key_count -= 1;
                 }
             }
@@ -166,6 +197,23 @@ impl<P: Pairing> Pairs<P> {
             if slot.is_caught_up && slot.open.is_some() {
                 self.slots(P::reach(&key)).insert(key, slot);
                 self.key_count += 1;
+            } else if let Some(inner) = slot.open.filter(|_| P::NESTS) {
+                let mut open = self
+                    .slots(P::reach(&key))
+                    .remove(&key)
+                    .and_then(|slot| slot.open);
+                self.key_count -= usize::from(open.is_some());
+                self.totals.stack(&mut open, inner);
+                if open.is_some() {
+                    self.slots(P::reach(&key)).insert(
+                        key,
+                        Slot {
+                            open,
+                            is_caught_up: true,
+                        },
+                    );
+                    self.key_count += 1;
+                }
             }
         }
         later.totals
@@ -215,7 +263,7 @@ impl<P: Pairing> Pairs<P> {
         self.key_count -= slots.len();
         slots.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         for (key, slot) in slots {
-            if let Some(open) = slot.open.filter(|_| slot.is_caught_up) {
+            if let Some(open) = slot.open.filter(|_| slot.is_caught_up || P::NESTS) {
                 self.totals.cut(&key, open, time(&key));
             }
         }

@@ -23,11 +23,16 @@ impl<Role> Roles<Role> {
         let (mut roles, mut by_format, mut by_id) = (Vec::new(), HashMap::default(), Vec::new());
         for &trace in scan.traces() {
             for format in trace.formats() {
+                // A format without a role needs no second look either.
+                let has_own_id =
+                    scan.traces().len() == 1 && trace.format_by_id(format.id()) == Some(format);
+                if has_own_id {
+                    by_id.resize(by_id.len().max(format.id() as usize + 1), u32::MAX);
+                }
                 let Some(role) = role_of(format, trace) else {
                     continue;
                 };
-                if scan.traces().len() == 1 && trace.format_by_id(format.id()) == Some(format) {
-                    by_id.resize(by_id.len().max(format.id() as usize + 1), u32::MAX);
+                if has_own_id {
                     by_id[format.id() as usize] = roles.len() as u32;
                 }
                 by_format.insert(format.unique_id(), roles.len());
@@ -46,13 +51,22 @@ impl<Role> Roles<Role> {
         )
     }
 
+    /// Whether any format has a role.
+    pub(super) fn has_any(&self) -> bool {
+        !self.roles.is_empty()
+    }
+
     #[inline(always)]
     pub(super) fn of(&self, event: &Event<'_>) -> Option<&Role> {
         let position = match self.by_id.get(event.format_id() as usize) {
             Some(&position) => position as usize,
-            None => *self.by_format.get(&event.format().unique_id())?,
+            None => self.position_by_format(event)?,
         };
         self.roles.get(position)
+    }
+
+    fn position_by_format(&self, event: &Event<'_>) -> Option<usize> {
+        self.by_format.get(&event.format().unique_id()).copied()
     }
 }
 

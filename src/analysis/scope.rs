@@ -12,6 +12,8 @@ pub(super) struct Scope<'t> {
     pub(super) included: Vec<Filter>,
     pub(super) excluded: Vec<Filter>,
     pub(super) unwanted_flags: EventFlags,
+    /// Whether nothing but tasks is selected by, which spares all tests of an event.
+    pub(super) takes_all_events: bool,
 }
 
 impl<'t> Scope<'t> {
@@ -29,8 +31,12 @@ impl<'t> Scope<'t> {
     }
 
     /// Whether all is selected but the task, which need not be the event's.
-    #[inline]
+    #[inline(always)]
     pub(super) fn selects_event(&self, event: &Event<'_>) -> bool {
+        self.takes_all_events || self.passes(event)
+    }
+
+    fn passes(&self, event: &Event<'_>) -> bool {
         self.timeline.times().contains(&event.timestamp())
             && self.timeline.selects_cpu(event.cpu())
             && (self.unwanted_flags.is_empty() || !event.flags().intersects(self.unwanted_flags))

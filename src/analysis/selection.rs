@@ -153,6 +153,9 @@ impl Selection {
             timeline,
             included: included.into_iter().chain(selected.transpose()?).collect(),
             excluded,
+            takes_all_events: !self.has_filters()
+                && self.cpus.is_none()
+                && self.times() == (0..=u64::MAX),
             unwanted_flags: self.unwanted_flags.unwrap_or(EventFlags::empty()),
         })
     }

@@ -472,3 +472,63 @@ fn a_pid_with_two_names_has_two_rows_on_any_number_of_threads() {
         );
     }
 }
+
+#[test]
+fn every_table_can_be_a_check() {
+    for (command, file, column) in TABLES {
+        let status = |condition: &str| {
+            run(&[
+                command,
+                &[file, "--fail-if", &format!("{column} {condition}")],
+            ]
+            .concat())
+            .0
+        };
+        assert_eq!((status(">= 0"), status("< 0")), (3, 0), "{command:?}");
+    }
+    let check = |task, file| {
+        run(&[
+            "sched",
+            "--comm",
+            task,
+            "--fail-if",
+            "worst_wakeup > 40ms",
+            file,
+        ])
+    };
+    let (status, rows, _) = check("ctl", "causes/hog.dat");
+    assert!(status == 3 && rows.contains("ctl"));
+    assert_eq!(
+        (
+            check("ctl", "causes/base.dat").0,
+            check("clt", "causes/base.dat").0
+        ),
+        (0, 3)
+    );
+    assert_eq!(
+        run(&["sched", "--fail-if", "no_column > 1", "sched.dat"]).0,
+        2
+    );
+}
+
+#[test]
+fn the_command_of_each_finding_runs() {
+    for name in ["inv", "io", "mem", "mutex", "futex", "storm", "crowd"] {
+        for finding in rows(&["overview", "--top", "3", &format!("causes/{name}.dat")]) {
+            let command = finding["command"].as_str().unwrap();
+            let mut words = Vec::new();
+            for (position, part) in command.split('\'').enumerate() {
+                words.extend(if position % 2 == 1 {
+                    vec![part]
+                } else {
+                    part.split_whitespace().collect()
+                });
+            }
+            let (status, text, errors) = run(&words[1..]);
+            assert!(
+                status == 0 && text.lines().count() > 2,
+                "{command}: {errors}"
+            );
+        }
+    }
+}

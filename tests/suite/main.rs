@@ -14,6 +14,7 @@ mod ctf;
 mod ctf_made;
 mod damage;
 mod evaluator;
+mod explain;
 #[cfg(feature = "export")]
 mod export;
 mod fields;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 use tracedat::TaskState::{self, Preempted, Running, Unknown, Woken};
-use tracedat::{TaskSpan, Timeline, Trace, Wakeup};
+use tracedat::{Cell, Explanation, Selection, TaskSpan, Timeline, Trace, Wakeup};
 
 use crate::simulator::{Change, Machine, Traced};
 use crate::support::{Random, seeded};
@@ -258,5 +258,69 @@ proptest! {
             prop_assert_eq!(own.map(|part| part.duration()).sum::<u64>(), 1000 * (queued..end).filter(is_ahead).count() as u64);
         }
         prop_assert_eq!(wakeup.parts().iter().map(|part| part.duration()).sum::<u64>(), wakeup.duration());
+    }
+}
+
+/// The task on the critical path of `pid` at a time, and its state, by the simulator's own records. `None` if that
+/// is blocked until the end.
+fn true_step(machine: &Machine, pid: usize, time: u64) -> Option<(usize, Change)> {
+    let changes = &machine.truth[&pid];
+    let next = changes.partition_point(|change| change.start * 1000 <= time);
+    let current = next.checked_sub(1).map(|at| changes[at]);
+    if let Some(change) =
+        current.filter(|change| matches!(change.state, Some(Running | Woken | Preempted)))
+    {
+        return Some((pid, change));
+    }
+    let begins_wait = |event: &&Traced| {
+        event.name != "sched_wakeup"
+            && event.name.starts_with("sched_wak")
+            && event.subjects[0] == pid
+    };
+    let end = changes.get(next)?.start;
+    let wake = machine
+        .events
+        .iter()
+        .filter(begins_wait)
+        .rfind(|event| event.time <= end)?;
+    match wake.is_in_interrupt || wake.pid == 0 {
+        true => Some((pid, current?)),
+        false => true_step(machine, wake.pid, time),
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn a_critical_path_tiles_its_interval_and_follows_the_truth(seed: u64, cpu_count in 2..5usize, is_whole: bool) {
+        let (machine, random) = (Machine::simulate(seed, cpu_count, 500), &mut Random(!seed));
+        let recipe = if is_whole { Recipe::default() } else { Recipe::random(random, cpu_count) };
+        let trace = recipe.record(&machine, cpu_count);
+        let (pid, start) = (random.pick(&PROGRAM), 1_010_000_000 + 1000 * random.below(20_000) as u64);
+        let selection = Selection::new().pids([pid as i32]).time_range(start..=start + 1000 * (1 + random.below(9000) as u64));
+        let Ok(explanation) = Explanation::of(&trace, &selection) else {
+            prop_assert!(!is_whole || machine.truth[&pid].len() == 1);
+            return Ok(());
+        };
+        let (table, mut now) = (explanation.table(), explanation.interval().start);
+        for row in table.rows() {
+            let cell = |name| &row[table.column(name).unwrap()];
+            let number = |name| if let Cell::Integer(number) = *cell(name) { Some(number as u64) } else { None };
+            prop_assert!(number("start") == Some(now) && number("duration") > Some(0));
+            let times = [now, now + number("duration").unwrap() - 1];
+            now = times[1] + 1;
+            for (on_path, truth) in times.into_iter().filter(|_| is_whole).filter_map(|time| true_step(&machine, pid, time)) {
+                let is_shown = *cell("state") != Cell::Text("unknown".into());
+                prop_assert!(!is_shown || *cell("state") == Cell::Text(truth.state.unwrap().name().into()), "{row:?} {truth:?}");
+                prop_assert_eq!(number("pid"), Some(on_path as u64), "{:?}", row);
+            }
+            if let Some(culprit) = number("culprit_pid").filter(|_| !recipe.hides_something()) {
+                let changes = &machine.truth[&(culprit as usize)];
+                let change = changes[changes.partition_point(|change| change.start * 1000 <= times[0]) - 1];
+                prop_assert_eq!((change.state, Some(change.cpu as u64)), (Some(Running), number("cpu")));
+            }
+        }
+        prop_assert_eq!(now, explanation.interval().end);
     }
 }

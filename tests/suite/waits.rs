@@ -10,7 +10,7 @@ use tracedat::{
 
 use crate::support::*;
 
-fn cause(name: &str) -> Trace {
+pub fn cause(name: &str) -> Trace {
     Trace::open(path(&format!("causes/{name}.dat"))).unwrap()
 }
 
@@ -25,7 +25,7 @@ fn text_of(lines: &str) -> Vec<u8> {
     String::from_iter(lines.trim().lines().map(line)).into_bytes()
 }
 
-fn written_out(lines: &str) -> Trace {
+pub fn written_out(lines: &str) -> Trace {
     Trace::from_bytes(text_of(lines)).unwrap()
 }
 
@@ -35,7 +35,7 @@ fn by(keys: &[&str]) -> Grouping {
 }
 
 /// Some columns of each row, with spaces between them.
-fn rows(table: &Table, columns: &str) -> Vec<String> {
+pub fn rows(table: &Table, columns: &str) -> Vec<String> {
     let text = |cell: &Cell| match cell {
         Cell::Integer(number) => number.to_string(),
         Cell::Real(number) => number.to_string(),
@@ -56,7 +56,7 @@ fn rows(table: &Table, columns: &str) -> Vec<String> {
         .collect()
 }
 
-fn sum(table: &Table, column: &str) -> i128 {
+pub fn sum(table: &Table, column: &str) -> i128 {
     rows(table, column)
         .iter()
         .filter_map(|text| text.parse::<i128>().ok())

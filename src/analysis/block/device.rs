@@ -40,6 +40,7 @@ pub(super) struct Device<'t> {
     queued: BTreeMap<(Place, u64), Queued<'t>>,
     issued: BTreeMap<(Place, u64), Issued<'t>>,
     serial: u64,
+    has_requeued: bool,
     /// The times and errors of completions in places where several requests were issued.
     unassigned: BTreeMap<Place, Vec<(u64, i32)>>,
 }
@@ -93,8 +94,12 @@ impl<'t> Device<'t> {
     }
 
     fn insert(&mut self, told: Told, start: Start<'t>) {
-        let mut same_place = self.queued.range_mut(all_in(told.place));
-        if let Some((_, requeued)) = same_place.find(|(_, queued)| queued.expects_insert) {
+        if self.has_requeued
+            && let Some((_, requeued)) = self
+                .queued
+                .range_mut(all_in(told.place))
+                .find(|(_, queued)| queued.expects_insert)
+        {
             return requeued.expects_insert = false;
         }
         let queued = Queued {
@@ -137,7 +142,7 @@ impl<'t> Device<'t> {
             sector: Some(sector),
             ..told.place
         };
-        while sector < end {
+        while sector < end && !self.queued.is_empty() {
             let fits = |((place, _), queued): &(&(Place, u64), &Queued<'t>)| {
                 u64::from(queued.sectors) <= end - place.sector.unwrap_or(end)
             };
@@ -165,6 +170,7 @@ impl<'t> Device<'t> {
             start, mut request, ..
         }) = self.issued.remove(&key)
         {
+            self.has_requeued = true;
             request.requeues += 1;
             // The time counts if the device has done a part of the request in it.
             if request.sector != told.place.sector {

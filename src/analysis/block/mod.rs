@@ -229,7 +229,7 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
         Pairs::new(devices, slice)
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&self, pairs: &mut Self::State, event: &Event<'t>) -> Result<()> {
         pairs.see_gaps(event, &self.plan.machines);
         if let Some((device, told)) = self
@@ -242,8 +242,9 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
                 (self.plan.periods.number(event.trace()), device),
                 (told, start),
             );
+            return pairs.totals.out.tally.check_size(pairs.totals.pending);
         }
-        pairs.totals.out.tally.check_size(pairs.totals.pending)
+        Ok(())
     }
 
     fn append(&self, pairs: &mut Self::State, later: Self::State) -> Result<()> {
@@ -360,11 +361,14 @@ pub(super) fn summaries<'p, 't>(
         plan,
         roles: Roles::bind(&plan.scan(), Role::of).0,
     };
-    Optional(Some(read), |devices: Devices<'p, 't>| {
-        let (groups, _) = devices.out.tally.into_groups(&Block);
-        groups
-            .into_iter()
-            .map(|group| group.summary(|totals| totals.durations))
-            .collect()
-    })
+    Optional(
+        read.roles.has_any().then_some(read),
+        |devices: Devices<'p, 't>| {
+            let (groups, _) = devices.out.tally.into_groups(&Block);
+            groups
+                .into_iter()
+                .map(|group| group.summary(|totals| totals.durations))
+                .collect()
+        },
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Target;
+use super::{MARGIN_GROWTH, Target};
 use crate::analysis::locks::timed_waits;
 use crate::analysis::markers::slowest_span;
 use crate::analysis::model::span::{Task, TaskSpan, TaskState, Wake};
@@ -38,10 +38,20 @@ pub(super) fn in_interval(source: &Scan<'_>, selection: &Selection) -> Result<Ta
             .time_range(..)
             .summarize()
     };
-    let mut tasks =
-        tasks_in(source.clone().time_range(interval.start..=interval.end)).unwrap_or_default();
-    if tasks.is_empty() {
-        tasks = tasks_in(source.clone())?;
+    let (mut tasks, mut margin) = (Vec::new(), 0);
+    // A task that sleeps through the interval has no event in it.
+    while tasks.is_empty() {
+        let window = interval.start.saturating_sub(margin)..=interval.end.saturating_add(margin);
+        let is_whole = window.contains(whole.start()) && window.contains(whole.end());
+        let found = tasks_in(source.clone().time_range(window));
+        if is_whole {
+            tasks = found?;
+            break;
+        }
+        (tasks, margin) = (
+            found.unwrap_or_default(),
+            margin.max(length(&interval)).saturating_mul(MARGIN_GROWTH),
+        );
     }
     let held_up = |task: &&TaskSummary| {
         let states = [

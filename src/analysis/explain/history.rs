@@ -31,6 +31,7 @@ impl Stay<'_> {
 
 #[derive(Default)]
 struct Progress {
+    pid: i32,
     last_end: Option<u64>,
     /// Those of its current wait.
     moves: Vec<Move>,
@@ -69,6 +70,10 @@ impl<'t> History<'t> {
         }
     }
 
+    pub(super) fn has_seen(&self, pid: i32) -> bool {
+        self.stays.contains_key(&pid) || self.progress.iter().any(|progress| progress.pid == pid)
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.stay_count + self.cpus.len() > self.limit
     }
@@ -98,7 +103,7 @@ impl<'t> Observer<'t> for History<'t> {
     fn span(&mut self, span: &mut TaskSpan<'t>) {
         let is_wanted = span.task.file() == self.machine && self.wants(span.start, span.end);
         let progress = grown_to(&mut self.progress, span.task.id);
-        progress.last_end = Some(span.end);
+        (progress.pid, progress.last_end) = (span.task.pid, Some(span.end));
         let moves = progress
             .moves
             .drain(..)

@@ -28,7 +28,9 @@ use path::{Path, Walk};
 /// At first it reads a quarter of the interval's length before and after it, and at least so many counts
 /// of the clock. While that leaves something open, it reads this many times as much.
 const LEAST_MARGIN: u64 = 1_000_000;
-const MARGIN_GROWTH: u64 = 8;
+const MARGIN_GROWTH: u64 = 4;
+/// Unknown time that does not reach an edge widens the margins to at most so many times the first.
+const MARGIN_FOR_HOLES: u64 = 16;
 
 /// Where one task's time went during an interval.
 ///
@@ -219,29 +221,14 @@ impl<'t> Explanation<'t> {
             marker,
             remark,
         } = target;
-        let whole = source.span().unwrap_or(0..=0);
-        let mut margin = (length(&interval) / 4).max(LEAST_MARGIN);
-        let mut scan = source.clone();
-        let (mut path, window, coverage_remark) = loop {
-            let window =
-                interval.start.saturating_sub(margin)..=interval.end.saturating_add(margin);
-            let is_widest = window.contains(whole.start()) && window.contains(whole.end())
-                || margin >= widest_margin;
-            match walk(&scan, &window, task, &interval) {
-                Ok((path, remark)) if is_widest || !path.is_incomplete => {
-                    break (path, window, remark);
-                }
-                // A short window may have no switch.
-                Err(error) if is_widest || error.kind() != ErrorKind::Unsupported => {
-                    return Err(error);
-                }
-                _ => margin = margin.saturating_mul(MARGIN_GROWTH),
-            }
-            scan = scan.skip_damage(ignored_damage());
-        };
+        let (mut path, window, coverage_remark) =
+            walk_widening(source, task, &interval, widest_margin)?;
         let quiet = source.clone().skip_damage(ignored_damage());
         // A call returns only when its task has run again.
-        let with_returns = *window.start()..=window.end().saturating_add(margin.saturating_mul(2));
+        let with_returns = *window.start()
+            ..=window
+                .end()
+                .saturating_add(window.end().saturating_sub(interval.start));
         clues::add_clues(
             &mut path,
             &quiet.clone().time_range(with_returns),
@@ -339,6 +326,47 @@ impl<'t> Explanation<'t> {
     }
 }
 
+/// Reads a window around the interval, and wider ones while the path seems to go on beyond its edges. Returns the
+/// path, the last window, and what the events in that lack.
+fn walk_widening<'t>(
+    source: &Scan<'t>,
+    task: Task,
+    interval: &Range<u64>,
+    widest_margin: u64,
+) -> Result<(Path<'t>, RangeInclusive<u64>, Option<String>)> {
+    let (whole, first_margin) = (
+        source.span().unwrap_or(0..=0),
+        (length(interval) / 4).max(LEAST_MARGIN),
+    );
+    let (mut before, mut after, mut scan) = (first_margin, first_margin, source.clone());
+    loop {
+        let window = interval.start.saturating_sub(before)..=interval.end.saturating_add(after);
+        let walked = walk(&scan, &window, task, interval);
+        let (lacks_past, lacks_future) = match &walked {
+            // A CPU may just have had no event in so short a time.
+            Ok((path, _))
+                if path.has_holes()
+                    && before.min(after) < first_margin.saturating_mul(MARGIN_FOR_HOLES) =>
+            {
+                (true, true)
+            }
+            Ok((path, _)) => (path.lacks_past, path.lacks_future),
+            Err(error) => (
+                error.kind() == ErrorKind::Unsupported,
+                error.kind() == ErrorKind::Unsupported,
+            ),
+        };
+        let looks_back = lacks_past && window.start() > whole.start() && before < widest_margin;
+        let looks_ahead = lacks_future && window.end() < whole.end() && after < widest_margin;
+        if !looks_back && !looks_ahead {
+            return walked.map(|(path, remark)| (path, window, remark));
+        }
+        before = before.saturating_mul(if lacks_past { MARGIN_GROWTH } else { 1 });
+        after = after.saturating_mul(if lacks_future { MARGIN_GROWTH } else { 1 });
+        scan = scan.skip_damage(ignored_damage());
+    }
+}
+
 /// The path as far as the events in `window` show it, and what they lack.
 fn walk<'t>(
     source: &Scan<'t>,
@@ -350,7 +378,15 @@ fn walk<'t>(
         .all
         .into_iter()
         .filter(|(machine, _)| *machine == task.file());
-    let starts = Vec::from_iter(periods.map(|(_, times)| *times.start().max(window.start())));
+    let periods = Vec::from_iter(periods.map(|(_, times)| times));
+    let starts = Vec::from_iter(
+        periods
+            .iter()
+            .map(|times| *times.start().max(window.start())),
+    );
+    let last_time = periods
+        .last()
+        .map_or(0, |times| *times.end().min(window.end()));
     let wants = Wants {
         stacks: true,
         interrupts: true,
@@ -372,6 +408,7 @@ fn walk<'t>(
         names: &model.names,
         trace,
         is_whole: remark.is_none(),
+        last_time,
         path: Path::default(),
     };
     Ok((walk.follow(task, interval.clone()), remark))

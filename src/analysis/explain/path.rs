@@ -22,7 +22,7 @@ const MIGRATIONS: &str = "sched_migrate_task";
 /// A handler is a culprit of its own if it takes more than one part in so many of a task's run. The timer's
 /// tick comes upon every task, so it takes more to blame that.
 const PARTS_FOR_HANDLER: u64 = 5;
-const PARTS_FOR_TIMER: u64 = 2;
+const PARTS_FOR_TIMER: u64 = 4;
 
 /// A block on the path.
 #[derive(Clone, Debug)]
@@ -65,11 +65,19 @@ pub(super) struct Path<'t> {
     /// They tile the interval.
     pub(super) steps: Vec<Step>,
     pub(super) links: Vec<Link<'t>>,
-    /// Whether a wider part of the trace may show more.
-    pub(super) is_incomplete: bool,
+    /// Whether a span on it may begin before the events that were read, and whether one ends after them.
+    pub(super) lacks_past: bool,
+    pub(super) lacks_future: bool,
 }
 
 impl<'t> Path<'t> {
+    /// Whether a part is unknown that the events of its CPUs could show.
+    pub(super) fn has_holes(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.needs == Some(ALL_SWITCHES))
+    }
+
     pub(super) fn task_with(&self, pid: i32) -> Option<Task> {
         let mut tasks = self
             .links
@@ -94,6 +102,8 @@ pub(super) struct Walk<'w, 't> {
     pub(super) trace: &'w Trace,
     /// Whether a task that has had no event can be trusted to have been blocked.
     pub(super) is_whole: bool,
+    /// The end of what was read.
+    pub(super) last_time: u64,
     pub(super) path: Path<'t>,
 }
 
@@ -125,6 +135,10 @@ impl<'t> Walk<'_, 't> {
                 now = own.end;
                 to_do.extend(self.add_stay(stay, own, link));
             }
+            // Nothing at all is known of a task that has slept through all that was read.
+            let is_unseen = now < times.end && !self.history.has_seen(task.pid);
+            self.path.lacks_past |= is_unseen;
+            self.path.lacks_future |= is_unseen;
             self.add_unknown(task, now..times.end, link);
         }
         self.path.steps.sort_by_key(|step| step.times.start);
@@ -139,6 +153,7 @@ impl<'t> Walk<'_, 't> {
         link: Option<usize>,
     ) -> Option<(Task, Range<u64>, Option<usize>)> {
         let span = &stay.span;
+        self.path.lacks_future |= span.state != TaskState::Running && span.end >= self.last_time;
         let step = Step {
             times: times.clone(),
             task: span.task,
@@ -207,7 +222,7 @@ impl<'t> Walk<'_, 't> {
         let is_creation =
             stay.is_before_first && stay.ended_by.is_some_and(|wake| wake.step == WakeStep::New);
         let is_presumed = stay.is_before_first && !is_creation;
-        self.path.is_incomplete |= is_presumed;
+        self.path.lacks_past |= is_presumed;
         if is_presumed && !self.is_whole {
             self.add_unknown(span.task, step.times, step.link);
             return None;
@@ -242,7 +257,6 @@ impl<'t> Walk<'_, 't> {
             (None, Some(wake)) => self.blame_interrupt(&wake, span.state),
             (None, None) => (Culprit::unknown(), Some(WAKINGS)),
         };
-        self.path.is_incomplete |= stay.ended_by.is_none();
         self.push(step);
         None
     }
@@ -305,7 +319,6 @@ impl<'t> Walk<'_, 't> {
                     Some(name) => (Culprit::plain(CulpritKind::Interrupt, &name), None),
                     None => self.blame_occupant(piece.occupant),
                 };
-                self.path.is_incomplete |= needs == Some(ALL_SWITCHES);
                 self.push(Step {
                     times: piece.times.clone(),
                     cpu: Some(piece.cpu),
@@ -335,7 +348,6 @@ impl<'t> Walk<'_, 't> {
         if times.is_empty() {
             return;
         }
-        self.path.is_incomplete = true;
         let (state, culprit) = (TaskState::Unknown, Culprit::unknown());
         self.push(Step {
             times,

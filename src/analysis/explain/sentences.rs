@@ -183,15 +183,15 @@ impl Explanation<'_> {
         Some((step.task.name().into_owned(), &step.culprit, time))
     }
 
-    /// What a culprit has mainly done.
+    /// What the culprits with this one's name have mainly done.
     pub(in crate::analysis) fn sentence_about(&self, culprit: &Culprit) -> String {
         let steps = self
             .path
             .steps
             .iter()
-            .filter(|step| step.culprit.identity() == culprit.identity());
+            .filter(|step| step.culprit.name == culprit.name);
         let parts = main_parts(&Vec::from_iter(steps), |step| {
-            (step.task.pid, step.state.is_waiting(), is_blocked(step))
+            (step.task.name, step.state.is_waiting(), is_blocked(step))
         });
         parts
             .first()
@@ -222,6 +222,9 @@ impl Explanation<'_> {
                     .is_some_and(|link| self.path.links[link].waker == step.culprit.pid) =>
             {
                 format!("{culprit} ran on for {time} of it, after waking {task}.")
+            }
+            CulpritKind::Task if step.state.is_waiting() && *culprit == task => {
+                format!("Another {culprit} kept one off the CPU for {time} of it.")
             }
             CulpritKind::Task if step.state.is_waiting() => {
                 format!("{culprit} kept {task} off the CPU for {time} of it.")

@@ -188,11 +188,15 @@ impl<'t> Plan<'t> {
 }
 
 /// A pointer, which a text trace has as bare hex.
-#[inline]
+#[inline(always)]
 pub(super) fn address_in(field: &Field, payload: &[u8]) -> Option<u64> {
-    if field.is_integer() {
-        return Some(field.try_uint(payload)? & u64::MAX >> (64 - 8 * field.size()));
+    if !field.is_integer() {
+        return address_in_text(field, payload);
     }
+    Some(field.try_uint(payload)? & u64::MAX >> (64 - 8 * field.size()))
+}
+
+fn address_in_text(field: &Field, payload: &[u8]) -> Option<u64> {
     let text = field.try_text(payload)?;
     crate::base::strings::parse_digits(text.strip_prefix(b"0x").unwrap_or(text), 16)
 }

@@ -154,14 +154,17 @@ impl<'t, S: Subject> Tally<'_, 't, S> {
         let mut describer = self.describer(subject);
         let mut remarks = self.remarks(groups.is_empty());
         let lacks_process = |describer: &Describer<'_, 't, S>| {
-            let mut keys = groups.keys();
+            let mut keys = groups.iter().map(|(key, _)| key);
             keys.any(|key| key.pid > 0 && describer.process_of(key).is_none())
         };
         if plan.keys.contains(&By::Process) && lacks_process(&describer) {
             describer.processes = processes(&plan.scope.timeline);
             remarks.extend(lacks_process(&describer).then(|| NO_PROCESSES.to_owned()));
         }
-        if plan.needs_stacks && !groups.is_empty() && groups.keys().all(|key| key.stack.is_none()) {
+        if plan.needs_stacks
+            && !groups.is_empty()
+            && groups.iter().all(|(key, _)| key.stack.is_none())
+        {
             remarks.push(NO_STACKS.to_owned());
         } else if plan.keys.contains(&By::Caller)
             && plan.traces().iter().any(|trace| trace.symbols().is_empty())

@@ -6,10 +6,12 @@ use foldhash::HashMap;
 
 use super::{Instance, Plan, Start, Subject, TaskNames};
 use crate::base::faults::beyond_limit;
-use crate::{CallChain, Event, Result};
+use crate::{CallChain, Error, Event, Result};
 
 /// A list of which only the top is wanted is thinned out whenever it has grown by this many instances.
 const INSTANCES_PER_THINNING: usize = 4096;
+
+const RECENT_GROUPS: usize = 64;
 
 /// What tells groups apart. All that is not grouped by is 0.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -26,7 +28,11 @@ pub(super) struct GroupKey<'t, Own> {
 pub(in crate::analysis) struct Tally<'p, 't, S: Subject> {
     pub(in crate::analysis) plan: &'p Plan<'t>,
     pub(in crate::analysis) tasks: TaskNames,
-    pub(super) groups: HashMap<GroupKey<'t, S::Key>, S::Totals>,
+    pub(super) groups: Vec<(GroupKey<'t, S::Key>, S::Totals)>,
+    /// Positions in `groups`.
+    positions: HashMap<GroupKey<'t, S::Key>, usize>,
+    /// By the low bits of a CPU's number, the position that it had last. It often has the same again.
+    recent: [usize; RECENT_GROUPS],
     pub(super) singles: Vec<Instance<'t, S::Detail>>,
     /// How many were left by the last thinning.
     thinned: usize,
@@ -41,7 +47,9 @@ impl<'p, 't, S: Subject> Tally<'p, 't, S> {
         Tally {
             plan,
             tasks: TaskNames::default(),
-            groups: HashMap::default(),
+            groups: Vec::new(),
+            positions: HashMap::default(),
+            recent: [0; RECENT_GROUPS],
             singles: Vec::new(),
             thinned: 0,
             unlisted: 0,
@@ -112,13 +120,33 @@ impl<'p, 't, S: Subject> Tally<'p, 't, S> {
             own: S::key(detail, plan.own_keys),
             stack: start.stack.clone(),
         };
-        self.groups.entry(key).or_default()
+        let recent = start.cpu as usize % RECENT_GROUPS;
+        if self
+            .groups
+            .get(self.recent[recent])
+            .is_none_or(|(known, _)| *known != key)
+        {
+            self.recent[recent] = match self.positions.get(&key) {
+                Some(&position) => position,
+                None => self.position_of(key),
+            };
+        }
+        &mut self.groups[self.recent[recent]].1
+    }
+
+    #[cold]
+    fn position_of(&mut self, key: GroupKey<'t, S::Key>) -> usize {
+        *self.positions.entry(key).or_insert_with_key(|key| {
+            self.groups.push((key.clone(), S::Totals::default()));
+            self.groups.len() - 1
+        })
     }
 
     pub(in crate::analysis) fn merge(&mut self, other: Self) {
         self.tasks.append(other.tasks);
         for (key, totals) in other.groups {
-            S::merge(self.groups.entry(key).or_default(), totals);
+            let position = self.position_of(key);
+            S::merge(&mut self.groups[position].1, totals);
         }
         self.singles.extend(other.singles);
         self.thin_out();
@@ -129,17 +157,23 @@ impl<'p, 't, S: Subject> Tally<'p, 't, S> {
     /// `pending` is the number of starts that wait for their ends.
     #[inline]
     pub(in crate::analysis) fn check_size(&self, pending: usize) -> Result<()> {
+        if pending.max(self.groups.len()).max(self.singles.len()) <= self.plan.most_rows {
+            return Ok(());
+        }
+        Err(self.too_large(pending))
+    }
+
+    #[cold]
+    fn too_large(&self, pending: usize) -> Error {
         let limit = self.plan.most_rows;
         let what = if pending > limit {
             "the number of things that have begun and not ended"
         } else if self.groups.len() > limit {
             "the number of rows"
-        } else if self.singles.len() > limit {
-            "the number of instances, unless only the top by `duration` or `start` is kept,"
         } else {
-            return Ok(());
+            "the number of instances, unless only the top by `duration` or `start` is kept,"
         };
-        Err(beyond_limit(what, limit, "max_tasks"))
+        beyond_limit(what, limit, "max_tasks")
     }
 
     /// Drops the instances that cannot be among the top. Those that tie with the last of it stay.

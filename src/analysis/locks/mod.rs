@@ -260,21 +260,26 @@ pub(super) fn summaries<'p, 't>(
         plan,
         roles: Roles::bind(&plan.scan(), Role::of).0,
     };
-    Optional(Some(read), |waits: waits::Waits<'p, 't>| {
-        let (tally, _, wakers) = waits.conclude();
-        let (mut groups, _) = tally.into_groups(&Locks);
-        groups.retain(|group| group.totals.contentions > group.totals.durations.whole.count() / 2);
-        let summary = |group: Group<Totals>| Summary {
-            name: group.text(1).or(group.text(0)).unwrap_or_default(),
-            kind: group.text(2).unwrap_or_default(),
-            waker: group
-                .totals
-                .usual_waker()
-                .map(|pid| lossy(wakers.of(group.machine, pid))),
-            ..group.summary(|totals| totals.durations)
-        };
-        groups.into_iter().map(summary).collect()
-    })
+    Optional(
+        read.roles.has_any().then_some(read),
+        |waits: waits::Waits<'p, 't>| {
+            let (tally, _, wakers) = waits.conclude();
+            let (mut groups, _) = tally.into_groups(&Locks);
+            groups.retain(|group| {
+                group.totals.contentions > group.totals.durations.whole.count() / 2
+            });
+            let summary = |group: Group<Totals>| Summary {
+                name: group.text(1).or(group.text(0)).unwrap_or_default(),
+                kind: group.text(2).unwrap_or_default(),
+                waker: group
+                    .totals
+                    .usual_waker()
+                    .map(|pid| lossy(wakers.of(group.machine, pid))),
+                ..group.summary(|totals| totals.durations)
+            };
+            groups.into_iter().map(summary).collect()
+        },
+    )
 }
 
 /// A wait of which both ends were seen.

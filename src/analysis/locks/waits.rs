@@ -79,7 +79,7 @@ impl<'t> Pairing for Waits<'_, 't> {
         Reach::Anywhere
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, waiter: &Waiter, open: &mut Option<Begin<'t>>, step: Step<'t>) {
         let is_call = waiter.family != Family::Contention;
         match (step, open.take()) {
@@ -249,8 +249,11 @@ impl<'p, 't> Read<'p, 't> {
                 let has_failed = result
                     .and_then(|field| field.try_uint(payload))
                     .is_some_and(|result| result != 0);
-                let wakes = pairs.totals.wakes.get(&(start.machine, start.pid)).copied();
-                Step::End(start, (!has_failed).then(|| wakes.unwrap_or_default()))
+                let wakes = pairs.totals.wakes.get(&(start.machine, start.pid));
+                Step::End(
+                    start,
+                    (!has_failed).then(|| wakes.copied().unwrap_or_default()),
+                )
             }
         };
         pairs.step(waiter, step);
@@ -264,8 +267,11 @@ impl<'p, 't> Read<'p, 't> {
         if waker.is_some() {
             waits.wakers.note(machine, event);
         }
-        waits.wakes.entry((machine, woken)).or_default()[usize::from(!is_waking)] =
-            Some((event.timestamp(), waker));
+        let (step, wake) = (usize::from(!is_waking), Some((event.timestamp(), waker)));
+        match waits.wakes.get_mut(&(machine, woken)) {
+            Some(wakes) => wakes[step] = wake,
+            None => waits.wakes.entry((machine, woken)).or_default()[step] = wake,
+        }
     }
 
     #[inline]
@@ -293,11 +299,13 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
         Pairs::new(waits, slice)
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&self, pairs: &mut Self::State, event: &Event<'t>) -> Result<()> {
         pairs.see_gaps(event, &self.plan.machines);
-        self.add(pairs, event);
-        self.check_size(pairs)
+        match self.add(pairs, event) {
+            Some(()) => self.check_size(pairs),
+            None => Ok(()),
+        }
     }
 
     fn append(&self, pairs: &mut Self::State, later: Self::State) -> Result<()> {

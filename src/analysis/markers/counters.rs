@@ -85,6 +85,11 @@ impl Subject for Counters {
     }
 }
 
+fn number_in(text: &[u8]) -> Option<f64> {
+    let number: f64 = std::str::from_utf8(text).ok()?.parse().ok()?;
+    number.is_finite().then_some(number)
+}
+
 struct Read<'p, 't> {
     plan: &'p Plan<'t>,
     roles: Roles<&'t Field>,
@@ -105,7 +110,9 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
             .roles
             .of(event)
             .and_then(|field| field.try_text(event.payload()));
-        if let Some((process, Marker::Count { name, value })) = text.and_then(parse) {
+        if let Some((process, Marker::Count { name, value })) = text.and_then(parse)
+            && let Some(value) = number_in(value)
+        {
             let mut start = tally.start_at(event);
             super::fill_in_process(&mut start, process);
             let detail = Reading {

@@ -186,13 +186,16 @@ pub(super) fn summaries<'p, 't>(
         roles: Roles::bind(&plan.scan(), text::text_field).0,
         names: spans.names.clone(),
     };
-    Optional(Some(read), move |found: spans::Nesting<'p, 't>| {
-        let (groups, _) = found.tally.into_groups(&spans);
-        groups
-            .into_iter()
-            .map(|group| group.summary(|totals| totals.durations))
-            .collect()
-    })
+    Optional(
+        read.roles.has_any().then_some(read),
+        move |found: spans::Nesting<'p, 't>| {
+            let (groups, _) = found.tally.into_groups(&spans);
+            groups
+                .into_iter()
+                .map(|group| group.summary(|totals| totals.durations))
+                .collect()
+        },
+    )
 }
 
 /// The slowest span with a name, and its machine.

@@ -93,7 +93,31 @@ pub(super) enum Track {
 
 pub(super) enum Step<'t> {
     Begin(Start<'t>, Span),
-    End { time: u64, is_selected: bool },
+    /// A slice adds the time of the spans that it has seen within one which began before it.
+    End {
+        time: u64,
+        is_selected: bool,
+        in_children: u64,
+    },
+}
+
+/// The spans that are open on a track.
+#[derive(Default)]
+pub(super) struct Stack<'t> {
+    /// The innermost is last.
+    spans: Vec<(Start<'t>, Span)>,
+    /// The time of the spans that have ended beneath all of those.
+    beneath: u64,
+}
+
+impl Stack<'_> {
+    /// The time in the children of the innermost span, known or not.
+    #[inline]
+    fn in_children(&mut self) -> &mut u64 {
+        self.spans
+            .last_mut()
+            .map_or(&mut self.beneath, |(_, span)| &mut span.in_children)
+    }
 }
 
 pub(super) struct Nesting<'p, 't> {
@@ -107,42 +131,68 @@ pub(super) struct Nesting<'p, 't> {
 impl<'t> Pairing for Nesting<'_, 't> {
     type Key = Track;
     type Step = Step<'t>;
-    /// The innermost is last.
-    type Open = Vec<(Start<'t>, Span)>;
+    type Open = Stack<'t>;
+
+    const NESTS: bool = true;
 
     fn reach(_: &Track) -> Reach {
         Reach::Anywhere
     }
 
-    #[inline]
-    fn step(&mut self, _: &Track, open: &mut Option<Self::Open>, step: Step<'t>) {
-        let (time, is_selected) = match step {
-            Step::Begin(start, span) => {
-                self.open_count += 1;
-                return open.get_or_insert_default().push((start, span));
-            }
-            Step::End { time, is_selected } => (time, is_selected),
-        };
-        let Some((start, detail)) = open.as_mut().and_then(Vec::pop) else {
-            return self.stray_ends += u64::from(is_selected);
-        };
-        self.open_count -= 1;
-        let duration = time.saturating_sub(start.time);
-        match open.as_mut().and_then(|spans| spans.last_mut()) {
-            Some((_, parent)) if !detail.is_async => parent.in_children += duration,
-            Some(_) => {}
-            None => *open = None,
+    fn step(&mut self, _: &Track, open: &mut Option<Stack<'t>>, step: Step<'t>) {
+        if let Some(Step::End { is_selected, .. }) = self.step_within(open, step) {
+            self.stray_ends += u64::from(is_selected);
         }
-        self.tally.add(Instance {
-            start,
-            duration: Some(duration),
-            detail,
-        });
+        open.take_if(|stack| stack.spans.is_empty());
     }
 
-    fn cut(&mut self, _: &Track, spans: Self::Open, _: u64) {
-        self.open_count -= spans.len();
-        for (start, detail) in spans {
+    #[inline(always)]
+    fn step_within(&mut self, open: &mut Option<Stack<'t>>, step: Step<'t>) -> Option<Step<'t>> {
+        let stack = open.get_or_insert_default();
+        match step {
+            Step::Begin(start, span) => {
+                self.open_count += 1;
+                stack.spans.push((start, span));
+            }
+            Step::End {
+                time,
+                is_selected,
+                in_children,
+            } => {
+                let Some((start, mut detail)) = stack.spans.pop() else {
+                    return Some(Step::End {
+                        time,
+                        is_selected,
+                        in_children: std::mem::take(&mut stack.beneath),
+                    });
+                };
+                self.open_count -= 1;
+                let duration = time.saturating_sub(start.time);
+                detail.in_children = detail.in_children.saturating_add(in_children);
+                if !detail.is_async {
+                    *stack.in_children() = stack.in_children().saturating_add(duration);
+                }
+                self.tally.add(Instance {
+                    start,
+                    duration: Some(duration),
+                    detail,
+                });
+            }
+        }
+        None
+    }
+
+    fn stack(&mut self, open: &mut Option<Stack<'t>>, later: Stack<'t>) {
+        let stack = open.get_or_insert_default();
+        *stack.in_children() = stack.in_children().saturating_add(later.beneath);
+        self.open_count += later.spans.len();
+        stack.spans.extend(later.spans);
+        open.take_if(|stack| stack.spans.is_empty());
+    }
+
+    fn cut(&mut self, _: &Track, stack: Stack<'t>, _: u64) {
+        self.open_count -= stack.spans.len();
+        for (start, detail) in stack.spans {
             self.tally.add(Instance {
                 start,
                 duration: None,
@@ -193,6 +243,7 @@ impl<'p, 't> Read<'p, 't> {
                 Step::End {
                     time: event.timestamp(),
                     is_selected: self.plan.selects(event),
+                    in_children: 0,
                 },
             ));
         };
@@ -228,13 +279,14 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
         Pairs::new(nesting, slice)
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&self, pairs: &mut Self::State, event: &Event<'t>) -> Result<()> {
         pairs.see_gaps(event, &self.plan.machines);
         if let Some((track, step)) = self.step_of(&mut pairs.totals, event) {
             pairs.step(track, step);
+            return pairs.totals.check_size();
         }
-        pairs.totals.check_size()
+        Ok(())
     }
 
     fn append(&self, pairs: &mut Self::State, later: Self::State) -> Result<()> {

@@ -15,7 +15,7 @@ pub(super) enum Marker<'m> {
     /// `F|pid|name|cookie` and `H|pid|track|cookie`
     Finish(Label<'m>),
     /// `C|pid|name|value`
-    Count { name: &'m [u8], value: f64 },
+    Count { name: &'m [u8], value: &'m [u8] },
 }
 
 /// What the ends of an asynchronous span have in common, within a process.
@@ -92,11 +92,7 @@ pub(super) fn parse(text: &[u8]) -> Option<(i32, Marker<'_>)> {
             // A category may follow the value.
             let (name, rest) = split_once(rest, b"|")?;
             let value = split_once(rest, b"|").map_or(rest, |(value, _)| value);
-            let value = std::str::from_utf8(value).ok()?.parse().ok();
-            Marker::Count {
-                name,
-                value: value.filter(|value: &f64| value.is_finite())?,
-            }
+            Marker::Count { name, value }
         }
         _ => return None,
     };

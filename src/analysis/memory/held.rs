@@ -84,7 +84,7 @@ impl<'t> Pairing for Held<'_, 't> {
         Reach::Anywhere
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, address: &Address, open: &mut Option<Self::Open>, step: Step<'t>) {
         match step {
             // What had the address before has been freed unseen, as frees in bulk are.
@@ -202,11 +202,13 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
         Pairs::new(held, slice)
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&self, pairs: &mut Self::State, event: &Event<'t>) -> Result<()> {
         pairs.see_gaps(event, &self.plan.machines);
-        self.add(pairs, event);
-        pairs.totals.tally.check_size(pairs.len())
+        match self.add(pairs, event) {
+            Some(()) => pairs.totals.tally.check_size(pairs.len()),
+            None => Ok(()),
+        }
     }
 
     fn append(&self, pairs: &mut Self::State, later: Self::State) -> Result<()> {

@@ -290,27 +290,30 @@ pub(super) fn holdings<'p, 't>(
         roles: Roles::bind(&plan.scan(), Role::of).0,
         names: memory.names.clone(),
     };
-    Optional(Some(read), move |held: Held<'p, 't>| {
-        let [[_, frees_slabs], [_, frees_pages]] = held.has_events;
-        let mut holdings = BTreeMap::<_, Holding>::new();
-        for group in held.tally.into_groups(&memory).0 {
-            let (machine, pid) = (group.machine as usize, group.number(1).unwrap_or(0) as i32);
-            let holding = holdings.entry((machine, pid)).or_default();
-            (holding.machine, holding.pid, holding.name) =
-                (machine, pid, group.text(0).unwrap_or_default());
-            match group.totals.pages {
-                0 if frees_slabs => holding.slab_bytes += group.totals.bytes,
-                1.. if frees_pages => holding.page_bytes += group.totals.bytes,
-                _ => continue,
+    Optional(
+        read.roles.has_any().then_some(read),
+        move |held: Held<'p, 't>| {
+            let [[_, frees_slabs], [_, frees_pages]] = held.has_events;
+            let mut holdings = BTreeMap::<_, Holding>::new();
+            for group in held.tally.into_groups(&memory).0 {
+                let (machine, pid) = (group.machine as usize, group.number(1).unwrap_or(0) as i32);
+                let holding = holdings.entry((machine, pid)).or_default();
+                (holding.machine, holding.pid, holding.name) =
+                    (machine, pid, group.text(0).unwrap_or_default());
+                match group.totals.pages {
+                    0 if frees_slabs => holding.slab_bytes += group.totals.bytes,
+                    1.. if frees_pages => holding.page_bytes += group.totals.bytes,
+                    _ => continue,
+                }
+                if let Some((age, start)) = group
+                    .totals
+                    .oldest
+                    .filter(|&(age, _)| age > holding.times.end - holding.times.start)
+                {
+                    holding.times = start..start + age;
+                }
             }
-            if let Some((age, start)) = group
-                .totals
-                .oldest
-                .filter(|&(age, _)| age > holding.times.end - holding.times.start)
-            {
-                holding.times = start..start + age;
-            }
-        }
-        holdings.into_values().collect()
-    })
+            holdings.into_values().collect()
+        },
+    )
 }

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashMap;
+
 use super::suspects::Suspect;
 use crate::analysis::explain::{Explanation, Target};
 use crate::analysis::occupancy::{length, overlap};
@@ -140,17 +142,20 @@ fn examine<'t>(mut suspect: Suspect, source: &Scan<'t>) -> Result<Option<Finding
         };
         culprits.retain(|(culprit, _)| culprit.pid() == inverter.pid());
     }
-    let unusual_time = |pid, time: u64| {
-        time.saturating_sub(if pid == Some(task.pid) {
+    // Threads of one name are one culprit.
+    let mut times = HashMap::<&str, u64>::default();
+    for (culprit, time) in &culprits {
+        let usual_time = if culprit.pid() == Some(task.pid) {
             suspect.usual_time
         } else {
             0
-        })
-    };
+        };
+        *times.entry(culprit.name()).or_default() += time.saturating_sub(usual_time);
+    }
     let worst = culprits
         .iter()
         .rev()
-        .max_by_key(|(culprit, time)| unusual_time(culprit.pid(), *time));
+        .max_by_key(|(culprit, _)| times[culprit.name()]);
     suspect.detail.push('.');
     if let Some((path, (culprit, _))) = path.as_ref().zip(worst) {
         suspect.detail = format!("{} {}", suspect.detail, path.sentence_about(culprit));
