@@ -288,8 +288,12 @@ fn number(tokens: &mut Tokens<'_>) -> Result<i128> {
     let Token::Number(magnitude) = tokens.next else {
         return Err(tokens.unexpected("a number, a field, or text in quotes"));
     };
+    // In SQL a comma also parts conditions, but none of those starts with a digit.
+    let after_comma = tokens.text[tokens.span.end..].strip_prefix(',');
+    let is_device = after_comma.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     tokens.advance()?;
-    if sign == 1 && tokens.accept(&[","])? {
+    if sign == 1 && is_device {
+        tokens.advance()?;
         return device(magnitude, tokens);
     }
     Ok(sign * i128::from(magnitude))
