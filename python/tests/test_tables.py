@@ -147,8 +147,9 @@ def test_blocked_time_can_be_limited_to_a_state():
 
 
 def test_a_join_tells_how_many_events_had_no_partner(tmp_path):
-    events = ["sched_waking: comm=a pid=7", "sched_waking: comm=b pid=8", "sched_wakeup: comm=a pid=7"]
-    lines = [f"x-1 [000] ..... 1.00000{at}: {it} prio=120 target_cpu=000\n" for at, it in enumerate(events)]
+    events = ["waking: comm=a pid=7", "waking: comm=b pid=8", "wakeup: comm=a pid=7"]
+    line = "x-1 [000] ..... 1.00000{}: sched_{} prio=120 target_cpu=000\n"
+    lines = [line.format(at, event) for at, event in enumerate(events)]
     (tmp_path / "trace").write_text("".join(lines))
     trace = tracedat.open(tmp_path / "trace")
     joined = trace.join("SELECT s.pid FROM sched_waking s JOIN sched_wakeup e ON s.pid = e.pid")

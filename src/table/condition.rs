@@ -8,6 +8,8 @@ use crate::{Clock, Error, ErrorKind, Result};
 
 type Test<'t> = Box<dyn Fn(&[Cell]) -> bool + 't>;
 
+type TextTest<'t> = Box<dyn Fn(&[u8]) -> bool + 't>;
+
 #[derive(Clone, Copy)]
 enum Number {
     Integer(i128),
@@ -149,7 +151,7 @@ impl Binder<'_> {
 
     /// A list matches if any of its elements does.
     fn bind_text<'c>(&self, column: usize, comparison: &'c Comparison) -> Result<Test<'c>> {
-        let matches: Box<dyn Fn(&[u8]) -> bool> = match (
+        let matches: TextTest<'c> = match (
             &comparison.value,
             comparison.relation,
             &comparison.arithmetic,

@@ -143,7 +143,8 @@ fn modules_import_only_from_those_above_them_in_the_architecture() {
                 .lines()
                 .filter(|line| !line.trim_start().starts_with("//"));
             for import in code.flat_map(|line| line.split("crate::").skip(1)) {
-                let is_in = |module: &&str| import.starts_with(&format!("{module}::"));
+                let first_part = import.split([':', ')']).next().unwrap();
+                let is_in = |module: &&str| *module == first_part;
                 // What the crate exports may be imported from its root.
                 let is_public = import.starts_with(|c: char| c == '{' || c.is_uppercase());
                 assert!(is_public || allowed.iter().any(is_in), "{file:?}: {import}");
