@@ -42,7 +42,18 @@ impl Events {
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Event>> {
         if self.ready.is_empty() {
-            py.detach(|| self.ready.extend(self.events.by_ref().take(READ_AHEAD)));
+            // A live event must not wait for those after it.
+            let is_live = self
+                .selection
+                .as_ref()
+                .is_some_and(|selection| selection.is_live());
+            py.detach(|| {
+                self.ready.extend(
+                    self.events
+                        .by_ref()
+                        .take(if is_live { 1 } else { READ_AHEAD }),
+                )
+            });
             // It must not wait behind the events that were read before it.
             if let Some(exception) = crate::signals::take_exception() {
                 return Err(exception);
@@ -98,6 +109,12 @@ impl Event {
     #[getter]
     fn timestamp(&self) -> u64 {
         self.0.timestamp()
+    }
+
+    /// Whether a live trace has given it after a later event.
+    #[getter]
+    fn is_late(&self) -> bool {
+        self.0.is_late()
     }
 
     /// None if the recording has no CPUs.

@@ -42,6 +42,10 @@ impl Selection {
         self.wanted.scan(self.everything())
     }
 
+    pub(crate) fn is_live(&self) -> bool {
+        self.trace.is_live()
+    }
+
     fn timeline(&self) -> Result<Timeline<'_>> {
         self.wanted.timeline(self.everything())
     }

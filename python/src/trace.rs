@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -46,6 +47,24 @@ fn limits_from(settings: HashMap<String, usize>) -> PyResult<Limits> {
     Ok(limits)
 }
 
+#[cfg(target_os = "linux")]
+fn follow(
+    options: &OpenOptions,
+    path: PathBuf,
+    delay: Duration,
+) -> tracedat::Result<tracedat::Trace> {
+    options.follow(path, delay)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn follow(_: &OpenOptions, _: PathBuf, _: Duration) -> tracedat::Result<tracedat::Trace> {
+    Err(tracedat::Error::new(
+        tracedat::ErrorKind::Unsupported,
+        "a trace can be followed only on Linux",
+    ))
+}
+
+/// With a `delay` the trace is followed.
 #[pyfunction]
 #[expect(clippy::too_many_arguments)]
 pub(crate) fn open(
@@ -57,6 +76,7 @@ pub(crate) fn open(
     kallsyms: Option<Vec<u8>>,
     symfs: Option<PathBuf>,
     limits: HashMap<String, usize>,
+    delay: Option<Duration>,
 ) -> PyResult<Trace> {
     let mut options = OpenOptions::new()
         .salvage(salvage)
@@ -69,7 +89,11 @@ pub(crate) fn open(
     if let Some(folder) = symfs {
         options = options.symfs(folder);
     }
-    let trace = signals::run_aside(py, move || options.open(path))?.or_raise()?;
+    let trace = signals::run_aside(py, move || match delay {
+        Some(delay) => follow(&options, path, delay),
+        None => options.open(path),
+    })?
+    .or_raise()?;
     Ok(Trace {
         trace: Arc::new(trace),
         skips_damage: salvage,
@@ -79,6 +103,13 @@ pub(crate) fn open(
 
 #[pymethods]
 impl Trace {
+    fn stop(&self) {
+        #[cfg(target_os = "linux")]
+        if let Some(stopper) = self.trace.stopper() {
+            stopper.stop();
+        }
+    }
+
     fn cpu_count(&self) -> u32 {
         self.trace.cpu_count()
     }

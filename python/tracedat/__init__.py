@@ -17,7 +17,7 @@ from .errors import (
     UsageError,
 )
 from .table import Joined, Table
-from .trace import Trace, open
+from .trace import Trace, follow, open
 
 __all__ = [
     "Chart",
@@ -37,5 +37,6 @@ __all__ = [
     "Trace",
     "UnsupportedError",
     "UsageError",
+    "follow",
     "open",
 ]

@@ -1,3 +1,4 @@
+import datetime
 import os
 from collections.abc import Sequence
 from typing import Any, final
@@ -38,6 +39,8 @@ class Loss:
 
 @final
 class Event:
+    @property
+    def is_late(self) -> bool: ...
     @property
     def timestamp(self) -> int: ...
     @property
@@ -87,6 +90,7 @@ class Table:
 
 @final
 class Trace:
+    def stop(self) -> None: ...
     def cpu_count(self) -> int: ...
     def clock(self) -> tuple[str, bool]: ...
     def kernel(self) -> str | None: ...
@@ -130,7 +134,9 @@ class Scan:
     def check(
         self, name: str, arguments: list[tuple[str, str]], condition: str, allow_losses: bool
     ) -> tuple[Table, str | None]: ...
-    def explain(self, at: int | None, marker: str | None) -> tuple[Table, Table, list[str], str]: ...
+    def explain(
+        self, at: int | None, marker: str | None
+    ) -> tuple[Table, Table, list[str], str]: ...
     def diff(
         self, before: Scan, name: str, arguments: list[tuple[str, str]], ranked: list[str]
     ) -> Table: ...
@@ -149,4 +155,5 @@ def open(
     kallsyms: bytes | None,
     symfs: str | os.PathLike[str] | None,
     limits: dict[str, int],
+    delay: datetime.timedelta | None,
 ) -> Trace: ...

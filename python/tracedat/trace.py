@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import operator
 import os
 import warnings
@@ -53,7 +54,17 @@ def open(
     if symfs is not None and not Path(symfs).is_dir():
         raise NotADirectoryError(f"{symfs}: no such folder")
     threads = threads or os.cpu_count() or 1
-    return Trace(Path(path), _native.open(path, salvage, map, threads, symbols, symfs, limits))
+    trace = _native.open(path, salvage, map, threads, symbols, symfs, limits, None)
+    return Trace(Path(path), trace)
+
+
+def follow(path: FilePath = "/sys/kernel/tracing", *, delay: float = 0.1, **limits: int) -> Trace:
+    """Follows a tracefs, one of its instances, or text from a pipe. Reading takes events away.
+
+    Its events come in time order, each about `delay` seconds after it was written, until `stop()`.
+    """
+    wait = datetime.timedelta(seconds=delay)
+    return Trace(Path(path), _native.open(path, False, True, 1, None, None, limits, wait))
 
 
 def _converted(tables: Table | dict[str, Table], convert: Callable[[Table], Any]) -> Any:
@@ -208,6 +219,10 @@ class Trace:
     ) -> Joined:
         """The events that a statement of `trace-cmd sqlhist` makes; the selection is of those."""
         return Joined(*self._scan(selection).join(sql, name, names))
+
+    def stop(self) -> None:
+        """Ends a trace that is followed, after what has been written. Any thread may call it."""
+        self._trace.stop()
 
     def analyse(
         self,

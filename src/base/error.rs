@@ -229,6 +229,17 @@ impl Error {
         self.0.place.stream.as_ref().map(|&(_, cpu)| cpu)
     }
 
+    /// No failure: a live scan is about to wait, and goes on when it is asked again. Only the outputs ask for these.
+    pub(crate) fn pause() -> Error {
+        io::Error::from(io::ErrorKind::WouldBlock).into()
+    }
+
+    pub(crate) fn is_pause(&self) -> bool {
+        self.io_error()
+            .is_some_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            && self.path().is_none()
+    }
+
     /// The system's error, for [`ErrorKind::Io`].
     pub fn io_error(&self) -> Option<&io::Error> {
         self.0.io.as_deref()

@@ -1,6 +1,6 @@
 //! All the formats of one trace.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::event_format::Format;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -14,6 +14,8 @@ pub(crate) struct Catalog {
     listed: usize,
     /// By id, the position in `formats`. An unused id has one beyond the end.
     positions: Vec<u32>,
+    /// Those that a live text shows only while it is read, by their ids after all others.
+    later: Box<[OnceLock<Format>]>,
     unknown: Format,
     pub(crate) common: CommonLayout,
 }
@@ -43,6 +45,7 @@ impl Catalog {
             formats: descriptions.into_iter().map(into_format).collect(),
             listed,
             positions,
+            later: Box::default(),
             unknown: into_format(Description::unknown(kernel.abi)),
         }
     }
@@ -64,7 +67,38 @@ impl Catalog {
     pub(crate) fn by_id(&self, id: u32) -> &Format {
         let position = self.positions.get(id as usize);
         let format = position.and_then(|&position| self.formats.get(position as usize));
-        format.unwrap_or(&self.unknown)
+        format.unwrap_or_else(|| self.later_or_unknown(id))
+    }
+
+    #[cold]
+    fn later_or_unknown(&self, id: u32) -> &Format {
+        let slot = (id as usize)
+            .checked_sub(self.positions.len())
+            .and_then(|position| self.later.get(position));
+        slot.and_then(OnceLock::get).unwrap_or(&self.unknown)
+    }
+}
+
+#[cfg(all(feature = "live", target_os = "linux"))]
+impl Catalog {
+    pub(crate) fn with_room_for_later(self) -> Catalog {
+        // A kernel has fewer kinds of event.
+        const MOST_LATER: usize = 4096;
+        Catalog {
+            later: (0..MOST_LATER).map(|_| OnceLock::new()).collect(),
+            ..self
+        }
+    }
+
+    /// The id that the next format will have.
+    pub(crate) fn later_id(&self) -> usize {
+        self.positions.len() + self.later.partition_point(|slot| slot.get().is_some())
+    }
+
+    pub(crate) fn add_later(&self, description: Description, kernel: &Arc<Kernel>) {
+        if let Some(slot) = self.later.get(self.later_id() - self.positions.len()) {
+            slot.get_or_init(|| Format::new(description, kernel.clone()));
+        }
     }
 }
 

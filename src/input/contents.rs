@@ -18,6 +18,8 @@ pub enum TraceKind {
     Ctf,
     /// The text of ftrace, trace-cmd, perf or Android.
     Text,
+    /// The pages of a tracefs, live or copied.
+    Tracefs,
 }
 
 /// Everything that opening an input finds out.
@@ -49,6 +51,8 @@ pub(crate) struct Contents {
     pub(crate) inferences: Vec<String>,
     /// How many lines of a text were not understood, and the first one's number.
     pub(crate) skipped_lines: Option<(u64, u64)>,
+    #[cfg(all(feature = "live", target_os = "linux"))]
+    pub(crate) stopper: Option<super::Stopper>,
 }
 
 impl Contents {
@@ -85,6 +89,8 @@ impl Contents {
             damage: Vec::new(),
             inferences: Vec::new(),
             skipped_lines: None,
+            #[cfg(all(feature = "live", target_os = "linux"))]
+            stopper: None,
         }
     }
 }

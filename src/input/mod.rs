@@ -10,9 +10,13 @@ mod event_name;
 mod foreign;
 mod kallsyms;
 mod layers;
+#[cfg(all(feature = "live", target_os = "linux"))]
+mod live;
 mod open;
+mod pages;
 #[cfg(feature = "perf")]
 mod perf;
+mod remote;
 mod retiming;
 mod settings;
 mod source;
@@ -26,6 +30,11 @@ pub use clock::Clock;
 pub(crate) use contents::Contents;
 pub use contents::TraceKind;
 pub use dat::metadata::{CpuStats, FileOption, Guest, Metadata, Uname};
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub use live::Stopper;
+pub use pages::ByteOrder;
+pub(crate) use pages::{decode_page, describe_pages};
+pub use remote::ReadAt;
 pub(crate) use settings::Settings;
 pub use switch_record::{SwitchKind, SwitchRecord};
 #[cfg(feature = "export")]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::contents::Contents;
 use super::layers::{Decompressed, Layers, START_SIZE};
+use super::remote::{ReadAt, Remote};
 use super::settings::Settings;
 use super::source::Source;
 use super::spool::Spool;
@@ -23,6 +24,9 @@ fn is_container(start: &[u8]) -> bool {
 impl Settings {
     pub(crate) fn read_path(&self, path: &Path) -> Result<Contents> {
         if path.is_dir() {
+            if dat::tracefs::is_tracefs(path) {
+                return dat::tracefs::read_copy(path, self);
+            }
             #[cfg(feature = "ctf")]
             if !path.join("trace.dat").is_file()
                 && let Some(contents) = super::ctf::read(path, self)?
@@ -55,6 +59,10 @@ impl Settings {
 
     pub(crate) fn read_owner(&self, bytes: Box<dyn AsRef<[u8]> + Send + Sync>) -> Result<Contents> {
         self.read_source(Source::Owner(AssertUnwindSafe(bytes)))
+    }
+
+    pub(crate) fn read_remote(&self, source: Box<dyn ReadAt>) -> Result<Contents> {
+        self.read_source(Source::Remote(Remote::new(source)?))
     }
 
     /// `source` is what the stream reads, if that has random access too.
@@ -99,7 +107,7 @@ impl Settings {
         text::read(input.stream, stored, self)
     }
 
-    fn mapped(&self, source: Source) -> Source {
+    pub(super) fn mapped(&self, source: Source) -> Source {
         if self.is_unmapped {
             source
         } else {

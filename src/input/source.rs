@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use memmap2::Mmap;
 
+use super::remote::Remote;
 use crate::base::error::{Error, ErrorKind, Result};
 
 pub(crate) enum Source {
@@ -19,6 +20,7 @@ pub(crate) enum Source {
         file: File,
         length: u64,
     },
+    Remote(Remote),
     /// It is opened for each read.
     #[cfg(feature = "ctf")]
     Closed {
@@ -77,9 +79,14 @@ impl Source {
             Source::Memory(bytes) => bytes.len() as u64,
             Source::Owner(owner) => (*owner.0).as_ref().len() as u64,
             Source::Unmapped { length, .. } => *length,
+            Source::Remote(remote) => remote.size,
             #[cfg(feature = "ctf")]
             Source::Closed { length, .. } => *length,
         }
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Source::Remote(_))
     }
 
     /// All the bytes, if they are in memory.
@@ -128,13 +135,19 @@ impl Source {
             return Source::unmapped(File::open(path)?)?.read_into(offset, length, bytes);
         }
         let cut = |message| Error::new(ErrorKind::Truncated, message).at(offset);
-        let Source::Unmapped { file, .. } = self else {
-            return Err(cut("the file ends too early"));
-        };
         if offset.saturating_add(length as u64) > self.len() {
             return Err(cut("the file ends too early"));
         }
         bytes.resize(length, 0);
+        let file = match self {
+            Source::Unmapped { file, .. } => file,
+            Source::Remote(remote) => {
+                return remote
+                    .read_exact_at(bytes, offset)
+                    .map_err(|error| Error::from(error).at(offset));
+            }
+            _ => return Err(cut("the file ends too early")),
+        };
         read_exact_at(file, bytes, offset).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => cut("the file shrank while it was open"),
             _ => Error::from(error).at(offset),

@@ -31,6 +31,8 @@ pub(crate) struct Place {
     /// From 0.
     pub(crate) sequence: u64,
     pub(crate) previous_time: Option<u64>,
+    /// Whether a live trace has nothing more for now, so that all output is to be flushed.
+    pub(crate) is_pause: bool,
 }
 
 impl Place {
@@ -38,6 +40,7 @@ impl Place {
         Place {
             sequence: self.sequence + 1,
             previous_time: Some(event.timestamp()),
+            is_pause: false,
         }
     }
 }
@@ -103,7 +106,8 @@ struct Part<'t, E> {
 impl<'t, E: Encoder<'t>> Part<'t, E> {
     /// Encodes until the encoder holds `size` bytes, or the events end.
     fn encode_up_to(&mut self, size: usize) {
-        while self.outcome.is_none() && self.encoder.size() < size {
+        self.place.is_pause = false;
+        while self.outcome.is_none() && self.encoder.size() < size && !self.place.is_pause {
             let next = match &mut self.events {
                 Some(events) => events.next_ref(),
                 None => {
@@ -120,6 +124,7 @@ impl<'t, E: Encoder<'t>> Part<'t, E> {
                     self.encoder.add(event, self.place);
                     self.place = self.place.after(event);
                 }
+                Err(error) if error.is_pause() => self.place.is_pause = true,
                 ending => self.outcome = Some(ending.map(drop)),
             }
         }
@@ -142,6 +147,7 @@ impl<'t, E: Encoder<'t>> Part<'t, E> {
         let end = Place {
             sequence: place.sequence + outline.events,
             previous_time: outline.last_time.or(place.previous_time),
+            is_pause: false,
         };
         _ = relay.to_later.send((end, gaps_at_end));
 
@@ -219,9 +225,9 @@ struct Committer<'c, 't, E> {
 
 impl<'t: 'env, 'env, E: Encoder<'t> + 'env> Committer<'_, 't, E> {
     fn run(&mut self, scan: &Scan<'t>, executor: &Executor<'env>) -> Result<()> {
-        if executor.threads() == 1 {
+        if executor.threads() == 1 || scan.is_live() {
             let mut part = self.new_part();
-            part.events = Some(scan.events());
+            part.events = Some(scan.clone().with_pauses().events());
             return self.finish_part(part, &DamageLog::new());
         }
         if let Some(slicer) = Slicer::new(scan, Purpose::Encode).map(Arc::new) {

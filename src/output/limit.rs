@@ -51,10 +51,10 @@ impl<'t> OutputLimit<'t> {
         if bytes <= self.allowed.get() {
             return Ok(());
         }
-        let allowances = self
-            .traces
-            .iter()
-            .map(|trace| trace.limits().output_size(trace.decompressed_size()));
+        let allowances = self.traces.iter().map(|trace| match trace.is_live() {
+            true => u64::MAX,
+            false => trace.limits().output_size(trace.decompressed_size()),
+        });
         self.allowed.set(allowances.fold(0, u64::saturating_add));
         if bytes > self.allowed.get() {
             return Err(beyond_limit(

@@ -65,6 +65,9 @@ pub(crate) fn write_lines<'t>(
     with_threads(scan.thread_count(), |executor| {
         encode_all(scan, executor, Text::new(lines), &mut |text, place| {
             text.flush(limit, out)?;
+            if place.is_pause {
+                out.flush()?;
+            }
             progress(place.previous_time.unwrap_or(0));
             Ok(())
         })

@@ -5,6 +5,7 @@ pub(crate) mod filter;
 pub(crate) mod loss;
 pub(crate) mod open;
 mod owned;
+mod pages;
 #[cfg(feature = "serde")]
 mod rows;
 pub(crate) mod scan;
@@ -12,9 +13,11 @@ pub(crate) mod trace;
 
 pub use crate::base::compression::Compression;
 pub use crate::base::limits::Limits;
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub use crate::input::Stopper;
 pub use crate::input::{
-    Buffer, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, SwitchKind, SwitchRecord,
-    TraceKind, Uname,
+    Buffer, ByteOrder, Clock, CpuSpan, CpuStats, FileOption, Guest, Metadata, ReadAt, SwitchKind,
+    SwitchRecord, TraceKind, Uname,
 };
 pub use crate::stream::batch::Position;
 pub use event::{CallChain, Event, Message};
@@ -22,6 +25,7 @@ pub use filter::Filter;
 pub use loss::Loss;
 pub use open::OpenOptions;
 pub use owned::{OwnedEvent, OwnedEvents, OwnedScan};
+pub use pages::{Page, PageDecoder};
 #[cfg(feature = "serde")]
 pub use rows::Rows;
 pub use scan::{

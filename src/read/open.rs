@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::base::error::Result;
 use crate::base::executor::MOST_THREADS;
 use crate::base::limits::Limits;
-use crate::input::{Contents, Settings};
+use crate::input::{Contents, ReadAt, Settings};
 use crate::read::trace::Trace;
 
 /// How to open a trace, where [`Trace::open`] does not do.
@@ -93,7 +93,7 @@ impl OpenOptions {
         self
     }
 
-    /// Opens a file or a named pipe.
+    /// Opens a file, a named pipe, or a folder: an LTTng trace or a copy of tracefs.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Trace> {
         let path = path.as_ref();
         self.finish(self.0.read_path(path), Some(path))
@@ -119,6 +119,44 @@ impl OpenOptions {
     /// copied to a temporary file, so its size is not limited by memory.
     pub fn open_reader(&self, reader: impl Read, name: impl AsRef<Path>) -> Result<Trace> {
         self.finish(self.0.read_stream(reader, None), Some(name.as_ref()))
+    }
+
+    /// Opens a trace in any source of bytes, which errors and reports will call `name`. Of a trace.dat, a scan of a
+    /// [time range](crate::Scan::time_range) or a slice reads little more than its own part. Other kinds are read whole.
+    pub fn open_source(
+        &self,
+        source: impl ReadAt + 'static,
+        name: impl AsRef<Path>,
+    ) -> Result<Trace> {
+        self.finish(self.0.read_remote(Box::new(source)), Some(name.as_ref()))
+    }
+
+    /// Opens a [live](Trace::is_live) trace: a mounted tracefs or one of its instances, whose tracing another tool has turned on.
+    /// Any other path is followed [as text](Self::follow_text).
+    ///
+    /// No event is taken before a scan asks for one. The events of all CPUs come in time order, each about `delay` after
+    /// it was written. One that takes longer is [late](crate::Event::is_late).
+    ///
+    /// ```no_run
+    /// use std::time::Duration;
+    ///
+    /// let trace = tracedat::OpenOptions::new().follow("/sys/kernel/tracing", Duration::from_millis(100))?;
+    /// for event in trace.scan().select("sched_process_exec")?.events().take(10) {
+    ///     println!("{}", event?);
+    /// }
+    /// # Ok::<(), tracedat::Error>(())
+    /// ```
+    #[cfg(all(feature = "live", target_os = "linux"))]
+    pub fn follow(&self, path: impl AsRef<Path>, delay: std::time::Duration) -> Result<Trace> {
+        let path = path.as_ref();
+        self.finish(self.0.follow_path(path, delay), Some(path))
+    }
+
+    /// Opens a live trace of the text that comes through a pipe, such as the kernel's `trace_pipe`. It waits for the
+    /// first event. The trace lists only the formats that have come by then; see [`Trace::await_formats`].
+    #[cfg(all(feature = "live", target_os = "linux"))]
+    pub fn follow_text(&self, pipe: File, name: impl AsRef<Path>) -> Result<Trace> {
+        self.finish(self.0.follow_text(pipe), Some(name.as_ref()))
     }
 
     fn finish(&self, contents: Result<Contents>, path: Option<&Path>) -> Result<Trace> {

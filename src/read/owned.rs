@@ -206,6 +206,7 @@ impl OwnedEvent {
         fn system() -> &str;
         fn pid() -> i32;
         fn process_id() -> Option<i32>;
+        fn is_late() -> bool;
         fn task_name() -> Cow<'_, str>;
         fn task_name_bytes() -> Option<&[u8]>;
         fn flags() -> EventFlags;

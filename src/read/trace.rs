@@ -84,6 +84,41 @@ impl Trace {
         Ok(())
     }
 
+    /// Whether its events are read as they come. A scan of such a trace waits for them, and takes them away: each
+    /// goes to one scan, so run only one at a time. It has no [span](Self::span), and cannot be read backwards or in slices.
+    pub fn is_live(&self) -> bool {
+        self.recording().rounds.is_some()
+    }
+
+    /// What ends a live trace.
+    #[cfg(all(feature = "live", target_os = "linux"))]
+    pub fn stopper(&self) -> Option<crate::Stopper> {
+        self.contents.stopper.clone()
+    }
+
+    /// Waits until a live text has shown another kind of event or another field, which filters and analyses can then
+    /// name. The events until then are kept for the next scan. Returns false if there will be none.
+    #[cfg(all(feature = "live", target_os = "linux"))]
+    pub fn await_formats(&mut self) -> Result<bool> {
+        let Recording {
+            rounds,
+            catalog,
+            kernel,
+            ..
+        } = &mut self.contents.recording;
+        let Some(rounds) = rounds else {
+            return Ok(false);
+        };
+        let rounds = rounds
+            .get_mut()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
+        let Some(formats) = rounds.feed.await_formats()? else {
+            return Ok(false);
+        };
+        *catalog = crate::format::Catalog::new(formats, kernel).with_room_for_later();
+        Ok(true)
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()

@@ -147,6 +147,11 @@ impl<'t> Model<'t> {
                 "a timeline needs every task's events; use `Timeline::pids`",
             ));
         }
+        if source.is_live() {
+            return Err(invalid(
+                "this reads a trace more than once, so save a live one first",
+            ));
+        }
         require_cpus(source)?;
         let periods = probe::periods(source, &Machines::of(source))?;
         let needs_runtimes = periods.iter().flatten().any(|period| period.is_filtered);

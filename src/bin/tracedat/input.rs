@@ -143,18 +143,37 @@ impl Reading {
         Ok(options)
     }
 
+    /// Adds the options of the file at `place`.
+    fn options_for(&self, place: usize, mut options: OpenOptions) -> OpenOptions {
+        if let Some(hertz) = self.value_for(place, "ts2secs", &self.times.ts2secs) {
+            options = options.clock_frequency(hertz.get());
+        }
+        if let Some(counts) = self.value_for(place, "ts_offset", &self.times.ts_offset) {
+            options = options.time_offset(counts);
+        }
+        options
+    }
+
+    /// The only path, and how to open it.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn one_input<'p>(&'p self, default: &'p str) -> Outcome<(&'p Path, OpenOptions)> {
+        remarks::set_quiet(self.quiet);
+        let [(path, place)] = self.paths()[..] else {
+            return Err(Failure::Usage("only one trace can be followed".into()));
+        };
+        let is_given = !self.input.is_empty() || !self.files.is_empty();
+        Ok((
+            if is_given { path } else { Path::new(default) },
+            self.options_for(place, self.options()?),
+        ))
+    }
+
     fn open_all(&self) -> Outcome<Vec<Trace>> {
         remarks::set_quiet(self.quiet);
         let common = self.options()?;
         let mut traces = Vec::new();
         for (path, place) in self.paths() {
-            let mut options = common.clone();
-            if let Some(hertz) = self.value_for(place, "ts2secs", &self.times.ts2secs) {
-                options = options.clock_frequency(hertz.get());
-            }
-            if let Some(counts) = self.value_for(place, "ts_offset", &self.times.ts_offset) {
-                options = options.time_offset(counts);
-            }
+            let options = self.options_for(place, common.clone());
             let opened = if path == Path::new("-") {
                 open_standard_input(&options)
             } else {
@@ -222,7 +241,7 @@ impl Reading {
         })
     }
 
-    fn run(
+    pub(crate) fn run(
         &self,
         traces: &[Trace],
         damage: &DamageLog,

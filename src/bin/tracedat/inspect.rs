@@ -166,6 +166,9 @@ fn print_overview(scan: &Scan<'_>, survey: &Survey<'_>) -> Outcome {
     if let Some(version) = trace.file_version() {
         table.add(["version", &version.to_string()]);
         add_header_rows(&mut table, trace);
+    } else if trace.kind() == TraceKind::Tracefs {
+        table.add(["version", "a copy of tracefs"]);
+        add_header_rows(&mut table, trace);
     } else if trace.kind() == TraceKind::Perf {
         table.add(["version", "perf.data"]);
         add_header_rows(&mut table, trace);

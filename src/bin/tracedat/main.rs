@@ -3,6 +3,7 @@
 mod diff;
 mod explain;
 mod flame;
+mod follow;
 mod input;
 mod inspect;
 mod latencies;
@@ -102,6 +103,8 @@ enum Command {
 /// Why a command stopped.
 enum Failure {
     Usage(String),
+    /// The wrong usage of naming what the trace does not have.
+    Unknown(String),
     Check(String),
     Other(Error),
 }
@@ -109,10 +112,10 @@ enum Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error.kind() {
-            ErrorKind::NotFound
-            | ErrorKind::Ambiguous
-            | ErrorKind::WrongType
-            | ErrorKind::Invalid => Failure::Usage(with_flags(&error)),
+            ErrorKind::NotFound => Failure::Unknown(with_flags(&error)),
+            ErrorKind::Ambiguous | ErrorKind::WrongType | ErrorKind::Invalid => {
+                Failure::Usage(with_flags(&error))
+            }
             _ => Failure::Other(error),
         }
     }
@@ -135,7 +138,8 @@ fn note(message: impl std::fmt::Display) {
 fn with_flags(error: &Error) -> String {
     let message = error
         .to_string()
-        .replace("`Export::overwrite`", "`--force`");
+        .replace("`Export::overwrite`", "`--force`")
+        .replace("`OpenOptions::follow`", "`--follow`");
     match message.rsplit_once("`Limits::") {
         Some((start, method)) => format!("{start}`--{}", method.replace('_', "-")),
         None => message,
@@ -207,7 +211,7 @@ fn main() -> ExitCode {
     signals::wait_if_ending();
     report_damage(&damage, outcome.is_ok());
     match outcome {
-        Err(Failure::Usage(message)) => {
+        Err(Failure::Usage(message) | Failure::Unknown(message)) => {
             note(message);
             ExitCode::from(2)
         }

@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use tracedat::{Compression, DamageLog, DatWriter, ExportFormat};
 
+use crate::follow::Follow;
 use crate::input::Reading;
 use crate::remarks::note;
 use crate::selection::Selection;
@@ -160,6 +161,8 @@ pub(crate) struct Export {
     selection: Selection,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    follow: Follow,
 }
 
 impl Export {
@@ -175,7 +178,7 @@ impl Export {
                 "--file-version, --compression and --all-metadata are for `--format dat`".into(),
             ));
         }
-        self.reading.with_scan(damage, |scan| {
+        self.follow.with_scan(&self.reading, damage, |scan| {
             let scan = self.selection.apply(scan)?;
             self.output.write(match format {
                 ExportFormat::Dat => tracedat::Export::dat(self.dat_writer(), scan),

@@ -1,8 +1,9 @@
 //! The commands that come straight from the library's catalog of analyses.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use tracedat::{DamageLog, ExportFormat, Parameter, ParameterKind, Question};
+use tracedat::{DamageLog, ExportFormat, Parameter, ParameterKind, Question, Scan};
 
+use crate::follow::Follow;
 use crate::input::Reading;
 use crate::results::{Results, Unit};
 use crate::selection::Selection;
@@ -12,6 +13,9 @@ use crate::{Outcome, remarks};
 const SHOWN_ELSEWHERE: [&str; 8] = [
     "explain", "overview", "sched", "spans", "softirqs", "irqs", "stacks", "why",
 ];
+
+/// The one of the others that takes `--follow`.
+const FOLLOWER: &str = "hist";
 
 /// What every command takes that gives a table.
 #[derive(Args)]
@@ -33,17 +37,25 @@ impl Common {
         damage: &DamageLog,
     ) -> Outcome {
         let question = Question::named(name)?;
-        self.reading.with_scan(damage, |scan| {
-            let (scan, selection) = self.selection.resolve(scan)?;
-            let mut request = question.ask(&scan, selection).order(self.results.order());
-            for (parameter, value) in arguments {
-                request = request.with(parameter, value);
-            }
-            let unit = Unit::new(scan.clock(), question.unit);
-            let table = self.results.answered(request.table())?;
-            remarks::on_table(&table);
-            self.results.write(table, &scan, &unit)
-        })
+        self.reading
+            .with_scan(damage, |scan| self.answer_for(question, arguments, scan))
+    }
+
+    fn answer_for(
+        &self,
+        question: &'static Question,
+        arguments: &[(&str, &str)],
+        scan: Scan<'_>,
+    ) -> Outcome {
+        let (scan, selection) = self.selection.resolve(scan)?;
+        let mut request = question.ask(&scan, selection).order(self.results.order());
+        for (parameter, value) in arguments {
+            request = request.with(parameter, value);
+        }
+        let unit = Unit::new(scan.clock(), question.unit);
+        let table = self.results.answered(request.table())?;
+        remarks::on_table(&table);
+        self.results.write(table, &scan, &unit)
     }
 }
 
@@ -51,6 +63,7 @@ pub(crate) struct Asked {
     question: &'static Question,
     matches: ArgMatches,
     common: Box<Common>,
+    follow: Option<Follow>,
 }
 
 impl Asked {
@@ -65,7 +78,12 @@ impl Asked {
         if offers_each && self.common.results.output.format() == Some(ExportFormat::Perfetto) {
             arguments.push(("each", ""));
         }
-        self.common.answer(self.question.name, &arguments, damage)
+        match &self.follow {
+            Some(follow) => follow.with_scan(&self.common.reading, damage, |scan| {
+                self.common.answer_for(self.question, &arguments, scan)
+            }),
+            None => self.common.answer(self.question.name, &arguments, damage),
+        }
     }
 }
 
@@ -112,6 +130,11 @@ impl Subcommand for Asked {
         parent.subcommands(questions().map(|question| {
             let Question { name, example, .. } = *question;
             let own = Command::new(name).args(question.parameters.iter().map(argument));
+            let own = if name == FOLLOWER {
+                Follow::augment_args(own)
+            } else {
+                own
+            };
             Common::augment_args(own)
                 .about(question.summary)
                 .after_help(format!("Example:\n  tracedat {name} {example} trace.dat"))
@@ -134,6 +157,9 @@ impl FromArgMatches for Asked {
         Ok(Asked {
             question: Question::named(name).map_err(|_| unknown())?,
             common: Box::new(Common::from_arg_matches(matches)?),
+            follow: (name == FOLLOWER)
+                .then(|| Follow::from_arg_matches(matches))
+                .transpose()?,
             matches: matches.clone(),
         })
     }

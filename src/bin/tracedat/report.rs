@@ -7,6 +7,7 @@ use clap::Args;
 use tracedat::{DamageLog, Filter, Scan};
 
 use crate::Outcome;
+use crate::follow::Follow;
 use crate::input::Reading;
 use crate::latencies::Latencies;
 use crate::listing::{Listing, finding};
@@ -41,6 +42,8 @@ pub(crate) struct Report {
     listing: Listing,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    follow: Follow,
 }
 
 #[derive(Args)]
@@ -72,7 +75,7 @@ impl Layout {
 
 impl Report {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.reading.with_scan(damage, |scan| {
+        self.follow.with_scan(&self.reading, damage, |scan| {
             if self.listing.is_wanted() {
                 return scan
                     .traces()

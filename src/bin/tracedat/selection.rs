@@ -144,7 +144,12 @@ impl Selection {
     }
 
     fn cpus(&self, scan: &Scan<'_>) -> Outcome<Option<Vec<u32>>> {
-        let count = scan.cpu_count();
+        // A live text does not know its CPUs yet, and has room for all.
+        let buffers = scan.traces().iter().flat_map(|trace| trace.buffers());
+        let room = buffers
+            .filter(|_| scan.is_live())
+            .map(|buffer| buffer.cpus().len() as u32);
+        let count = room.fold(scan.cpu_count(), u32::max);
         let ranges = || self.cpu.iter().flat_map(|list| &list.0);
         if let Some(absent) = ranges().find(|range| *range.start() >= count) {
             return Err(Failure::Usage(format!(

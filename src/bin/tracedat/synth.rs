@@ -5,6 +5,7 @@ use std::io;
 use clap::Args;
 use tracedat::{DamageLog, Distribution, Export, Histogram, Scan, Synthetic};
 
+use crate::follow::Follow;
 use crate::questions::Common;
 use crate::remarks::note;
 use crate::report::Layout;
@@ -33,6 +34,8 @@ pub(crate) struct Synth {
     layout: Layout,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    follow: Follow,
 }
 
 fn has_join(sql: &str) -> bool {
@@ -43,9 +46,8 @@ fn has_join(sql: &str) -> bool {
 
 impl Synth {
     pub(crate) fn run(&self, damage: &DamageLog) -> Outcome {
-        self.common
-            .reading
-            .with_scan(damage, |scan| self.run_on(scan))
+        self.follow
+            .with_scan(&self.common.reading, damage, |scan| self.run_on(scan))
     }
 
     fn run_on(&self, scan: Scan<'_>) -> Outcome {

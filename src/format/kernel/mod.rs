@@ -19,5 +19,7 @@ pub(crate) use last_boot::LastBoot;
 pub use process_map::{Mapping, ProcessMap};
 pub(crate) use programs::Programs;
 pub use symbols::{Symbol, Symbols};
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub(crate) use tables::parse_tasks;
 pub(crate) use tables::{LONGEST_TASK_NAME, Table, Tables, TaskTable};
 pub(crate) use traced::Kernel;

@@ -79,6 +79,8 @@ pub(crate) struct Tables {
     pub(crate) symbols: Table<Symbols>,
     pub(crate) printk: Table<PrintkTable>,
     pub(crate) tasks: Table<TaskTable>,
+    /// The process of each thread.
+    pub(crate) processes: HashMap<i32, i32>,
     pub(crate) btf: Table<Vec<u8>>,
     pub(crate) modules: Table<Vec<u8>>,
 }
@@ -89,6 +91,7 @@ impl Default for Tables {
             symbols: Table::new("the symbol table", Symbols::parse),
             printk: Table::new("the table of printk strings", parse_printk),
             tasks: Table::new("the table of task names", parse_tasks),
+            processes: HashMap::default(),
             btf: Table::new("the BTF", |bytes| (bytes, None)),
             modules: Table::new("the module list", |text| (text, None)),
         }
@@ -112,6 +115,7 @@ impl Tables {
             tasks,
             btf,
             modules,
+            ..
         } = self;
         [
             symbols.damage(),
@@ -126,7 +130,7 @@ impl Tables {
 }
 
 /// A name may hold a newline, so a line without a pid is no damage: it continues the name before.
-fn parse_tasks(text: Vec<u8>) -> (TaskTable, Option<usize>) {
+pub(crate) fn parse_tasks(text: Vec<u8>) -> (TaskTable, Option<usize>) {
     let mut table = TaskTable::default();
     let mut last_pid = None;
     let mut malformed = None;

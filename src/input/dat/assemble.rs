@@ -10,6 +10,7 @@ use super::extent::{Extent, Unreadable};
 use super::metadata::Uname;
 use super::page::PageLayout;
 use super::page_runs::PageRuns;
+use super::strides::Strides;
 use crate::base::compression::Compression;
 use crate::base::error::{Error, Result};
 use crate::format::Catalog;
@@ -83,6 +84,9 @@ pub(super) fn assemble(
         }
         let blocks: Box<dyn Blocks> = match (data.fault, data.compression) {
             (Some(fault), _) => Box::new(Unreadable(fault)),
+            (None, Some(compression)) if draft.source.is_remote() => {
+                Box::new(Strides::new(data.extent, compression, draft.limits))
+            }
             (None, Some(compression)) => {
                 Box::new(Chunks::new(data.extent, compression, draft.limits))
             }
@@ -116,7 +120,7 @@ pub(super) fn assemble(
     })
 }
 
-fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Result<Kernel> {
+pub(super) fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Result<Kernel> {
     draft
         .inferences
         .extend(settings.give_symbols(&mut draft.tables, None)?);

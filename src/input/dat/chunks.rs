@@ -11,7 +11,7 @@ use crate::base::limits::Limits;
 use crate::input::source::Source;
 use crate::stream::batch::{Batch, Blocks, Cause};
 
-const CHUNK_COUNT_SIZE: u64 = 4;
+pub(super) const CHUNK_COUNT_SIZE: u64 = 4;
 pub(super) const CHUNK_HEADER_SIZE: u64 = 8;
 /// A chunk's header and its codec's signature.
 const CHUNK_START_SIZE: usize = 12;

@@ -13,11 +13,14 @@ mod reader;
 mod salvage;
 mod section;
 mod section_header;
+mod strides;
+pub(super) mod tracefs;
 #[cfg(feature = "perf")]
 mod tracing_data;
 mod v6;
 mod v7;
 
+pub(super) use page::{PageLayout, decode_pages};
 #[cfg(feature = "export")]
 pub(crate) use preamble::MAGIC;
 pub(super) use preamble::{could_start_with, read};

@@ -28,12 +28,12 @@ const TIME_EXTEND: u32 = 30;
 const ABSOLUTE_TIME: u32 = 31;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct PageLayout {
-    pub(super) abi: Abi,
-    pub(super) size: usize,
+pub(in crate::input) struct PageLayout {
+    pub(in crate::input) abi: Abi,
+    pub(in crate::input) size: usize,
     /// Whether entries have the layout of kernels up to 2.6.30.
-    pub(super) ancient: bool,
-    pub(super) common: CommonLayout,
+    pub(in crate::input) ancient: bool,
+    pub(in crate::input) common: CommonLayout,
 }
 
 pub(super) struct PageHeader {
@@ -85,7 +85,7 @@ fn cut() -> Error {
 ///
 /// Damage costs the rest of its page. `locate` gets the error and its position in the bytes, and
 /// returns what is to be reported.
-pub(super) fn decode_pages(
+pub(in crate::input) fn decode_pages(
     batch: &mut Batch<'_>,
     layout: PageLayout,
     locate: impl Fn(Error, usize) -> Option<Error>,

@@ -409,3 +409,34 @@ impl Stores {
         })
     }
 }
+
+/// After its buffer's position and its CPU.
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub(super) type StreamBatch = ((usize, u32), crate::stream::batch::Batch<'static>);
+
+#[cfg(all(feature = "live", target_os = "linux"))]
+impl Stores {
+    /// All that has been stored, for a live input that hands it on at once.
+    pub(super) fn into_batches(mut self) -> Result<Vec<StreamBatch>> {
+        use crate::stream::batch::{Batch, Blocks};
+
+        self.end_blocks()?;
+        let (source, mut batches) = (Arc::new(self.spool.finish()?), Vec::new());
+        for (key, store) in self.streams {
+            let stored = StoredBlocks {
+                source: source.clone(),
+                input: None,
+                blocks: store.blocks,
+                frame_encoding: self.frame_encoding,
+                is_ordered: false,
+            };
+            for block in 0..stored.count() {
+                let (mut borrowed, mut owned) = (Batch::default(), Batch::default());
+                stored.read(block, &mut Default::default(), &mut borrowed);
+                owned.copy_from(&borrowed);
+                batches.push((key, owned));
+            }
+        }
+        Ok(batches)
+    }
+}

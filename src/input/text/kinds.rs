@@ -99,9 +99,10 @@ impl Kinds {
         }
     }
 
-    pub(super) fn descriptions(&self) -> Result<Vec<Description>> {
+    pub(super) fn descriptions_from(&self, first_id: usize) -> Result<Vec<Description>> {
         (0..)
             .zip(&self.kinds)
+            .skip(first_id)
             .map(|(id, kind)| kind.describe(id))
             .collect()
     }

@@ -26,6 +26,8 @@ use super::contents::Contents;
 use super::settings::Settings;
 use crate::base::error::Result;
 use parser::Parser;
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub(super) use parser::live::LiveText;
 use pieces::{Text, parse_pieces};
 
 /// How many bytes tell how a text is wrapped.

@@ -22,7 +22,7 @@ pub(super) struct Draft {
     pub(super) rank: u32,
     pub(super) line_number: u64,
     pid: i32,
-    process_id: Option<i32>,
+    pub(super) process_id: Option<i32>,
     /// `common_flags` and `common_preempt_count`.
     flags: [u8; 2],
     task_name: Vec<u8>,
@@ -33,10 +33,10 @@ pub(super) struct Draft {
 
 pub(super) struct Writer {
     limits: Limits,
-    kinds: Kinds,
+    pub(super) kinds: Kinds,
     instances: Vec<Vec<u8>>,
     pub(super) stores: Stores,
-    tasks: TaskTable,
+    pub(super) tasks: TaskTable,
     found: Vec<Found>,
     payload: Vec<u8>,
     has_old_states: bool,
@@ -185,7 +185,7 @@ impl Writer {
         let size = self.stores.size();
         let mut contents = self.stores.finish(
             Kernel::new(ABI, self.limits, tables),
-            self.kinds.descriptions()?,
+            self.kinds.descriptions_from(0)?,
             &names,
             clock,
             size,

@@ -18,6 +18,9 @@ use crate::output::encode::encode_all;
 use crate::output::encode_batches::encode_batches;
 use crate::{DamageLog, Format, FormatId, Loss, Result, Scan};
 
+const ONE_KIND: &str =
+    "one CSV table holds one kind of event; select one with a filter, or name a folder to write to";
+
 /// One format for each event name. Several files may each have a format of the same name.
 fn kinds<'t>(formats: impl Iterator<Item = &'t Format>) -> Vec<&'t Format> {
     let mut kinds: Vec<_> = formats.collect();
@@ -74,7 +77,12 @@ pub(super) fn write<'t: 'env, 'env>(
     }
     let ending = encode_all(&shape.scan, executor, gatherer, &mut |gatherer, place| {
         progress.show(place.previous_time.unwrap_or(0));
-        writer.commit(gatherer.take())
+        writer.commit(gatherer.take())?;
+        if place.is_pause {
+            writer.sink.flush()
+        } else {
+            Ok(())
+        }
     });
     ending.result?;
     writer.finish(ending.place.sequence, &ending.trailing_losses)
@@ -91,6 +99,9 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
     if let [only] = kinds(selected.into_iter())[..] {
         return Ok(Some(only));
     }
+    if scan.is_live() {
+        return Err(invalid(ONE_KIND));
+    }
     let known_format = |key| {
         let mut formats = scan.known_formats().into_iter();
         formats.find(|format| format.unique_id() == key)
@@ -105,10 +116,7 @@ fn sole_kind<'t>(scan: &Scan<'t>) -> Result<Option<&'t Format>> {
             && let Some(first) = known_format(key)
             && !first.is_namesake_of(format)
         {
-            return Err(invalid(
-                "one CSV table holds one kind of event; \
-                 select one with a filter, or name a folder to write to",
-            ));
+            return Err(invalid(ONE_KIND));
         }
     }
     Ok(first_key.and_then(known_format))

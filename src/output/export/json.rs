@@ -162,6 +162,10 @@ impl Sink for Rows<'_> {
         Ok(self.out.write_all(&text)?)
     }
 
+    fn stream(&mut self) -> Option<&mut dyn Write> {
+        Some(self.out)
+    }
+
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

@@ -67,6 +67,10 @@ impl<'t> Tables<'t> for OnlyTable<'_, 't> {
         }
     }
 
+    fn flush(&mut self) -> Result<()> {
+        self.sink.flush()
+    }
+
     fn checkpoint(&mut self) -> Result<()> {
         self.sink.checkpoint()
     }

@@ -25,6 +25,9 @@ pub(super) trait Tables<'t> {
     /// on the pieces in which the rows have come.
     fn checkpoint(&mut self) -> Result<()>;
 
+    /// Writes all rows so far, if someone may be reading them.
+    fn flush(&mut self) -> Result<()>;
+
     /// Adds a row, and ends its table's chunk if that is large enough.
     fn add_row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()>;
 }
@@ -64,12 +67,17 @@ impl<'p, 'env, S: Sink> Pipeline<'p, 'env, S> {
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
+        self.write_all()?;
+        self.sink.finish()?;
+        self.progress.measure_files()
+    }
+
+    fn write_all(&mut self) -> Result<()> {
         for table in 0..self.tables.len() {
             self.end_chunk(table)?;
         }
         while self.write_oldest()? {}
-        self.sink.finish()?;
-        self.progress.measure_files()
+        Ok(())
     }
 
     /// Returns whether there was a chunk to write.
@@ -147,6 +155,14 @@ impl<'t: 'env, 'env, S: Sink> Tables<'t> for Pipeline<'_, 'env, S> {
             self.end_chunk(largest.unwrap_or(0))?;
         }
         Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.sink.stream().is_none() {
+            return Ok(());
+        }
+        self.write_all()?;
+        Ok(self.sink.stream().map_or(Ok(()), |out| out.flush())?)
     }
 
     fn add_row(&mut self, table: usize, cells: &[Cell<'_>]) -> Result<()> {

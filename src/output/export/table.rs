@@ -146,6 +146,11 @@ pub(super) trait Sink {
     fn write(&mut self, table: usize, encoded: <Self::Task as Task>::Encoded) -> Result<()>;
 
     fn finish(&mut self) -> Result<()>;
+
+    /// What it writes to, if that may be read before the end.
+    fn stream(&mut self) -> Option<&mut dyn std::io::Write> {
+        None
+    }
 }
 
 /// The part of a sink's work that any thread may do.

@@ -79,6 +79,11 @@ pub(super) fn write_calls(
     let ending = loop {
         let event = match events.next_ref() {
             Ok(Some(event)) => event,
+            Err(error) if error.is_pause() => {
+                text.flush(limit, out)?;
+                out.flush()?;
+                continue;
+            }
             ending => break ending.map(drop),
         };
         graph.write(event, &mut text.lines, &mut text.bytes);

@@ -170,7 +170,7 @@ impl Report {
         let scan = scan.clone().learn_task_names();
         let (result, trailing_losses) = if self.graph {
             // Calls nest only forwards.
-            let mut events = scan.forwards().events();
+            let mut events = scan.forwards().with_pauses().events();
             let result = graph::write_calls(&mut events, lines.clone(), limit, out);
             (result, events.take_gaps().losses)
         } else {

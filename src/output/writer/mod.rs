@@ -117,15 +117,15 @@ impl DatWriter {
             }
         };
         // The payload of a perf.data's tracepoint has at most 8 KiB.
-        let page_size = match trace.file_version() {
-            Some(_) => trace
+        let page_size = match trace.kind() {
+            TraceKind::Perf => 16 << 10,
+            _ => trace
                 .buffers()
                 .iter()
                 .filter(|buffer| !buffer.cpus().is_empty())
                 .map(|buffer| buffer.page_size())
                 .max()
                 .unwrap_or(4096),
-            None => 16 << 10,
         };
         Ok(Shape {
             version: self.version,
@@ -145,8 +145,11 @@ struct Shape {
 }
 
 fn check_input(trace: &Trace) -> Result<()> {
-    let reason = if !matches!(trace.kind(), TraceKind::Dat | TraceKind::Perf) {
-        "only a trace.dat and a perf.data have the kernel's binary events"
+    let reason = if !matches!(
+        trace.kind(),
+        TraceKind::Dat | TraceKind::Perf | TraceKind::Tracefs
+    ) {
+        "only a trace.dat, a perf.data and a tracefs have the kernel's binary events"
     } else if !trace.has_cpus() {
         "it does not say on which CPUs its events happened; record with `perf record --sample-cpu`"
     } else if trace

@@ -123,13 +123,32 @@ impl<'t> Event<'t> {
     }
 
     /// The process that the thread belongs to. A perf.data has it, and so does a text with TGIDs or
-    /// with perf's `pid/tid`. A trace.dat does not.
+    /// with perf's `pid/tid`, and a tracefs with `saved_tgids`. A trace.dat does not.
     #[inline]
     pub fn process_id(&self) -> Option<i32> {
-        match self.details() {
+        let own = match self.details() {
             Details::Own(extras) => extras.process_id,
-            Details::InBatch(batch, row) => batch.rows.details.get(row)?.process_id,
+            Details::InBatch(batch, row) => batch
+                .rows
+                .details
+                .get(row)
+                .and_then(|details| details.process_id),
             Details::None => None,
+        };
+        own.or_else(|| self.kernel().tables.processes.get(&self.pid).copied())
+    }
+
+    /// Whether a [live](Trace::is_live) trace has given it after a later event, because it took longer to come than
+    /// the delay allows for.
+    pub fn is_late(&self) -> bool {
+        match self.details() {
+            Details::Own(extras) => extras.is_late,
+            Details::InBatch(batch, row) => batch
+                .rows
+                .details
+                .get(row)
+                .is_some_and(|details| details.is_late),
+            Details::None => false,
         }
     }
 
@@ -513,6 +532,7 @@ impl<'t> Event<'t> {
         extras.clear();
         extras.format = Some(format);
         extras.process_id = source.process_id();
+        extras.is_late = source.is_late();
         extras.rank = source.position().rank;
         extras.task_name.extend_from_slice(source.own_task_name());
         extras.frames.add(source.callers());

@@ -49,6 +49,7 @@ pub(super) struct Extras<'t> {
     pub(super) rank: u32,
     pub(super) process_id: Option<i32>,
     pub(super) is_attached: bool,
+    pub(super) is_late: bool,
 }
 
 /// This shape decides the speed of a caller's loop. The destructor of an `Arc` is a call, which
@@ -207,6 +208,7 @@ impl<'t> Extras<'t> {
             .extend_from_slice(batch.slice(details.task_name));
         self.frames.add(batch.given_callers(row));
         self.is_attached = details.is_attached;
+        self.is_late = details.is_late;
         self.line_number = details.line_number;
         self.rank = details.rank;
         self.process_id = details.process_id;
@@ -226,5 +228,6 @@ impl<'t> Extras<'t> {
         self.rank = 0;
         self.process_id = None;
         self.is_attached = false;
+        self.is_late = false;
     }
 }

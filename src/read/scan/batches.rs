@@ -149,7 +149,13 @@ impl<'t> Batches<'t> {
 
 impl<'t> StreamBatches<'t> {
     fn next_batch(&mut self) -> Result<Option<EventBatch<'t>>> {
-        while !self.run.has_failed && self.stretch < self.run.stretch_count() {
+        while !self.run.has_failed {
+            if self.stretch == self.run.stretch_count() {
+                if !self.run.is_live() || !self.run.next_round()? {
+                    break;
+                }
+                self.stretch = 0;
+            }
             if let Some(batch) = self.cut_at_next_mark()? {
                 return Ok(Some(batch));
             }

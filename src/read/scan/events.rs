@@ -56,7 +56,10 @@ struct State<'t> {
 impl<'t> Events<'t> {
     /// If the events are `derived`, the run has no streams.
     pub(super) fn new(run: Run<'t>, derived: Option<Derived<'t, Events<'t>>>) -> Events<'t> {
-        let merge = Merge::new(run.stretch_count());
+        let merge = match run.is_live() {
+            true => Merge::in_rounds(run.stretch_count()),
+            false => Merge::new(run.stretch_count()),
+        };
         Events::with_merge(run, merge, derived)
     }
 

@@ -72,6 +72,7 @@ pub struct Scan<'t> {
     slice_size: Option<usize>,
     learns_names: bool,
     searches: bool,
+    tells_pauses: bool,
     damage_log: Option<&'t DamageLog>,
     is_cancelled: Option<Arc<CancelTest>>,
     derivation: Option<DerivedFrom<'t>>,
@@ -140,6 +141,7 @@ impl<'t> Scan<'t> {
             slice_size: None,
             learns_names: false,
             searches: true,
+            tells_pauses: false,
             damage_log: None,
             is_cancelled: None,
             derivation: None,
@@ -518,7 +520,7 @@ impl<'t> Scan<'t> {
     /// # Ok::<(), tracedat::Error>(())
     /// ```
     pub fn batches(&self) -> Batches<'t> {
-        if !self.has_independent_streams() {
+        if self.derivation.is_some() || self.drops_copies {
             return Batches::of_events(self.events());
         }
         Batches::new(self.run(self.stretches(), 1, self.threads))
@@ -526,7 +528,20 @@ impl<'t> Scan<'t> {
 
     /// Whether what it yields of one stream does not depend on the others.
     fn has_independent_streams(&self) -> bool {
-        self.derivation.is_none() && !self.drops_copies
+        self.derivation.is_none() && !self.drops_copies && !self.is_live()
+    }
+
+    /// Whether it reads a [live](Trace::is_live) trace.
+    pub fn is_live(&self) -> bool {
+        self.traces.iter().any(|trace| trace.is_live())
+    }
+
+    /// Makes a live scan yield a [pause](Error::pause) before it waits, so that output can be flushed.
+    pub(crate) fn with_pauses(self) -> Scan<'t> {
+        Scan {
+            tells_pauses: true,
+            ..self
+        }
     }
 
     /// Whether it leaves no event of its traces out.

@@ -76,6 +76,10 @@ impl<'t> Run<'t> {
         self
     }
 
+    pub(super) fn is_live(&self) -> bool {
+        self.readers.is_live()
+    }
+
     pub(super) fn stretch_count(&self) -> usize {
         self.readers.len()
     }
@@ -138,5 +142,20 @@ impl<'t> Source<'t> for Run<'t> {
 
     fn recycle(&mut self, batch: Batch<'t>) {
         self.readers.recycle(batch);
+    }
+
+    fn next_round(&mut self) -> Result<bool> {
+        let round = match self.reversed.is_empty() {
+            true => self.readers.next_round(),
+            false => Err(Error::invalid("a live trace cannot be read backwards")),
+        };
+        round.map_err(|error| {
+            self.has_failed = !error.is_pause();
+            if self.has_failed {
+                error.in_file(self.traces[0].path())
+            } else {
+                error
+            }
+        })
     }
 }

@@ -31,6 +31,7 @@ impl<'t> Scan<'t> {
     pub(super) fn derived_events(&self, derivation: &DerivedFrom<'t>) -> Events<'t> {
         let mut source = (*derivation.source).clone();
         source.threads = self.threads;
+        source.tells_pauses = self.tells_pauses;
         source.learns_names |= self.learns_names;
         source.damage_log = self.damage_log;
         if self.criteria.stack_records != StackRecords::Separate {
@@ -129,12 +130,13 @@ impl<'t> Scan<'t> {
             recordings: self.traces.iter().map(|trace| trace.recording()).collect(),
             criteria: self.criteria.clone(),
             learns_names: self.learns_names,
-            threads,
+            threads: if self.is_live() { 1 } else { threads },
             stretches,
             at_once,
             last_test: self.last_test(),
             is_cancelled: self.is_cancelled.clone(),
             is_random_access: !self.criteria.positions.is_empty(),
+            tells_pauses: self.tells_pauses,
             most_bytes: None,
         }
     }

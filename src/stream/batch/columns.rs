@@ -79,6 +79,8 @@ pub(crate) struct Details {
     pub(crate) frame_encoding: FrameEncoding,
     /// Whether this is a stack record that belongs to the event before it.
     pub(crate) is_attached: bool,
+    /// Whether a live input has given it after a later event.
+    pub(crate) is_late: bool,
 }
 
 /// Some of a batch's bytes.
@@ -117,6 +119,7 @@ impl Details {
             && self.line_number == 0
             && self.rank == 0
             && !self.is_attached
+            && !self.is_late
             && self.process_id.is_none()
     }
 }
@@ -321,7 +324,7 @@ impl<'t> Batch<'t> {
         }
     }
 
-    pub(super) fn details_mut(&mut self, row: usize) -> &mut Details {
+    pub(crate) fn details_mut(&mut self, row: usize) -> &mut Details {
         if self.rows.details.is_empty() {
             self.rows.details.resize(self.len(), Details::default());
         }
@@ -368,7 +371,7 @@ impl<'t> Batch<'t> {
             + size_of_val(&self.rows.details[..])
     }
 
-    pub(super) fn copy_from(&mut self, source: &Batch<'_>) {
+    pub(crate) fn copy_from(&mut self, source: &Batch<'_>) {
         source.bytes[..].clone_into(self.buffer());
         self.rows.clone_from(&source.rows);
         self.added.clone_from(&source.added);
@@ -377,7 +380,7 @@ impl<'t> Batch<'t> {
     }
 
     /// The same batch without what it borrows. Its own buffer stays.
-    pub(super) fn detached(self) -> Batch<'static> {
+    pub(crate) fn detached(self) -> Batch<'static> {
         let bytes = match self.bytes {
             Cow::Borrowed(_) => Cow::Borrowed(&[][..]),
             Cow::Owned(buffer) => Cow::Owned(buffer),

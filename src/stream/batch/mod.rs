@@ -11,6 +11,7 @@ mod cache;
 mod columns;
 mod correct;
 mod cut;
+mod feed;
 mod gaps;
 mod load;
 mod name_history;
@@ -30,6 +31,9 @@ pub(crate) use borders::{Borders, RoughBorder};
 pub(crate) use columns::{Batch, Cause, Details, Gap, Mark, Record, Rows, Span};
 pub(crate) use correct::{Correction, Sample};
 pub(crate) use cut::Cut;
+pub(crate) use feed::Rounds;
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub(crate) use feed::{Feed, Intake, Supply};
 pub use position::Position;
 pub(crate) use position::PositionRange;
 pub(crate) use reader::{CancelTest, LastTest, Plan, Readers};
@@ -37,6 +41,6 @@ pub(crate) use recording::Recording;
 pub(crate) use reverse::Reverse;
 pub(crate) use seek::WHOLE_STREAM;
 pub(crate) use select::{Criteria, EventView, Predicate, StackRecords};
-pub(crate) use stream::{Blocks, Stream, UNKNOWN_CPU};
+pub(crate) use stream::{Blocks, NoBlocks, Stream, UNKNOWN_CPU};
 
 pub(crate) use stretch::Stretch;

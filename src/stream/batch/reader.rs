@@ -1,11 +1,13 @@
 //! Takes each stream's batches through the steps of a scan.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
 use super::attach::attach_stacks;
 use super::columns::{Batch, Record};
 use super::cut::not_sliceable;
+use super::feed::Round;
 use super::gaps::GapFinder;
 use super::load::{Cursor, Loader};
 use super::names::{NameLearner, RunningTask};
@@ -19,6 +21,8 @@ use crate::base::limits::Budget;
 
 /// A scan that goes on beyond this many blocks of a stream would only flush the cache.
 const BLOCKS_CACHED: usize = 4;
+/// A live scan that can be cancelled asks this often while it waits.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a scan does with each batch.
 pub(crate) struct Plan<'t> {
@@ -34,6 +38,8 @@ pub(crate) struct Plan<'t> {
     /// Whether the first blocks of each stretch are likely to be wanted again.
     pub(crate) is_random_access: bool,
     pub(crate) is_cancelled: Option<Arc<CancelTest>>,
+    /// Whether a live scan yields a [pause](Error::pause) before it waits.
+    pub(crate) tells_pauses: bool,
     /// What a slice may read before it gives up.
     pub(crate) most_bytes: Option<usize>,
 }
@@ -53,6 +59,10 @@ pub(crate) struct Readers<'t> {
     is_cancelled: Option<Arc<CancelTest>>,
     loader: Loader,
     bytes_left: Option<usize>,
+    tells_pauses: bool,
+    /// Whether there has been a round since the last pause.
+    has_had_round: bool,
+    learns_names: bool,
     /// The gaps that began before the slice and are open at its start, since this was last taken.
     pub(crate) inherited_gaps: isize,
 }
@@ -113,6 +123,10 @@ impl<'t> Readers<'t> {
             last_test: plan.last_test,
             is_cancelled: plan.is_cancelled,
             bytes_left: plan.most_bytes,
+            tells_pauses: plan.tells_pauses,
+            // What comes before the first event is worth a flush too.
+            has_had_round: true,
+            learns_names: plan.learns_names,
             inherited_gaps: 0,
         }
     }
@@ -125,6 +139,64 @@ impl<'t> Readers<'t> {
     pub(crate) fn origin(&self, stretch: usize) -> (usize, &'t Stream) {
         let reader = &self.readers[stretch];
         (reader.stretch.recording, reader.cursor.stream())
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|steps| steps.recording.rounds.is_some())
+    }
+
+    /// Waits for the next [round](super::feed) of a live trace, whose batches the readers then give. Returns false at its end.
+    pub(crate) fn next_round(&mut self) -> Result<bool> {
+        let [steps] = &mut self.steps[..] else {
+            return Err(Error::invalid("a live trace cannot be merged with another"));
+        };
+        let recording = steps.recording;
+        let Some(rounds) = &recording.rounds else {
+            return Ok(false);
+        };
+        let mut rounds = rounds.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reader_of = vec![None; recording.streams.len()];
+        for (position, reader) in self.readers.iter().enumerate() {
+            reader_of[reader.stretch.stream] = Some(position);
+        }
+        let chosen = Vec::from_iter(reader_of.iter().map(Option::is_some));
+        let rows = loop {
+            if self
+                .is_cancelled
+                .as_ref()
+                .is_some_and(|is_cancelled| is_cancelled())
+            {
+                return Err(Error::new(ErrorKind::Cancelled, "the scan was cancelled"));
+            }
+            let pauses = self.tells_pauses && std::mem::take(&mut self.has_had_round);
+            let longest = if pauses {
+                Some(Duration::ZERO)
+            } else {
+                self.is_cancelled.as_ref().map(|_| CANCEL_INTERVAL)
+            };
+            match rounds.next(recording, &chosen, longest)? {
+                Round::Rows(rows) => break rows,
+                Round::NotYet if pauses => return Err(Error::pause()),
+                Round::NotYet => {}
+                Round::End => return Ok(false),
+            }
+        };
+        self.has_had_round = true;
+        for (stream, mut batch) in rows {
+            let Some(reader) = reader_of[stream].map(|position| &mut self.readers[position]) else {
+                continue;
+            };
+            if self.learns_names {
+                rounds.feed.name_tasks(&mut batch, recording);
+            }
+            reader.name_and_select(&mut batch, steps);
+            if batch.len() > 0 {
+                reader.selected.push_back((0, batch));
+            }
+        }
+        Ok(true)
     }
 
     /// The next batch of a stretch, which is never empty. An error ends the whole scan.
@@ -237,7 +309,8 @@ impl<'t> Reader<'t> {
             running_task: RunningTask::new(first_block),
             last_event: LastEvent::default(),
             selected: VecDeque::new(),
-            has_read_all: false,
+            // A live trace's batches come in rounds.
+            has_read_all: recording.rounds.is_some(),
         }
     }
 
@@ -251,6 +324,17 @@ impl<'t> Reader<'t> {
         !criteria.attaches_stacks()
             || !self.last_event.may_get_stack()
             || self.selected.iter().skip(1).any(has_other_row)
+    }
+
+    #[inline]
+    fn name_and_select(&mut self, batch: &mut Batch<'t>, steps: &mut Steps<'t>) {
+        let stream = self.cursor.stream();
+        if let Some(names) = &mut steps.names {
+            names.name_tasks(batch, stream, &mut self.running_task);
+        }
+        if let Some(selection) = &mut steps.selection {
+            selection.select(batch, stream, &mut self.last_event);
+        }
     }
 
     /// Returns the size of the block that it has read.
@@ -283,12 +367,7 @@ impl<'t> Reader<'t> {
         {
             self.stretch.blocks.end = self.stretch.blocks.end.min(block + 1);
         }
-        if let Some(names) = &mut steps.names {
-            names.name_tasks(&mut batch, stream, &mut self.running_task);
-        }
-        if let Some(selection) = &mut steps.selection {
-            selection.select(&mut batch, stream, &mut self.last_event);
-        }
+        self.name_and_select(&mut batch, steps);
         if batch.len() > 0 {
             self.selected.push_back((block, batch));
         } else {

@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::BlockCache;
 use super::correct::Correction;
+use super::feed::Rounds;
 use super::name_history::NameHistory;
 use super::seek::{Samples, Seeker};
 use super::stream::Stream;
@@ -25,6 +26,8 @@ pub(crate) struct Recording {
     /// By stream, the times of its first and last event.
     spans: OnceLock<Vec<Option<(u64, u64)>>>,
     pub(super) name_history: Mutex<NameHistory>,
+    /// It is set for a live input, whose streams have no blocks.
+    pub(crate) rounds: Option<Mutex<Rounds>>,
 }
 
 impl Recording {
@@ -53,6 +56,7 @@ impl Recording {
             name_history: Mutex::new(NameHistory::new(streams.len(), budget)),
             samples: Samples::new(streams.len()),
             spans: OnceLock::new(),
+            rounds: None,
             streams: streams.into(),
             budget,
             memory_budget,

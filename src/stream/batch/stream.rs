@@ -48,6 +48,25 @@ pub(crate) trait Blocks: Send + Sync + RefUnwindSafe + UnwindSafe {
     }
 }
 
+/// Those of a stream whose events are stored nowhere.
+pub(crate) struct NoBlocks;
+
+impl Blocks for NoBlocks {
+    fn count(&self) -> usize {
+        0
+    }
+
+    fn decompressed_size(&self, _: usize) -> Option<usize> {
+        None
+    }
+
+    fn read<'t>(&'t self, _: usize, _: &mut Decompressor, _: &mut Batch<'t>) {}
+
+    fn memory(&self) -> &[u8] {
+        &[]
+    }
+}
+
 /// The CPU of a stream whose input does not tell CPUs apart.
 pub(crate) const UNKNOWN_CPU: u32 = u32::MAX;
 

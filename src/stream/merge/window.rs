@@ -36,6 +36,11 @@ pub(crate) trait Source<'t> {
     fn next_batch(&mut self, stream: usize) -> Result<Option<(Batch<'t>, Self::Label)>>;
 
     fn recycle(&mut self, batch: Batch<'t>);
+
+    /// For a merge [in rounds](Merge::in_rounds): waits until the streams have batches again. Returns false at the end.
+    fn next_round(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A batch that has rows in this window or in later ones.
@@ -55,6 +60,8 @@ pub(crate) struct Merge<'t, Label> {
     batches_per_window: usize,
     /// False if the streams are not merged at all.
     is_ordered: bool,
+    /// If it goes in rounds, the number of streams.
+    streams_in_rounds: Option<usize>,
     /// The window's rows in order. Each is a word of a key, a position in `parts` and a row, from
     /// the highest bits down, so comparing two words is the whole rule.
     order: Runs,
@@ -69,6 +76,7 @@ impl<'t, Label> Merge<'t, Label> {
             frontier: (0..streams).map(|stream| Reverse((0, stream))).collect(),
             batches_per_window: (streams / STREAMS_PER_NEW_BATCH).max(LEAST_NEW_BATCHES),
             is_ordered: true,
+            streams_in_rounds: None,
             order: Runs::default(),
             row_bits: 0,
             part_mask: 0,
@@ -89,6 +97,14 @@ impl<'t, Label> Merge<'t, Label> {
             batches_per_window: 1,
             is_ordered: false,
             ..Merge::new(streams)
+        }
+    }
+
+    /// A merge of which each window has all that the streams have at the time.
+    pub(crate) fn in_rounds(streams: usize) -> Self {
+        Merge {
+            streams_in_rounds: Some(streams),
+            ..Merge::new(0)
         }
     }
 
@@ -124,6 +140,9 @@ impl<'t, Label> Merge<'t, Label> {
         {
             source.recycle(used.batch);
         }
+        if let Some(streams) = self.streams_in_rounds {
+            return self.next_round(streams, source);
+        }
         for _ in 0..self.batches_per_window {
             let Some(Reverse((last_key, stream))) = self.frontier.pop() else {
                 break;
@@ -148,6 +167,35 @@ impl<'t, Label> Merge<'t, Label> {
             self.order_window(keys);
         }
         Ok(!self.parts.is_empty() || !self.frontier.is_empty())
+    }
+
+    fn next_round(
+        &mut self,
+        streams: usize,
+        source: &mut impl Source<'t, Label = Label>,
+    ) -> Result<bool> {
+        if !source.next_round()? {
+            return Ok(false);
+        }
+        for stream in 0..streams {
+            let mut last_key = 0;
+            while let Some((mut batch, label)) = source.next_batch(stream)? {
+                if !times_are_keys(&batch.rows, last_key) {
+                    batch.rows.make_keys_rise(last_key);
+                }
+                last_key = batch.rows.sort_key(batch.len() - 1);
+                self.parts.push(Part {
+                    batch,
+                    label,
+                    stream,
+                    rows: 0..0,
+                });
+            }
+        }
+        if let Some(keys) = self.cut_window() {
+            self.order_window(keys);
+        }
+        Ok(true)
     }
 
     /// Sets each part's rows, and returns the least and the greatest key among them.

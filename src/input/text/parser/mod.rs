@@ -1,6 +1,8 @@
 //! Decides what each line is, and gathers the lines that belong to one event.
 
 mod fork;
+#[cfg(all(feature = "live", target_os = "linux"))]
+pub(super) mod live;
 
 use std::collections::BTreeSet;
 

@@ -25,6 +25,11 @@ const TOO_HIGH_CPU: u32 = 1024;
 
 /// Writes the events of `scan`, and the rows of `tables` as tracks.
 pub(super) fn write(scan: &Scan<'_>, tables: &[&Table], out: &mut dyn Write) -> Result<()> {
+    if scan.is_live() {
+        return Err(crate::base::faults::invalid(
+            "this format needs a trace more than once, so save a live one as a trace.dat first",
+        ));
+    }
     check_cpus(scan)?;
     let columns = Result::<Vec<_>>::from_iter(tables.iter().map(|table| TableColumns::of(table)))?;
     let scan = scan.clone().forwards().distinct();
