@@ -24,17 +24,21 @@ mod handlers;
 mod inputs;
 mod interrupts;
 mod limits;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod live;
 mod losses;
 mod model;
 mod ordinary_damage;
 #[cfg(all(feature = "cli", unix))]
 mod output;
+mod pages;
 #[cfg(feature = "perf")]
 mod perf;
 mod positions;
 mod promises;
 mod recorded;
 mod reference;
+mod remote;
 mod render;
 #[cfg(feature = "export")]
 mod rewrite;

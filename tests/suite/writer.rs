@@ -286,14 +286,45 @@ impl File {
     }
 
     /// The contents of the sections 16 to 21.
-    fn metadata(&self) -> [Vec<u8>; 6] {
+    pub fn header_page(&self) -> String {
         let (shape, long) = (self.shape, self.shape.long);
-        let page_header = format!(
+        format!(
             "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\tfield: local_t commit;\toffset:8;\tsize:{long};\tsigned:1;\n\
              \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\tfield: char data;\toffset:{};\tsize:{};\tsigned:1;\n",
             8 + long,
             shape.page - 8 - long,
-        );
+        )
+    }
+
+    /// Writes what a copy of tracefs would hold.
+    pub fn write_tracefs(&self, folder: &std::path::Path) {
+        let write = |name: &str, bytes: &[u8]| {
+            let path = folder.join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, bytes).unwrap();
+        };
+        write("events/header_page", self.header_page().as_bytes());
+        write("saved_cmdlines", self.tasks.as_bytes());
+        for (number, (system, text)) in self.formats.iter().enumerate() {
+            write(&format!("events/{system}/{number}/format"), text.as_bytes());
+        }
+        for (name, cpus) in &self.buffers {
+            let buffer = if name.is_empty() {
+                ".".into()
+            } else {
+                format!("instances/{name}")
+            };
+            for (cpu, records) in cpus.iter().enumerate() {
+                write(
+                    &format!("{buffer}/per_cpu/cpu{cpu}/trace_pipe_raw"),
+                    &self.shape.pages(records),
+                );
+            }
+        }
+    }
+
+    fn metadata(&self) -> [Vec<u8>; 6] {
+        let (shape, page_header) = (self.shape, self.header_page());
         let system = |name: &str| {
             let texts: Vec<_> = self
                 .formats

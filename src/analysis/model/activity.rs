@@ -119,6 +119,8 @@ pub(crate) struct Activity {
     pub(crate) name: String,
     /// An idle state, or a frequency in kHz.
     pub(crate) state: u64,
+    /// Whether a marker has only told the state, which may be the one that it was already.
+    pub(crate) is_reminder: bool,
 }
 
 /// Takes each activity when it ends. One that a gap or the end of the scan cuts ends there.
@@ -152,6 +154,12 @@ impl<V: Visit> Pairing for Activities<V> {
     }
 
     fn step(&mut self, place: &Place, open: &mut Option<Activity>, (time, next): Self::Step) {
+        if let (Some(open), Some(next)) = (&open, &next)
+            && next.is_reminder
+            && (open.state, open.horizon) == (next.state, next.horizon)
+        {
+            return;
+        }
         if let Some(ended) = std::mem::replace(open, next) {
             self.cut(place, ended, time);
         }
@@ -163,8 +171,11 @@ impl<V: Visit> Pairing for Activities<V> {
     }
 
     fn catch_up(open: &mut Option<Activity>, (_, next): &Self::Step) -> bool {
-        open.clone_from(next);
-        true
+        let is_known = !next.as_ref().is_some_and(|next| next.is_reminder);
+        if is_known {
+            open.clone_from(next);
+        }
+        is_known
     }
 }
 
@@ -231,6 +242,7 @@ impl<'t> ActivityReader<'t> {
                 Kind::Work => edge.function(event, number).into_owned(),
             },
             state,
+            is_reminder: edge.is_marker || event.name() == DEVLIB_MARKER,
         });
         let owner = if kind == Kind::Work {
             event.pid() as u32

@@ -1,7 +1,7 @@
 //! The files of tracefs that describe its pages, and a copy of them as an input.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -63,9 +63,17 @@ pub(in crate::input) fn page_shape(header_page: &[u8]) -> Result<(bool, usize)> 
     }
 }
 
+/// Some of the kernel's files answer only their first read, so that has to be large enough.
+pub(in crate::input) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(path)?.read_to_end(&mut bytes)?;
+    bytes.shrink_to_fit();
+    Ok(bytes)
+}
+
 /// `None` if there is no such file.
 pub(in crate::input) fn read_optional(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
+    match read_whole(path) {
         Ok(bytes) => Ok(Some(bytes)),
         Err(error)
             if matches!(
@@ -342,7 +350,7 @@ impl Header {
 }
 
 /// No file tells the byte order. In the wrong one, a page's header has no length that fits.
-fn is_big_endian(buffers: &[BufferFolder], is_wide: bool) -> bool {
+pub(in crate::input) fn is_big_endian(buffers: &[BufferFolder], is_wide: bool) -> bool {
     let cpus = buffers.iter().flat_map(|buffer| {
         buffer
             .cpus
@@ -363,7 +371,7 @@ fn is_big_endian(buffers: &[BufferFolder], is_wide: bool) -> bool {
             };
             [false, true].into_iter().find(fits)
         });
-    orders.next().unwrap_or(false)
+    orders.next().unwrap_or(cfg!(target_endian = "big"))
 }
 
 fn statistics_of(buffers: &[BufferFolder]) -> Result<Vec<Vec<u8>>> {

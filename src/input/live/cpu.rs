@@ -78,10 +78,7 @@ impl Cpu {
     pub(super) fn read(&mut self) -> Result<(Option<Batch<'static>>, Supply)> {
         let wanted = BATCH_SIZE.next_multiple_of(self.layout.size);
         let mut bytes = std::mem::take(&mut self.partial);
-        bytes.reserve_exact(wanted - bytes.len());
-        let outcome = (&self.file)
-            .take((wanted - bytes.len()) as u64)
-            .read_to_end(&mut bytes);
+        let outcome = self.fill(&mut bytes, wanted);
         self.is_offline = outcome
             .as_ref()
             .is_err_and(|error| error.raw_os_error() == Some(libc::ENODEV));
@@ -102,6 +99,22 @@ impl Cpu {
         self.partial = bytes.split_off(whole);
         bytes.shrink_to_fit();
         Ok((Some(self.decode(bytes)), supply))
+    }
+
+    /// Each read has room for a whole page, since the kernel gives only the events that fit.
+    fn fill(&self, bytes: &mut Vec<u8>, wanted: usize) -> io::Result<()> {
+        let (mut length, mut outcome) = (bytes.len(), Ok(()));
+        bytes.resize(wanted, 0);
+        while length < wanted && outcome.is_ok() {
+            match (&self.file).read(&mut bytes[length..]) {
+                Ok(0) => break,
+                Ok(count) => length += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
+        bytes.truncate(length);
+        outcome
     }
 
     fn decode(&mut self, bytes: Vec<u8>) -> Batch<'static> {

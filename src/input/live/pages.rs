@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::format::kernel::{TaskTable, parse_tasks};
 use crate::input::contents::Contents;
 use crate::input::dat::tracefs::{
-    BufferFolder, HEADER_PAGE, Header, is_mounted, number_in, page_shape,
+    BufferFolder, HEADER_PAGE, Header, is_big_endian, is_mounted, number_in, page_shape, read_whole,
 };
 use crate::input::settings::Settings;
 use crate::stream::batch::{Batch, Feed, Intake, NoBlocks, Recording, Rounds, Supply};
@@ -184,7 +184,7 @@ fn own_uname() -> Vec<u8> {
 
 pub(super) fn follow(folder: &Path, delay: Duration, settings: &Settings) -> Result<Contents> {
     let (is_wide, page_size) =
-        page_shape(&std::fs::read(folder.join(HEADER_PAGE)).map_err(explain)?)?;
+        page_shape(&read_whole(&folder.join(HEADER_PAGE)).map_err(explain)?)?;
     let (is_mounted, limits) = (is_mounted(folder), &settings.limits);
     let buffer = BufferFolder::read(folder, "", page_size, limits)?;
     if buffer.cpus.is_empty() {
@@ -192,7 +192,12 @@ pub(super) fn follow(folder: &Path, delay: Duration, settings: &Settings) -> Res
             "this folder has no `per_cpu/cpuN/trace_pipe_raw`",
         ));
     }
-    let mut header = Header::new(Abi::new(cfg!(target_endian = "big"), is_wide), vec![buffer]);
+    let buffers = vec![buffer];
+    let is_big_endian = match is_mounted {
+        true => cfg!(target_endian = "big"),
+        false => is_big_endian(&buffers, is_wide),
+    };
+    let mut header = Header::new(Abi::new(is_big_endian, is_wide), buffers);
     header.describe(folder, limits)?;
     if is_mounted {
         (header.kallsyms, header.uname) = (Some("/proc/kallsyms".into()), Some(own_uname()));

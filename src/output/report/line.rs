@@ -174,6 +174,9 @@ impl<'r> Lines<'r> {
             // As in trace-cmd, the line about a loss takes the prefix of the event after it.
             has_prefix &= !std::ptr::eq(loss.stream, event.stream());
         }
+        if event.is_late() && !self.layout.kernel_layout {
+            out.extend_from_slice(format!("CPU:{} [LATE EVENT]\n", event.cpu()).as_bytes());
+        }
         let start = out.len();
         if has_prefix {
             self.prefixes
