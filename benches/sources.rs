@@ -9,7 +9,7 @@
 mod writer;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Command;
@@ -83,9 +83,9 @@ fn measure_pipes() -> Result<()> {
     };
     let file = writer::File::new(PLAIN, (0..CPUS).map(|cpu| records(cpu).collect()).collect());
     let folder = tempfile::tempdir()?;
-    let [dat, copy, live] = ["trace.dat", "copy", "live"].map(|name| folder.path().join(name));
+    let [dat, live] = ["trace.dat", "live"].map(|name| folder.path().join(name));
     std::fs::write(&dat, file.bytes())?;
-    file.write_tracefs(&copy);
+    let all_pages = Vec::from_iter(file.buffers[0].1.iter().map(|records| PLAIN.pages(records)));
     writer::File::new(PLAIN, vec![Vec::new(); CPUS as usize]).write_tracefs(&live);
     let pages = |folder: &Path, cpu| folder.join(format!("per_cpu/cpu{cpu}/trace_pipe_raw"));
     for cpu in 0..CPUS {
@@ -99,23 +99,27 @@ fn measure_pipes() -> Result<()> {
         );
         Ok(start.elapsed())
     };
-    let (mut mapped, mut piped) = (Duration::MAX, Duration::MAX);
+    let [mut mapped, mut unmapped, mut piped] = [Duration::MAX; 3];
     for _ in 0..7 {
         let start = Instant::now();
         mapped = mapped.min(time(Trace::open(&dat), start)?);
         let start = Instant::now();
+        unmapped = unmapped.min(time(OpenOptions::new().map(false).open(&dat), start)?);
+        let start = Instant::now();
         let trace = OpenOptions::new().follow(&live, Duration::from_secs(1));
-        for cpu in 0..CPUS {
-            let (mut from, mut to) = (
-                File::open(pages(&copy, cpu))?,
-                File::create(pages(&live, cpu))?,
-            );
-            std::thread::spawn(move || io::copy(&mut from, &mut to));
-        }
-        piped = piped.min(time(trace, start)?);
+        std::thread::scope(|threads| -> Result<()> {
+            for (cpu, bytes) in (0..).zip(&all_pages) {
+                let mut pipe = File::create(pages(&live, cpu))?;
+                threads.spawn(move || pipe.write_all(bytes));
+            }
+            piped = piped.min(time(trace, start)?);
+            Ok(())
+        })?;
     }
     let ratio = mapped.as_secs_f64() / piped.as_secs_f64();
-    println!("a file: {mapped:.1?}; pipes: {piped:.1?}, which is {ratio:.2} times as fast");
+    println!(
+        "a file: {mapped:.1?}, or {unmapped:.1?} without a map; pipes: {piped:.1?}, which is {ratio:.2} times as fast"
+    );
     Ok(())
 }
 

@@ -105,7 +105,7 @@ fn a_window_or_a_slice_reads_little_and_all_of_it_in_few_reads() {
             trace.scan().time_range(100_000..102_000).events().count(),
             4000
         );
-        assert!(counts.bytes.load(Relaxed) < bytes.len() / 5, "{codec:?}");
+        assert!(counts.bytes.load(Relaxed) < bytes.len() / 4, "{codec:?}");
 
         let (trace, counts) = remote(&bytes);
         assert_eq!(trace.scan().threads(1).events().count(), 400_000);

@@ -85,4 +85,8 @@ impl Blocks for PageRuns {
     fn memory(&self) -> &[u8] {
         self.extent.source.memory().unwrap_or_default()
     }
+
+    fn is_slow(&self) -> bool {
+        self.extent.source.is_remote()
+    }
 }

@@ -54,8 +54,8 @@ impl Strides {
             self.extent.start + block as u64 * STRIDE,
         );
         let stride_end = self.end().min(start + STRIDE);
-        // The search would hide a read that fails.
-        source.read_up_to(start, (STRIDE + 2 * CHUNK_HEADER_SIZE) as usize)?;
+        // One read mostly has the last chunk's end too. And the search would hide a read that fails.
+        source.read_up_to(start, 2 * STRIDE as usize)?;
         let mut offset = match self.shape.search(source, start..stride_end) {
             _ if block == 0 => start,
             Some(first) => first,
@@ -119,5 +119,9 @@ impl Blocks for Strides {
 
     fn memory(&self) -> &[u8] {
         &[]
+    }
+
+    fn is_slow(&self) -> bool {
+        true
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,8 @@ use crate::input::dat::{PageLayout, decode_pages};
 use crate::stream::batch::{Batch, Cause, Supply};
 
 const BATCH_SIZE: usize = 32 << 10;
+/// With less, a writer and the reader wake each other for every few pages.
+const PIPE_SIZE: libc::c_int = 512 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
@@ -50,6 +52,10 @@ impl Cpu {
             false if is_mounted => Origin::Kernel,
             false => Origin::PlainFile,
         };
+        if origin == Origin::Pipe {
+            // SAFETY: the descriptor is open. If the call is refused, the pipe only stays small.
+            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETPIPE_SZ, PIPE_SIZE) };
+        }
         let mut cpu = Cpu {
             folder: folder.to_owned(),
             file,

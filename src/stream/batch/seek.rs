@@ -173,6 +173,11 @@ impl Search<'_, '_> {
 
     fn take_samples(&mut self, spacing: usize) {
         let count = self.stream.blocks.count();
+        let spacing = if self.stream.blocks.is_slow() {
+            count
+        } else {
+            spacing
+        };
         let spacing = spacing.min(count / LEAST_SAMPLES_PER_STREAM).max(1);
         for block in (0..count).step_by(spacing) {
             self.probe(block);
@@ -208,8 +213,8 @@ impl Search<'_, '_> {
                 .bounds(block.last, last)
                 .is_some_and(|(least, _)| least > *window.end())
         };
-        let (start, _) = self.border(starts_before);
-        let (_, end) = self.border(|block| !ends_after(block));
+        let (start, _) = self.border(*window.start(), starts_before);
+        let (_, end) = self.border(*window.end(), |block| !ends_after(block));
 
         // Each end rests on one event's time, and the block beyond it must bear that out.
         if let Some(start) = start {
@@ -224,8 +229,12 @@ impl Search<'_, '_> {
         self.is_ordered().then(|| start.unwrap_or(0)..end)
     }
 
-    /// The last block with events for which `is_early` holds, and the first for which it does not.
-    fn border(&mut self, is_early: impl Fn(BlockTimes) -> bool) -> (Option<usize>, Option<usize>) {
+    /// The last block with events for which `is_early` holds, and the first for which it does not. They are near `time`.
+    fn border(
+        &mut self,
+        time: u64,
+        is_early: impl Fn(BlockTimes) -> bool,
+    ) -> (Option<usize>, Option<usize>) {
         let known = || {
             self.probes
                 .iter()
@@ -240,8 +249,18 @@ impl Search<'_, '_> {
             .map(|(block, _)| block);
         let mut open =
             early.map_or(0, |early| early + 1)..late.unwrap_or(self.stream.blocks.count());
+        let mut steps = 0;
         while !open.is_empty() {
-            let middle = open.start + open.len() / 2;
+            // A guess mostly saves reads. Halving now and then bounds what a bad one costs.
+            steps += 1;
+            let guesses = self.stream.blocks.is_slow() && steps % 3 != 0;
+            let share = early
+                .zip(late)
+                .filter(|_| guesses)
+                .and_then(|ends| self.share_before(time, ends));
+            let skipped =
+                share.map_or(open.len() / 2, |share| (open.len() as f64 * share) as usize);
+            let middle = open.start + skipped.min(open.len() - 1);
             match self.first_with_events(middle..open.end) {
                 Some((block, times)) if is_early(times) => {
                     early = Some(block);
@@ -255,6 +274,14 @@ impl Search<'_, '_> {
             }
         }
         (early, late)
+    }
+
+    /// Which share of the time between two known blocks is before `time`.
+    fn share_before(&self, time: u64, (early, late): (usize, usize)) -> Option<f64> {
+        let correction = &self.stream.correction;
+        let start = correction.apply(self.probes[&early]?.last);
+        let end = correction.apply(self.probes[&late]?.first);
+        (start < end).then(|| time.saturating_sub(start) as f64 / (end - start) as f64)
     }
 }
 

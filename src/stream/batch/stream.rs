@@ -46,6 +46,11 @@ pub(crate) trait Blocks: Send + Sync + RefUnwindSafe + UnwindSafe {
     fn is_ordered(&self) -> Option<bool> {
         None
     }
+
+    /// Whether each read may take a request over a network.
+    fn is_slow(&self) -> bool {
+        false
+    }
 }
 
 /// Those of a stream whose events are stored nowhere.
