@@ -368,13 +368,20 @@ class Trace:
         return _answer(self._scan(selection), "power")
 
     def stacks(
-        self, *, off_cpu: bool = False, state: str | Names = (), **selection: Unpack[Selection]
+        self,
+        *,
+        off_cpu: bool = False,
+        state: str | Names = (),
+        weight: str | None = None,
+        **selection: Unpack[Selection],
     ) -> Table:
         """The folded stacks of a flame graph, with their weights.
 
         state: for `off_cpu`, only these states, each a name or the kernel's letter.
+        weight: "count", a field, or by default the "period" of perf's samples.
         """
-        return _answer(self._scan(selection), "stacks", off_cpu=off_cpu, state=state)
+        scan = self._scan(selection)
+        return _answer(scan, "stacks", off_cpu=off_cpu, state=state, weight=weight or ())
 
     def sched_chart(self, **selection: Unpack[Tasks]) -> Chart:
         """A time chart of the CPUs and the busiest tasks."""
@@ -385,10 +392,16 @@ class Trace:
         return self._chart(self._scan(selection).softirq_chart())
 
     def flame_chart(
-        self, *, off_cpu: bool = False, state: str | Names = (), **selection: Unpack[Selection]
+        self,
+        *,
+        off_cpu: bool = False,
+        state: str | Names = (),
+        weight: str | None = None,
+        **selection: Unpack[Selection],
     ) -> Chart:
         """A flame graph of call chains, of function-graph time, or of blocked time."""
-        return self._chart(self._scan(selection).flame_chart(off_cpu, _as_list(state)))
+        scan = self._scan(selection)
+        return self._chart(scan.flame_chart(off_cpu, _as_list(state), weight or "period"))
 
     def _chart(self, svg: str) -> Chart:
         return Chart(svg, lambda: self._scan({}))

@@ -4,7 +4,8 @@ use super::machines::traced_time;
 use super::selection::Selection;
 use super::{
     Allocations, BlockRequests, Calls, CpuTimes, Explanation, Flame, Grouping, Histogram,
-    InterruptTimes, LockWaits, Markers, Overview, Syscalls, TaskState, Timeline, Wakeup,
+    InterruptTimes, LockWaits, Markers, Overview, StackWeight, Syscalls, TaskState, Timeline,
+    Wakeup,
 };
 use crate::base::faults::invalid;
 use crate::base::strings::suggestion;
@@ -179,12 +180,24 @@ const QUESTIONS: &[Question] = &[
                 summary: "Weigh the stacks at which tasks blocked by the time until they woke",
             },
             STATE,
+            Parameter {
+                name: "weight",
+                kind: ParameterKind::List("WEIGHT"),
+                summary: "What an event adds to its stack: `period`, `count` or a field",
+            },
         ],
         unit: NANOSECONDS,
         answer: |request| match request.value("off_cpu") {
+            Some(_) if request.value("weight").is_some() => {
+                Err(invalid("`off_cpu` weighs by time, and takes no `weight`"))
+            }
             Some(_) => request.ordered(Flame::off_cpu(&request.timeline()?)?.table()),
             None if request.value("state").is_some() => Err(invalid("`state` needs `off_cpu`")),
-            None => request.ordered(Flame::of(request.scan()?)?.table()),
+            None => {
+                let weight = request.value("weight").map(StackWeight::named);
+                request
+                    .ordered(Flame::weighed(request.scan()?, weight.unwrap_or_default())?.table())
+            }
         },
     },
     Question {

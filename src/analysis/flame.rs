@@ -7,14 +7,17 @@ use foldhash::HashMap;
 
 use super::call_stack::OpenCall;
 use super::call_times::{CallReader, CallState, Ended, Progress, Sink};
-use super::machines::Origin;
+use super::machines::{Machines, Origin};
 use super::model::span::{TaskSpan, TaskState};
 use super::names::Names;
 use super::roles::nothing_recorded;
 use super::timeline::Timeline;
 use crate::base::strings::{UNKNOWN_TASK, lossy, printable};
 use crate::table::{Columns, Table};
-use crate::{Analysis, CallChain, Event, Loss, Result, Scan, Slice};
+use crate::{
+    Analysis, CallChain, Error, ErrorKind, Event, Field, Format, Frame, Loss, Result, Scan, Slice,
+    TraceKind,
+};
 
 /// Stacks with a weight for each: what a flame graph is drawn from.
 ///
@@ -32,8 +35,32 @@ pub struct Flame {
     file_count: usize,
     #[cfg_attr(not(feature = "flame"), expect(dead_code))]
     title: &'static str,
-    unit: &'static str,
-    remark: Option<String>,
+    unit: String,
+    remarks: Vec<String>,
+}
+
+/// What each event adds to the weight of its stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StackWeight {
+    /// The [period](Event::period) of perf's sample, as in `perf report`. For any other event that is 1.
+    #[default]
+    Period,
+    /// 1.
+    Count,
+    /// The value of an integer field. Events without it are left out.
+    Field(String),
+}
+
+impl StackWeight {
+    /// `period`, `count`, or else the field of this name.
+    pub fn named(name: &str) -> StackWeight {
+        match name {
+            "period" => StackWeight::Period,
+            "count" => StackWeight::Count,
+            field => StackWeight::Field(field.to_owned()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -117,11 +144,44 @@ impl Sink for Weights<Vec<usize>> {
     }
 }
 
+/// The samples of `perf record --off-cpu`, whose period is the time that a task was away.
+const OFF_CPU_SAMPLES: &str = "offcpu-time";
+/// Of several counters, the first of these is the main one.
+const USUAL_COUNTERS: [&str; 4] = ["cycles", "cpu-cycles", "cpu-clock", "task-clock"];
+
+/// The period of a counter's sample is a field too, and only that in the text of `perf script`.
+fn period_field(format: &Format) -> Option<&Field> {
+    let is_counter = format
+        .fields()
+        .iter()
+        .all(|field| ["ip", "period", "addr"].contains(&field.name()));
+    format
+        .find_field("period")
+        .filter(|field| is_counter && field.is_integer())
+}
+
+/// The stacks of one kind of event.
+#[derive(Default)]
+struct Chains<'t> {
+    /// A sample without frames still counts for its task.
+    weights: Weights<Option<CallChain<'t>>>,
+    /// How many have frames.
+    count: u64,
+    is_counter: bool,
+}
+
 /// Weighs both calls and call chains, since it is not known which the trace has.
-struct Stacks<'t>(CallReader<'t>);
+struct Stacks<'t> {
+    calls: CallReader<'t>,
+    weight: StackWeight,
+}
 
 impl<'t> Analysis<'t> for Stacks<'t> {
-    type State = (CallState<Weights<Vec<usize>>>, Weights<CallChain<'t>>);
+    /// The chains are by the name of their event.
+    type State = (
+        CallState<Weights<Vec<usize>>>,
+        BTreeMap<&'t str, Chains<'t>>,
+    );
     type Output = Self::State;
 
     fn select(&self, scan: Scan<'t>) -> Scan<'t> {
@@ -129,23 +189,58 @@ impl<'t> Analysis<'t> for Stacks<'t> {
     }
 
     fn start(&self, slice: &Slice) -> Self::State {
-        (self.0.start(slice), Weights::default())
+        (self.calls.start(slice), BTreeMap::new())
     }
 
     #[inline]
-    fn observe(&self, (calls, chains): &mut Self::State, event: &Event<'t>) -> Result<()> {
-        if let Some(chain) = event.call_chain() {
-            let name = event.task_name_bytes().unwrap_or(UNKNOWN_TASK);
-            let machine = self.0.machines.number(event.trace());
-            chains.add_stack(calls.functions.names.number(name), chain, machine, 1);
+    fn observe(&self, (calls, kinds): &mut Self::State, event: &Event<'t>) -> Result<()> {
+        let chain = event.call_chain();
+        if chain.is_some() || event.trace().kind() == TraceKind::Perf {
+            let (format, period) = (event.format(), period_field(event.format()));
+            let value = |field: &Field| field.try_uint(event.payload());
+            let weight = match &self.weight {
+                StackWeight::Period => period
+                    .and_then(value)
+                    .filter(|&period| period > 0)
+                    .or(Some(event.period())),
+                StackWeight::Count => Some(1),
+                StackWeight::Field(name) => format
+                    .find_field(name)
+                    .filter(|field| field.is_integer())
+                    .and_then(|field| {
+                        let is_negative =
+                            field.is_signed() && event.int(field).is_ok_and(|number| number < 0);
+                        value(field).filter(|_| !is_negative)
+                    }),
+            };
+            if let Some(weight) = weight {
+                let name = calls
+                    .functions
+                    .names
+                    .number(event.task_name_bytes().unwrap_or(UNKNOWN_TASK));
+                let chains = kinds.entry(format.name()).or_default();
+                chains.count += u64::from(chain.is_some());
+                chains.is_counter = period.is_some();
+                chains.weights.add_stack(
+                    name,
+                    chain,
+                    self.calls.machines.number(event.trace()),
+                    weight,
+                );
+            }
         }
-        self.0.observe(calls, event)
+        self.calls.observe(calls, event)
     }
 
-    fn append(&self, (calls, chains): &mut Self::State, later: Self::State) -> Result<()> {
-        let weights = self.0.append(calls, later.0)?;
+    fn append(&self, (calls, kinds): &mut Self::State, later: Self::State) -> Result<()> {
+        let weights = self.calls.append(calls, later.0)?;
         calls.pairs.totals.0.append(weights);
-        chains.append(later.1);
+        for (name, more) in later.1 {
+            let chains = kinds.entry(name).or_default();
+            chains.count += more.count;
+            chains.is_counter = more.is_counter;
+            chains.weights.append(more.weights);
+        }
         Ok(())
     }
 
@@ -154,12 +249,32 @@ impl<'t> Analysis<'t> for Stacks<'t> {
     }
 }
 
+/// A counter before a tracepoint, and then the one with the most stacks.
+fn main_event<'t>(kinds: &BTreeMap<&'t str, Chains<'t>>) -> Option<&'t str> {
+    let rank = |(name, chains): &(&&str, &Chains<'_>)| {
+        let usual = USUAL_COUNTERS.iter().rev().position(|usual| usual == *name);
+        (
+            usual,
+            chains.is_counter && **name != OFF_CPU_SAMPLES,
+            chains.count,
+        )
+    };
+    kinds.iter().max_by_key(rank).map(|(&name, _)| name)
+}
+
+/// A frame without a symbol has its file and offset, which are the same in every process.
+fn name_of(frame: Frame<'_>) -> String {
+    match (frame.symbol_bytes(), frame.module(), frame.offset()) {
+        (None, Some(path), Some(offset)) => format!(
+            "{}+{offset:#x}",
+            path.rsplit('/').next().unwrap_or_default()
+        ),
+        _ => frame.to_string(),
+    }
+}
+
 fn names_of(chain: &CallChain<'_>) -> Vec<String> {
-    chain
-        .frames()
-        .rev()
-        .map(|frame| frame.to_string())
-        .collect()
+    chain.frames().rev().map(name_of).collect()
 }
 
 /// The stack of a `sched_switch` is taken by the tracer, from within `__schedule`.
@@ -186,39 +301,103 @@ fn names_without_tracer(chain: &CallChain<'_>) -> Vec<String> {
 
 impl Flame {
     /// The self time of function-graph calls in nanoseconds, if the scan has any. Otherwise each call
-    /// chain, with the number of events that have it.
+    /// chain, [weighed](Self::weighed) by its events' periods.
     pub fn of<'t>(source: impl Into<Scan<'t>>) -> Result<Flame> {
+        Flame::weighed(source, StackWeight::Period)
+    }
+
+    /// The same with another weight. Of perf's samples it takes only the main kind, and says so in the table's
+    /// remarks; select another to see that.
+    pub fn weighed<'t>(source: impl Into<Scan<'t>>, weight: StackWeight) -> Result<Flame> {
         let scan = source.into().distinct();
-        let (reader, _) = CallReader::bind(&scan);
-        let (state, chains) = scan.fold(&Stacks(reader))?;
+        let (calls, _) = CallReader::bind(&scan);
+        let (state, mut kinds) = scan.fold(&Stacks {
+            calls,
+            weight: weight.clone(),
+        })?;
         let (calls, names) = (state.pairs.totals.0, &state.functions.names);
-        let (stacks, title, unit) = if !calls.0.is_empty() {
-            let name = |&function: &usize| lossy(&names.name(function));
-            let stacks = calls.fold(names, |path| path.iter().map(name).collect());
-            (stacks, "Time in kernel functions", "ns")
-        } else if !chains.0.is_empty() {
-            (chains.fold(names, names_of), "Call chains", "events")
-        } else {
-            return Err(nothing_recorded(
-                &scan,
-                "stack or function-graph",
-                "-e EVENT -T",
-            ));
+        let mut flame = Flame {
+            stacks: BTreeMap::new(),
+            file_count: scan.traces().len(),
+            title: "Time in kernel functions",
+            unit: "ns".to_owned(),
+            remarks: Vec::new(),
         };
-        let file_count = scan.traces().len();
-        Ok(Flame {
-            stacks,
-            file_count,
-            title,
-            unit,
-            remark: None,
-        })
+        if !calls.0.is_empty() && weight == StackWeight::Period {
+            let name = |&function: &usize| lossy(&names.name(function));
+            flame.stacks = calls.fold(names, |path| path.iter().map(name).collect());
+            return Ok(flame);
+        }
+        kinds.retain(|_, chains| chains.count > 0);
+        let Some(main) = main_event(&kinds) else {
+            return Err(match weight {
+                StackWeight::Field(name) => Error::new(
+                    ErrorKind::NotFound,
+                    format!("no event with a stack has an integer field `{name}`"),
+                ),
+                _ => nothing_recorded(&scan, "stack or function-graph", "-e EVENT -T"),
+            });
+        };
+        let is_counter = kinds[main].is_counter;
+        if kinds.len() > 1
+            && (is_counter
+                || scan
+                    .traces()
+                    .iter()
+                    .any(|trace| trace.kind() == TraceKind::Perf))
+        {
+            let others =
+                Vec::from_iter(kinds.keys().copied().filter(|&name| name != main)).join(", ");
+            flame.remarks.push(
+                printable(
+                    format!(
+                        "these are the stacks of {main}; select one of {others} to see its own"
+                    )
+                    .as_bytes(),
+                )
+                .into_owned(),
+            );
+            kinds.retain(|&name, _| name == main);
+        }
+        let mut all = Weights::default();
+        kinds
+            .into_values()
+            .for_each(|chains| all.append(chains.weights));
+        flame.stacks = all.fold(names, |chain| {
+            chain.as_ref().map(names_of).unwrap_or_default()
+        });
+        flame.title = "Call chains";
+        flame.unit = match weight {
+            StackWeight::Field(name) => name,
+            StackWeight::Period if ["cpu-clock", "task-clock", OFF_CPU_SAMPLES].contains(&main) => {
+                "ns".to_owned()
+            }
+            StackWeight::Period if is_counter => printable(main.as_bytes()).into_owned(),
+            _ => "events".to_owned(),
+        };
+        Ok(flame)
     }
 
     /// The time that tasks were blocked, by the stack at which they left the CPU, without the tracer's own
     /// frames. Waiting for a CPU does not count, nor does time that the recording does not show. The
     /// timeline can be narrowed to some [tasks](Timeline::pids) or [states](Timeline::states).
+    ///
+    /// The samples of `perf record --off-cpu` are taken as they are. They have no states.
     pub fn off_cpu<'t>(timeline: &Timeline<'t>) -> Result<Flame> {
+        if let Ok(samples) = timeline.source().format(OFF_CPU_SAMPLES) {
+            let scan = timeline
+                .source()
+                .clone()
+                .time_range(timeline.times().clone());
+            let (is_selected, machines) = (timeline.task_selection(), Machines::of(&scan));
+            let scan = scan
+                .formats(timeline.source().namesakes(samples))
+                .filter_with(move |event| is_selected(machines.number(event.trace()), event.pid()));
+            return Ok(Flame {
+                title: "Time off the CPU",
+                ..Flame::of(scan)?
+            });
+        }
         let add = |(chains, names): &mut (Weights<CallChain<'t>>, Names), span: &TaskSpan<'t>| {
             let is_runnable = span.state() == TaskState::Running || span.state().is_waiting();
             if let Some(chain) = span
@@ -247,8 +426,8 @@ impl Flame {
             stacks: chains.fold(&names, names_without_tracer),
             file_count: scan.traces().len(),
             title: "Time blocked",
-            unit,
-            remark: coverage.remark(),
+            unit: unit.to_owned(),
+            remarks: Vec::from_iter(coverage.remark()),
         })
     }
 
@@ -268,12 +447,12 @@ impl Flame {
             .unsigned("weight", |(_, weight)| weight.total)
             .file(self.file_count, |(_, weight)| weight.origin.file())
             .table(&self.stacks)
-            .with_remarks(self.remark.clone())
+            .with_remarks(self.remarks.clone())
     }
 
-    /// What the weights count: `ns`, `events`, or `counts` of another clock.
+    /// What the weights count: `ns`, `events`, `counts` of another clock, or the name of a counter or a field.
     pub fn unit(&self) -> &str {
-        self.unit
+        &self.unit
     }
 
     /// The flame graph as SVG, which a browser can zoom and search.
@@ -283,7 +462,7 @@ impl Flame {
         let visible = without_narrow_frames(self.folded(), least_share);
         draw(
             self.title,
-            self.unit,
+            &self.unit,
             visible
                 .into_iter()
                 .map(|(stack, weight)| (stack, [weight]))

@@ -46,7 +46,7 @@ pub use check::{Check, Verdict};
 pub use cpus::CpuTimes;
 pub use diff::Diff;
 pub use explain::{Culprit, CulpritKind, Explanation};
-pub use flame::Flame;
+pub use flame::{Flame, StackWeight};
 pub use handlers::{Flow, Handlers};
 pub use histogram::Histogram;
 pub use instances::Grouping;

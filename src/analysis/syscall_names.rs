@@ -8,6 +8,11 @@ pub(super) struct SyscallNames(Vec<&'static str>);
 impl SyscallNames {
     /// It has no names if the trace does not say its architecture.
     pub(super) fn of(trace: &Trace) -> SyscallNames {
+        SyscallNames::of_programs(trace, false)
+    }
+
+    /// With `are_compat`, those of the 32-bit programs of a 64-bit kernel.
+    pub(super) fn of_programs(trace: &Trace, are_compat: bool) -> SyscallNames {
         let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
         // Under `linux32` a 64-bit kernel calls itself by the name of the smaller machine.
         let is_one_of = |starts: &[&str]| starts.iter().any(|start| machine.starts_with(start));
@@ -17,6 +22,9 @@ impl SyscallNames {
             _ => trace.abi().long_size() == 8,
         };
         let architecture = match is_wide {
+            true if are_compat && is_one_of(&["x86_64", "i686"]) => "i386",
+            true if are_compat && is_one_of(&["aarch64", "arm"]) => "arm",
+            true if are_compat => return SyscallNames(Vec::new()),
             true if is_one_of(&["x86_64", "i686"]) => "x86_64",
             true if is_one_of(&["aarch64", "arm", "riscv", "loongarch"]) => "generic",
             true if is_one_of(&["ppc"]) => "ppc64",

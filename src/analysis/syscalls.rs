@@ -2,19 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::machines::{Machines, Origin};
 use super::pairs::{Pairing, Pairs, Reach};
 use super::roles::{Roles, key_limit, nothing_recorded};
 use super::syscall_names::SyscallNames;
-use crate::base::faults::beyond_limit;
+use crate::base::faults::{beyond_limit, ignored_damage};
 use crate::base::strings::UNKNOWN_TASK;
 use crate::table::{Columns, Table};
 use crate::{Analysis, Event, Field, Format, Limits, Loss, Result, Scan, Slice, Trace};
 
 /// A result in this range is an error's number.
 const ERRORS: std::ops::Range<i64> = -4095..0;
+
+/// An exec on x86-64 enters by the old program's number for `execve` or `execveat`, and returns by the new one's for `execve`.
+const EXECS: [i64; 2] = [59, 322];
+const COMPAT_EXECS: [i64; 2] = [11, 358];
+/// After so many calls without an argument of over 32 bits, a task is likely to be a 32-bit program.
+const TELLING_CALLS: u64 = 8;
 
 /// How the names of the events start, each with whether it is an exit.
 const PREFIXES: [(&str, bool); 4] = [
@@ -43,6 +49,7 @@ pub struct Syscalls<'t> {
 enum Role<'t> {
     Call(CallFields<'t>),
     Exec { pid: &'t Field, old_pid: &'t Field },
+    Fork { child: &'t Field },
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +57,9 @@ struct CallFields<'t> {
     is_exit: bool,
     call: Named<'t>,
     result: Option<&'t Field>,
+    /// Those of a raw entry, if the kernel also runs programs whose calls have other numbers.
+    arguments: Option<&'t Field>,
+    is_x86_64: bool,
 }
 
 /// How an event says which call it is about.
@@ -57,30 +67,44 @@ struct CallFields<'t> {
 enum Named<'t> {
     ByField(&'t Field),
     ByEvent(&'t str),
+    /// LTTng has no event for it. It says whether the program has 32 bits.
+    Unknown(&'t Field, bool),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Syscall<'t> {
     Number(i64),
+    /// The number of a 32-bit program on a 64-bit kernel.
+    Compat(i64),
     Name(&'t str),
 }
 
 impl Syscall<'_> {
-    fn name(self, names: &SyscallNames) -> String {
+    fn name(self, [names, compat_names]: &[SyscallNames; 2]) -> String {
         match self {
             Syscall::Number(number) => names.name(number),
+            Syscall::Compat(number) => compat_names.name(number),
             Syscall::Name(name) => name.to_owned(),
         }
     }
 }
 
+fn both_tables(trace: &Trace) -> [SyscallNames; 2] {
+    [false, true].map(|are_compat| SyscallNames::of_programs(trace, are_compat))
+}
+
 impl<'t> Role<'t> {
-    fn of(format: &'t Format, _: &Trace) -> Option<Role<'t>> {
+    fn of(format: &'t Format, trace: &Trace) -> Option<Role<'t>> {
         let number = |name| format.find_field(name).filter(|field| field.is_integer());
         if format.name() == "sched_process_exec" {
             return Some(Role::Exec {
                 pid: number("pid")?,
                 old_pid: number("old_pid")?,
+            });
+        }
+        if format.name() == "sched_process_fork" {
+            return Some(Role::Fork {
+                child: number("child_pid")?,
             });
         }
         // LTTng has names of its own, and others again for 32-bit programs.
@@ -89,13 +113,23 @@ impl<'t> Role<'t> {
             .iter()
             .find_map(|&(prefix, is_exit)| Some((is_exit, name.strip_prefix(prefix)?)))?;
         let call = match rest.strip_prefix('_') {
+            Some("unknown") if number("id").is_some() => {
+                Named::Unknown(number("id")?, name != format.name())
+            }
             Some(name) => Named::ByEvent(name),
             None => Named::ByField(number("id").filter(|_| rest.is_empty())?),
         };
+        let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
+        let has_two_tables =
+            matches!(call, Named::ByField(_)) && ["x86_64", "aarch64"].contains(&machine);
         Some(Role::Call(CallFields {
             is_exit,
             call,
             result: number("ret"),
+            arguments: format
+                .find_field("args")
+                .filter(|field| has_two_tables && field.size() == 48),
+            is_x86_64: has_two_tables && machine == "x86_64",
         }))
     }
 }
@@ -133,6 +167,7 @@ struct Edge<'t> {
     time: u64,
     is_exit: bool,
     result: Option<i64>,
+    is_x86_64: bool,
 }
 
 /// What one family of events tells.
@@ -140,6 +175,11 @@ struct Edge<'t> {
 struct Family<'t> {
     totals: HashMap<(TaskKey, Syscall<'t>), Totals>,
     task_names: HashMap<TaskKey, Vec<u8>>,
+    /// The tasks that an exec has shown to run a 32-bit program now. This is right only within one slice.
+    compat_tasks: HashSet<TaskKey>,
+    has_compat_tasks: bool,
+    /// By task, how many calls it has begun by the kernel's own table. It is `None` once one has shown that to be right.
+    doubtful_calls: HashMap<TaskKey, Option<u64>>,
     /// The entries and the exits of such calls. They may be in different slices, and are paired at the end.
     takeovers: Vec<(Takeover, TaskKey, Edge<'t>)>,
     /// If it is set, it gets the entry and the exit of each call.
@@ -184,10 +224,21 @@ impl<'t> Pairing for Family<'t> {
 
 impl<'t> Family<'t> {
     #[inline]
-    fn add(&mut self, task: TaskKey, entry: Option<Edge<'t>>, step: Edge<'t>) {
+    fn add(&mut self, task: TaskKey, entry: Option<Edge<'t>>, mut step: Edge<'t>) {
+        if step.is_x86_64
+            && step.result == Some(0)
+            && let Some(entry) = entry
+        {
+            self.follow_exec(task, entry, &mut step);
+        }
         // After `rt_sigreturn` the kernel no longer knows the number.
         let call = match entry {
-            Some(entry) if step.is_exit && step.call == Syscall::Number(-1) => entry.call,
+            Some(entry)
+                if step.is_exit
+                    && matches!(step.call, Syscall::Number(-1) | Syscall::Compat(-1)) =>
+            {
+                entry.call
+            }
             _ => step.call,
         };
         let entry = entry.filter(|entry| step.is_exit && entry.call == call);
@@ -207,6 +258,27 @@ impl<'t> Family<'t> {
             longest: duration,
             origin: Origin::One(task.0),
         });
+    }
+
+    fn follow_exec(&mut self, task: TaskKey, entry: Edge<'t>, exit: &mut Edge<'t>) {
+        let (
+            Syscall::Number(entered) | Syscall::Compat(entered),
+            Syscall::Number(left) | Syscall::Compat(left),
+        ) = (entry.call, exit.call)
+        else {
+            return;
+        };
+        if entered == left || !EXECS.contains(&entered) && !COMPAT_EXECS.contains(&entered) {
+            return;
+        } else if left == COMPAT_EXECS[0] {
+            self.compat_tasks.insert(task);
+            self.has_compat_tasks = true;
+        } else if left == EXECS[0] {
+            self.compat_tasks.remove(&task);
+        } else {
+            return;
+        }
+        exit.call = entry.call;
     }
 
     /// Such a call counts for the thread that made it.
@@ -266,14 +338,40 @@ impl<'t> Analysis<'t> for Count<'t> {
                 }
                 return Ok(());
             }
+            Some(Role::Fork { child }) => {
+                let compat_tasks = &mut numbered.totals.compat_tasks;
+                let child = (machine, number(child).unwrap_or(0) as i32);
+                match compat_tasks.contains(&(machine, event.pid())) {
+                    true => compat_tasks.insert(child),
+                    false => compat_tasks.remove(&child),
+                };
+                return Ok(());
+            }
             None => return Ok(()),
         };
+        let task = (machine, event.pid());
+        let is_compat =
+            numbered.totals.has_compat_tasks && numbered.totals.compat_tasks.contains(&task);
         let (pairs, call) = match role.call {
             Named::ByEvent(name) => (named, Some(Syscall::Name(name))),
+            Named::Unknown(field, true) => (named, number(field).map(Syscall::Compat)),
+            Named::Unknown(field, false) => (named, number(field).map(Syscall::Number)),
+            Named::ByField(field) if is_compat => (numbered, number(field).map(Syscall::Compat)),
             Named::ByField(field) => (numbered, number(field).map(Syscall::Number)),
         };
         let Some(call) = call else { return Ok(()) };
-        let task = (machine, event.pid());
+        if let Some(arguments) = role.arguments.filter(|_| !is_compat)
+            && let doubts @ Some(_) = pairs.totals.doubtful_calls.entry(task).or_insert(Some(0))
+        {
+            // Both machines are little-endian, and a 64-bit program has addresses in its registers.
+            let mut words = arguments
+                .try_bytes(event.payload())
+                .unwrap_or_default()
+                .chunks_exact(8);
+            *doubts = doubts
+                .filter(|_| words.all(|word| word[4..] == [0; 4]))
+                .map(|count| count + 1);
+        }
         let known_name = pairs.totals.task_names.entry(task).or_default();
         if let Some(name) = event.task_name_bytes() {
             name.clone_into(known_name);
@@ -283,6 +381,7 @@ impl<'t> Analysis<'t> for Count<'t> {
             time: event.timestamp(),
             is_exit: role.is_exit,
             result: role.result.filter(|_| role.is_exit).and_then(number),
+            is_x86_64: role.is_x86_64,
         };
         pairs.step(task, Step::Edge(edge));
         self.check_size(&pairs.totals)
@@ -292,6 +391,11 @@ impl<'t> Analysis<'t> for Count<'t> {
         for (pairs, later) in earlier.iter_mut().zip(later) {
             let more = pairs.append(later);
             pairs.totals.takeovers.extend(more.takeovers);
+            pairs.totals.has_compat_tasks |= more.has_compat_tasks;
+            for (task, calls) in more.doubtful_calls {
+                let doubts = pairs.totals.doubtful_calls.entry(task).or_insert(Some(0));
+                *doubts = doubts.zip(calls).map(|(earlier, later)| earlier + later);
+            }
             for (key, totals) in more.totals {
                 pairs.totals.totals.entry(key).or_default().merge(totals);
             }
@@ -407,7 +511,21 @@ impl<'t> Syscalls<'t> {
     /// `mean` and `max` are over those with both ends, and null if there are none.
     pub fn table(&self) -> Result<Table> {
         let (count, scan) = Count::bind(&self.scan);
-        let family = scan.fold(&count)?;
+        let mut family = scan.fold(&count)?;
+        if family.has_compat_tasks {
+            // A slice does not know which program each task runs, so such a trace is read again in one piece.
+            let (mut state, mut events) = (
+                count.start(&Slice::default()),
+                count
+                    .select(scan.clone())
+                    .skip_damage(ignored_damage())
+                    .events(),
+            );
+            while let Some(event) = events.next_ref()? {
+                count.observe(&mut state, event)?;
+            }
+            family = count.finish(state, &[])?;
+        }
         if family.totals.is_empty() {
             return Err(nothing_recorded(&scan, "system call", "-e raw_syscalls"));
         }
@@ -440,7 +558,14 @@ impl<'t> Syscalls<'t> {
             .file(scan.traces().len(), |(_, totals)| totals.origin.file())
             .table(rows.filter(|(_, totals)| count(totals) + totals.errors > 0));
         table.sort_by("count")?;
-        Ok(table)
+        let doubtful = family
+            .doubtful_calls
+            .iter()
+            .filter(|(_, calls)| **calls >= Some(TELLING_CALLS));
+        let pids = Vec::from_iter(doubtful.map(|(&(_, pid), _)| pid));
+        Ok(table.with_remarks(pids.iter().min().map(|pid| {
+            format!("{} task(s), such as {pid}, seem to run 32-bit programs, whose calls have other names; the trace does not show their exec", pids.len())
+        })))
     }
 
     /// Shows each call to `visit` when it ends. `counts` has the number of each format's events, which
@@ -468,7 +593,7 @@ impl<'t> Syscalls<'t> {
             usize::from(sizes[1] >= sizes[0]),
         );
         state[family].totals.calls = Some(Vec::new());
-        let names = Vec::from_iter(scan.traces().iter().map(|trace| SyscallNames::of(trace)));
+        let names = Vec::from_iter(scan.traces().iter().map(|trace| both_tables(trace)));
         let mut show = |found: &mut Family<'t>| {
             for ((machine, pid), entry, exit) in
                 found.calls.iter_mut().flat_map(|calls| calls.drain(..))
@@ -512,7 +637,7 @@ impl<'t> Syscalls<'t> {
         let mut names = HashMap::default();
         let mut rows = BTreeMap::<_, Totals>::new();
         for (&(task @ (machine, _), call), totals) in &family.totals {
-            let of_machine = || SyscallNames::of(self.scan.traces()[machine]);
+            let of_machine = || both_tables(self.scan.traces()[machine]);
             let call = call.name(names.entry(machine).or_insert_with(of_machine));
             let (task_name, (machine, pid)) = match &family.task_names[&task][..] {
                 _ if !self.is_per_task => (&[][..], (0, 0)),

@@ -181,6 +181,17 @@ impl<'t> Timeline<'t> {
                 .is_none_or(|tasks| tasks.contains(&(machine, pid)))
     }
 
+    /// [`selects_pid`](Self::selects_pid) for a scan's filter, which cannot borrow.
+    pub(super) fn task_selection(&self) -> impl Fn(usize, i32) -> bool + Send + Sync + use<> {
+        let (pids, tasks) = (self.pids.clone(), self.tasks.clone());
+        move |machine, pid| {
+            pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+                && tasks
+                    .as_ref()
+                    .is_none_or(|tasks| tasks.contains(&(machine, pid)))
+        }
+    }
+
     /// The selected times, whatever the trace has of them.
     #[inline]
     pub(super) fn times(&self) -> &RangeInclusive<u64> {

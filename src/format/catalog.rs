@@ -107,6 +107,12 @@ pub(crate) fn find_format<'f>(
     formats: impl Iterator<Item = &'f Format> + Clone,
     name: &str,
 ) -> Result<&'f Format> {
+    // The name of one of perf's counters may have these marks itself.
+    if name.contains(['/', ':'])
+        && let Some(counter) = formats.clone().find(|format| format.name() == name)
+    {
+        return Ok(counter);
+    }
     let (system, bare) = name
         .split_once(['/', ':'])
         .map_or((None, name), |(system, bare)| (Some(system), bare));

@@ -21,3 +21,46 @@ pub(super) fn split_perf_name(written: &str) -> (Option<&str>, &str) {
         _ => (None, first),
     }
 }
+
+/// The name of what is no tracepoint, without its modifiers and settings. It may have colons of its own, as
+/// `mem:0x1000:rw` has.
+#[cfg(feature = "perf")]
+pub(super) fn counter_name(written: &str) -> &str {
+    const SETTINGS: [&str; 9] = [
+        "period",
+        "freq",
+        "call-graph",
+        "stack-size",
+        "max-stack",
+        "time",
+        "branch_type",
+        "nr",
+        "ldlat",
+    ];
+    let Some((unit, rest)) = written
+        .split_once('/')
+        .filter(|(_, rest)| rest.contains('/'))
+    else {
+        let mut name = written;
+        while let Some((start, _)) = name
+            .rsplit_once(':')
+            .filter(|(start, end)| !start.is_empty() && is_modifiers(end))
+        {
+            name = start;
+        }
+        return name;
+    };
+    let terms = rest.rsplit_once('/').map_or(rest, |(terms, _)| terms);
+    let is_setting = |term: &str| {
+        term.is_empty()
+            || term
+                .split_once('=')
+                .is_some_and(|(key, _)| SETTINGS.contains(&key))
+    };
+    match Vec::from_iter(terms.split(',').filter(|term| !is_setting(term)))[..] {
+        [] => unit,
+        [event] if !event.contains('=') => counter_name(event),
+        // Only all the terms together say what a raw event counts.
+        _ => &written[..unit.len() + terms.len() + 2],
+    }
+}

@@ -16,7 +16,7 @@ pub(super) fn directory(path: &Path) -> Error {
     } else if path.join("metadata").is_file() || path.join("kernel/metadata").is_file() {
         CTF
     } else {
-        "this is a directory; name a trace, a folder that LTTng has written, or a copy of tracefs"
+        "this is a directory; name a trace, a folder that LTTng or perf has written, or a copy of tracefs"
     })
 }
 

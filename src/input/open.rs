@@ -27,6 +27,10 @@ impl Settings {
             if dat::tracefs::is_tracefs(path) {
                 return dat::tracefs::read_copy(path, self);
             }
+            #[cfg(feature = "perf")]
+            if let Some(contents) = super::perf::read_folder(path, self)? {
+                return Ok(contents);
+            }
             #[cfg(feature = "ctf")]
             if !path.join("trace.dat").is_file()
                 && let Some(contents) = super::ctf::read(path, self)?

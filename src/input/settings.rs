@@ -7,7 +7,7 @@ use super::kallsyms::read_kallsyms;
 use super::retiming::Retiming;
 use crate::base::error::Result;
 use crate::base::limits::Limits;
-use crate::format::kernel::{Programs, Tables};
+use crate::format::kernel::Tables;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -47,18 +47,5 @@ impl Settings {
         }
         tables.symbols.set(symbols);
         Ok(remarks)
-    }
-
-    /// `listed` has the path of each mapped file, and its build id if the input knows it.
-    pub(super) fn programs(
-        &self,
-        listed: impl Iterator<Item = (Vec<u8>, Option<Vec<u8>>)>,
-    ) -> Arc<Programs> {
-        Arc::new(
-            self.symfs
-                .as_ref()
-                .map(|folder| Programs::new(folder, listed))
-                .unwrap_or_default(),
-        )
     }
 }

@@ -93,7 +93,7 @@ impl OpenOptions {
         self
     }
 
-    /// Opens a file, a named pipe, or a folder: an LTTng trace or a copy of tracefs.
+    /// Opens a file, a named pipe, or a folder: an LTTng trace, that of `perf record --threads`, or a copy of tracefs.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Trace> {
         let path = path.as_ref();
         self.finish(self.0.read_path(path), Some(path))

@@ -207,6 +207,7 @@ impl OwnedEvent {
         fn pid() -> i32;
         fn process_id() -> Option<i32>;
         fn is_late() -> bool;
+        fn period() -> u64;
         fn task_name() -> Cow<'_, str>;
         fn task_name_bytes() -> Option<&[u8]>;
         fn flags() -> EventFlags;

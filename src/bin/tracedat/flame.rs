@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use tracedat::{Cell, DamageLog, Export, TaskState, printable};
+use tracedat::{Cell, DamageLog, Export, StackWeight, TaskState, printable};
 
 use crate::questions::Common;
 use crate::{Outcome, remarks};
@@ -23,6 +23,9 @@ pub(crate) struct Flame {
     /// With --off-cpu, only the time in these states, each a name or the kernel's letter
     #[arg(long, value_name = "STATE,..", value_delimiter = ',', value_parser = TaskState::named, requires = "off_cpu")]
     state: Vec<TaskState>,
+    /// What an event adds to its stack: `count`, a field, or the `period` of perf's sample [default: period]
+    #[arg(long, conflicts_with = "off_cpu")]
+    weight: Option<String>,
     #[command(flatten)]
     common: Common,
 }
@@ -36,9 +39,14 @@ impl Flame {
         } = &self.common;
         if results.checks() {
             let states = self.state.iter().map(|state| ("state", state.name()));
+            let weight = self.weight.as_deref().map(|weight| ("weight", weight));
             return self.common.answer(
                 "stacks",
-                &Vec::from_iter(states.chain(self.off_cpu.then_some(("off_cpu", "")))),
+                &Vec::from_iter(
+                    states
+                        .chain(weight)
+                        .chain(self.off_cpu.then_some(("off_cpu", ""))),
+                ),
                 damage,
             );
         }
@@ -55,7 +63,11 @@ impl Flame {
                         .states(states.iter().copied()),
                 )?
             } else {
-                tracedat::Flame::of(selection.apply(scan.clone())?)?
+                let weight = self.weight.as_deref().map(StackWeight::named);
+                tracedat::Flame::weighed(
+                    selection.apply(scan.clone())?,
+                    weight.unwrap_or_default(),
+                )?
             };
             let table = results.arrange(flame.table())?;
             remarks::on_table(&table);

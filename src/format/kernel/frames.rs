@@ -5,6 +5,7 @@ use std::fmt;
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use super::functions::Functions;
 use super::process_map::ProcessMap;
 use super::programs::{Place, Programs};
 use super::symbols::Symbols;
@@ -14,6 +15,8 @@ use crate::format::description::{Description, Field, StackKind};
 
 /// The kernel stores this in place of an address in the tracer's own generated code.
 const TRAMPOLINE_MARKER: u64 = 0x7fff_ffff;
+/// The frames of a guest's kernel are kept as those of a program with this path.
+pub(crate) const GUEST_KERNEL_FILE: &[u8] = b"[guest.kernel.kallsyms]";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum FrameEncoding {
@@ -31,7 +34,7 @@ pub(crate) enum FrameEncoding {
 /// An address in a program, with the file that was mapped there at the time.
 pub(crate) struct MappedFrame {
     pub(crate) address: u64,
-    /// A position in the kernel's list of mapped files, and the offset in that file.
+    /// A position among the kernel's [`Programs`], and the offset in that file.
     pub(crate) place: Option<(u32, u64)>,
 }
 
@@ -138,12 +141,11 @@ impl<'a> Callers<'a> {
         }
     }
 
-    /// The frames with no more than their encoding says.
+    /// The frames with no more than their encoding says, each with the [place](MappedFrame::place) that it has there.
     pub(super) fn frames(
         self,
         abi: Abi,
-        mapped_files: &'a [Box<[u8]>],
-    ) -> impl DoubleEndedIterator<Item = Frame<'a>> {
+    ) -> impl DoubleEndedIterator<Item = (Frame<'a>, Option<(u32, u64)>)> {
         let sides = [(self.kernel, false), (self.user, true)];
         sides.into_iter().flat_map(move |(bytes, is_user)| {
             let (abi, longs, records, lines): (_, &[u8], &[u8], &[u8]) = match self.encoding {
@@ -157,11 +159,14 @@ impl<'a> Callers<'a> {
                 .filter_map(move |long| Some(Frame::unresolved(abi.read_long(long, 0)?, is_user)));
             let mapped = records
                 .chunks_exact(MappedFrame::SIZE)
-                .map(|record| Frame::in_file(MappedFrame::read(record), mapped_files));
+                .map(MappedFrame::read)
+                .map(|frame| (Frame::unresolved(frame.address, true), frame.place));
             let resolved = lines
                 .split(|&byte| byte == b'\n')
                 .filter_map(move |line| Frame::from_line(line, is_user));
-            bare.chain(mapped).chain(resolved)
+            bare.chain(resolved)
+                .map(|frame| (frame, None))
+                .chain(mapped)
         })
     }
 }
@@ -223,23 +228,34 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn in_file(frame: MappedFrame, files: &'a [Box<[u8]>]) -> Frame<'a> {
-        let (file, offset) = frame.place.unzip();
-        let path = file.and_then(|file| files.get(file as usize));
-        Frame {
-            offset,
-            module: path.map(|path| &path[..]).filter(|path| !path.is_empty()),
-            ..Frame::unresolved(frame.address, true)
+    pub(super) fn in_file(
+        mut self,
+        (file, offset): (u32, u64),
+        programs: &'a Programs,
+    ) -> Frame<'a> {
+        self.module = programs.path(file).filter(|path| !path.is_empty());
+        self.is_user = self.module != Some(GUEST_KERNEL_FILE);
+        self.offset = Some(offset);
+        self.named(programs.resolve(file, Place::InFile(offset)))
+    }
+
+    /// `function` has a name, and the distance from its start.
+    fn named(mut self, function: Option<(&'a [u8], u64)>) -> Frame<'a> {
+        if let Some((name, offset)) = function {
+            (self.symbol, self.offset) = (Some(name), Some(offset));
         }
+        self
     }
 
     /// Gives it a symbol if it has only an address.
-    pub(super) fn in_kernel(mut self, symbols: &'a Symbols) -> Frame<'a> {
+    pub(super) fn in_kernel(mut self, symbols: &'a Symbols, recorded: &'a Functions) -> Frame<'a> {
         let (Some(address), None) = (self.address, self.symbol) else {
             return self;
         };
         if address == TRAMPOLINE_MARKER {
             self.symbol = Some(b"[FTRACE TRAMPOLINE]");
+        } else if let function @ Some(_) = recorded.resolve(address) {
+            return self.named(function);
         } else if let Some(symbol) = symbols.resolve(address) {
             self.symbol = Some(symbol.name_bytes());
             self.module = symbol.module_bytes();
@@ -260,7 +276,7 @@ impl<'a> Frame<'a> {
         {
             self.module = Some(mapping.path().as_bytes());
             self.offset = Some(address - mapping.addresses().start);
-            if !programs.is_empty() {
+            if programs.has_copies() {
                 let first = map
                     .mappings()
                     .iter()
@@ -268,13 +284,14 @@ impl<'a> Frame<'a> {
                 place = first.map(|first| Place::InImage(address - first.addresses().start));
             }
         }
-        if let (None, Some(path), Some(place)) = (self.symbol, self.module, place)
-            && let Some((symbol, offset)) = programs.resolve(path, place)
-        {
-            self.symbol = Some(symbol);
-            self.offset = Some(offset);
+        match (
+            self.symbol,
+            self.module.and_then(|path| programs.position(path)),
+            place,
+        ) {
+            (None, Some(file), Some(place)) => self.named(programs.resolve(file, place)),
+            _ => self,
         }
-        self
     }
 
     fn from_line(line: &'a [u8], is_user: bool) -> Option<Frame<'a>> {
@@ -296,7 +313,7 @@ impl<'a> Frame<'a> {
         self.address
     }
 
-    /// The function. A trace.dat has symbols for the kernel only, and a perf.data has none; see
+    /// The function. A trace.dat has symbols for the kernel only, and a perf.data mostly has none; see
     /// [`OpenOptions::kallsyms`](crate::OpenOptions::kallsyms).
     pub fn symbol(&self) -> Option<Cow<'a, str>> {
         self.symbol.map(String::from_utf8_lossy)

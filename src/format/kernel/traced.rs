@@ -23,8 +23,6 @@ pub(crate) struct Kernel {
     /// Sorted by pid.
     pub(crate) process_maps: Arc<[ProcessMap]>,
     pub(crate) programs: Arc<Programs>,
-    /// The paths that a perf.data's frames refer to by their positions.
-    pub(crate) mapped_files: Arc<[Box<[u8]>]>,
     pub(crate) limits: Limits,
     type_index: Arc<OnceLock<TypeIndex>>,
     /// Set if its addresses are those of the boot before the one that the tables are from.
@@ -45,7 +43,6 @@ impl Kernel {
             tables: Arc::new(tables),
             process_maps: Arc::default(),
             programs: Arc::default(),
-            mapped_files: Arc::default(),
             limits,
             type_index: Arc::default(),
             last_boot: None,
@@ -59,7 +56,6 @@ impl Kernel {
             tables: self.tables.clone(),
             process_maps: Arc::default(),
             programs: Arc::default(),
-            mapped_files: Arc::default(),
             type_index: self.type_index.clone(),
             last_boot: Some((boot, OnceLock::new())),
             ..*self
@@ -126,13 +122,13 @@ impl Kernel {
         callers: Callers<'a>,
     ) -> impl DoubleEndedIterator<Item = Frame<'a>> {
         callers
-            .frames(self.abi, &self.mapped_files)
-            .map(move |frame| {
-                if frame.is_user() {
+            .frames(self.abi)
+            .map(move |(frame, place)| match place {
+                Some(place) => frame.in_file(place, &self.programs),
+                None if frame.is_user() => {
                     frame.in_program(self.process_map(callers.process), &self.programs)
-                } else {
-                    frame.in_kernel(self.symbols())
                 }
+                None => frame.in_kernel(self.symbols(), &self.programs.kernel_functions),
             })
     }
 

@@ -1,5 +1,6 @@
 //! Makes buffers and streams of what a file's header lists.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::strides::Strides;
 use crate::base::compression::Compression;
 use crate::base::error::{Error, Result};
 use crate::format::Catalog;
-use crate::format::kernel::{Kernel, LastBoot, ProcessMap};
+use crate::format::kernel::{Kernel, LastBoot, ProcessMap, Program, Programs};
 use crate::input::buffer::Buffer;
 use crate::input::clock::Clock;
 use crate::input::contents::{Contents, TraceKind};
@@ -134,7 +135,15 @@ pub(super) fn take_kernel(draft: &mut Draft<'_>, settings: &Settings) -> Result<
 
     kernel.process_maps = draft.metadata.process_maps().into();
     let mappings = kernel.process_maps.iter().flat_map(ProcessMap::mappings);
-    kernel.programs = settings.programs(mappings.map(|mapping| (mapping.path().into(), None)));
+    let paths = BTreeSet::from_iter(
+        mappings
+            .filter(|_| settings.symfs.is_some())
+            .map(|mapping| mapping.path()),
+    );
+    let programs = paths
+        .into_iter()
+        .map(|path| Program::new(path.as_bytes(), None));
+    kernel.programs = Arc::new(Programs::new(settings.symfs.clone(), programs.collect()));
     Ok(kernel)
 }
 

@@ -19,6 +19,8 @@ bitflags::bitflags! {
         const PERIOD = 1 << 8;
         const STREAM_ID = 1 << 9;
         const RAW = 1 << 10;
+        const BRANCH_STACK = 1 << 11;
+        const REGS_USER = 1 << 12;
         const STACK_USER = 1 << 13;
         const IDENTIFIER = 1 << 16;
     }
@@ -104,13 +106,17 @@ impl Offsets {
 
 #[derive(Clone)]
 pub(super) struct Attr {
-    kind: u32,
-    config: u64,
+    pub(super) kind: u32,
+    pub(super) config: u64,
     /// The period of a sample that does not state its own.
     fixed_period: u64,
     pub(super) parts: Parts,
     offsets: Offsets,
     read_format: u64,
+    branch_format: u64,
+    /// A bit for each register that a sample has.
+    user_registers: u64,
+    pub(super) is_inherited: bool,
     /// Whether records other than samples end with their time and CPU.
     has_trailer: bool,
     /// Whether the kernel was asked for a record at each context switch.
@@ -121,6 +127,7 @@ pub(super) struct Attr {
 }
 
 /// A sample, or the trailer of another record.
+#[derive(Clone, Copy)]
 pub(super) struct Sample<'a> {
     pub(super) ip: u64,
     /// -1 if it is not known, as is `tid`.
@@ -132,6 +139,55 @@ pub(super) struct Sample<'a> {
     pub(super) period: u64,
     pub(super) call_chain: &'a [u8],
     pub(super) raw: &'a [u8],
+    /// What [`Attr::counters`] reads.
+    counters: &'a [u8],
+    /// What [`Attr::read_user_state`] reads.
+    pub(super) rest: &'a [u8],
+}
+
+/// What a sample has beside its call chain to find a program's callers by.
+pub(super) struct UserState<'a> {
+    /// Each has where it came from, where it went, and flags. The latest is first.
+    pub(super) branches: &'a [u8],
+    pub(super) branches_are_calls: bool,
+    #[cfg_attr(not(feature = "unwind"), expect(dead_code))]
+    pub(super) is_wide: bool,
+    register_mask: u64,
+    registers: Words<'a>,
+    /// From the stack pointer on.
+    pub(super) stack: &'a [u8],
+}
+
+impl UserState<'_> {
+    pub(super) fn register(&self, number: u32) -> Option<u64> {
+        let position = (self.register_mask & ((1 << number) - 1)).count_ones();
+        self.registers
+            .abi
+            .read(self.registers.rest, 8 * position as usize, 8)
+            .filter(|_| self.register_mask >> number & 1 == 1)
+    }
+
+    /// `machine` is as `uname` names it.
+    pub(super) fn instruction_pointer(&self, machine: &str) -> Option<u64> {
+        const NUMBERS: [(&str, u32); 10] = [
+            ("x86", 8),
+            ("i686", 8),
+            ("i386", 8),
+            ("aarch64", 32),
+            ("arm64", 32),
+            ("arm", 15),
+            ("ppc", 32),
+            ("s390", 33),
+            ("riscv", 0),
+            ("loongarch", 0),
+        ];
+        self.register(
+            NUMBERS
+                .iter()
+                .find(|(start, _)| machine.starts_with(start))?
+                .1,
+        )
+    }
 }
 
 impl Attr {
@@ -144,8 +200,13 @@ impl Attr {
         } else {
             flags
         };
-        let [is_frequency, has_trailer, has_clock, has_switch_records] =
-            [10, 18, 25, 26].map(|bit| flags >> bit & 1 == 1);
+        let [
+            is_frequency,
+            has_trailer,
+            has_clock,
+            has_switch_records,
+            is_inherited,
+        ] = [10, 18, 25, 26, 1].map(|bit| flags >> bit & 1 == 1);
         let clock = match abi.read(bytes, 92, 4).filter(|_| has_clock) {
             Some(0) => "realtime",
             Some(1) => "mono",
@@ -166,11 +227,18 @@ impl Attr {
             parts,
             offsets: Offsets::of(parts),
             read_format: abi.read(bytes, 32, 8)?,
+            branch_format: abi.read(bytes, 72, 8).unwrap_or(0),
+            user_registers: abi.read(bytes, 80, 8).unwrap_or(0),
+            is_inherited,
             has_trailer,
             has_switch_records,
             clock,
             written_name: None,
         })
+    }
+
+    pub(super) fn is_tracepoint(&self) -> bool {
+        self.kind == TRACEPOINT
     }
 
     /// Whether its samples hold the payload of a trace event.
@@ -218,6 +286,8 @@ impl Attr {
             period: read(offsets.period, 0, 8).unwrap_or(self.fixed_period),
             call_chain: &[],
             raw: &[],
+            counters: &[],
+            rest: &[],
         })
     }
 
@@ -225,7 +295,7 @@ impl Attr {
     pub(super) fn read_sample<'a>(&self, mut words: Words<'a>) -> Option<Sample<'a>> {
         let mut sample = self.read_identity(&mut words, &self.offsets)?;
         if self.parts.contains(Parts::READ) {
-            self.skip_counters(&mut words)?;
+            sample.counters = self.read_counters(&mut words)?;
         }
         if self.parts.contains(Parts::CALLCHAIN) {
             let depth = words.u64()?;
@@ -235,7 +305,53 @@ impl Attr {
             let size = words.u32()?;
             sample.raw = words.bytes(size.into())?;
         }
+        sample.rest = words.rest;
+        // A BPF program has written what `perf record --off-cpu` knows of a task that was away.
+        if self.kind == SOFTWARE
+            && !sample.raw.is_empty()
+            && self.written_name.as_deref() == Some("offcpu-time")
+        {
+            let mut own = Words::new(sample.raw, words.abi);
+            (sample.pid, sample.tid, sample.period) = (own.i32()?, own.i32()?, own.u64()?);
+            let depth = own.u64()?;
+            sample.call_chain = own.bytes(depth.checked_mul(8)?)?;
+            sample.ip = own.abi.read(sample.call_chain, 8, 8).unwrap_or(0);
+        }
         Some(sample)
+    }
+
+    /// `words` has the [rest](Sample::rest) of a sample.
+    pub(super) fn read_user_state<'a>(&self, mut words: Words<'a>) -> Option<UserState<'a>> {
+        const WIDE_ABI: u64 = 2;
+        let [branches_are_calls, has_index, has_counts] =
+            [11, 17, 19].map(|bit| self.branch_format >> bit & 1);
+        let (mut branches, mut abi, mut registers, mut stack) = (&[][..], 0, &[][..], &[][..]);
+        if self.parts.contains(Parts::BRANCH_STACK) {
+            let count = words.u64()?;
+            words.bytes(8 * has_index)?;
+            branches = words.bytes(count.checked_mul(24)?)?;
+            words.bytes(8 * count * has_counts)?;
+        }
+        if self.parts.contains(Parts::REGS_USER) {
+            // It is 0 for a thread of the kernel, and where simpleperf has unwound the stack.
+            abi = words.u64()?;
+            registers = words
+                .bytes(8 * u64::from(self.user_registers.count_ones()) * u64::from(abi != 0))?;
+        }
+        if self.parts.contains(Parts::STACK_USER)
+            && let size @ 1.. = words.u64()?
+        {
+            let room = words.bytes(size)?;
+            stack = &room[..words.u64()?.min(size) as usize];
+        }
+        Some(UserState {
+            branches,
+            branches_are_calls: branches_are_calls == 1,
+            is_wide: abi == WIDE_ABI,
+            register_mask: self.user_registers,
+            registers: Words::new(registers, words.abi),
+            stack,
+        })
     }
 
     /// `body` is that of a record other than a sample.
@@ -253,13 +369,38 @@ impl Attr {
         self.read_identity(&mut Words::new(&body[start..], abi), &offsets)
     }
 
-    fn skip_counters(&self, words: &mut Words<'_>) -> Option<()> {
-        let [enabled, running, id, is_group, lost] =
-            [0, 1, 2, 3, 4].map(|bit| self.read_format >> bit & 1);
-        let counters = if is_group == 1 { words.u64()? } else { 1 };
-        let numbers = counters
-            .checked_mul(1 + id + lost)?
-            .checked_add(enabled + running)?;
-        words.bytes(numbers.checked_mul(8)?).map(drop)
+    /// Whether a read has the times enabled and running, ids, a whole group, and losses. Each is 0 or 1.
+    fn read_parts(&self) -> [u64; 5] {
+        [0, 1, 2, 3, 4].map(|bit| self.read_format >> bit & 1)
+    }
+
+    /// A group has its times before all values, and a single counter between its value and its id.
+    fn read_counters<'a>(&self, words: &mut Words<'a>) -> Option<&'a [u8]> {
+        let [enabled, running, id, is_group, lost] = self.read_parts();
+        if is_group == 0 {
+            return words.bytes(8 * (1 + enabled + running + id + lost));
+        }
+        let count = words.u64()?;
+        words.bytes(8 * (enabled + running))?;
+        words.bytes(count.checked_mul(8 * (1 + id + lost))?)
+    }
+
+    /// The id and the value of each counter that a sample has read. `None` unless it has read some with their ids.
+    #[inline]
+    pub(super) fn counters<'a>(
+        &self,
+        sample: &Sample<'a>,
+        abi: Abi,
+    ) -> Option<impl Iterator<Item = (u64, u64)> + use<'a>> {
+        let [enabled, running, id, is_group, lost] = self.read_parts().map(|part| part as usize);
+        if sample.counters.is_empty() || id == 0 {
+            return None;
+        }
+        let id_offset = 8 * (1 + (1 - is_group) * (enabled + running));
+        let entries = sample.counters.chunks_exact(id_offset + 8 * (1 + lost));
+        Some(
+            entries
+                .filter_map(move |entry| abi.read(entry, id_offset, 8).zip(abi.read(entry, 0, 8))),
+        )
     }
 }

@@ -69,6 +69,16 @@ impl Attrs {
             .map_err(|error| error.at(record.at))
     }
 
+    /// Adds the ids that simpleperf has got for CPUs and threads that came later.
+    pub(super) fn add_ids(&mut self, record: Record<'_>) {
+        let mut numbers = Words::new(record.body, self.abi).numbers().skip(1);
+        while let Some((position, id)) = numbers.next().zip(numbers.next()) {
+            if position < self.list.len() as u64 && self.by_id.len() < MOST_IDS {
+                self.by_id.entry(id).or_insert(position as usize);
+            }
+        }
+    }
+
     /// The position of a sample's attr.
     #[inline]
     pub(super) fn position_of(&self, body: &[u8]) -> Option<usize> {
@@ -83,7 +93,8 @@ impl Attrs {
         let id = self.abi.read(body, offset, 8)?;
         match self.recent_ids[id as usize % RECENT_IDS] {
             Some((recent, position)) if recent == id => Some(position),
-            _ => self.by_id.get(&id).copied(),
+            // What a recorder has made up itself has no id.
+            _ => self.by_id.get(&id).copied().or((id == 0).then_some(0)),
         }
     }
 

@@ -5,6 +5,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::attrs::Attrs;
+use super::simpleperf::{self, Simpleperf};
+use super::tasks::FileName;
 use super::words::Words;
 use crate::base::abi::Abi;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -24,6 +26,7 @@ pub(super) mod feature {
     pub(super) const OS_RELEASE: u64 = 4;
     pub(super) const ARCH: u64 = 6;
     pub(super) const CPU_COUNT: u64 = 7;
+    pub(super) const COMMAND: u64 = 11;
     pub(super) const EVENT_NAMES: u64 = 12;
     pub(super) const DIRECTORY: u64 = 24;
 }
@@ -40,7 +43,10 @@ pub(super) struct Header {
     pub(super) machine: String,
     pub(super) cpu_count: u32,
     /// By path.
-    pub(super) build_ids: HashMap<Vec<u8>, Vec<u8>>,
+    build_ids: HashMap<Vec<u8>, Vec<u8>>,
+    /// Whether the other files of its folder have most records.
+    pub(super) has_parts: bool,
+    pub(super) simpleperf: Simpleperf,
     pub(super) missing_data: Vec<Error>,
     pub(super) damage: Vec<Error>,
 }
@@ -85,6 +91,8 @@ impl Header {
             machine: String::new(),
             cpu_count: 0,
             build_ids: HashMap::default(),
+            has_parts: false,
+            simpleperf: Simpleperf::default(),
             missing_data: Vec::new(),
             damage: Vec::new(),
         };
@@ -112,7 +120,7 @@ impl Header {
                 .missing_data
                 .push(Error::new(ErrorKind::Truncated, message).at(source.len()));
         } else {
-            header.read_features(source, numbers[7], limits)?;
+            header.read_features(source, [7, 8, 9, 10].map(|at| numbers[at]), limits)?;
         }
         Ok(header)
     }
@@ -145,22 +153,34 @@ impl Header {
     }
 
     /// `present` has a bit for each feature, and a table after the data gives their places in order.
-    fn read_features(&mut self, source: &Source, mut present: u64, limits: &Limits) -> Result<()> {
+    fn read_features(
+        &mut self,
+        source: &Source,
+        mut present: [u64; 4],
+        limits: &Limits,
+    ) -> Result<()> {
         // The bits are in longs, so a 32-bit big-endian machine has the halves the other way round.
         // Every file has a host name.
-        if self.abi.is_big_endian() && present >> feature::HOSTNAME & 1 == 0 {
-            present = present.rotate_left(32);
+        if self.abi.is_big_endian() && present[0] >> feature::HOSTNAME & 1 == 0 {
+            present = present.map(|bits| bits.rotate_left(32));
         }
-        let table = source.read_up_to(self.data.end, 16 * 64)?;
+        let table = source.read_up_to(self.data.end, 16 * 256)?;
         let mut table = Words::new(&table, self.abi);
-        for number in (0..=feature::DIRECTORY).filter(|number| present >> number & 1 == 1) {
+        for number in
+            (0..256).filter(|&number| present[number as usize / 64] >> (number % 64) & 1 == 1)
+        {
             let place = read_place(&mut table).unwrap_or(self.data.end..u64::MAX);
             let at = place.start;
             let what = match number {
                 feature::TRACING_DATA => "the formats of the tracepoints",
                 feature::BUILD_ID..=feature::CPU_COUNT
+                | feature::COMMAND
                 | feature::EVENT_NAMES
-                | feature::DIRECTORY => "a description of the recording",
+                | feature::DIRECTORY
+                | simpleperf::feature::FACTS => "a description of the recording",
+                simpleperf::feature::FILES | simpleperf::feature::FILES_AS_PROTOBUF => {
+                    "the symbols"
+                }
                 _ => continue,
             };
             let outcome = read_section(source, place, what, limits)
@@ -196,14 +216,40 @@ impl Header {
                 .u32()
                 .map(|count| self.cpu_count = count.min(limits.streams as u32)),
             feature::EVENT_NAMES => self.add_event_names(words),
+            feature::COMMAND => {
+                let program = words.u32().and_then(|_| words.string()).unwrap_or_default();
+                self.simpleperf.is_recorder |= lossy(program)
+                    .rsplit('/')
+                    .next()
+                    .is_some_and(|name| name.contains("simpleperf"));
+                Some(())
+            }
             feature::DIRECTORY => {
-                return Err(Error::unsupported(
-                    "this is one file of a `perf record --threads` folder; join them with `perf inject -i FOLDER -o perf.data`",
-                ));
+                self.has_parts = true;
+                Some(())
+            }
+            simpleperf::feature::FILES
+            | simpleperf::feature::FACTS
+            | simpleperf::feature::FILES_AS_PROTOBUF => {
+                self.simpleperf.add_feature(number, words, &mut self.attrs)
             }
             _ => Some(()),
         };
         outcome.ok_or_else(|| Error::damaged(format!("the header's feature {number} is malformed")))
+    }
+
+    /// An id of zeros says that the recorder found none.
+    pub(super) fn build_id_of<'a>(&'a self, file: &'a FileName) -> Option<&'a [u8]> {
+        let id = file
+            .build_id
+            .as_ref()
+            .or_else(|| self.build_ids.get(&file.path))?;
+        id.iter().any(|&byte| byte != 0).then_some(id)
+    }
+
+    /// The payloads are the kernel's, whose word size only the tracing data tells.
+    pub(super) fn payload_abi(&self) -> Abi {
+        self.tracing_data.as_ref().map_or(self.abi, |data| data.abi)
     }
 
     fn add_build_ids(&mut self, mut words: Words<'_>) -> Option<()> {

@@ -5,7 +5,7 @@
 
 use super::attrs::Attrs;
 use super::records::{Record, Records, kind};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
 use crate::base::prefetch::prefetch;
 
@@ -13,18 +13,19 @@ use crate::base::prefetch::prefetch;
 const MOST_BYTES: usize = 96 << 20;
 /// Records are handed on when they take this much.
 const LIST_SIZE: usize = 128 << 10;
+/// So much of one of a folder's files is read at a time.
+const TURN_SIZE: u64 = 256 << 10;
 const PREFETCH_DISTANCE: usize = 12;
 
 #[derive(Clone, Copy)]
 struct Listed {
     time: u64,
     at: u64,
-    /// Where its body is in the file, or among the copies.
+    /// Where its body is in the file. The copies count as coming after that.
     start: usize,
     length: u32,
     misc: u16,
-    kind: u8,
-    is_copy: bool,
+    kind: u16,
 }
 
 /// Some records. Their bodies are copied unless the file is in memory.
@@ -62,12 +63,11 @@ impl<'s> RecordList<'s> {
         }: Record<'_>,
     ) {
         let mut start = body.as_ptr().addr().wrapping_sub(self.file.as_ptr().addr());
-        let is_copy = start >= self.file.len();
-        if is_copy {
-            start = self.copies.len();
+        if start >= self.file.len() {
+            start = self.file.len() + self.copies.len();
             self.copies.extend_from_slice(body);
         }
-        let (length, kind) = (body.len() as u32, kind as u8);
+        let (length, kind) = (body.len() as u32, kind as u16);
         self.records.push(Listed {
             time,
             at,
@@ -75,22 +75,20 @@ impl<'s> RecordList<'s> {
             length,
             misc,
             kind,
-            is_copy,
         });
     }
 
     #[inline]
     fn record(&self, listed: &Listed) -> Record<'_> {
-        let bytes = if listed.is_copy {
-            &self.copies
-        } else {
-            self.file
+        let rest = match listed.start.checked_sub(self.file.len()) {
+            Some(start) => &self.copies[start..],
+            None => &self.file[listed.start..],
         };
         Record {
             kind: listed.kind.into(),
             misc: listed.misc,
             at: listed.at,
-            body: &bytes[listed.start..][..listed.length as usize],
+            body: &rest[..listed.length as usize],
         }
     }
 
@@ -117,7 +115,12 @@ pub(super) struct Queue<'s, Deliver> {
     newest: u64,
     newest_of_last_round: u64,
     deliver: Deliver,
+    /// The latest time that went because too much waited.
+    forced: u64,
+    /// Whether an earlier one has come after that.
     pub(super) has_overflowed: bool,
+    /// The rounds of one file say nothing of the others in its folder.
+    has_rounds: bool,
 }
 
 impl<'s, Deliver: FnMut(RecordList<'s>) -> Result<()>> Queue<'s, Deliver> {
@@ -134,30 +137,53 @@ impl<'s, Deliver: FnMut(RecordList<'s>) -> Result<()>> Queue<'s, Deliver> {
             newest: 0,
             newest_of_last_round: 0,
             deliver,
+            forced: 0,
             has_overflowed: false,
+            has_rounds: true,
         }
     }
 
-    /// Delivers all records. After damage it still delivers those before.
-    pub(super) fn sort_all(&mut self, mut records: Records<'_>, limits: &Limits) -> Result<()> {
-        let outcome = records.for_each(|record| self.receive(record, limits));
-        if !outcome.as_ref().is_err_and(|error| error.is_fatal()) {
-            self.release(<[Listed]>::len)?;
-            (self.deliver)(self.ready.take())?;
+    /// Delivers the records of all files, of which it always reads the one that is furthest behind. Damage ends only
+    /// its own file, and is returned.
+    pub(super) fn sort_all(
+        &mut self,
+        files: Vec<Records<'_>>,
+        limits: &Limits,
+    ) -> Result<Vec<Error>> {
+        self.has_rounds = files.len() == 1;
+        let mut damage = Vec::new();
+        let mut unfinished = Vec::from_iter(files.into_iter().map(|records| (0, records)));
+        while let Some(behind) = (0..unfinished.len()).min_by_key(|&file| unfinished[file].0) {
+            let (newest, records) = &mut unfinished[behind];
+            self.newest = *newest;
+            let outcome = records.read(TURN_SIZE, |record| self.receive(record, limits));
+            *newest = self.newest;
+            match outcome {
+                Ok(true) => continue,
+                Err(error) if error.is_fatal() => return Err(error),
+                _ => damage.extend(outcome.err()),
+            }
+            unfinished.remove(behind);
         }
-        outcome
+        self.release(<[Listed]>::len)?;
+        (self.deliver)(self.ready.take())?;
+        Ok(damage)
     }
 
     #[inline]
     fn receive(&mut self, record: Record<'_>, limits: &Limits) -> Result<()> {
         let time = match record.kind {
-            kind::FINISHED_ROUND => {
+            kind::FINISHED_ROUND if self.has_rounds => {
                 let limit = std::mem::replace(&mut self.newest_of_last_round, self.newest);
                 return self
                     .release(|waiting| waiting.partition_point(|record| record.time <= limit));
             }
             kind::ATTR => self.attrs.add_record(record, limits).map(|()| None)?,
-            own if own >= kind::FIRST_OF_PERF => None,
+            kind::EVENT_IDS => {
+                self.attrs.add_ids(record);
+                None
+            }
+            other if other > kind::DEFERRED_CALL_CHAIN => None,
             _ => self.attrs.time_of(record),
         };
         // What perf made up about the time before it started has no time.
@@ -167,9 +193,14 @@ impl<'s, Deliver: FnMut(RecordList<'s>) -> Result<()>> Queue<'s, Deliver> {
         };
         self.waiting.push(time, record);
         self.newest = self.newest.max(time);
+        self.has_overflowed |= time < self.forced;
         if self.waiting.size() > MOST_BYTES {
-            self.has_overflowed = true;
             self.release(|waiting| waiting.len().div_ceil(2))?;
+            self.forced = self
+                .waiting
+                .records
+                .first()
+                .map_or(time, |first| first.time);
         }
         Ok(())
     }

@@ -1,75 +1,87 @@
 //! Turns a recording's records into events.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::attr::{Attr, Parts, Sample};
+use super::counters::Counters;
 use super::header::{Header, feature};
 use super::queue::RecordList;
 use super::records::{HEAD_SIZE, Record, kind};
+use super::stacks::{MODE_BITS, Stacks, USER_MODE};
 use super::switches::Switches;
-use super::tasks::Tasks;
+use super::tasks::{FileName, Tasks};
 use super::words::Words;
-use crate::base::abi::Abi;
 use crate::base::error::{Error, Result};
-use crate::base::format_text::FormatText;
 use crate::base::limits::Limits;
 use crate::base::strings::{lossy, until_nul};
 use crate::format::description::Description;
-use crate::format::kernel::{Kernel, MappedFrame, Tables};
+use crate::format::kernel::{
+    Function, Functions, JIT_MAP_START, Kernel, Program, Programs, Symbols, Tables,
+};
 use crate::input::clock::Clock;
 use crate::input::contents::{Contents, TraceKind};
-use crate::input::event_name::split_perf_name;
 use crate::input::settings::Settings;
 use crate::input::source::Source;
 use crate::input::store::{StoredEvent, Stores};
 use crate::input::{Metadata, Uname};
 use crate::stream::batch::UNKNOWN_CPU;
 
-/// In `misc`: the bits that say in which mode the CPU was, and the value for a program.
-const MODE_BITS: u16 = 7;
-const USER_MODE: u16 = 2;
 /// In `misc`: a fork that perf made up for a running thread.
 const IS_MADE_UP: u16 = 1 << 13;
 /// In `misc`: a mapping that has a build id in place of its inode.
 const HAS_BUILD_ID: u16 = 1 << 14;
 
-/// Entries of a call chain from here on say whose the next frames are.
-const FIRST_CONTEXT: u64 = -4095i64 as u64;
-const KERNEL_CONTEXT: u64 = -128i64 as u64;
-const USER_CONTEXT: u64 = -512i64 as u64;
+/// In `misc`: a mapping that cannot be executed.
+const IS_DATA: u16 = 1 << 13;
+/// How the kernel's names for memory without a file start.
+const ANONYMOUS: [&str; 7] = [
+    "//anon",
+    "/dev/zero",
+    "/anon_hugepage",
+    "/SYSV",
+    "[anon",
+    "[heap]",
+    "[stack",
+];
+
+/// `perf record --off-cpu` gives its totals the times from here on, so that they come last.
+const FIRST_PLACEHOLDER_TIME: u64 = u64::MAX << 32;
 
 /// So many damaged descriptions are told of.
 const MOST_ERRORS: usize = 16;
 
-pub(super) struct Session {
+pub(super) struct Session<'s> {
     header: Header,
     limits: Limits,
     file_size: u64,
     tasks: Tasks,
     switches: Switches,
     stores: Stores,
-    /// For each attr whose samples are no trace events, the id of the format that is made for it.
-    sample_ids: Vec<Option<u16>>,
-    sample_formats: Vec<Description>,
+    stacks: Stacks<'s>,
+    counters: Counters,
+    /// By address, the size and the name of code that the kernel has made at run time.
+    kernel_code: BTreeMap<u64, (u64, String)>,
+    /// That of the last sample.
+    time: u64,
+    /// By type, how many records were stepped over.
+    unknown: BTreeMap<u32, u64>,
     /// A kernel symbol and where it was, which tells a table of another boot.
     landmark: Option<(String, u64)>,
     /// The first record that made no sense, and how many did not.
     malformed: Option<(u64, u64)>,
     remarks: BTreeSet<&'static str>,
     has_losses: bool,
-    payload: Vec<u8>,
-    /// The kernel's and the program's.
-    frames: [Vec<u8>; 2],
 }
 
-impl Session {
+impl<'s> Session<'s> {
     pub(super) fn new(
         header: Header,
+        stacks: Stacks<'s>,
         source: &Arc<Source>,
         file_size: u64,
         limits: Limits,
-    ) -> Session {
+    ) -> Session<'s> {
         Session {
             header,
             limits,
@@ -77,14 +89,15 @@ impl Session {
             tasks: Tasks::new(&limits, file_size),
             switches: Switches::default(),
             stores: Stores::new(limits).borrowing_from(source),
-            sample_ids: Vec::new(),
-            sample_formats: Vec::new(),
+            stacks,
+            counters: Counters::default(),
+            kernel_code: BTreeMap::new(),
+            time: 0,
+            unknown: BTreeMap::new(),
             landmark: None,
             malformed: None,
             remarks: BTreeSet::new(),
             has_losses: false,
-            payload: Vec::new(),
-            frames: Default::default(),
         }
     }
 
@@ -148,7 +161,19 @@ impl Session {
                     .remarks
                     .insert("the hardware trace (AUX data) is not read")
             }
-            _ => {}
+            kind::KALLSYMS | kind::SYMBOL_FILE | kind::SYMBOL if header.simpleperf.is_recorder => {
+                let outcome = header.simpleperf.add_record(record, header.abi);
+                outcome.ok_or_else(|| Error::damaged("a record of symbols is malformed"))?;
+            }
+            kind::INLINE_TRACING_DATA => header.add_feature(
+                feature::TRACING_DATA,
+                record.body.get(4..).unwrap_or_default(),
+                limits,
+            )?,
+            kind::EVENT_IDS => header.attrs.add_ids(record),
+            ..=kind::LAST_OF_PERF => {}
+            kind::KALLSYMS..=kind::LAST_OF_SIMPLEPERF if header.simpleperf.is_recorder => {}
+            other => *self.unknown.entry(other).or_default() += 1,
         }
         Ok(())
     }
@@ -166,15 +191,15 @@ impl Session {
                 self.add_switch(record);
                 Some(Ok(()))
             }
-            kind::FORK => self.add_fork(record, words).map(Ok),
+            kind::FORK => self.add_fork(record, words),
             kind::MMAP | kind::MMAP2 => self.add_mapping(record, words),
             kind::LOST | kind::LOST_SAMPLES => self.add_loss(record, words),
-            kind::DEFERRED_CALL_CHAIN => {
-                self.remarks
-                    .insert("the user frames that the kernel deferred are not read");
+            kind::KERNEL_SYMBOL => self.add_kernel_code(words).map(Ok),
+            ..=kind::DEFERRED_CALL_CHAIN => Some(Ok(())),
+            other => {
+                *self.unknown.entry(other).or_default() += 1;
                 Some(Ok(()))
             }
-            _ => Some(Ok(())),
         };
         match outcome {
             Some(outcome) => outcome.map_err(|error| error.at(record.at)),
@@ -210,14 +235,30 @@ impl Session {
         Some(())
     }
 
-    fn add_fork(&mut self, record: Record<'_>, mut words: Words<'_>) -> Option<()> {
+    fn add_fork(&mut self, record: Record<'_>, mut words: Words<'_>) -> Option<Result<()>> {
         let (pid, parent_pid, tid, parent_tid) =
             (words.i32()?, words.i32()?, words.i32()?, words.i32()?);
         if tid != parent_tid {
             self.tasks.fork_thread(parent_tid, tid);
         }
         if pid != parent_pid && record.misc & IS_MADE_UP == 0 {
-            self.tasks.fork_process(parent_pid, pid);
+            return Some(self.tasks.fork_process(parent_pid, pid));
+        }
+        Some(Ok(()))
+    }
+
+    fn add_kernel_code(&mut self, mut words: Words<'_>) -> Option<()> {
+        const IS_REMOVED: u16 = 1;
+        let (address, size, _kind, flags) =
+            (words.u64()?, words.u32()?, words.u16()?, words.u16()?);
+        let name = lossy(until_nul(words.rest));
+        if flags & IS_REMOVED == 0 && self.kernel_code.len() < self.limits.tasks {
+            let replaced = self
+                .kernel_code
+                .insert(address, (size.into(), name.clone()));
+            if replaced.is_some_and(|(_, earlier)| earlier != name) {
+                self.remark("several BPF programs were at one address in turn, and all have the last one's name");
+            }
         }
         Some(())
     }
@@ -235,16 +276,27 @@ impl Session {
             self.landmark = Some((lossy(symbol), offset));
         }
         if record.misc & MODE_BITS != USER_MODE {
+            self.header.simpleperf.add_module(path, start);
             return Some(Ok(()));
         }
-        if record.misc & HAS_BUILD_ID != 0
-            && let [size, _, _, _, id @ ..] = identity
-        {
-            self.header
-                .build_ids
-                .insert(path.to_vec(), id.get(..usize::from(*size))?.to_vec());
-        }
-        Some(self.tasks.map(pid, start, length, offset, path))
+        let build_id = match identity {
+            [size, _, _, _, id @ ..] if record.misc & HAS_BUILD_ID != 0 => {
+                Some(id.get(..usize::from(*size))?.to_vec())
+            }
+            _ => None,
+        };
+        let is_made_at_run_time = record.misc & IS_DATA == 0
+            && ANONYMOUS
+                .iter()
+                .any(|start| path.starts_with(start.as_bytes()));
+        let (path, offset) = match is_made_at_run_time && !self.header.simpleperf.is_recorder {
+            true => (format!("{JIT_MAP_START}{pid}.map").into_bytes(), start),
+            false => (path.to_vec(), offset),
+        };
+        Some(
+            self.tasks
+                .map(pid, start, length, offset, FileName { path, build_id }),
+        )
     }
 
     fn add_loss(&mut self, record: Record<'_>, mut words: Words<'_>) -> Option<Result<()>> {
@@ -276,119 +328,96 @@ impl Session {
     }
 
     fn add_sample(&mut self, record: Record<'_>) -> Option<Result<()>> {
+        let abi = self.header.abi;
         let position = self.header.attrs.position_of(record.body)?;
         let attr = &self.header.attrs.list[position];
-        let sample = attr.read_sample(Words::new(record.body, self.header.abi))?;
-        let cpu = self.valid_cpu(sample.cpu)?;
-        let has_payload = attr.has_payloads();
-        self.frames.iter_mut().for_each(Vec::clear);
-        if !has_payload || !sample.call_chain.is_empty() {
-            self.gather_frames(&sample, record.misc & MODE_BITS == USER_MODE, !has_payload);
+        let mut sample = attr.read_sample(Words::new(record.body, abi))?;
+        sample.cpu = self.valid_cpu(sample.cpu)?;
+        if sample.time < FIRST_PLACEHOLDER_TIME {
+            self.time = sample.time;
         }
-        if !has_payload {
-            match self.sample_id(position) {
-                Ok(id) => self.make_payload(id, &sample),
-                Err(error) => return Some(Err(error)),
+        // simpleperf gets an empty payload if it may not see the kernel's.
+        let has_payload = attr.has_payloads() && sample.raw.len() >= 8;
+        if let Err(error) = self.stacks.gather(
+            &sample,
+            attr,
+            record.misc,
+            !has_payload,
+            &mut self.tasks,
+            &self.header,
+        ) {
+            return Some(Err(error));
+        }
+        let Some(counters) = attr.counters(&sample, abi) else {
+            return Some(self.store(position, &sample, has_payload));
+        };
+        // Each counter of the group is an event, which weighs what it has counted since the last.
+        for (id, value) in counters {
+            let member = self
+                .header
+                .attrs
+                .by_id
+                .get(&id)
+                .copied()
+                .unwrap_or(position);
+            sample.period =
+                self.counters
+                    .growth(id, sample.tid, &self.header.attrs.list[member], value);
+            if sample.period > 0
+                && let error @ Err(_) =
+                    self.store(member, &sample, has_payload && member == position)
+            {
+                return Some(error);
             }
         }
-        let payload = if has_payload {
-            sample.raw
-        } else {
-            &self.payload
+        Some(Ok(()))
+    }
+
+    /// Stores a sample as an event of the attr at `position`, with the frames that have been gathered.
+    #[inline]
+    fn store(&mut self, position: usize, sample: &Sample<'_>, has_payload: bool) -> Result<()> {
+        let payload = match has_payload {
+            true => sample.raw,
+            false => self.counters.payload(position, sample, &self.header)?,
         };
         if has_payload && let Some(pid) = self.header.abi.read(payload, 4, 4) {
             self.switches.note_pids(sample.tid, pid as i32);
         }
         let event = StoredEvent {
-            time: sample.time,
-            format_id: self.header.abi.read(payload.get(..8)?, 0, 2)? as u16,
+            time: self.time,
+            format_id: self.header.abi.read(payload, 0, 2).unwrap_or(0) as u16,
             pid: sample.tid,
             process_id: Some(sample.pid).filter(|&pid| pid >= 0),
             payload,
             task_name: self.tasks.names.get(&sample.tid).map_or(&[], |name| name),
-            kernel_frames: &self.frames[0],
-            user_frames: &self.frames[1],
+            kernel_frames: &self.stacks.kernel,
+            user_frames: &self.stacks.user,
+            period: sample.period,
             ..StoredEvent::default()
         };
-        Some(self.stores.add((0, cpu), &event))
+        self.stores.add((0, sample.cpu), &event)
     }
 
-    /// Writes the frames as [`FrameEncoding::Mapped`](crate::format::kernel::FrameEncoding) has them.
-    /// `ip_is_frame` makes the sample's own address the frame of one that has no call chain.
-    fn gather_frames(&mut self, sample: &Sample<'_>, is_user: bool, ip_is_frame: bool) {
-        let mut context = if is_user {
-            USER_CONTEXT
-        } else {
-            KERNEL_CONTEXT
-        };
-        let own =
-            (ip_is_frame && sample.call_chain.is_empty() && sample.ip != 0).then_some(sample.ip);
-        for address in Words::new(sample.call_chain, self.header.abi)
-            .numbers()
-            .chain(own)
-        {
-            let [kernel, user] = &mut self.frames;
-            match context {
-                _ if address >= FIRST_CONTEXT => context = address,
-                KERNEL_CONTEXT => kernel.extend(address.to_le_bytes()),
-                USER_CONTEXT => {
-                    let place = self.tasks.resolve(sample.pid, address);
-                    MappedFrame { address, place }.write(user);
-                }
-                // A guest's or a hypervisor's, which no table here explains.
-                _ => {}
-            }
+    fn take_programs(&mut self, settings: &Settings) -> Programs {
+        let mut list = Vec::new();
+        for (name, offset) in std::mem::take(&mut self.tasks.files) {
+            let mut program = Program::new(
+                &name.path,
+                self.header.build_id_of(&name).map(<[u8]>::to_vec),
+            );
+            program.carried = self.header.simpleperf.take_program(&name.path, offset);
+            list.push(program);
         }
-    }
-
-    /// The payloads are the kernel's, whose word size only the tracing data tells.
-    fn payload_abi(&self) -> Abi {
-        self.header
-            .tracing_data
-            .as_ref()
-            .map_or(self.header.abi, |data| data.abi)
-    }
-
-    fn sample_id(&mut self, position: usize) -> Result<u16> {
-        self.sample_ids.resize(self.header.attrs.list.len(), None);
-        if let Some(id) = self.sample_ids[position] {
-            return Ok(id);
-        }
-        // The kernel counts its own ids up from 1.
-        let id = u16::MAX - self.sample_formats.len().min(u16::MAX.into()) as u16;
-        let format = sample_format(&self.header.attrs.list[position], id, self.payload_abi())?;
-        let is_same = |known: &&Description| {
-            known.name() == format.name() && known.system() == format.system()
-        };
-        // `cycles:u` and `cycles:k` are one kind of event.
-        let id = match self.sample_formats.iter().position(|known| is_same(&known)) {
-            Some(known) => u16::MAX - known as u16,
-            None => {
-                self.sample_formats.push(format);
-                id
-            }
-        };
-        Ok(*self.sample_ids[position].insert(id))
-    }
-
-    fn make_payload(&mut self, id: u16, sample: &Sample<'_>) {
-        self.payload.clear();
-        let fields = [
-            (id.into(), 2),
-            (0, 2),
-            (sample.tid as u64, 4),
-            (sample.ip, 8),
-            (sample.period, 8),
-            (sample.address, 8),
-        ];
-        for (value, size) in fields {
-            self.payload
-                .extend_from_slice(&self.header.abi.padded(value, size)[..size]);
-        }
+        let mut functions = self.header.simpleperf.take_kernel_functions();
+        let code = std::mem::take(&mut self.kernel_code).into_iter();
+        functions.extend(code.map(|(address, (size, name))| Function::new(address, size, name)));
+        let mut programs = Programs::new(settings.symfs.clone(), list);
+        programs.kernel_functions = Functions::new(functions);
+        programs
     }
 
     pub(super) fn finish(mut self, size: u64, settings: &Settings) -> Result<Contents> {
-        let abi = self.payload_abi();
+        let (abi, programs) = (self.header.payload_abi(), self.take_programs(settings));
         let mut header = self.header;
         if header.attrs.list.is_empty() {
             return Err(header
@@ -409,15 +438,6 @@ impl Session {
                 "the file lacks the formats of its tracepoints",
             ));
         }
-        if header
-            .attrs
-            .list
-            .iter()
-            .any(|attr| attr.parts.contains(Parts::STACK_USER))
-        {
-            self.remarks
-                .insert("user stacks recorded with `--call-graph dwarf` are not unwound");
-        }
         if !header
             .attrs
             .list
@@ -434,9 +454,18 @@ impl Session {
             (formats, tables) = (data.formats, data.tables);
             header.damage.extend(data.damage);
         }
-        let paths = self.tasks.take_paths();
+        if let Some(text) = header.simpleperf.kallsyms {
+            tables.symbols.set(Symbols::parse(text).0);
+        }
         tables.tasks.set(self.tasks.names);
         let mut inferences: Vec<String> = self.remarks.into_iter().map(str::to_owned).collect();
+        inferences.extend(self.stacks.into_remarks());
+        if let Some(first) = self.unknown.keys().next() {
+            let count: u64 = self.unknown.values().sum();
+            inferences.push(format!(
+                "{count} record(s) of unknown types, such as {first}, were stepped over"
+            ));
+        }
         inferences.extend(settings.give_symbols(&mut tables, self.landmark)?);
 
         if !header.release.is_empty() {
@@ -446,12 +475,24 @@ impl Session {
         kernel.version = metadata.uname().and_then(Uname::version);
         kernel.machine = header.machine;
         kernel.char_is_signed = formats.iter().find_map(Description::char_is_signed) == Some(true);
-        kernel.mapped_files = paths.into();
-        let paths = kernel.mapped_files.iter();
-        let programs = paths.map(|path| (path.to_vec(), header.build_ids.remove(&path[..])));
-        kernel.programs = settings.programs(programs);
+        kernel.programs = Arc::new(programs);
 
-        formats.extend(self.sample_formats);
+        // A tracepoint that was recorded without its payload has the format that was made for it.
+        let has_payloads = |format: &Description| {
+            header
+                .attrs
+                .list
+                .iter()
+                .any(|attr| attr.has_payloads() && attr.config == u64::from(format.id))
+        };
+        let is_replaced = |format: &Description| {
+            self.counters
+                .formats
+                .iter()
+                .any(|made| (made.system(), made.name()) == (format.system(), format.name()))
+        };
+        formats.retain(|format| has_payloads(format) || !is_replaced(format));
+        formats.extend(self.counters.formats);
         let clock = Clock::new(header.attrs.list[0].clock, true);
         let mut contents =
             self.stores
@@ -468,26 +509,4 @@ impl Session {
             ..contents
         })
     }
-}
-
-/// The format of the samples of a counter or a timer.
-fn sample_format(attr: &Attr, id: u16, abi: Abi) -> Result<Description> {
-    let written = attr
-        .name()
-        .replace(|c: char| c.is_control() || c == ' ', "_");
-    let (system, name) = split_perf_name(&written);
-    let mut text = FormatText::new(name, id);
-    text.field("u64 ip", 8, 8, false);
-    text.field("u64 period", 16, 8, false);
-    let print_fmt = if attr.parts.contains(Parts::ADDR) {
-        text.field("u64 addr", 24, 8, false);
-        r#""ip=0x%llx period=%llu addr=0x%llx", REC->ip, REC->period, REC->addr"#
-    } else {
-        r#""ip=0x%llx period=%llu", REC->ip, REC->period"#
-    };
-    Description::new(
-        system.unwrap_or(Description::UNNAMED_SYSTEM).into(),
-        text.finish(print_fmt).into_bytes().into(),
-        abi,
-    )
 }

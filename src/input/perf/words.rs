@@ -49,6 +49,22 @@ impl<'a> Words<'a> {
         Some(until_nul(self.bytes(length.into())?))
     }
 
+    /// Up to a NUL, which it steps over.
+    pub(super) fn text(&mut self) -> Option<&'a [u8]> {
+        let text = until_nul(self.rest);
+        self.bytes(text.len() as u64 + 1).map(|_| text)
+    }
+
+    /// Seven bits in each byte, as protobuf has them.
+    pub(super) fn varint(&mut self) -> Option<u64> {
+        let length = 1 + self.rest.iter().take(10).position(|&byte| byte < 0x80)?;
+        Some(
+            self.bytes(length as u64)?
+                .iter()
+                .rfold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)),
+        )
+    }
+
     /// All the 64-bit numbers that are left.
     pub(super) fn numbers(mut self) -> impl Iterator<Item = u64> {
         std::iter::from_fn(move || self.u64())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use super::{Block, SAME_NAME, head};
+use super::{Block, HAS_PERIOD, SAME_NAME, head};
 use crate::base::compression::Decompressor;
 use crate::base::prefetch::prefetch;
 use crate::format::kernel::FrameEncoding;
@@ -149,7 +149,13 @@ impl RowReader<'_> {
             pid: LittleEndian::read_i32(&head[head::PID..]),
         });
         batch.rows.sort_keys.push(time.saturating_add(rank.into()));
-        let message_length = short_at(head::MESSAGE_LENGTH).into();
+        let (message_length, period) = match short_at(head::MESSAGE_LENGTH) {
+            HAS_PERIOD => {
+                self.at += 8;
+                (0, LittleEndian::read_u64(&self.bytes[self.at - 8..]))
+            }
+            length => (length.into(), 0),
+        };
         batch.rows.details.push(Details {
             task_name: self.name,
             message: Span {
@@ -158,6 +164,7 @@ impl RowReader<'_> {
             },
             line_number: line_number.saturating_add(self.lines_before),
             rank,
+            period: period.try_into().ok(),
             process_id: Some(LittleEndian::read_i32(&head[head::PROCESS_ID..]))
                 .filter(|&pid| pid >= 0),
             kernel_frames,

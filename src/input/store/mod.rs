@@ -50,6 +50,8 @@ mod head {
 
 /// In place of a name's length: the task has the name of the event before it.
 const SAME_NAME: u16 = u16::MAX;
+/// In place of a message's length: there is none, and a period follows the parts.
+const HAS_PERIOD: u16 = u16::MAX;
 /// The most bytes of the input that one block's payloads may be spread over.
 const WIDEST_BLOCK: usize = 1 << 30;
 
@@ -70,6 +72,8 @@ pub(super) struct StoredEvent<'a> {
     pub(super) task_name: &'a [u8],
     pub(super) kernel_frames: &'a [u8],
     pub(super) user_frames: &'a [u8],
+    /// Only for an event without a message. 0 and 1 are not kept.
+    pub(super) period: u64,
 }
 
 /// All the streams of one input.
@@ -252,13 +256,13 @@ impl Stores {
         self.size
     }
 
-    /// A loss is a head without a payload. Its time is the count, and its rank says if it has one.
     pub(super) fn stream_keys(&self) -> Vec<(usize, u32)> {
         let mut keys = Vec::from_iter(self.streams.keys().copied());
         keys.sort_unstable();
         keys
     }
 
+    /// A loss is a head without a payload. Its time is the count, and its rank says if it has one.
     pub(super) fn add_loss(&mut self, stream: (usize, u32), count: Option<u64>) -> Result<()> {
         self.add(
             stream,
@@ -325,13 +329,20 @@ impl Stores {
         LittleEndian::write_u16(&mut head[head::FORMAT_ID..], event.format_id);
         LittleEndian::write_u16(
             &mut head[head::MESSAGE_LENGTH..],
-            event.message_length as u16,
+            if event.period > 1 {
+                HAS_PERIOD
+            } else {
+                event.message_length as u16
+            },
         );
         LittleEndian::write_u16_into(&lengths, &mut head[head::LENGTHS..]);
         let start = store.block.len();
         store.block.extend_from_slice(&head);
         for part in parts.iter().filter(|part| !part.is_empty()) {
             store.block.extend_from_slice(part);
+        }
+        if event.period > 1 {
+            store.block.extend(event.period.to_le_bytes());
         }
         self.size += (store.block.len() - start) as u64;
 

@@ -144,6 +144,7 @@ impl Writer {
         self.payload.extend(draft.pid.to_le_bytes());
         kind.write_fields(&self.found, &draft.message, &mut self.payload);
         let event = StoredEvent {
+            period: 0,
             time: draft.time,
             rank: draft.rank,
             line_number: draft.line_number.try_into().unwrap_or(u32::MAX),

@@ -138,6 +138,20 @@ impl<'t> Event<'t> {
         own.or_else(|| self.kernel().tables.processes.get(&self.pid).copied())
     }
 
+    /// How many occurrences it stands for. That is 1 but for a sample in a perf.data, whose weight it is in `perf report`.
+    pub fn period(&self) -> u64 {
+        let period = match self.details() {
+            Details::Own(extras) => extras.period,
+            Details::InBatch(batch, row) => batch
+                .rows
+                .details
+                .get(row)
+                .and_then(|details| details.period),
+            Details::None => None,
+        };
+        period.map_or(1, u64::from)
+    }
+
     /// Whether a [live](Trace::is_live) trace has given it after a later event, because it took longer to come than
     /// the delay allows for.
     pub fn is_late(&self) -> bool {

@@ -50,6 +50,7 @@ pub(super) struct Extras<'t> {
     pub(super) process_id: Option<i32>,
     pub(super) is_attached: bool,
     pub(super) is_late: bool,
+    pub(super) period: Option<std::num::NonZeroU64>,
 }
 
 /// This shape decides the speed of a caller's loop. The destructor of an `Arc` is a call, which
@@ -209,6 +210,7 @@ impl<'t> Extras<'t> {
         self.frames.add(batch.given_callers(row));
         self.is_attached = details.is_attached;
         self.is_late = details.is_late;
+        self.period = details.period;
         self.line_number = details.line_number;
         self.rank = details.rank;
         self.process_id = details.process_id;
@@ -229,5 +231,6 @@ impl<'t> Extras<'t> {
         self.process_id = None;
         self.is_attached = false;
         self.is_late = false;
+        self.period = None;
     }
 }

@@ -2,6 +2,7 @@
 
 use super::position::Position;
 use std::borrow::Cow;
+use std::num::NonZeroU64;
 
 use crate::base::error::Error;
 use crate::format::description::Description;
@@ -81,6 +82,8 @@ pub(crate) struct Details {
     pub(crate) is_attached: bool,
     /// Whether a live input has given it after a later event.
     pub(crate) is_late: bool,
+    /// That of perf's sample, unless it is 1.
+    pub(crate) period: Option<NonZeroU64>,
 }
 
 /// Some of a batch's bytes.
@@ -120,6 +123,7 @@ impl Details {
             && self.rank == 0
             && !self.is_attached
             && !self.is_late
+            && self.period.is_none()
             && self.process_id.is_none()
     }
 }
