@@ -7,6 +7,5 @@ perf report -i dwarf.data --stdio --no-children -g none --sort sym -F period,sym
 record group -e '{cpu-clock,page-faults}:S' -F 200
 record threads --threads -a -e cpu-clock -F 200 -e sched:sched_switch
 record threads-zstd --threads -z -a -e cpu-clock -F 200 -e sched:sched_switch
-# These need a recent kernel and perf.
+# An older perf takes this as plain frame pointers.
 record deferred -e cpu-clock -F 400 --call-graph fp,defer
-record off-cpu --off-cpu -e cpu-clock -F 200 -g

@@ -34,7 +34,11 @@ mod output;
 mod pages;
 #[cfg(feature = "perf")]
 mod perf;
+#[cfg(feature = "unwind")]
+mod perf_made;
 mod positions;
+#[cfg(feature = "unwind")]
+mod profiles;
 mod promises;
 mod recorded;
 mod reference;

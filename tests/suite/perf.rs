@@ -7,16 +7,16 @@ use tracedat::{DamageLog, ErrorKind, Event, InterruptTimes, OpenOptions, Report,
 use crate::support::*;
 
 /// An event of the reference. It is cut up here, so that nothing rests on our reader of text.
-struct Scripted {
-    task: String,
-    pid: i32,
-    cpu: u32,
-    time: u64,
-    name: String,
+pub struct Scripted {
+    pub task: String,
+    pub pid: i32,
+    pub cpu: u32,
+    pub time: u64,
+    pub name: String,
     /// The period of a sample, or the message of a tracepoint.
-    detail: String,
+    pub detail: String,
     /// Each address, its `symbol+offset` and its file.
-    frames: Vec<(u64, String, String)>,
+    pub frames: Vec<(u64, String, String)>,
 }
 
 fn scripted_frame(text: &str) -> (u64, String, String) {
@@ -65,7 +65,7 @@ fn scripted_event(line: &str) -> Scripted {
     }
 }
 
-fn scripted(text: &str) -> Vec<Scripted> {
+pub fn scripted(text: &str) -> Vec<Scripted> {
     let mut events: Vec<Scripted> = Vec::new();
     for line in text
         .lines()

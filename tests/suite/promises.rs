@@ -143,8 +143,11 @@ fn modules_import_only_from_those_above_them_in_the_architecture() {
                 .lines()
                 .filter(|line| !line.trim_start().starts_with("//"));
             for import in code.flat_map(|line| line.split("crate::").skip(1)) {
-                let first_part = import.split([':', ')']).next().unwrap();
-                let is_in = |module: &&str| *module == first_part;
+                let is_in = |module: &&str| {
+                    import
+                        .strip_prefix(module)
+                        .is_some_and(|rest| rest.starts_with([':', ')']))
+                };
                 // What the crate exports may be imported from its root.
                 let is_public = import.starts_with(|c: char| c == '{' || c.is_uppercase());
                 assert!(is_public || allowed.iter().any(is_in), "{file:?}: {import}");

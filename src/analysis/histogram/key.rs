@@ -267,7 +267,16 @@ fn field_cell(
     }
     let number = number(field, style, payload)?;
     let bits = number as u64 & u64::MAX >> (64 - 8 * field.size());
-    let symbol = || event.trace().symbols().resolve(bits);
+    // A guest's address looks like one of the host's, and only its frame tells.
+    let is_unnamed =
+        |frame: crate::Frame<'_>| frame.address() == Some(bits) && frame.symbol_bytes().is_none();
+    let symbol = || {
+        event
+            .trace()
+            .symbols()
+            .resolve(bits)
+            .filter(|_| !event.frames().next().is_some_and(is_unnamed))
+    };
     let name = match style {
         Style::Named => event.name_of(field).ok()?,
         Style::Hex => None,

@@ -26,6 +26,8 @@ bitflags::bitflags! {
     }
 }
 
+pub(super) const ARM_LINK_REGISTER: u32 = 30;
+
 const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
 const TRACEPOINT: u32 = 2;

@@ -12,6 +12,8 @@ mod mappings;
 mod queue;
 mod records;
 mod session;
+#[cfg(feature = "unwind")]
+mod signed_returns;
 mod simpleperf;
 mod stacks;
 mod switches;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::attr::{Attr, Sample, UserState};
+use super::attr::{ARM_LINK_REGISTER, Attr, Sample, UserState};
 use super::header::Header;
 use super::records::{Records, kind};
 use super::tasks::{FileName, Tasks};
@@ -220,6 +220,12 @@ impl<'s> Stacks<'s> {
             }
             _ => {}
         }
+        if state.stack.is_empty()
+            && state.register(ARM_LINK_REGISTER).is_some()
+            && header.machine == "aarch64"
+        {
+            self.add_caller_of_leaf(state, sample.pid, tasks, header);
+        }
         // A chain that has callers already needs no unwinding.
         if state.stack.is_empty() || self.user.len() > MappedFrame::SIZE {
             return;
@@ -242,6 +248,26 @@ impl<'s> Stacks<'s> {
             false => "user stacks recorded with `--call-graph dwarf` are not unwound; give a folder with the programs as `--symfs`",
             true => "user stacks recorded with `--call-graph dwarf` are unwound only for the 64-bit programs of x86-64 and arm64",
         });
+    }
+
+    /// A function of arm64 that calls no other keeps its caller in a register, where frame pointers do not find it.
+    fn add_caller_of_leaf(
+        &mut self,
+        state: &UserState<'_>,
+        pid: i32,
+        tasks: &Tasks,
+        header: &Header,
+    ) -> Option<()> {
+        let address_of =
+            |frames: &[u8]| frames.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+        let address = address_of(&self.user)?;
+        let callers = self.user.split_off(MappedFrame::SIZE);
+        if address_of(&callers) != state.register(ARM_LINK_REGISTER) {
+            self.unwind(address, state, pid, tasks, header);
+            self.user.truncate(2 * MappedFrame::SIZE);
+        }
+        self.user.extend(callers);
+        Some(())
     }
 
     #[cfg(feature = "unwind")]

@@ -7,8 +7,9 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module};
 use object::{Object, ObjectSection};
 
-use super::attr::UserState;
+use super::attr::{ARM_LINK_REGISTER, UserState};
 use super::header::Header;
+use super::signed_returns::forget_signatures;
 use super::tasks::Tasks;
 use crate::format::kernel::elf::{Elf, Segments, with_debug_file, with_program};
 use crate::format::kernel::{JIT_MAP_START, MappedFrame, Place};
@@ -78,10 +79,11 @@ impl Unwinder {
                 (Registers::X86(UnwindRegsX86_64::new(address, sp, bp)), sp)
             }
             Machine::Arm(..) => {
+                // Beside a call chain, a sample has only the link register.
                 let (fp, lr, sp) = (
-                    state.register(29)?,
-                    state.register(30)?,
-                    state.register(31)?,
+                    state.register(29).unwrap_or(0),
+                    state.register(ARM_LINK_REGISTER)?,
+                    state.register(31).unwrap_or(0),
                 );
                 // A signed return address has its signature above the 48 bits of the address.
                 let mask = PtrAuthMask::from_max_known_address((1 << 48) - 1);
@@ -175,13 +177,21 @@ impl Unwinder {
             }
             (segments, sections)
         };
-        let Some((segments, sections)) = with_program(&self.folder, path, build_id, read) else {
+        let Some((segments, mut sections)) = with_program(&self.folder, path, build_id, read)
+        else {
             if path.starts_with(b"[") || path.starts_with(JIT_MAP_START.as_bytes()) {
                 return Tables::NoFile;
             }
             self.missing.push(path.to_vec());
             return Tables::Missing;
         };
+        if let Machine::Arm(..) = self.machine {
+            forget_signatures(sections.eh_frame.as_deref_mut().unwrap_or_default(), true);
+            forget_signatures(
+                sections.debug_frame.as_deref_mut().unwrap_or_default(),
+                false,
+            );
+        }
         let base = sections.base_svma;
         let module = Module::new(
             String::new(),

@@ -192,6 +192,10 @@ fn task_table(trace: &Trace, needs: &Needs<'_>, keeps_all: bool) -> Result<Vec<u
             .iter()
             .map(|(pid, (_, name))| (*pid, &name[..])),
     );
+    // simpleperf's names may be longer than a reader of this table takes.
+    names
+        .values_mut()
+        .for_each(|name| *name = &name[..name.len().min(64)]);
     let mut text = Vec::new();
     // trace-cmd reads no further than the first line that is not a pid and a name.
     for (pid, name) in names

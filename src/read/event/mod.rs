@@ -318,6 +318,15 @@ impl<'t> Event<'t> {
     /// Appends that name as the kernel's bytes, and returns whether there is one.
     pub fn write_name(&self, field: impl FieldKey, out: &mut Vec<u8>) -> Result<bool> {
         let field = field.resolve(self.format())?;
+        // A sample that has frames, and none in the kernel, may be a guest's, whose addresses look like the host's.
+        let callers = self.callers();
+        if field.name() == "ip"
+            && callers.kernel.is_empty()
+            && !callers.user.is_empty()
+            && self.format().find_field("period").is_some()
+        {
+            return Ok(false);
+        }
         let naming = self.format().renderer().naming(field);
         Ok(naming.is_some_and(|naming| {
             naming
