@@ -92,7 +92,10 @@ pub(crate) fn sample_dict<'py>(
     sample.set_item(intern!(py, "cpu"), event.cpu())?;
     sample.set_item(intern!(py, "ip"), address.unwrap_or(0))?;
     sample.set_item(intern!(py, "time"), event.timestamp())?;
-    sample.set_item(intern!(py, "period"), own_field("period").unwrap_or(1))?;
+    sample.set_item(
+        intern!(py, "period"),
+        own_field("period").unwrap_or(event.period()),
+    )?;
     sample.set_item(intern!(py, "addr"), own_field("addr").unwrap_or(0))?;
     let is_user = innermost.is_some_and(|frame| frame.is_user());
     sample.set_item(

@@ -304,7 +304,13 @@ impl Scan {
     }
 
     /// `states` are for the graph of blocked time, and empty for all.
-    fn flame_chart(&self, py: Python<'_>, off_cpu: bool, states: Vec<String>, weight: &str) -> PyResult<String> {
+    fn flame_chart(
+        &self,
+        py: Python<'_>,
+        off_cpu: bool,
+        states: Vec<String>,
+        weight: &str,
+    ) -> PyResult<String> {
         self.unlocked(py, |selection| match off_cpu {
             true if states.is_empty() => Flame::off_cpu(&selection.timeline()?)?.to_svg(),
             true => {
@@ -312,7 +318,9 @@ impl Scan {
                     Result::<Vec<_>>::from_iter(states.iter().map(|name| TaskState::named(name)))?;
                 Flame::off_cpu(&selection.timeline()?.states(states))?.to_svg()
             }
-            false => Flame::weighed(selection.scan()?, tracedat::StackWeight::named(weight))?.to_svg(),
+            false => {
+                Flame::weighed(selection.scan()?, tracedat::StackWeight::named(weight))?.to_svg()
+            }
         })
     }
 
