@@ -112,9 +112,25 @@ fn add_perf(mut bytes: Vec<u8>) {
     if let Ok(decompressed) = zstd::decode_all(&bytes[..]) {
         bytes = decompressed;
     }
-    let order = u8::from(bytes[0] == b'2');
+    let is_arm = bytes.windows(8).any(|word| word == b"aarch64\0");
+    let choice = u8::from(bytes[0] == b'2') | u8::from(is_arm) << 1;
+    // A file describes itself after its data, so the cut is made within that, and the sections move up.
+    let number = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
+    if choice & 1 == 0 && number(&bytes, 8) == 104 {
+        let (start, end) = (number(&bytes, 40), number(&bytes, 40) + number(&bytes, 48));
+        let mut cut = start;
+        while cut < end.min(start + (12 << 10)) {
+            cut += number(&bytes, cut) >> 48;
+        }
+        let sections = (72..104).map(|at| bytes[at].count_ones() as usize).sum();
+        for (at, less) in (0..sections).map(|section| (end + 16 * section, end - cut)).chain([(48, end - cut)]) {
+            let moved = (number(&bytes, at) - less) as u64;
+            bytes[at..at + 8].copy_from_slice(&moved.to_le_bytes());
+        }
+        bytes.drain(cut..end);
+    }
     bytes.truncate(64 << 10);
-    add("perf", &[&[order], &bytes[8..]].concat());
+    add("perf", &[&[choice], &bytes[8..]].concat());
 }
 
 /// The metadata without its packets, and the start of a stream.
@@ -148,7 +164,7 @@ add_ctf("lttng-2.16-rotated", "main_0_0");
     ] {
         add("filter", filter.as_bytes());
     }
-    let folders = ["", "cases", "perf", "tracers"].map(|name| fs::read_dir(format!("../testdata/{name}")).unwrap());
+    let folders = ["", "cases", "perf", "tracers", "profiles/cases", "profiles/x86_64-7.2", "profiles/arm64-6.12"].map(|name| fs::read_dir(format!("../testdata/{name}")).unwrap());
     for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {
         let Some(trace) = Trace::open(&path).ok().filter(|_| path.is_file()) else { continue; };
         if trace.kind() == tracedat::TraceKind::Perf {

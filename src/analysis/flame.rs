@@ -33,7 +33,6 @@ use crate::{
 pub struct Flame {
     stacks: BTreeMap<String, Weight>,
     file_count: usize,
-    #[cfg_attr(not(feature = "flame"), expect(dead_code))]
     title: &'static str,
     unit: String,
     remarks: Vec<String>,

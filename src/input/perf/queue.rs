@@ -16,6 +16,7 @@ const LIST_SIZE: usize = 128 << 10;
 /// So much of one of a folder's files is read at a time.
 const TURN_SIZE: u64 = 256 << 10;
 const PREFETCH_DISTANCE: usize = 12;
+const STACK_START: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Listed {
@@ -97,9 +98,16 @@ impl<'s> RecordList<'s> {
         for (position, listed) in self.records.iter().enumerate() {
             // The records have waited long enough to have left the cache.
             if let Some(later) = self.records.get(position + PREFETCH_DISTANCE) {
-                let body = self.record(later).body.as_ptr();
-                prefetch(body);
-                prefetch(body.wrapping_add(64));
+                let body = self.record(later).body;
+                prefetch(body.as_ptr());
+                prefetch(body.as_ptr().wrapping_add(64));
+                // A copy of a stack is mostly read at its start, and has its size at its end.
+                if body.len() > STACK_START {
+                    (128..STACK_START)
+                        .step_by(64)
+                        .chain([body.len() - 16])
+                        .for_each(|offset| prefetch(&body[offset]));
+                }
             }
             visit(self.record(listed))?;
         }

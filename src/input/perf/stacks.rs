@@ -116,10 +116,11 @@ impl<'s> Stacks<'s> {
         pid: i32,
         tasks: &Tasks,
     ) {
+        let mappings = tasks.mappings(pid);
         for address in addresses {
             MappedFrame {
                 address,
-                place: tasks.resolve(pid, address),
+                place: mappings.and_then(|mappings| mappings.resolve(address)),
             }
             .write(&mut self.user);
         }

@@ -113,8 +113,7 @@ impl Tasks {
         self.count_mappings(growth)
     }
 
-    /// The number of the file that is mapped at `address`, and the offset in it.
-    pub(super) fn resolve(&self, pid: i32, address: u64) -> Option<(u32, u64)> {
-        self.processes.get(&pid)?.resolve(address)
+    pub(super) fn mappings(&self, pid: i32) -> Option<&Mappings> {
+        self.processes.get(&pid)
     }
 }

@@ -101,7 +101,10 @@ impl Unwinder {
                 .and_then(|rest| rest.first_chunk());
             word.map(|word| u64::from_le_bytes(*word)).ok_or(())
         };
-        let mut place = tasks.resolve(pid, address);
+        let Some(mappings) = tasks.mappings(pid) else {
+            return Some(());
+        };
+        let mut place = mappings.resolve(address);
         for depth in 0..MOST_FRAMES {
             let Some(in_table) =
                 place.and_then(|place| self.address_in_table(place, tasks, header))
@@ -125,7 +128,7 @@ impl Unwinder {
                 break;
             };
             address = return_address - 1;
-            place = tasks.resolve(pid, address);
+            place = mappings.resolve(address);
             // What lies in no file was no return address.
             if place.is_some() {
                 MappedFrame { address, place }.write(out);

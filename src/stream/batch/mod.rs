@@ -31,6 +31,7 @@ pub(crate) use borders::{Borders, RoughBorder};
 pub(crate) use columns::{Batch, Cause, Details, Gap, Mark, Record, Rows, Span};
 pub(crate) use correct::{Correction, Sample};
 pub(crate) use cut::Cut;
+#[cfg(all(feature = "live", target_os = "linux"))]
 pub(crate) use feed::Rounds;
 #[cfg(all(feature = "live", target_os = "linux"))]
 pub(crate) use feed::{Feed, Intake, Supply};

@@ -28,11 +28,12 @@ pub(super) struct NamingEvents<'t>(Vec<Vec<(&'t Field, &'t Field)>>);
 impl<'t> NamingEvents<'t> {
     /// `None` if the catalog has no such event.
     pub(super) fn of(catalog: &'t Catalog) -> Option<NamingEvents<'t>> {
-        let mut by_id = vec![Vec::new(); catalog.id_count()];
+        let mut by_id = Vec::new();
         for format in catalog.all() {
             if !matches!(format.system(), "sched" | "task") {
                 continue;
             }
+            by_id.resize(by_id.len().max(format.id() as usize + 1), Vec::new());
             by_id[format.id() as usize] = NAMING_FIELDS
                 .iter()
                 .filter_map(|(pid, name)| format.find_field(pid).zip(format.find_field(name)))

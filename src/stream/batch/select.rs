@@ -257,9 +257,20 @@ impl<'t> Selection<'t> {
             Some(true) if criteria.pids.is_none() => class::CANDIDATE,
             _ => class::CANDIDATE | class::UNDECIDED,
         };
-        let ids = 0..=catalog.id_count() as u32;
-        let rules: Vec<_> = ids.map(|id| criteria.rule(catalog.by_id(id))).collect();
-        let classes = rules.iter().map(class_of).collect();
+        // Most ids may be unused, since those of perf's counters are the highest.
+        let count = catalog.id_count();
+        let unused = criteria.rule(catalog.by_id(u32::MAX));
+        let (mut rules, mut classes) =
+            (vec![unused; count + 1], vec![class_of(&unused); count + 1]);
+        for id in catalog
+            .all()
+            .iter()
+            .map(|format| format.id() as usize)
+            .chain([count])
+        {
+            rules[id] = criteria.rule(catalog.by_id(id as u32));
+            classes[id] = class_of(&rules[id]);
+        }
         Some(Selection {
             criteria: criteria.clone(),
             catalog,
