@@ -350,7 +350,7 @@ impl Flame {
             flame.remarks.push(
                 printable(
                     format!(
-                        "these are the stacks of {main}; select one of {others} to see its own"
+                        "these are the stacks of {main} alone; a filter selects those of {others}"
                     )
                     .as_bytes(),
                 )

@@ -216,7 +216,7 @@ fn commands_give_of_a_stream_what_they_give_of_its_file() {
 }
 
 #[test]
-fn output_comes_when_the_input_pauses_and_ctrl_c_ends_it_cleanly() {
+fn output_comes_when_the_input_pauses_and_a_signal_ends_it_cleanly() {
     let mut child = command(&["report", "--follow", "-"]).spawn().unwrap();
     let (mut input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
     let mut lines = BufReader::new(output).lines().map(Result::unwrap);
@@ -224,9 +224,10 @@ fn output_comes_when_the_input_pauses_and_ctrl_c_ends_it_cleanly() {
         writeln!(input, "sh-1 [000] ..... 5.000001: {name}: value=1").unwrap();
         assert!(lines.any(|line| line.contains(name)));
     }
+    // Ctrl-C does the same, but a test that runs in the background has inherited that it is ignored.
     assert!(
         Command::new("kill")
-            .args(["-INT", &child.id().to_string()])
+            .args(["-TERM", &child.id().to_string()])
             .status()
             .unwrap()
             .success()
