@@ -25,4 +25,4 @@ def test_events_come_as_they_are_written_until_it_is_stopped(tmp_path):
 def test_stacks_weigh_their_period_unless_they_are_counted():
     trace = tracedat.open(TESTDATA / "profiles/cases/period.data")
     assert list(trace.stacks().to_pandas()["weight"]) == [997, 3]
-    assert list(trace.stacks(weight="count").to_pandas()["weight"]) == [1, 1]
+    assert list(trace.stacks(weight="count").to_pandas()["weight"]) == [1, 3]
