@@ -85,7 +85,12 @@ CORRECTED = {
         # "Standard deviations are computed from exact sums", which changes the last digits of a few.
         **dict.fromkeys(["sched.dat", "sched.dat lost.dat", "x86_64-6.1-zstd.data"], "stddev$"),
         # "`info` and `check` tell of switches that are missing".
-        "x86_64-6.1-mixed.data": "^(info|check) .*/lines$",
+        "x86_64-6.1-mixed.data": "^(info|check) .*/lines$|^flame flame /lines$",
+        # "`flame` weighs perf's samples by their period", also in the file above.
+        **dict.fromkeys(
+            ["x86_64-6.1-samples.data", "x86_64-7.2-samples.data", "x86_64-7.2-stacks.data.zst", "perf-modifier.txt"],
+            "^flame flame /lines$",
+        ),
         # "`report --graph` no longer pairs an entry on one CPU with an exit on another".
         **dict.fromkeys(
             ["i386-on-x86_64-graph.kernel.txt.gz", "ppc64le-6.1-graph.kernel.txt.gz", "graph-text.default.txt.gz"],
