@@ -178,6 +178,8 @@ struct Family<'t> {
     /// The tasks that an exec has shown to run a 32-bit program now. This is right only within one slice.
     compat_tasks: HashSet<TaskKey>,
     has_compat_tasks: bool,
+    /// By task, the time of its last `sched_process_exec`.
+    execs: HashMap<TaskKey, u64>,
     /// By task, how many calls it has begun by the kernel's own table. It is `None` once one has shown that to be right.
     doubtful_calls: HashMap<TaskKey, Option<u64>>,
     /// The entries and the exits of such calls. They may be in different slices, and are paired at the end.
@@ -224,10 +226,10 @@ impl<'t> Pairing for Family<'t> {
 
 impl<'t> Family<'t> {
     #[inline]
-    fn add(&mut self, task: TaskKey, entry: Option<Edge<'t>>, mut step: Edge<'t>) {
+    fn add(&mut self, task: TaskKey, mut entry: Option<Edge<'t>>, mut step: Edge<'t>) {
         if step.is_x86_64
             && step.result == Some(0)
-            && let Some(entry) = entry
+            && let Some(entry) = &mut entry
         {
             self.follow_exec(task, entry, &mut step);
         }
@@ -260,7 +262,7 @@ impl<'t> Family<'t> {
         });
     }
 
-    fn follow_exec(&mut self, task: TaskKey, entry: Edge<'t>, exit: &mut Edge<'t>) {
+    fn follow_exec(&mut self, task: TaskKey, entry: &mut Edge<'t>, exit: &mut Edge<'t>) {
         let (
             Syscall::Number(entered) | Syscall::Compat(entered),
             Syscall::Number(left) | Syscall::Compat(left),
@@ -268,7 +270,15 @@ impl<'t> Family<'t> {
         else {
             return;
         };
-        if entered == left || !EXECS.contains(&entered) && !COMPAT_EXECS.contains(&entered) {
+        // A 32-bit program's `execve` has the number of `munmap`, which never starts a program.
+        let has_exec = || {
+            self.execs
+                .get(&task)
+                .is_some_and(|time| (entry.time..=exit.time).contains(time))
+        };
+        if !EXECS.contains(&entered) && !COMPAT_EXECS.contains(&entered)
+            || entered == left && !has_exec()
+        {
             return;
         } else if left == COMPAT_EXECS[0] {
             self.compat_tasks.insert(task);
@@ -277,6 +287,13 @@ impl<'t> Family<'t> {
             self.compat_tasks.remove(&task);
         } else {
             return;
+        }
+        if COMPAT_EXECS.contains(&entered) && entry.call == Syscall::Number(entered) {
+            // The entry has been counted by the wrong table.
+            let wrong = self.totals.entry((task, entry.call)).or_default();
+            wrong.entries = wrong.entries.saturating_sub(1);
+            entry.call = Syscall::Compat(entered);
+            self.totals.entry((task, entry.call)).or_default().entries += 1;
         }
         exit.call = entry.call;
     }
@@ -326,6 +343,10 @@ impl<'t> Analysis<'t> for Count<'t> {
         let role = match self.roles.of(event) {
             Some(Role::Call(fields)) => fields,
             Some(Role::Exec { pid, old_pid }) => {
+                numbered
+                    .totals
+                    .execs
+                    .insert((machine, event.pid()), event.timestamp());
                 if let Some((pid, old_pid)) = number(pid)
                     .zip(number(old_pid))
                     .filter(|(new, old)| new != old)
@@ -564,7 +585,7 @@ impl<'t> Syscalls<'t> {
             .filter(|(_, calls)| **calls >= Some(TELLING_CALLS));
         let pids = Vec::from_iter(doubtful.map(|(&(_, pid), _)| pid));
         Ok(table.with_remarks(pids.iter().min().map(|pid| {
-            format!("{} task(s), such as {pid}, seem to run 32-bit programs, whose calls have other names; the trace does not show their exec", pids.len())
+            format!("{} task(s), such as {pid}, seem to run 32-bit programs, whose calls have other names; those are known only from an exec on, on x86-64 and with sched_process_exec", pids.len())
         })))
     }
 

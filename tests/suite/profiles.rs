@@ -343,3 +343,32 @@ fn a_32_bit_program_has_its_own_system_calls() {
             .is_empty()
     );
 }
+
+/// `cat /proc/uptime` and `ls /` under a shell, all with 32 bits.
+#[test]
+fn an_exec_between_32_bit_programs_shows_their_table() {
+    let table = Syscalls::new(&recorded("profiles/i386-on-x86_64-syscalls"))
+        .per_task(false)
+        .table()
+        .unwrap();
+    let (name, count) = (
+        table.column("syscall").unwrap(),
+        table.column("count").unwrap(),
+    );
+    let count_of = |wanted: &str| {
+        table
+            .rows()
+            .iter()
+            .find(|row| row[name] == Cell::Text(wanted.into()))
+            .map(|row| row[count].clone())
+    };
+    let trace = recorded("profiles/i386-on-x86_64-syscalls");
+    let execs = trace
+        .scan()
+        .select("sched_process_exec")
+        .unwrap()
+        .events()
+        .count();
+    assert!(execs >= 2 && count_of("statx").is_some());
+    assert_eq!(count_of("execve"), Some(Cell::Integer(execs as i128)));
+}
