@@ -126,43 +126,35 @@ impl<'t> Event<'t> {
     /// with perf's `pid/tid`, and a tracefs with `saved_tgids`. A trace.dat does not.
     #[inline]
     pub fn process_id(&self) -> Option<i32> {
-        let own = match self.details() {
-            Details::Own(extras) => extras.process_id,
-            Details::InBatch(batch, row) => batch
-                .rows
-                .details
-                .get(row)
-                .and_then(|details| details.process_id),
-            Details::None => None,
-        };
+        let own = self.side_column(|own| own.process_id, |row| row.process_id);
         own.or_else(|| self.kernel().tables.processes.get(&self.pid).copied())
     }
 
     /// How many occurrences it stands for. That is 1 but for a sample in a perf.data, whose weight it is in `perf report`.
     pub fn period(&self) -> u64 {
-        let period = match self.details() {
-            Details::Own(extras) => extras.period,
-            Details::InBatch(batch, row) => batch
-                .rows
-                .details
-                .get(row)
-                .and_then(|details| details.period),
-            Details::None => None,
-        };
+        let period = self.side_column(|own| own.period, |row| row.period);
         period.map_or(1, u64::from)
     }
 
     /// Whether a [live](Trace::is_live) trace has given it after a later event, because it took longer to come than
     /// the delay allows for.
     pub fn is_late(&self) -> bool {
+        self.side_column(|own| own.is_late, |row| row.is_late)
+    }
+
+    /// A value from beside the payload, wherever the event keeps that. It is the default if there is none.
+    #[inline]
+    fn side_column<T: Default>(
+        &self,
+        of_own: impl FnOnce(&Extras<'t>) -> T,
+        of_row: impl FnOnce(&crate::stream::batch::Details) -> T,
+    ) -> T {
         match self.details() {
-            Details::Own(extras) => extras.is_late,
-            Details::InBatch(batch, row) => batch
-                .rows
-                .details
-                .get(row)
-                .is_some_and(|details| details.is_late),
-            Details::None => false,
+            Details::Own(extras) => of_own(extras),
+            Details::InBatch(batch, row) => {
+                batch.rows.details.get(row).map(of_row).unwrap_or_default()
+            }
+            Details::None => T::default(),
         }
     }
 
