@@ -39,6 +39,19 @@ pub struct Timeline<'t> {
     times: RangeInclusive<u64>,
 }
 
+#[inline]
+fn is_selected(
+    pids: &Option<HashSet<i32>>,
+    tasks: &Option<HashSet<(usize, i32)>>,
+    machine: usize,
+    pid: i32,
+) -> bool {
+    pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+        && tasks
+            .as_ref()
+            .is_none_or(|tasks| tasks.contains(&(machine, pid)))
+}
+
 impl<'t> Timeline<'t> {
     /// The timeline of a trace or a scan.
     pub fn new(source: impl Into<Scan<'t>>) -> Timeline<'t> {
@@ -174,22 +187,13 @@ impl<'t> Timeline<'t> {
 
     #[inline]
     pub(super) fn selects_pid(&self, machine: usize, pid: i32) -> bool {
-        self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
-            && self
-                .tasks
-                .as_ref()
-                .is_none_or(|tasks| tasks.contains(&(machine, pid)))
+        is_selected(&self.pids, &self.tasks, machine, pid)
     }
 
     /// [`selects_pid`](Self::selects_pid) for a scan's filter, which cannot borrow.
     pub(super) fn task_selection(&self) -> impl Fn(usize, i32) -> bool + Send + Sync + use<> {
         let (pids, tasks) = (self.pids.clone(), self.tasks.clone());
-        move |machine, pid| {
-            pids.as_ref().is_none_or(|pids| pids.contains(&pid))
-                && tasks
-                    .as_ref()
-                    .is_none_or(|tasks| tasks.contains(&(machine, pid)))
-        }
+        move |machine, pid| is_selected(&pids, &tasks, machine, pid)
     }
 
     /// The selected times, whatever the trace has of them.
