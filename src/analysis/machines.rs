@@ -111,6 +111,7 @@ impl Piece<'_> {
 
 /// The machines that a row of a table has been added up from.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Origin {
     #[default]
     None,

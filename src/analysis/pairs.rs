@@ -27,6 +27,7 @@ use crate::{Event, Loss, Slice};
 
 /// Where the steps of a key can happen.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Reach {
     /// On one CPU of a machine, as those of an interrupt. A gap that begins there cuts the pair.
     Cpu(usize, u32),
@@ -77,6 +78,18 @@ pub(crate) trait Pairing {
     fn stack(&mut self, _open: &mut Option<Self::Open>, _later: Self::Open) {}
 }
 
+/// A pairing whose slices can be folded by other processes.
+#[cfg(feature = "serde")]
+trait Packable: Pairing<Key: Plain, Step: Plain, Open: Plain> + Plain {}
+#[cfg(feature = "serde")]
+impl<P: Pairing<Key: Plain, Step: Plain, Open: Plain> + Plain> Packable for P {}
+
+#[cfg(feature = "serde")]
+trait Plain: serde::Serialize + serde::de::DeserializeOwned {}
+#[cfg(feature = "serde")]
+impl<T: serde::Serialize + serde::de::DeserializeOwned> Plain for T {}
+
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Slot<Open> {
     open: Option<Open>,
     is_caught_up: bool,
@@ -96,12 +109,16 @@ fn add_slot<Key: Eq + Hash, Open>(
     })
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound = "P: Packable"))]
 enum Noted<P: Pairing> {
     /// With whether the slice has gone on from there by itself.
     Step(P::Key, P::Step, bool),
     Gap(Reach, u64),
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound = "P: Packable"))]
 pub(crate) struct Pairs<P: Pairing> {
     pub(crate) totals: P,
     /// The keys that reach [anywhere](Reach::Anywhere), and the others by their reach.

@@ -94,6 +94,7 @@ impl<'t> PowerStates<'t> {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct State {
     machine: usize,
     cpu: u32,
@@ -102,11 +103,13 @@ struct State {
 }
 
 #[derive(Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Stays {
     count: u64,
     time: u64,
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Tally {
     /// The start of the selected time.
     from: u64,
@@ -155,6 +158,11 @@ struct CountStays<'r, 't> {
 impl<'t> Analysis<'t> for CountStays<'_, 't> {
     type State = Pairs<Activities<Tally>>;
     type Output = BTreeMap<State, Stays>;
+
+    #[cfg(feature = "serde")]
+    fn packing(&self) -> Option<crate::Packing<Self::State>> {
+        Some(crate::Packing::with_serde())
+    }
 
     fn start(&self, slice: &Slice) -> Self::State {
         let (from, stays) = (self.from, HashMap::default());

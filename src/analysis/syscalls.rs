@@ -1,6 +1,6 @@
 //! Counts, errors and times of system calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
@@ -8,10 +8,12 @@ use super::machines::{Machines, Origin};
 use super::pairs::{Pairing, Pairs, Reach};
 use super::roles::{Roles, key_limit, nothing_recorded};
 use super::syscall_names::SyscallNames;
-use crate::base::faults::{beyond_limit, ignored_damage};
+use crate::base::faults::beyond_limit;
 use crate::base::strings::UNKNOWN_TASK;
 use crate::table::{Columns, Table};
-use crate::{Analysis, Event, Field, Format, Limits, Loss, Result, Scan, Slice, Trace};
+use crate::{
+    Analysis, Error, ErrorKind, Event, Field, Format, Limits, Loss, Result, Scan, Slice, Trace,
+};
 
 /// A result in this range is an error's number.
 const ERRORS: std::ops::Range<i64> = -4095..0;
@@ -66,35 +68,60 @@ struct CallFields<'t> {
 #[derive(Clone, Copy)]
 enum Named<'t> {
     ByField(&'t Field),
-    ByEvent(&'t str),
+    ByEvent(usize),
     /// LTTng has no event for it. It says whether the program has 32 bits.
     Unknown(&'t Field, bool),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Syscall<'t> {
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+enum Syscall {
     Number(i64),
     /// The number of a 32-bit program on a 64-bit kernel.
     Compat(i64),
-    Name(&'t str),
+    /// A position in the names that the scan's events have.
+    Name(usize),
 }
 
-impl Syscall<'_> {
-    fn name(self, [names, compat_names]: &[SyscallNames; 2]) -> String {
-        match self {
-            Syscall::Number(number) => names.name(number),
-            Syscall::Compat(number) => compat_names.name(number),
-            Syscall::Name(name) => name.to_owned(),
+/// The names of calls on each machine of a scan.
+struct CallNames<'t> {
+    /// By machine: the kernel's own table, and that of 32-bit programs.
+    tables: Vec<[SyscallNames; 2]>,
+    /// Those that have events of their own, sorted.
+    of_events: Vec<&'t str>,
+}
+
+impl<'t> CallNames<'t> {
+    fn of(scan: &Scan<'t>) -> CallNames<'t> {
+        let tables = |trace| [false, true].map(|compat| SyscallNames::of_programs(trace, compat));
+        let formats = scan.known_formats().into_iter();
+        let names = formats.filter_map(|format| split_name(format)?.1.strip_prefix('_'));
+        CallNames {
+            tables: scan.traces().iter().copied().map(tables).collect(),
+            of_events: Vec::from_iter(BTreeSet::from_iter(names)),
+        }
+    }
+
+    fn name(&self, machine: usize, call: Syscall) -> String {
+        match call {
+            Syscall::Number(number) => self.tables[machine][0].name(number),
+            Syscall::Compat(number) => self.tables[machine][1].name(number),
+            Syscall::Name(position) => self.of_events[position].to_owned(),
         }
     }
 }
 
-fn both_tables(trace: &Trace) -> [SyscallNames; 2] {
-    [false, true].map(|are_compat| SyscallNames::of_programs(trace, are_compat))
+/// Whether an event is the exit of a call, and the rest of its name. `None` for any other event.
+fn split_name(format: &Format) -> Option<(bool, &str)> {
+    // LTTng has names of its own, and others again for 32-bit programs.
+    let name = format.name().trim_start_matches("compat_");
+    PREFIXES
+        .iter()
+        .find_map(|&(prefix, is_exit)| Some((is_exit, name.strip_prefix(prefix)?)))
 }
 
 impl<'t> Role<'t> {
-    fn of(format: &'t Format, trace: &Trace) -> Option<Role<'t>> {
+    fn of(format: &'t Format, trace: &Trace, names: &CallNames<'t>) -> Option<Role<'t>> {
         let number = |name| format.find_field(name).filter(|field| field.is_integer());
         if format.name() == "sched_process_exec" {
             return Some(Role::Exec {
@@ -107,16 +134,12 @@ impl<'t> Role<'t> {
                 child: number("child_pid")?,
             });
         }
-        // LTTng has names of its own, and others again for 32-bit programs.
-        let name = format.name().trim_start_matches("compat_");
-        let (is_exit, rest) = PREFIXES
-            .iter()
-            .find_map(|&(prefix, is_exit)| Some((is_exit, name.strip_prefix(prefix)?)))?;
+        let (is_exit, rest) = split_name(format)?;
         let call = match rest.strip_prefix('_') {
             Some("unknown") if number("id").is_some() => {
-                Named::Unknown(number("id")?, name != format.name())
+                Named::Unknown(number("id")?, format.name().starts_with("compat_"))
             }
-            Some(name) => Named::ByEvent(name),
+            Some(name) => Named::ByEvent(names.of_events.binary_search(&name).ok()?),
             None => Named::ByField(number("id").filter(|_| rest.is_empty())?),
         };
         let machine = trace.metadata().uname().map_or("", |uname| uname.machine());
@@ -135,6 +158,7 @@ impl<'t> Role<'t> {
 }
 
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Totals {
     entries: u64,
     exits: u64,
@@ -154,16 +178,18 @@ type TaskKey = (usize, i32);
 type Takeover = (TaskKey, u64);
 
 #[derive(Clone, Copy)]
-enum Step<'t> {
-    Edge(Edge<'t>),
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+enum Step {
+    Edge(Edge),
     LeavesPid(Takeover),
     TakesPid(Takeover),
 }
 
 /// An entry or an exit.
 #[derive(Clone, Copy)]
-struct Edge<'t> {
-    call: Syscall<'t>,
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Edge {
+    call: Syscall,
     time: u64,
     is_exit: bool,
     result: Option<i64>,
@@ -172,8 +198,9 @@ struct Edge<'t> {
 
 /// What one family of events tells.
 #[derive(Default)]
-struct Family<'t> {
-    totals: HashMap<(TaskKey, Syscall<'t>), Totals>,
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Family {
+    totals: HashMap<(TaskKey, Syscall), Totals>,
     task_names: HashMap<TaskKey, Vec<u8>>,
     /// The tasks that an exec has shown to run a 32-bit program now. This is right only within one slice.
     compat_tasks: HashSet<TaskKey>,
@@ -183,23 +210,23 @@ struct Family<'t> {
     /// By task, how many calls it has begun by the kernel's own table. It is `None` once one has shown that to be right.
     doubtful_calls: HashMap<TaskKey, Option<u64>>,
     /// The entries and the exits of such calls. They may be in different slices, and are paired at the end.
-    takeovers: Vec<(Takeover, TaskKey, Edge<'t>)>,
+    takeovers: Vec<(Takeover, TaskKey, Edge)>,
     /// If it is set, it gets the entry and the exit of each call.
-    calls: Option<Vec<(TaskKey, Edge<'t>, Edge<'t>)>>,
+    calls: Option<Vec<(TaskKey, Edge, Edge)>>,
 }
 
-impl<'t> Pairing for Family<'t> {
+impl Pairing for Family {
     type Key = TaskKey;
-    type Step = Step<'t>;
+    type Step = Step;
     /// The entry of the call that the task is in, or the takeover.
-    type Open = Step<'t>;
+    type Open = Step;
 
     fn reach(_: &TaskKey) -> Reach {
         Reach::Anywhere
     }
 
     #[inline]
-    fn step(&mut self, &task: &TaskKey, open: &mut Option<Step<'t>>, step: Step<'t>) {
+    fn step(&mut self, &task: &TaskKey, open: &mut Option<Step>, step: Step) {
         let before = *open;
         Family::catch_up(open, &step);
         match (before, step) {
@@ -215,7 +242,7 @@ impl<'t> Pairing for Family<'t> {
         }
     }
 
-    fn catch_up(open: &mut Option<Step<'t>>, step: &Step<'t>) -> bool {
+    fn catch_up(open: &mut Option<Step>, step: &Step) -> bool {
         *open = match step {
             Step::Edge(Edge { is_exit: true, .. }) | Step::LeavesPid(_) => None,
             _ => Some(*step),
@@ -224,9 +251,9 @@ impl<'t> Pairing for Family<'t> {
     }
 }
 
-impl<'t> Family<'t> {
+impl Family {
     #[inline]
-    fn add(&mut self, task: TaskKey, mut entry: Option<Edge<'t>>, mut step: Edge<'t>) {
+    fn add(&mut self, task: TaskKey, mut entry: Option<Edge>, mut step: Edge) {
         if step.is_x86_64
             && step.result == Some(0)
             && let Some(entry) = &mut entry
@@ -262,7 +289,7 @@ impl<'t> Family<'t> {
         });
     }
 
-    fn follow_exec(&mut self, task: TaskKey, entry: &mut Edge<'t>, exit: &mut Edge<'t>) {
+    fn follow_exec(&mut self, task: TaskKey, entry: &mut Edge, exit: &mut Edge) {
         let (
             Syscall::Number(entered) | Syscall::Compat(entered),
             Syscall::Number(left) | Syscall::Compat(left),
@@ -316,18 +343,24 @@ impl<'t> Family<'t> {
 
 struct Count<'t> {
     roles: Roles<Role<'t>>,
+    names: CallNames<'t>,
     machines: Machines,
     limits: Limits,
 }
 
 impl<'t> Analysis<'t> for Count<'t> {
     /// Those of the events that name their call, and of those that have its number.
-    type State = [Pairs<Family<'t>>; 2];
+    type State = [Pairs<Family>; 2];
     /// The family that has more events.
-    type Output = Family<'t>;
+    type Output = Family;
 
     fn select(&self, scan: Scan<'t>) -> Scan<'t> {
         scan.learn_task_names()
+    }
+
+    #[cfg(feature = "serde")]
+    fn packing(&self) -> Option<crate::Packing<Self::State>> {
+        Some(crate::Packing::with_serde())
     }
 
     fn start(&self, slice: &Slice) -> Self::State {
@@ -374,7 +407,7 @@ impl<'t> Analysis<'t> for Count<'t> {
         let is_compat =
             numbered.totals.has_compat_tasks && numbered.totals.compat_tasks.contains(&task);
         let (pairs, call) = match role.call {
-            Named::ByEvent(name) => (named, Some(Syscall::Name(name))),
+            Named::ByEvent(position) => (named, Some(Syscall::Name(position))),
             Named::Unknown(field, true) => (named, number(field).map(Syscall::Compat)),
             Named::Unknown(field, false) => (named, number(field).map(Syscall::Number)),
             Named::ByField(field) if is_compat => (numbered, number(field).map(Syscall::Compat)),
@@ -412,7 +445,10 @@ impl<'t> Analysis<'t> for Count<'t> {
         for (pairs, later) in earlier.iter_mut().zip(later) {
             let more = pairs.append(later);
             pairs.totals.takeovers.extend(more.takeovers);
-            pairs.totals.has_compat_tasks |= more.has_compat_tasks;
+            if pairs.totals.has_compat_tasks || more.has_compat_tasks {
+                let reason = "a slice does not know which tasks run 32-bit programs";
+                return Err(Error::new(ErrorKind::NotSliceable, reason));
+            }
             for (task, calls) in more.doubtful_calls {
                 let doubts = pairs.totals.doubtful_calls.entry(task).or_insert(Some(0));
                 *doubts = doubts.zip(calls).map(|(earlier, later)| earlier + later);
@@ -431,7 +467,7 @@ impl<'t> Analysis<'t> for Count<'t> {
         Ok(())
     }
 
-    fn finish(&self, [mut named, mut numbered]: Self::State, _: &[Loss<'t>]) -> Result<Family<'t>> {
+    fn finish(&self, [mut named, mut numbered]: Self::State, _: &[Loss<'t>]) -> Result<Family> {
         named.totals.pair_takeovers();
         numbered.totals.pair_takeovers();
         Ok(std::cmp::max_by_key(
@@ -450,9 +486,11 @@ impl<'t> Analysis<'t> for Count<'t> {
 
 impl<'t> Count<'t> {
     fn bind(source: &Scan<'t>) -> (Count<'t>, Scan<'t>) {
-        let (roles, scan) = Roles::bind(source, Role::of);
+        let names = CallNames::of(source);
+        let (roles, scan) = Roles::bind(source, |format, trace| Role::of(format, trace, &names));
         let count = Count {
             roles,
+            names,
             machines: Machines::of(&scan),
             limits: scan.limits(),
         };
@@ -460,7 +498,7 @@ impl<'t> Count<'t> {
     }
 
     #[inline]
-    fn check_size(&self, family: &Family<'_>) -> Result<()> {
+    fn check_size(&self, family: &Family) -> Result<()> {
         let (most_tasks, most_keys) = (self.limits.task_limit(), key_limit(self.limits));
         if family.task_names.len() > most_tasks {
             return Err(beyond_limit("the number of tasks", most_tasks, "max_tasks"));
@@ -532,21 +570,8 @@ impl<'t> Syscalls<'t> {
     /// `mean` and `max` are over those with both ends, and null if there are none.
     pub fn table(&self) -> Result<Table> {
         let (count, scan) = Count::bind(&self.scan);
-        let mut family = scan.fold(&count)?;
-        if family.has_compat_tasks {
-            // A slice does not know which program each task runs, so such a trace is read again in one piece.
-            let (mut state, mut events) = (
-                count.start(&Slice::default()),
-                count
-                    .select(scan.clone())
-                    .skip_damage(ignored_damage())
-                    .events(),
-            );
-            while let Some(event) = events.next_ref()? {
-                count.observe(&mut state, event)?;
-            }
-            family = count.finish(state, &[])?;
-        }
+        let family = scan.fold(&count)?;
+        let rows = self.rows(&family, &count.names).into_iter();
         if family.totals.is_empty() {
             return Err(nothing_recorded(&scan, "system call", "-e raw_syscalls"));
         }
@@ -558,7 +583,6 @@ impl<'t> Syscalls<'t> {
                 totals.exits
             }
         };
-        let rows = self.rows(&family).into_iter();
         let mut table = Columns::<(RowKey<'_>, Totals)>::new("syscalls")
             .text("syscall", |(key, _)| &key.call)
             .when(self.is_per_task, |columns| {
@@ -596,10 +620,11 @@ impl<'t> Syscalls<'t> {
         counts: &HashMap<crate::FormatId, u64>,
         mut visit: impl FnMut(TimedCall) -> Result<()>,
     ) -> Result<()> {
+        let (count, scan) = Count::bind(&self.scan);
         let mut sizes = [0, 0];
         for &trace in self.scan.traces() {
             for format in trace.formats() {
-                if let Some(Role::Call(fields)) = Role::of(format, trace) {
+                if let Some(Role::Call(fields)) = Role::of(format, trace, &count.names) {
                     let family = usize::from(matches!(fields.call, Named::ByField(_)));
                     sizes[family] += counts.get(&format.unique_id()).unwrap_or(&0);
                 }
@@ -608,21 +633,19 @@ impl<'t> Syscalls<'t> {
         if sizes == [0, 0] {
             return Ok(());
         }
-        let (count, scan) = Count::bind(&self.scan);
         let (mut state, family) = (
             count.start(&Slice::default()),
             usize::from(sizes[1] >= sizes[0]),
         );
         state[family].totals.calls = Some(Vec::new());
-        let names = Vec::from_iter(scan.traces().iter().map(|trace| both_tables(trace)));
-        let mut show = |found: &mut Family<'t>| {
+        let mut show = |found: &mut Family| {
             for ((machine, pid), entry, exit) in
                 found.calls.iter_mut().flat_map(|calls| calls.drain(..))
             {
                 visit(TimedCall {
                     machine,
                     pid,
-                    name: entry.call.name(&names[machine]),
+                    name: count.names.name(machine, entry.call),
                     start: entry.time,
                     end: exit.time.max(entry.time),
                     result: exit.result,
@@ -654,12 +677,10 @@ impl<'t> Syscalls<'t> {
         Ok(calls)
     }
 
-    fn rows<'f>(&self, family: &'f Family<'_>) -> BTreeMap<RowKey<'f>, Totals> {
-        let mut names = HashMap::default();
+    fn rows<'f>(&self, family: &'f Family, names: &CallNames<'_>) -> BTreeMap<RowKey<'f>, Totals> {
         let mut rows = BTreeMap::<_, Totals>::new();
         for (&(task @ (machine, _), call), totals) in &family.totals {
-            let of_machine = || both_tables(self.scan.traces()[machine]);
-            let call = call.name(names.entry(machine).or_insert_with(of_machine));
+            let call = names.name(machine, call);
             let (task_name, (machine, pid)) = match &family.task_names[&task][..] {
                 _ if !self.is_per_task => (&[][..], (0, 0)),
                 [] => (UNKNOWN_TASK, task),

@@ -15,7 +15,7 @@ mod writer;
 
 pub use crate::base::strings::printable;
 #[cfg(feature = "export")]
-pub use export::{Export, ExportFormat};
+pub use export::{Export, ExportFormat, FieldColumns};
 pub use report::Report;
 #[cfg(feature = "export")]
 pub use writer::DatWriter;

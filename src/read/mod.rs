@@ -32,4 +32,6 @@ pub use scan::{
     Analysis, Batches, CpuSurvey, DamageLog, Derivation, Deriver, EventBatch, Events, Scan,
     ScanPart, Slice, Survey,
 };
+#[cfg(feature = "serde")]
+pub use scan::{Packing, Workers};
 pub use trace::Trace;

@@ -39,6 +39,7 @@ pub struct Distribution {
 
 /// Counts from the first bucket that is in use to the last.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Buckets {
     first: usize,
     counts: Vec<u64>,
@@ -73,6 +74,22 @@ impl Buckets {
         all.filter(|(_, count)| **count > 0)
             .map(|(index, &count)| (self.first + index, count))
     }
+}
+
+/// A distribution serializes as its summary. This is all of it, for another process.
+#[cfg(feature = "serde")]
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(remote = "Distribution")]
+pub(crate) struct WholeDistribution {
+    count: u64,
+    min: i64,
+    max: i64,
+    max_at: Option<(u64, u32)>,
+    sum: i128,
+    squares: (u128, u64),
+    first: (Option<(u64, u32)>, i64),
+    exact: Vec<i64>,
+    buckets: [Buckets; 2],
 }
 
 fn bucket(magnitude: u64) -> usize {

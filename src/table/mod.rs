@@ -12,6 +12,8 @@ use crate::base::strings::suggestion;
 use crate::{Error, ErrorKind, Result};
 pub use columns::{Columns, Integer};
 pub use distribution::Distribution;
+#[cfg(feature = "serde")]
+pub(crate) use distribution::WholeDistribution;
 pub(crate) use notation::Notation;
 pub use order::Order;
 

@@ -181,6 +181,12 @@ fn trace(random: &mut Random) -> Trace {
     open(bytes).or_else(|_| open(intact)).unwrap()
 }
 
+fn traces(random: &mut Random) -> Vec<Trace> {
+    (0..random.pick(&[1, 1, 2, 3]))
+        .map(|_| trace(random))
+        .collect()
+}
+
 fn narrowed<'t>(scan: Scan<'t>, random: &mut Random) -> Scan<'t> {
     match random.below(8) {
         0 => scan
@@ -265,7 +271,7 @@ fn outcome<T>(scan: &Scan<'_>, skips_damage: bool, job: impl Fn(&Scan<'_>) -> T)
 fn for_each_case(count: u64, mut check: impl FnMut(u64, &Scan<'_>, &Scan<'_>, bool)) {
     for seed in 0..count {
         let random = &mut Random(seed);
-        let traces = Vec::from_iter((0..random.pick(&[1, 1, 2, 3])).map(|_| trace(random)));
+        let traces = traces(random);
         let scan = narrowed(Scan::across(&traces), random);
         let sliced = scan.clone().slice_size(random.pick(&[1, 1, 5000, 20_000]));
         let sliced = sliced.threads(random.pick(&[1, 2, 3, 9]));
@@ -309,50 +315,57 @@ fn a_fold_sees_what_an_iterator_does() {
     );
 }
 
+fn arguments(name: &str) -> &'static [&'static [(&'static str, &'static str)]] {
+    match name {
+        "hist" => &[
+            &[
+                ("event", "sched_switch"),
+                ("by", "prev_pid.execname"),
+                ("of", "next_pid"),
+            ],
+            &[
+                ("event", "sys_exit"),
+                ("by", "task"),
+                ("by", "stack"),
+                ("of", "ret"),
+            ],
+        ],
+        "syscalls" => &[&[], &[("sum", "")]],
+        "stacks" => &[&[], &[("off_cpu", "")]],
+        "sched" => &[&[], &[("every", "1us")]],
+        "markers" => &[
+            &[],
+            &[("each", "")],
+            &[("counters", "")],
+            &[("by", "process")],
+        ],
+        "block" | "locks" | "memory" => {
+            &[&[], &[("each", "")], &[("by", "stack"), ("every", "1us")]]
+        }
+        "cpus" => &[&[], &[("by", "task"), ("every", "1us")]],
+        _ => &[&[]],
+    }
+}
+
+fn answer(
+    question: &'static Question,
+    arguments: &[(&str, &str)],
+    scan: Scan<'_>,
+) -> Result<tracedat::Table> {
+    let request = question.ask(scan, Selection::new());
+    let with = arguments.iter();
+    with.fold(request, |request, (name, value)| request.with(name, value))
+        .table()
+}
+
 #[test]
 fn every_analysis_is_the_same_in_slices() {
-    let arguments = |name: &str| -> &[&[(&str, &str)]] {
-        match name {
-            "hist" => &[
-                &[
-                    ("event", "sched_switch"),
-                    ("by", "prev_pid.execname"),
-                    ("of", "next_pid"),
-                ],
-                &[
-                    ("event", "sys_exit"),
-                    ("by", "task"),
-                    ("by", "stack"),
-                    ("of", "ret"),
-                ],
-            ],
-            "syscalls" => &[&[], &[("sum", "")]],
-            "stacks" => &[&[], &[("off_cpu", "")]],
-            "sched" => &[&[], &[("every", "1us")]],
-            "markers" => &[
-                &[],
-                &[("each", "")],
-                &[("counters", "")],
-                &[("by", "process")],
-            ],
-            "block" | "locks" | "memory" => {
-                &[&[], &[("each", "")], &[("by", "stack"), ("every", "1us")]]
-            }
-            "cpus" => &[&[], &[("by", "task"), ("every", "1us")]],
-            _ => &[&[]],
-        }
-    };
     let mut answered = vec![0; Question::all().len()];
     for_each_case(60, |seed, whole, sliced, skips_damage| {
         for (question, answered) in Question::all().iter().zip(&mut answered) {
             for arguments in arguments(question.name) {
-                let ask = |scan: &Scan<'_>| {
-                    let request = question.ask(scan, Selection::new());
-                    let with = arguments.iter();
-                    let request =
-                        with.fold(request, |request, (name, value)| request.with(name, value));
-                    format!("{:?}", request.table())
-                };
+                let ask =
+                    |scan: &Scan<'_>| format!("{:?}", answer(question, arguments, scan.clone()));
                 let expected = outcome(whole, skips_damage, ask);
                 assert_eq!(outcome(sliced, skips_damage, ask), expected, "seed {seed}");
                 *answered += usize::from(expected.0.starts_with("Ok"));
@@ -367,6 +380,66 @@ fn every_analysis_is_the_same_in_slices() {
         );
     });
     assert!(answered.iter().all(|&count| count >= 10), "{answered:?}");
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn every_analysis_is_the_same_on_workers() {
+    use std::collections::BTreeMap;
+    use std::sync::Arc;
+
+    /// It makes the traces anew, so nothing but the states is shared.
+    struct Cluster {
+        seed: u64,
+        skips_damage: bool,
+        question: &'static Question,
+        arguments: &'static [(&'static str, &'static str)],
+        states: AtomicUsize,
+    }
+
+    impl tracedat::Workers for Cluster {
+        fn states(&self, slices: Vec<Slice>) -> Box<dyn Iterator<Item = Result<Vec<u8>>> + '_> {
+            let random = &mut Random(self.seed);
+            let traces = traces(random);
+            let scan = narrowed(Scan::across(&traces), random);
+            let analyse = |scan: Scan<'_>| answer(self.question, self.arguments, scan);
+            let work = |slice| {
+                let job = |scan: &Scan<'_>| scan.clone().state_of(slice, analyse);
+                let state = outcome(&scan, self.skips_damage, job).0?;
+                self.states
+                    .fetch_add(usize::from(!state.is_empty()), Ordering::Relaxed);
+                Ok(state)
+            };
+            Box::new(Vec::from_iter(slices.iter().map(work)).into_iter())
+        }
+    }
+
+    let mut states = BTreeMap::<_, usize>::new();
+    for_each_case(30, |seed, whole, sliced, skips_damage| {
+        for name in ["hist", "sched", "spans", "why", "syscalls", "power", "irqs"] {
+            let question = Question::named(name).unwrap();
+            for arguments in arguments(name) {
+                let ask =
+                    |scan: &Scan<'_>| format!("{:?}", answer(question, arguments, scan.clone()));
+                let cluster = Arc::new(Cluster {
+                    seed,
+                    skips_damage,
+                    question,
+                    arguments,
+                    states: 0.into(),
+                });
+                let shared = sliced.clone().workers(cluster.clone());
+                assert_eq!(
+                    outcome(&shared, skips_damage, ask),
+                    outcome(whole, skips_damage, ask),
+                    "{name}, seed {seed}"
+                );
+                *states.entry(name).or_default() += cluster.states.load(Ordering::Relaxed);
+            }
+        }
+    });
+    assert_eq!(states.remove("irqs"), Some(0));
+    assert!(states.values().all(|&count| count > 20), "{states:?}");
 }
 
 fn assert_same_output(cases: u64, write: impl Fn(&Scan<'_>, &mut Vec<u8>) -> Result<()>) {

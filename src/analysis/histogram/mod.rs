@@ -1,6 +1,8 @@
 //! Counts of events, and statistics of their fields, by keys.
 
 mod key;
+#[cfg(feature = "serde")]
+mod packed;
 mod sql;
 
 use std::cmp::Ordering;
@@ -48,6 +50,9 @@ struct Binding<'t> {
     syscalls: SyscallNames,
 }
 
+#[derive(Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(from = "packed::Row", into = "packed::Row"))]
 struct Row {
     keys: Vec<Cell>,
     count: u64,
@@ -65,6 +70,7 @@ struct Count<'t> {
 
 /// The rows, by what tells their events apart.
 #[derive(Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Tally {
     rows: HashMap<Box<[u8]>, Row>,
     identity: Vec<u8>,
@@ -291,6 +297,11 @@ impl<'t> Analysis<'t> for Count<'t> {
 
     fn needs_order(&self) -> bool {
         false
+    }
+
+    #[cfg(feature = "serde")]
+    fn packing(&self) -> Option<crate::Packing<Self::State>> {
+        Some(crate::Packing::with_serde())
     }
 
     fn start(&self, _: &Slice) -> Tally {

@@ -10,6 +10,7 @@ use crate::base::faults::ignored_damage;
 use crate::{Event, Field, Format, Loss, Result, Scan, Slice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Kind {
     Work,
     Idle,
@@ -108,6 +109,7 @@ pub(crate) fn vector_of(format: &Format) -> Option<(&str, bool)> {
 
 /// A time in which a CPU did one thing.
 #[derive(Clone, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Activity {
     pub(crate) machine: usize,
     pub(crate) cpu: u32,
@@ -137,6 +139,7 @@ impl<F: FnMut(Kind, &Activity)> Visit for F {
 /// A machine, and on it a CPU or, for a work item, a pid.
 type Place = (usize, u32, Kind);
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Activities<V>(pub(crate) V);
 
 impl<V: Visit> Pairing for Activities<V> {

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use super::Wants;
 use super::interrupts::{Edge, Source};
+#[cfg(feature = "serde")]
+use super::packed;
 use super::roles::{InterruptName, Role};
 use super::span::{Context, Stack, TaskState};
 use crate::analysis::machines::Machines;
@@ -21,6 +23,7 @@ const RECENT_TASKS: usize = 8192;
 
 /// A task as an event names it.
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Named {
     pub(super) pid: i32,
     /// 0 if the event does not tell.
@@ -32,6 +35,7 @@ pub(super) struct Named {
 /// The kernel traces a `Waking` as soon as it has decided to wake a task, and the `Wakeup` once the task
 /// is on a CPU's queue. The second may happen on that CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum WakeStep {
     Waking,
     Wakeup,
@@ -40,6 +44,7 @@ pub(crate) enum WakeStep {
 
 /// Which process a thread belongs to.
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Process {
     Unknown,
     Id(i32),
@@ -49,6 +54,7 @@ pub(super) enum Process {
 
 /// An event in 32 bytes.
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Fact {
     pub(super) time: u64,
     pub(super) machine: u32,
@@ -62,13 +68,16 @@ pub(super) struct Fact {
     second: u32,
     kind: Kind,
     /// What a switch makes of its previous task. `None` if that has exited.
+    #[cfg_attr(feature = "serde", serde(with = "packed::state"))]
     pub(super) state: Option<TaskState>,
     /// Of a wakeup.
     pub(super) step: WakeStep,
+    #[cfg_attr(feature = "serde", serde(with = "packed::Flags"))]
     flags: EventFlags,
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 enum Kind {
     Switch,
     Wake,
@@ -89,6 +98,7 @@ pub(super) struct Switch<'f, 't> {
     pub(super) stack: &'f Stack<'t>,
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Rarer<'t> {
     Migration {
         pid: i32,
@@ -120,26 +130,37 @@ pub(super) enum Rarer<'t> {
         task: Named,
         process: i32,
     },
-    Interrupt(Edge),
     /// A request of this block device is complete.
     Completion(u32),
+    // Serde numbers the others rightly only if those that it skips come last.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    Interrupt(Edge),
     /// A gap begins at the fact's time.
+    #[cfg_attr(feature = "serde", serde(skip))]
     Loss(Loss<'t>),
 }
 
 const NO_TARGET: u32 = u32::MAX;
 
 /// The facts of some consecutive events.
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Facts<'t> {
     entries: Vec<Fact>,
     tasks: Vec<Named>,
     /// By the low bits of a pid, a position in `tasks` that may have it last.
+    #[cfg_attr(feature = "serde", serde(skip, default = "no_recent_tasks"))]
     recent_tasks: Box<[u32; RECENT_TASKS]>,
     /// Each with the position of its entry.
+    #[cfg_attr(feature = "serde", serde(skip))]
     stacks: Vec<(usize, Stack<'t>)>,
     rarer: Vec<Rarer<'t>>,
     /// Those of interrupts.
+    #[cfg_attr(feature = "serde", serde(skip))]
     names: Names,
+}
+
+fn no_recent_tasks() -> Box<[u32; RECENT_TASKS]> {
+    Box::new([0; RECENT_TASKS])
 }
 
 impl<'t> Facts<'t> {
@@ -147,7 +168,7 @@ impl<'t> Facts<'t> {
         Facts {
             entries: Vec::new(),
             tasks: Vec::new(),
-            recent_tasks: Box::new([0; RECENT_TASKS]),
+            recent_tasks: no_recent_tasks(),
             stacks: Vec::new(),
             rarer: Vec::new(),
             names: names.clone(),

@@ -14,6 +14,8 @@ pub(super) mod activity;
 mod coverage;
 mod facts;
 mod interrupts;
+#[cfg(feature = "serde")]
+mod packed;
 mod probe;
 mod roles;
 pub(crate) mod span;
@@ -106,6 +108,8 @@ pub(crate) struct Model<'t> {
     /// Of the events that it needs.
     scan: Scan<'t>,
     reader: FactReader<'t>,
+    #[cfg(feature = "serde")]
+    wants: Wants,
     /// By machine, in the order of time.
     periods: Vec<Vec<Period<'t>>>,
     /// It stops here, whatever comes later.
@@ -162,6 +166,8 @@ impl<'t> Model<'t> {
         Ok(Model {
             scan: scan.time_range(..=until),
             reader,
+            #[cfg(feature = "serde")]
+            wants,
             periods,
             until,
             names: Names::default(),
@@ -256,9 +262,12 @@ struct Follow<'m, 't, NewObserver> {
     spare_lists: Mutex<Vec<Facts<'t>>>,
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound = ""))]
 enum Followed<'t, O> {
-    Tracked(Trackers<'t>, O),
     Listed(Facts<'t>),
+    #[cfg_attr(feature = "serde", serde(skip))]
+    Tracked(Trackers<'t>, O),
 }
 
 impl<'t, O, NewObserver> Analysis<'t> for Follow<'_, 't, NewObserver>
@@ -268,6 +277,13 @@ where
 {
     type State = Followed<'t, O>;
     type Output = (O, Coverage);
+
+    /// Stacks and the names of interrupts refer to what only this process has.
+    #[cfg(feature = "serde")]
+    fn packing(&self) -> Option<crate::Packing<Self::State>> {
+        let wants = self.model.wants;
+        (!wants.stacks && !wants.interrupts).then(crate::Packing::with_serde)
+    }
 
     fn start(&self, slice: &Slice) -> Self::State {
         if slice.is_first() {
@@ -301,7 +317,11 @@ where
         trackers.catch_up(observer);
         track(&mut trackers.by_machine, &mut facts, observer);
         let lists = self.spare_lists.lock();
-        lists.unwrap_or_else(PoisonError::into_inner).push(facts);
+        let mut lists = lists.unwrap_or_else(PoisonError::into_inner);
+        // Lists that come from other processes are never asked for again.
+        if lists.len() <= 2 * self.model.scan.thread_count() {
+            lists.push(facts);
+        }
         Ok(())
     }
 

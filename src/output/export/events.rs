@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::Style;
 use super::chunk::{Piece, call_chain_schema, describe_losses};
 use super::gather::{Gathered, Gatherer, TaskKey};
-use super::layout::{Shape, file_number};
+use super::layout::{ColumnChoice, Shape, file_number};
 use super::pipeline::Tables;
 use super::progress::Progress;
 use super::table::{Cell, ColumnType, Schema};
@@ -52,21 +52,27 @@ struct Writer<'s, 't> {
 pub(super) fn write<'t: 'env, 'env>(
     scan: &Scan<'t>,
     style: Style,
+    choice: ColumnChoice,
     has_side_tables: bool,
     executor: &Executor<'env>,
     progress: &Progress<'_>,
     sink: &mut dyn Tables<'t>,
 ) -> Result<()> {
-    let mut scan = scan.clone().learn_task_names();
+    let mut scan = scan.clone();
+    // Learning names may read a file from its start, whatever time is selected.
+    if choice.has("common_comm") {
+        scan = scan.learn_task_names();
+    }
     if !has_side_tables {
         scan = scan.call_chains();
-    } else if !style.lacks_sequence {
+    } else if !style.lacks_sequence || choice.has_stacks {
         scan = scan.call_chains_and_records();
     }
     let shape = Arc::new(Shape {
         scan,
         style,
         has_side_tables,
+        choice,
     });
     let mut writer = Writer::new(&shape, sink, progress)?;
     let gatherer = Gatherer::new(shape.clone());

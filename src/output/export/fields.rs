@@ -2,7 +2,11 @@
 //! table.
 
 use super::table::ColumnType;
-use crate::{Field, Format};
+use crate::{Field, Format, Scan};
+
+/// A CTF trace has a format for each set of contexts that an event comes with. Beyond this many for
+/// each trace, namesakes get tables of their own, since sharing columns takes quadratic time.
+const MOST_NAMESAKES_PER_TRACE: usize = 64;
 
 const USUAL_COMMON_FIELDS: [&str; 4] = [
     "common_type",
@@ -21,22 +25,61 @@ pub(super) fn fields_of(format: &Format) -> impl Iterator<Item = &Field> {
     )
 }
 
-pub(super) struct FieldColumn<'t> {
-    pub(super) name: &'t str,
+/// The columns that the fields of one kind of event share in any number of files. They need not be open together, so
+/// that each worker of a cluster can export its own file to the same schema; see [`Export::field_columns`](crate::Export::field_columns).
+///
+/// ```
+/// use tracedat::{FieldColumns, Trace};
+///
+/// let mut columns = FieldColumns::default();
+/// for path in ["testdata/sched.dat", "testdata/zlib.dat"] {
+///     let trace = Trace::open(path)?;
+///     columns.merge(&FieldColumns::of(&trace.scan(), trace.format("sched_switch")?));
+/// }
+/// # Ok::<(), tracedat::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct FieldColumns {
+    pub(super) columns: Vec<FieldColumn>,
+    pub(super) has_process_ids: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct FieldColumn {
+    pub(super) name: String,
     pub(super) kind: ColumnType,
-    /// The field that fills this column in the format that was asked about, if it has one.
-    pub(super) field: Option<&'t Field>,
-    /// Whether that field has names in any of the formats.
+    /// Whether the field has names in any of the formats.
     pub(super) has_names: bool,
+    pub(super) is_stack: bool,
     may_be_negative: bool,
 }
 
-impl FieldColumn<'_> {
-    /// Widens the column to hold `field` too. Returns false if no type holds both.
-    fn admit(&mut self, field: &Field) -> bool {
+impl FieldColumn {
+    fn of(field: &Field, format: &Format) -> FieldColumn {
+        let is_stack = format.is_stack(field);
+        FieldColumn {
+            name: field.name().to_owned(),
+            kind: if is_stack {
+                ColumnType::Texts
+            } else {
+                ColumnType::of(field)
+            },
+            has_names: format.has_names(field),
+            is_stack,
+            may_be_negative: field.is_signed(),
+        }
+    }
+
+    /// Widens the column to hold the values of `other` too. Returns false if no type holds both.
+    fn admit(&mut self, other: &FieldColumn) -> bool {
         use ColumnType::{Int, Ints};
-        let may_be_negative = self.may_be_negative || field.is_signed();
-        match (&mut self.kind, ColumnType::of(field)) {
+        if self.name != other.name || self.is_stack != other.is_stack {
+            return false;
+        }
+        let may_be_negative = self.may_be_negative || other.may_be_negative;
+        match (&mut self.kind, other.kind) {
             (
                 Int { is_wide, signed },
                 Int {
@@ -58,37 +101,61 @@ impl FieldColumn<'_> {
             _ => return false,
         }
         self.may_be_negative = may_be_negative;
+        self.has_names |= other.has_names;
         true
     }
 }
 
-/// The same columns for each of `formats`, of which `asked` is one.
-pub(super) fn shared_columns<'t>(formats: &[&'t Format], asked: &Format) -> Vec<FieldColumn<'t>> {
-    let mut columns: Vec<FieldColumn<'t>> = Vec::new();
-    for &format in formats {
-        let mut free: Vec<_> = (0..columns.len()).collect();
-        for field in fields_of(format) {
-            let found = free
-                .iter()
-                .position(|&at| columns[at].name == field.name() && columns[at].admit(field));
-            let at = match found {
-                Some(found) => free.remove(found),
-                None => {
-                    columns.push(FieldColumn {
-                        name: field.name(),
-                        kind: ColumnType::of(field),
-                        field: None,
-                        has_names: false,
-                        may_be_negative: field.is_signed(),
-                    });
-                    columns.len() - 1
-                }
-            };
-            columns[at].has_names |= format.has_names(field);
+impl FieldColumns {
+    /// Those of `format` and of its [namesakes](Scan::namesakes).
+    pub fn of<'t>(scan: &Scan<'t>, format: &'t Format) -> FieldColumns {
+        let mut columns = FieldColumns::default();
+        columns.add_namesakes(scan, format);
+        columns
+    }
+
+    /// Widens them to hold the events of other files too.
+    pub fn merge(&mut self, other: &FieldColumns) {
+        self.has_process_ids |= other.has_process_ids;
+        self.add(other.columns.iter().cloned());
+    }
+
+    /// Returns for each column the field of `asked` that fills it.
+    pub(super) fn add_namesakes<'t>(
+        &mut self,
+        scan: &Scan<'t>,
+        asked: &'t Format,
+    ) -> Vec<Option<&'t Field>> {
+        let mut namesakes = scan.namesakes(asked);
+        if namesakes.len() > MOST_NAMESAKES_PER_TRACE * scan.traces().len() {
+            namesakes = vec![asked];
+        }
+        self.has_process_ids |= scan.traces().iter().any(|trace| trace.has_process_ids());
+        let mut positions = Vec::new();
+        for format in namesakes {
+            let own = self.add(fields_of(format).map(|field| FieldColumn::of(field, format)));
             if format == asked {
-                columns[at].field.get_or_insert(field);
+                positions = own;
             }
         }
+        let mut fields = vec![None; self.columns.len()];
+        for (position, field) in positions.into_iter().zip(fields_of(asked)) {
+            fields[position] = Some(field);
+        }
+        fields
     }
-    columns
+
+    /// Gives each a column of its own, and returns their positions.
+    fn add(&mut self, wanted: impl Iterator<Item = FieldColumn>) -> Vec<usize> {
+        let columns = &mut self.columns;
+        let mut free = Vec::from_iter(0..columns.len());
+        let place = |column| match free.iter().position(|&at| columns[at].admit(&column)) {
+            Some(found) => free.remove(found),
+            None => {
+                columns.push(column);
+                columns.len() - 1
+            }
+        };
+        wanted.map(place).collect()
+    }
 }

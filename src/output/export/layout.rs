@@ -1,13 +1,9 @@
 //! Which columns the table of a kind of event has, and what fills them.
 
 use super::Style;
-use super::fields::shared_columns;
+use super::fields::FieldColumns;
 use super::table::{ColumnType, Schema, UniqueNames};
 use crate::{Field, FieldKind, Format, Scan, Trace};
-
-/// A CTF trace has a format for each set of contexts that an event comes with. Beyond this many for
-/// each trace, namesakes get tables of their own, since sharing columns takes quadratic time.
-const MOST_NAMESAKES_PER_TRACE: usize = 64;
 
 /// What fills a column of a table of events.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +48,23 @@ pub(super) struct Shape<'t> {
     pub(super) style: Style,
     /// Without side tables, call chains and losses go in the event's own row.
     pub(super) has_side_tables: bool,
+    pub(super) choice: ColumnChoice,
+}
+
+/// What a caller has said about the columns of events.
+#[derive(Clone, Default)]
+pub(super) struct ColumnChoice {
+    /// Those of other files, which come first.
+    pub(super) fields: FieldColumns,
+    pub(super) only: Option<Vec<String>>,
+    pub(super) has_stacks: bool,
+}
+
+impl ColumnChoice {
+    pub(super) fn has(&self, column: &str) -> bool {
+        let only = self.only.as_ref();
+        only.is_none_or(|only| only.iter().any(|name| name == column))
+    }
 }
 
 /// The position of a trace in the scan.
@@ -61,17 +74,17 @@ pub(super) fn file_number(scan: &Scan<'_>, trace: &Trace) -> i32 {
 
 impl<'t> Shape<'t> {
     pub(super) fn layout(&self, format: &'t Format, file: i32) -> Layout<'t> {
-        let mut namesakes = self.scan.namesakes(format);
-        if namesakes.len() > MOST_NAMESAKES_PER_TRACE * self.scan.traces().len() {
-            namesakes = vec![format];
-        }
-        let field_columns = shared_columns(&namesakes, format);
+        let mut shared = self.choice.fields.clone();
+        let fields = shared.add_namesakes(&self.scan, format);
         let mut columns = Vec::new();
         let mut contents = Vec::new();
         let mut names = UniqueNames::default();
         let mut add = |name: &str, kind, content| {
-            columns.push((names.claim(name), kind));
-            contents.push(content);
+            let name = names.claim(name);
+            if self.choice.has(&name) || content == Content::Timestamp {
+                columns.push((name, kind));
+                contents.push(content);
+            }
         };
         add("common_timestamp", ColumnType::I64, Content::Timestamp);
         if !self.style.lacks_sequence {
@@ -90,33 +103,28 @@ impl<'t> Shape<'t> {
         if self.scan.traces().len() > 1 {
             add("common_file", ColumnType::I32, Content::File);
         }
-        if self
-            .scan
-            .traces()
-            .iter()
-            .any(|trace| trace.has_process_ids())
-        {
+        if shared.has_process_ids {
             add("common_tgid", ColumnType::I32, Content::ProcessId);
         }
         if self.style.messages {
             add("common_message", ColumnType::Text, Content::Message);
         }
-        if !self.has_side_tables {
+        if !self.has_side_tables || self.choice.has_stacks {
             add("common_stack", ColumnType::Texts, Content::Stack);
+        }
+        if !self.has_side_tables {
             add("common_losses", ColumnType::Texts, Content::Losses);
         }
         if !format.is_known() {
             add("common_payload", ColumnType::Bytes, Content::Payload);
         }
-        for (position, column) in field_columns.iter().enumerate() {
-            match column.field {
-                Some(field) if format.is_stack(field) => {
-                    add(column.name, ColumnType::Texts, Content::FramesIn(position))
-                }
-                _ => add(column.name, column.kind, Content::Field(position)),
+        for (position, column) in shared.columns.iter().enumerate() {
+            match column.is_stack {
+                true => add(&column.name, column.kind, Content::FramesIn(position)),
+                false => add(&column.name, column.kind, Content::Field(position)),
             }
         }
-        for (position, column) in field_columns.iter().enumerate() {
+        for (position, column) in shared.columns.iter().enumerate() {
             if self.style.names && column.has_names {
                 add(
                     &format!("{}_name", column.name),
@@ -125,7 +133,6 @@ impl<'t> Shape<'t> {
                 );
             }
         }
-        let fields: Vec<_> = field_columns.iter().map(|column| column.field).collect();
         let growth: usize = fields.iter().flatten().copied().map(growth_of).sum();
         Layout {
             schema: Schema {

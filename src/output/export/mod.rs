@@ -33,6 +33,8 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use destination::{Destination, Rules};
+pub use fields::FieldColumns;
+use layout::ColumnChoice;
 use only_table::OnlyTable;
 use pipeline::{Pipeline, Tables};
 use progress::Progress;
@@ -94,6 +96,7 @@ pub struct Export<'t> {
     only_table: Option<String>,
     overwrites: bool,
     style: Style,
+    choice: ColumnChoice,
     progress: Option<Box<dyn Fn(f64) + 't>>,
 }
 
@@ -118,6 +121,7 @@ impl<'t> Export<'t> {
             only_table: None,
             overwrites: false,
             style: Style::default(),
+            choice: ColumnChoice::default(),
             progress: None,
         }
     }
@@ -202,6 +206,25 @@ impl<'t> Export<'t> {
     /// Adds a column `FIELD_name` for each field whose values have [names](crate::Event::name_of).
     pub fn names(mut self, names: bool) -> Export<'t> {
         self.style.names = names;
+        self
+    }
+
+    /// Gives each table of events the column `common_stack`, with the frames of the event's call chain, innermost first.
+    pub fn stacks(mut self, stacks: bool) -> Export<'t> {
+        self.choice.has_stacks = stacks;
+        self
+    }
+
+    /// Fills only these columns in the tables of events, and `common_timestamp`. A table keeps its order of columns,
+    /// and need not have them all.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Export<'t> {
+        self.choice.only = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Gives the tables of events the columns that one kind has in other files too, as if those were in the scan.
+    pub fn field_columns(mut self, columns: FieldColumns) -> Export<'t> {
+        self.choice.fields = columns;
         self
     }
 
@@ -445,7 +468,16 @@ impl<'t> Export<'t> {
             };
             let mut filled = match &self.subject {
                 Subject::Events(scan) => {
-                    events::write(scan, style, has_side_tables, executor, progress, tables)
+                    let choice = self.choice.clone();
+                    events::write(
+                        scan,
+                        style,
+                        choice,
+                        has_side_tables,
+                        executor,
+                        progress,
+                        tables,
+                    )
                 }
                 Subject::Spans(timeline) => records::write_spans(timeline, progress, tables),
                 Subject::Table(table, _) => records::write_table(table, tables),

@@ -9,6 +9,7 @@ use crate::base::strings::{escape, is_unsafe_on_terminal};
 use crate::{Field, FieldKind, Result, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum ColumnType {
     Int { is_wide: bool, signed: bool },
     Ints { is_wide: bool, signed: bool },

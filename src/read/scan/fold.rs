@@ -75,16 +75,69 @@ pub trait Analysis<'t>: Sync {
 
     /// Makes the result. `trailing_losses` are the gaps that no event has followed.
     fn finish(&self, state: Self::State, trailing_losses: &[Loss<'t>]) -> Result<Self::Output>;
+
+    /// How its states can be sent, if they can. Then [workers](Scan::workers) may fold its slices.
+    #[cfg(feature = "serde")]
+    fn packing(&self) -> Option<super::Packing<Self::State>> {
+        None
+    }
 }
 
 /// What a worker has made of a slice.
-struct Folded<'t, State> {
+pub(super) struct Folded<'t, State> {
     /// It has to tell of the gaps at the end of the slices before, which the worker cannot know. So it
     /// is not part of `state`, and is observed before that is appended.
     first_event: Option<Event<'t>>,
     state: Result<State>,
     trailing_gaps: PendingGaps<'t>,
     damage: DamageLog,
+}
+
+#[cfg(feature = "serde")]
+impl<State> Folded<'_, State> {
+    /// For a slice without damage, and without gaps at its borders.
+    pub(super) fn of_state(state: State) -> Self {
+        Folded {
+            first_event: None,
+            state: Ok(state),
+            trailing_gaps: PendingGaps::default(),
+            damage: DamageLog::new(),
+        }
+    }
+}
+
+/// The slices from the first to some later one.
+pub(super) struct Total<'t, State> {
+    state: State,
+    /// Those since their last event.
+    pub(super) gaps: PendingGaps<'t>,
+}
+
+impl<'t, State> Total<'t, State> {
+    pub(super) fn new(first: Folded<'t, State>, damage: &DamageLog) -> Result<Self> {
+        damage.append(first.damage);
+        Ok(Total {
+            state: first.state?,
+            gaps: first.trailing_gaps,
+        })
+    }
+
+    pub(super) fn append(
+        &mut self,
+        analysis: &impl Analysis<'t, State = State>,
+        next: Folded<'t, State>,
+        damage: &DamageLog,
+    ) -> Result<()> {
+        damage.append(next.damage);
+        if let Some(mut event) = next.first_event {
+            self.gaps.take_from(&event);
+            self.gaps.give_to(&mut event);
+            analysis.observe(&mut self.state, &event)?;
+        }
+        analysis.append(&mut self.state, next.state?)?;
+        self.gaps.append(next.trailing_gaps);
+        Ok(())
+    }
 }
 
 impl<'t> Scan<'t> {
@@ -97,61 +150,59 @@ impl<'t> Scan<'t> {
         let scan = analysis.select(self.clone().forwards());
         if let Some(slicer) = Slicer::new(&scan, Purpose::Fold) {
             let damage = DamageLog::new();
-            let result = fold_slices(&slicer, analysis, scan.threads, &damage);
+            let result = scan.fold_slices(&slicer, analysis, &damage);
             if !matches!(&result, Err(error) if error.kind() == ErrorKind::NotSliceable) {
                 scan.log_damage(damage);
-                let (state, trailing_gaps) = result?;
+                let total = result?;
                 scan.close()?;
-                return analysis.finish(state, &trailing_gaps.losses);
+                return analysis.finish(total.state, &total.gaps.losses);
             }
         }
         let mut events = scan.events();
         let state = observe_all(analysis, &Slice::default(), &mut events)?;
         analysis.finish(state, events.trailing_losses())
     }
+
+    fn fold_slices<A: Analysis<'t>>(
+        &self,
+        slicer: &Slicer<'t>,
+        analysis: &A,
+        damage: &DamageLog,
+    ) -> Result<Total<'t, A::State>> {
+        #[cfg(feature = "serde")]
+        if let Some(result) = self.fold_with_workers(slicer, analysis, damage) {
+            return result;
+        }
+        let work =
+            |slice: Result<Slice>| -> Result<_> { Ok(fold_slice(slicer, &slice?, analysis)) };
+        with_threads(self.threads, |executor| {
+            let mut slices = executor.map(slicer.slices(executor), work);
+            let mut total = Total::new(slices.next().expect("every scan has a slice")?, damage)?;
+            for next in slices {
+                total.append(analysis, next?, damage)?;
+            }
+            Ok(total)
+        })
+    }
 }
 
-fn fold_slices<'t, A: Analysis<'t>>(
+pub(super) fn fold_slice<'t, A: Analysis<'t>>(
     slicer: &Slicer<'t>,
+    slice: &Slice,
     analysis: &A,
-    threads: usize,
-    damage: &DamageLog,
-) -> Result<(A::State, PendingGaps<'t>)> {
-    let work = move |slice: Result<Slice>| -> Result<_> {
-        let slice = slice?;
-        if !analysis.needs_order() {
-            // Damage has to be told in the order of time, and is rare enough to be read twice.
-            let folded = fold_slice(analysis, &slice, slicer.events(&slice, false));
-            let is_damaged = matches!(&folded.state, Err(error) if error.is_damage());
-            if !is_damaged && folded.damage.count() == 0 {
-                return Ok(folded);
-            }
+) -> Folded<'t, A::State> {
+    if !analysis.needs_order() {
+        // Damage has to be told in the order of time, and is rare enough to be read twice.
+        let folded = fold_events(analysis, slice, slicer.events(slice, false));
+        let is_damaged = matches!(&folded.state, Err(error) if error.is_damage());
+        if !is_damaged && folded.damage.count() == 0 {
+            return folded;
         }
-        Ok(fold_slice(analysis, &slice, slicer.events(&slice, true)))
-    };
-    with_threads(threads, |executor| {
-        let mut total = None;
-        let mut gaps = PendingGaps::default();
-        for folded in executor.map(slicer.slices(executor), work) {
-            let folded = folded?;
-            damage.append(folded.damage);
-            if let Some(earlier) = &mut total {
-                if let Some(mut event) = folded.first_event {
-                    gaps.take_from(&event);
-                    gaps.give_to(&mut event);
-                    analysis.observe(earlier, &event)?;
-                }
-                analysis.append(earlier, folded.state?)?;
-            } else {
-                total = Some(folded.state?);
-            }
-            gaps.append(folded.trailing_gaps);
-        }
-        Ok((total.expect("every scan has a slice"), gaps))
-    })
+    }
+    fold_events(analysis, slice, slicer.events(slice, true))
 }
 
-fn fold_slice<'t, A: Analysis<'t>>(
+fn fold_events<'t, A: Analysis<'t>>(
     analysis: &A,
     slice: &Slice,
     mut events: Events<'t>,
@@ -175,7 +226,7 @@ fn fold_slice<'t, A: Analysis<'t>>(
 
 /// As a function of its own, the loop keeps a small state in registers.
 #[inline(never)]
-fn observe_all<'t, A: Analysis<'t>>(
+pub(super) fn observe_all<'t, A: Analysis<'t>>(
     analysis: &A,
     slice: &Slice,
     events: &mut Events<'t>,

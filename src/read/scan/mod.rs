@@ -14,6 +14,8 @@ mod slices;
 mod split;
 mod start;
 mod survey;
+#[cfg(feature = "serde")]
+mod workers;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -45,6 +47,8 @@ pub(crate) use pending::PendingGaps;
 pub use slices::Slice;
 pub(crate) use slices::{Purpose, Slicer};
 pub use survey::{CpuSurvey, Survey};
+#[cfg(feature = "serde")]
+pub use workers::{Packing, Workers};
 
 /// Says which events to read, and how. Each call narrows the scan further, and all of it is applied per CPU before
 /// the merge, so what is left out costs little.
@@ -78,6 +82,8 @@ pub struct Scan<'t> {
     derivation: Option<DerivedFrom<'t>>,
     /// Set if it comes from splitting another scan.
     part: Option<ScanPart>,
+    #[cfg(feature = "serde")]
+    sharing: workers::Sharing,
 }
 
 type EventTest = dyn Fn(&Event<'_>) -> bool + Send + Sync;
@@ -146,6 +152,8 @@ impl<'t> Scan<'t> {
             is_cancelled: None,
             derivation: None,
             part: None,
+            #[cfg(feature = "serde")]
+            sharing: workers::Sharing::default(),
         }
     }
 

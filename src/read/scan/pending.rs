@@ -21,6 +21,11 @@ impl<'t> PendingGaps<'t> {
         }
     }
 
+    #[cfg(feature = "serde")]
+    pub(super) fn is_empty(&self) -> bool {
+        !self.had_gap && self.losses.is_empty() && self.losses_begun.is_empty()
+    }
+
     pub(crate) fn append(&mut self, later: PendingGaps<'t>) {
         self.had_gap |= later.had_gap;
         self.losses.extend(later.losses);

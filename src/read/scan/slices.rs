@@ -123,10 +123,8 @@ impl<'t> Scan<'t> {
         if slice.is_first() && slice.is_last() {
             return Ok(self.events());
         }
-        let fits = |border: &Border| border.lead_ins.len() == self.streams.len();
-        let slicer = Slicer::new(self, Purpose::Fold)
-            .filter(|_| slice.start.iter().chain(&slice.end).all(fits))
-            .ok_or_else(|| Error::invalid("the slice is not one of this scan's"))?;
+        let slicer = Slicer::new(self, Purpose::Fold).ok_or_else(foreign_slice)?;
+        slicer.check(slice)?;
         let mut run = slicer.run(slice);
         if !slice.is_last() {
             run = run.without_closing_errors();
@@ -142,6 +140,10 @@ impl<'t> Scan<'t> {
             None => self.run(Vec::new(), 0, 1).finish(),
         }
     }
+}
+
+fn foreign_slice() -> Error {
+    Error::invalid("the slice is not one of this scan's")
 }
 
 impl<'t> Slicer<'t> {
@@ -198,6 +200,15 @@ impl<'t> Slicer<'t> {
             let start = std::mem::replace(&mut last_end, end.clone());
             Ok(Slice { start, end })
         })
+    }
+
+    /// For a slice that has come from elsewhere.
+    pub(super) fn check(&self, slice: &Slice) -> Result<()> {
+        let mut borders = slice.start.iter().chain(&slice.end);
+        if borders.any(|border| border.lead_ins.len() != self.stretches.len()) {
+            return Err(foreign_slice());
+        }
+        Ok(())
     }
 
     /// A slice for a worker. It keeps the damage that it passes over, and has no closing errors.
