@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
-use tracedat::{DamageLog, Error, ErrorKind};
+use tracedat::{Columns, DamageLog, Error, ErrorKind, Scan, Table};
 
 use crate::signals;
 
@@ -24,7 +24,8 @@ impl<T> OrRaise<T> for tracedat::Result<T> {
 fn with_keywords(error: &Error) -> String {
     let message = error
         .to_string()
-        .replace("`Export::overwrite`", "`overwrite=True`");
+        .replace("`Export::overwrite`", "`overwrite=True`")
+        .replace("`OpenOptions::salvage(true)`", "`salvage=True`");
     match message.rsplit_once("`Limits::") {
         Some((start, method)) => {
             format!("{start}`open(path, {}", method.replacen('`', "=...)`", 1))
@@ -69,4 +70,25 @@ pub(crate) fn warn_of_damage(py: Python<'_>, damage: &DamageLog) -> PyResult<()>
             .call_method1("warn_of_damage", (message,))?;
     }
     Ok(())
+}
+
+/// Reads a whole scan, and has a row for each error that is damage.
+pub(crate) fn damage_table(scan: &Scan<'_>) -> tracedat::Result<Table> {
+    let mut errors = Vec::new();
+    for error in scan.batches().filter_map(Result::err) {
+        if !error.is_damage() {
+            return Err(error);
+        }
+        errors.push(error);
+    }
+    for trace in scan.traces() {
+        errors.extend(trace.metadata_damage());
+    }
+    let rows = errors.iter().map(|error| (error, error.to_string()));
+    Ok(Columns::<(&Error, String)>::new("damage")
+        .text("message", |(_, message)| message)
+        .optional_text("buffer", |(error, _)| error.buffer())
+        .signed("cpu", |(error, _)| error.cpu())
+        .signed("offset", |(error, _)| error.offset())
+        .table(rows))
 }

@@ -3,10 +3,14 @@
 
 mod error;
 mod event;
+mod event_tables;
+mod events;
+mod remote;
 mod sample;
 mod scan;
 mod script;
 mod signals;
+mod slices;
 mod table;
 mod text;
 mod trace;
@@ -15,10 +19,12 @@ mod trace;
 mod _native {
     #[pymodule_export]
     use crate::{
-        event::{Event, Events, Frame, Loss},
-        scan::Scan,
+        event::{Event, Frame, Loss},
+        events::Events,
+        scan::{Scan, parameters},
         script::Context,
+        slices::merge_columns,
         table::Table,
-        trace::{Trace, open},
+        trace::{Trace, open, save_chart, together},
     };
 }

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use tracedat::{
-    Check, DamageLog, Diff, Explanation, Export, ExportFormat::Arrow, Flame, InterruptTimes, Order,
-    OwnedScan, Question, Request, Result, Synthetic, TaskState, Timeline,
+    Check, DamageLog, Diff, Error, ErrorKind, Explanation, Export, ExportFormat::Arrow,
+    FieldColumns, Flame, InterruptTimes, Order, OwnedScan, Parameter, ParameterKind, Question,
+    Request, Result, Synthetic, TaskState, Timeline,
 };
 
-use crate::error::{OrRaise, warn_of_damage};
-use crate::event::Events;
-use crate::table::{Table, tables_of};
+use crate::error::{OrRaise, damage_table, warn_of_damage};
+use crate::event_tables::{Style, event_tables};
+use crate::events::Events;
+use crate::slices::{self, Workers};
+use crate::table::Table;
 use crate::trace::Trace;
 use crate::{script, signals};
 
@@ -22,8 +25,7 @@ type Arguments = Vec<(String, String)>;
 pub(crate) struct Scan(Arc<Selection>);
 
 pub(crate) struct Selection {
-    trace: Arc<tracedat::Trace>,
-    threads: usize,
+    pub(crate) trace: Trace,
     /// Set if damage is passed over.
     damage: Option<DamageLog>,
     wanted: tracedat::Selection,
@@ -31,7 +33,7 @@ pub(crate) struct Selection {
 
 impl Selection {
     fn everything(&self) -> tracedat::Scan<'_> {
-        let scan = signals::interruptible(self.trace.scan().threads(self.threads));
+        let scan = signals::interruptible(self.trace.scan());
         match &self.damage {
             Some(log) => scan.skip_damage(log),
             None => scan,
@@ -42,8 +44,14 @@ impl Selection {
         self.wanted.scan(self.everything())
     }
 
-    pub(crate) fn is_live(&self) -> bool {
-        self.trace.is_live()
+    /// With `events`, only those kinds.
+    fn scan_of(&self, events: Option<&[String]>) -> Result<tracedat::Scan<'_>> {
+        let scan = self.scan()?;
+        let Some(events) = events else {
+            return Ok(scan);
+        };
+        let formats = Result::<Vec<_>>::from_iter(events.iter().map(|name| scan.format(name)))?;
+        Ok(scan.formats(formats))
     }
 
     fn timeline(&self) -> Result<Timeline<'_>> {
@@ -51,12 +59,20 @@ impl Selection {
     }
 
     fn request(&self, name: &str, arguments: &Arguments) -> Result<Request<'_>> {
-        let request = Question::named(name)?.ask(self.everything(), self.wanted.clone());
-        Ok(arguments
-            .iter()
-            .fold(request, |request, (parameter, value)| {
-                request.with(parameter, value)
-            }))
+        self.request_of(self.everything(), name, arguments)
+    }
+
+    fn request_of<'t>(
+        &self,
+        source: tracedat::Scan<'t>,
+        name: &str,
+        arguments: &Arguments,
+    ) -> Result<Request<'t>> {
+        let mut request = Question::named(name)?.ask(source, self.wanted.clone());
+        for (parameter, value) in arguments {
+            request = request.with(parameter, value);
+        }
+        Ok(request)
     }
 
     pub(crate) fn warn_of_damage(&self, py: Python<'_>) -> PyResult<()> {
@@ -65,6 +81,30 @@ impl Selection {
             None => Ok(()),
         }
     }
+}
+
+/// The parameters of an analysis, each with whether it is a flag and whether it is a list.
+#[pyfunction]
+pub(crate) fn parameters(name: &str) -> PyResult<Vec<(&'static str, bool, bool)>> {
+    let describe = |parameter: &Parameter| {
+        let is_list = matches!(parameter.kind, ParameterKind::List(_));
+        (
+            parameter.name,
+            parameter.kind == ParameterKind::Flag,
+            is_list,
+        )
+    };
+    Ok(Question::named(name)
+        .or_raise()?
+        .parameters
+        .iter()
+        .map(describe)
+        .collect())
+}
+
+fn order_of(sort: Option<&str>, top: Option<usize>) -> Order {
+    let order = sort.into_iter().fold(Order::default(), Order::by);
+    top.into_iter().fold(order, Order::top)
 }
 
 impl Scan {
@@ -109,8 +149,7 @@ impl Scan {
             wanted = wanted.buffers(buffers);
         }
         Ok(Scan(Arc::new(Selection {
-            trace: trace.trace.clone(),
-            threads: trace.threads,
+            trace: trace.clone(),
             damage: trace.skips_damage.then(DamageLog::new),
             wanted,
         })))
@@ -143,27 +182,57 @@ impl Scan {
         })
     }
 
+    /// The tables of `events`, or of all. Only those that are `kept` are returned.
     fn tables(
         &self,
         py: Python<'_>,
         events: Option<Vec<String>>,
-        names: bool,
-        messages: bool,
-        ordered: bool,
+        kept: Option<Vec<String>>,
+        style: Style,
     ) -> PyResult<Vec<(String, Table)>> {
+        let is_kept = |name: &str| {
+            kept.as_ref()
+                .is_none_or(|kept| kept.iter().any(|own| own == name))
+        };
         self.unlocked(py, |selection| {
-            let mut scan = selection.scan()?;
-            if let Some(events) = events {
-                let formats = events.iter().map(|name| selection.trace.format(name));
-                scan = scan.formats(formats.collect::<Result<Vec<_>>>()?);
-            }
-            tables_of(
-                &Export::events(Arrow, scan)
-                    .names(names)
-                    .messages(messages)
-                    .sequence(ordered),
-            )
+            event_tables(selection.scan_of(events.as_deref())?, style, is_kept)
         })
+    }
+
+    /// A row for each damaged place, whether or not the trace was opened to be salvaged.
+    fn damage(&self, py: Python<'_>) -> PyResult<Table> {
+        self.unlocked(py, |selection| {
+            let scan = signals::interruptible(selection.trace.scan());
+            Table::of_analysis(damage_table(&scan)?, &scan)
+        })
+    }
+
+    fn field_columns(&self, py: Python<'_>, event: &str) -> PyResult<Vec<u8>> {
+        self.unlocked(py, |selection| {
+            let scan = selection.everything();
+            Ok(slices::pack(&FieldColumns::of(&scan, scan.format(event)?)))
+        })
+    }
+
+    fn cut(&self, py: Python<'_>, size: usize) -> PyResult<Vec<(Vec<u8>, u64, u64)>> {
+        self.unlocked(py, |selection| {
+            slices::cut(&selection.scan()?.slice_size(size))
+        })
+    }
+
+    /// How many sequence numbers the tables of `events` take in a slice.
+    fn count_in(
+        &self,
+        py: Python<'_>,
+        events: Option<Vec<String>>,
+        slice: &[u8],
+    ) -> PyResult<Option<u64>> {
+        let count = || {
+            let scan = self.0.scan_of(events.as_deref())?.call_chains_and_records();
+            slices::count(&scan, &slices::unpack(slice)?)
+        };
+        // Whoever reads the slice warns of its damage.
+        py.detach(count).or_raise()
     }
 
     /// With the numbers of starts and of ends that were not matched.
@@ -175,7 +244,12 @@ impl Scan {
         names: bool,
     ) -> PyResult<(Table, u64, u64)> {
         self.unlocked(py, |selection| {
-            let synthetic = Synthetic::from_sql(&selection.trace, name, sql)?;
+            let (first, all) = (selection.trace.first(), selection.everything());
+            if all.traces().iter().any(|other| other.abi() != first.abi()) {
+                let reason = "the traces of a join must have the same byte order and word size";
+                return Err(Error::new(ErrorKind::Invalid, reason));
+            }
+            let synthetic = Synthetic::from_sql(first, name, sql)?;
             let sources = selection.wanted.in_buffers(selection.everything())?;
             let scan = selection.wanted.scan(synthetic.scan(sources))?;
             let export = Export::events(Arrow, scan.formats([synthetic.format()])).names(names);
@@ -208,13 +282,40 @@ impl Scan {
         arguments: Arguments,
         sort: Option<&str>,
         top: Option<usize>,
+        workers: Option<(Py<PyAny>, usize)>,
     ) -> PyResult<Table> {
         self.unlocked(py, |selection| {
-            let order = sort.into_iter().fold(Order::default(), Order::by);
-            let request = selection
-                .request(name, &arguments)?
-                .order(top.into_iter().fold(order, Order::top));
-            Table::of_analysis(request.table()?, &selection.everything())
+            let mut source = selection.everything();
+            if let Some((workers, slice_size)) = workers {
+                source = source
+                    .slice_size(slice_size)
+                    .workers(Arc::new(Workers(workers)));
+            }
+            let request = selection.request_of(source, name, &arguments)?;
+            Table::of_analysis(
+                request.order(order_of(sort, top)).table()?,
+                &selection.everything(),
+            )
+        })
+    }
+
+    /// A worker's share of `analyse`.
+    fn state_of(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        arguments: Arguments,
+        sort: Option<&str>,
+        top: Option<usize>,
+        slice: &[u8],
+    ) -> PyResult<Vec<u8>> {
+        self.unlocked(py, |selection| {
+            selection
+                .everything()
+                .state_of(&slices::unpack(slice)?, |source| {
+                    let request = selection.request_of(source, name, &arguments)?;
+                    request.order(order_of(sort, top)).table()
+                })
         })
     }
 
@@ -334,26 +435,19 @@ impl Scan {
         })
     }
 
-    fn save_chart(
-        &self,
-        py: Python<'_>,
-        svg: String,
-        path: std::path::PathBuf,
-        overwrite: bool,
-    ) -> PyResult<()> {
-        self.unlocked(py, |selection| {
-            Export::chart(svg, selection.everything())
-                .overwrite(overwrite)
-                .save(path)
-        })
-    }
-
     fn run_script(
         &self,
         context: &Bound<'_, script::Context>,
         handlers: Vec<script::Handler<'_>>,
     ) -> PyResult<()> {
-        script::run(self.0.scan().or_raise()?, context, handlers)?;
+        let scan = self.0.scan().or_raise()?;
+        // The handlers keep the interpreter lock, which other threads would need for a remote file.
+        let scan = if self.0.trace.is_remote {
+            scan.threads(1)
+        } else {
+            scan
+        };
+        script::run(scan, context, handlers)?;
         self.0.warn_of_damage(context.py())
     }
 }

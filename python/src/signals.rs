@@ -13,7 +13,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 
 thread_local! {
     static LAST_CHECK: Cell<Instant> = Cell::new(Instant::now());
-    /// What a signal's handler has raised, until the scan's error has come back to the caller.
+    /// What Python code has raised, until the scan's error has come back to the caller.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
@@ -30,6 +30,11 @@ pub(crate) fn interruptible(scan: tracedat::Scan<'_>) -> tracedat::Scan<'_> {
         }
         is_cancelled.load(Ordering::Relaxed)
     })
+}
+
+/// For an exception of Python code that Rust has called.
+pub(crate) fn keep_exception(exception: PyErr) {
+    RAISED.set(Some(exception));
 }
 
 pub(crate) fn take_exception() -> Option<PyErr> {

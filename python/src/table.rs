@@ -1,17 +1,23 @@
 //! Arrow's record batches, for any library that takes them.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, RecordBatch, RecordBatchIterator};
-use arrow_schema::DataType;
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::{ArrowError, DataType};
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 use tracedat::ExportFormat::Arrow;
 use tracedat::{Error, ErrorKind, Export, Result, Scan};
 
-#[pyclass(frozen, module = "tracedat._native")]
+#[derive(Clone)]
+#[pyclass(frozen, from_py_object, module = "tracedat._native")]
 pub(crate) struct Table {
     /// There is at least one, which may be empty.
     batches: Vec<RecordBatch>,
@@ -23,9 +29,15 @@ pub(crate) struct Table {
 
 const ROWS_IN_PREVIEW: usize = 20;
 
-pub(crate) fn tables_of(export: &Export<'_>) -> Result<Vec<(String, Table)>> {
+pub(crate) fn tables_of(
+    export: &Export<'_>,
+    is_kept: impl Fn(&str) -> bool,
+) -> Result<Vec<(String, Table)>> {
     let mut tables = std::collections::BTreeMap::<String, Table>::new();
     export.for_each_batch(|name, batch| {
+        if !is_kept(name) {
+            return Ok(());
+        }
         let table = tables.entry(name.to_owned()).or_insert(Table {
             batches: Vec::new(),
             remarks: Vec::new(),
@@ -52,9 +64,30 @@ impl Table {
         Ok(Table { preview, ..whole })
     }
 
+    /// Adds to each number of a column, if it has that.
+    pub(crate) fn add_to(&mut self, column: &str, amount: i64) {
+        let Ok(position) = self.batches[0].schema().index_of(column) else {
+            return;
+        };
+        for batch in &mut self.batches {
+            let mut columns = batch.columns().to_vec();
+            let numbers = columns[position].as_primitive::<Int64Type>();
+            columns[position] = Arc::new(numbers.unary::<_, Int64Type>(|number| number + amount));
+            *batch = RecordBatch::try_new(batch.schema(), columns).expect("the types are the same");
+        }
+    }
+
+    fn to_ipc(&self) -> std::result::Result<Vec<u8>, ArrowError> {
+        let mut writer = StreamWriter::try_new(Vec::new(), self.batches[0].schema_ref())?;
+        for batch in &self.batches {
+            writer.write(batch)?;
+        }
+        writer.into_inner()
+    }
+
     /// One of the tables of an export.
     pub(crate) fn named(name: &str, export: &Export<'_>) -> Result<Table> {
-        match tables_of(export)?.into_iter().find(|(own, _)| own == name) {
+        match tables_of(export, |own| own == name)?.pop() {
             Some((_, table)) => Ok(table),
             None => Err(Error::new(
                 ErrorKind::NotFound,
@@ -66,6 +99,29 @@ impl Table {
 
 #[pymethods]
 impl Table {
+    /// Takes what `__getnewargs__` has given to pickle.
+    #[new]
+    fn new(ipc: &[u8], remarks: Vec<String>, preview: Option<Table>) -> PyResult<Table> {
+        let reader = StreamReader::try_new(ipc, None).map_err(invalid)?;
+        let schema = reader.schema();
+        let mut batches: Vec<_> = reader
+            .collect::<std::result::Result<_, _>>()
+            .map_err(invalid)?;
+        if batches.is_empty() {
+            batches.push(RecordBatch::new_empty(schema));
+        }
+        Ok(Table {
+            batches,
+            remarks,
+            preview: preview.map(Box::new),
+        })
+    }
+
+    fn __getnewargs__(&self, py: Python<'_>) -> PyResult<(Vec<u8>, Vec<String>, Option<Table>)> {
+        let ipc = py.detach(|| self.to_ipc()).map_err(invalid)?;
+        Ok((ipc, self.remarks.clone(), self.preview.as_deref().cloned()))
+    }
+
     fn row_count(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
@@ -108,6 +164,10 @@ impl Table {
             c"arrow_array_stream",
         )
     }
+}
+
+fn invalid(error: ArrowError) -> PyErr {
+    PyValueError::new_err(error.to_string())
 }
 
 fn cell(py: Python<'_>, column: &dyn Array, row: usize) -> PyResult<Py<PyAny>> {

@@ -7,16 +7,60 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use tracedat::{Limits, OpenOptions, Syscalls};
+use tracedat::{Export, Limits, OpenOptions, Scan, Syscalls, TraceKind};
 
 use crate::error::OrRaise;
+use crate::remote::RemoteFile;
 use crate::signals;
 
-#[pyclass(frozen, module = "tracedat._native")]
+/// One file, or several on one timeline.
+#[derive(Clone)]
+#[pyclass(frozen, from_py_object, module = "tracedat._native")]
 pub(crate) struct Trace {
-    pub(crate) trace: Arc<tracedat::Trace>,
+    /// There is at least one.
+    files: Vec<Arc<tracedat::Trace>>,
     pub(crate) skips_damage: bool,
     pub(crate) threads: usize,
+    /// Reading such a file takes the interpreter lock, so no thread that has the lock may wait for a read.
+    pub(crate) is_remote: bool,
+}
+
+impl Trace {
+    pub(crate) fn first(&self) -> &tracedat::Trace {
+        &self.files[0]
+    }
+
+    pub(crate) fn scan(&self) -> Scan<'_> {
+        Scan::across(self.files.iter().map(|file| &**file)).threads(self.threads)
+    }
+}
+
+/// It never replaces a file of `source`.
+#[pyfunction]
+pub(crate) fn save_chart(
+    py: Python<'_>,
+    svg: String,
+    source: Option<Trace>,
+    path: PathBuf,
+    overwrite: bool,
+) -> PyResult<()> {
+    let save = || {
+        let scan = source
+            .as_ref()
+            .map_or_else(|| Scan::across([]), Trace::scan);
+        Export::chart(svg, scan).overwrite(overwrite).save(path)
+    };
+    py.detach(save).or_raise()
+}
+
+/// They have been opened with the same options.
+#[pyfunction]
+pub(crate) fn together(first: Trace, others: Vec<Trace>) -> Trace {
+    others.into_iter().fold(first, |mut all, other| {
+        all.is_remote |= other.is_remote;
+        all.files.extend(other.files);
+        all
+    })
 }
 
 /// A field's name, its separator if it holds flags, and its values with their names.
@@ -64,7 +108,7 @@ fn follow(_: &OpenOptions, _: PathBuf, _: Duration) -> tracedat::Result<tracedat
     ))
 }
 
-/// With a `delay` the trace is followed.
+/// With a `delay` the trace is followed. With a `remote` file, `path` is only its name.
 #[pyfunction]
 #[expect(clippy::too_many_arguments)]
 pub(crate) fn open(
@@ -77,6 +121,7 @@ pub(crate) fn open(
     symfs: Option<PathBuf>,
     limits: HashMap<String, usize>,
     delay: Option<Duration>,
+    remote: Option<RemoteFile>,
 ) -> PyResult<Trace> {
     let mut options = OpenOptions::new()
         .salvage(salvage)
@@ -89,13 +134,16 @@ pub(crate) fn open(
     if let Some(folder) = symfs {
         options = options.symfs(folder);
     }
-    let trace = signals::run_aside(py, move || match delay {
-        Some(delay) => follow(&options, path, delay),
-        None => options.open(path),
+    let is_remote = remote.is_some();
+    let trace = signals::run_aside(py, move || match (delay, remote) {
+        (Some(delay), _) => follow(&options, path, delay),
+        (_, Some(file)) => options.open_source(file, path),
+        _ => options.open(path),
     })?
     .or_raise()?;
     Ok(Trace {
-        trace: Arc::new(trace),
+        files: vec![Arc::new(trace)],
+        is_remote,
         skips_damage: salvage,
         threads,
     })
@@ -105,55 +153,67 @@ pub(crate) fn open(
 impl Trace {
     fn stop(&self) {
         #[cfg(target_os = "linux")]
-        if let Some(stopper) = self.trace.stopper() {
+        if let Some(stopper) = self.first().stopper() {
             stopper.stop();
         }
     }
 
     fn cpu_count(&self) -> u32 {
-        self.trace.cpu_count()
+        self.scan().cpu_count()
     }
 
     fn clock(&self) -> (&str, bool) {
-        (
-            self.trace.clock().name(),
-            self.trace.clock().is_nanoseconds(),
-        )
+        let clock = self.first().clock();
+        (clock.name(), clock.is_nanoseconds())
     }
 
     fn kernel(&self) -> Option<&str> {
-        Some(self.trace.metadata().uname()?.release())
+        Some(self.first().metadata().uname()?.release())
+    }
+
+    /// Whether opening it has left its events unread.
+    fn is_read_in_place(&self) -> bool {
+        matches!(self.first().kind(), TraceKind::Dat | TraceKind::Ctf)
+    }
+
+    fn is_compressed(&self) -> bool {
+        self.first().compression().is_some()
     }
 
     fn span(&self, py: Python<'_>) -> Option<(u64, u64)> {
-        py.detach(|| Some(self.trace.span()?.into_inner()))
+        py.detach(|| Some(self.scan().span()?.into_inner()))
     }
 
     fn parse_time(&self, text: &str) -> PyResult<u64> {
-        self.trace.clock().parse_time(text).or_raise()
+        self.first().clock().parse_time(text).or_raise()
     }
 
     fn format_time(&self, time: u64) -> String {
-        self.trace.clock().format_time(time)
+        self.first().clock().format_time(time)
     }
 
     fn remarks(&self) -> Vec<String> {
-        let inferences = self.trace.inferences().iter();
-        let mut remarks = Vec::from_iter(
-            inferences.map(|text| tracedat::printable(text.as_bytes()).into_owned()),
-        );
-        if let Some((count, first)) = self.trace.skipped_lines() {
-            remarks.push(format!(
-                "{count} line(s) not understood, the first at line {first}"
-            ));
+        let mut remarks = Vec::new();
+        for file in &self.files {
+            let mut own = file.inferences().to_vec();
+            if let Some((count, first)) = file.skipped_lines() {
+                own.push(format!(
+                    "{count} line(s) not understood, the first at line {first}"
+                ));
+            }
+            let path = file.path().filter(|_| self.files.len() > 1);
+            let prefix = path.map_or(String::new(), |path| format!("{}: ", path.display()));
+            let shown =
+                |text| tracedat::printable(format!("{prefix}{text}").as_bytes()).into_owned();
+            remarks.extend(own.iter().map(shown));
+            remarks.extend(file.metadata_damage().iter().map(ToString::to_string));
         }
-        remarks.extend(self.trace.metadata_damage().iter().map(ToString::to_string));
         remarks
     }
 
     fn formats(&self) -> Vec<(&str, &str, Vec<&str>)> {
         let mut formats = Vec::new();
-        for format in self.trace.formats() {
+        for format in self.files.iter().flat_map(|file| file.formats()) {
             let fields = format.fields().iter().map(|field| field.name());
             formats.push((format.system(), format.name(), fields.collect()));
         }
@@ -161,13 +221,13 @@ impl Trace {
     }
 
     fn full_name(&self, event: &str) -> PyResult<String> {
-        Ok(self.trace.format(event).or_raise()?.to_string())
+        Ok(self.scan().format(event).or_raise()?.to_string())
     }
 
     fn name_tables(&self, event: &str) -> PyResult<Vec<NameTable>> {
         let mut tables = Vec::new();
-        for field in self.trace.format(event).or_raise()?.fields() {
-            if let Some(table) = self.trace.name_table(field) {
+        for field in self.first().format(event).or_raise()?.fields() {
+            if let Some(table) = self.first().name_table(field) {
                 let entries = table
                     .entries()
                     .map(|(value, name)| (value, name.to_owned()));
@@ -182,6 +242,6 @@ impl Trace {
     }
 
     fn syscall_name(&self, number: i64) -> String {
-        Syscalls::name(&self.trace, number)
+        Syscalls::name(self.first(), number)
     }
 }

@@ -4,10 +4,13 @@
 >>> switches = trace.to_pandas("sched_switch", names=True)
 """
 
+from . import spark
 from ._native import Event, Events, Frame, Loss
 from .answers import CheckFailedError, Explanation
 from .chart import Chart
+from .dask import read_dask
 from .errors import (
+    ChangedError,
     DamageError,
     DamageWarning,
     Error,
@@ -16,10 +19,12 @@ from .errors import (
     UnsupportedError,
     UsageError,
 )
+from .slices import Slice
 from .table import Joined, Table
 from .trace import Trace, follow, open
 
 __all__ = [
+    "ChangedError",
     "Chart",
     "CheckFailedError",
     "DamageError",
@@ -33,10 +38,13 @@ __all__ = [
     "LimitError",
     "Loss",
     "NotFoundError",
+    "Slice",
     "Table",
     "Trace",
     "UnsupportedError",
     "UsageError",
     "follow",
     "open",
+    "read_dask",
+    "spark",
 ]

@@ -27,3 +27,6 @@ class CheckFailedError(Error, AssertionError):
     def __init__(self, reason: str, rows: Table) -> None:
         super().__init__(reason)
         self.rows = rows
+
+    def __reduce__(self) -> tuple[type, tuple[str, Table]]:
+        return type(self), (str(self), self.rows)

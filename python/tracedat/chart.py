@@ -2,7 +2,7 @@
 
 import mimetypes
 import os
-from collections.abc import Callable
+from typing import Any
 
 from . import _native
 from .errors import UsageError
@@ -11,7 +11,7 @@ from .errors import UsageError
 class Chart:
     """An SVG picture, which shows itself in a notebook."""
 
-    def __init__(self, svg: str, source: Callable[[], _native.Scan]) -> None:
+    def __init__(self, svg: str, source: _native.Trace | None = None) -> None:
         self.svg = svg
         self._source = source
 
@@ -20,7 +20,10 @@ class Chart:
         kind, compression = mimetypes.guess_type(path)
         if compression or kind and not kind.endswith(("xml", "html", "plain")):
             raise UsageError(f"{path}: a chart is SVG, so give it a name that ends in .svg")
-        self._source().save_chart(self.svg, path, overwrite)
+        _native.save_chart(self.svg, self._source, path, overwrite)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chart, (self.svg,)
 
     def _repr_svg_(self) -> str:
         return self.svg

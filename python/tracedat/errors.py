@@ -15,6 +15,10 @@ class DamageError(Error):
     """A part of the file is missing or makes no sense. `open(salvage=True)` passes over that."""
 
 
+class ChangedError(Error):
+    """A file is no longer the one that was opened, pickled or planned with."""
+
+
 class LimitError(Error):
     """The input exceeds a limit. `open` takes each limit as an argument."""
 

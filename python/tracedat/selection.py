@@ -1,7 +1,8 @@
-"""The keyword arguments that select events."""
+"""The keyword arguments that select events, and that say what their tables hold."""
 
-from collections.abc import Iterable
-from typing import SupportsIndex, TypedDict
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsIndex, TypedDict
 
 # An integer in the clock's unit, or text as a report prints it. "+0.1" counts from the first event.
 Time = SupportsIndex | str
@@ -34,6 +35,7 @@ class TableOptions(Selection, total=False):
 
     names: bool
     messages: bool
+    stacks: bool
     ordered: bool
 
 
@@ -48,3 +50,32 @@ class Instances(Selection, total=False):
     """A column, whose greatest numbers come first; "+column" turns that around."""
     top: int | None
     """How many rows to keep."""
+
+
+SIDE_TABLES = ("call_chains", "losses", "tasks", "metadata")
+
+
+@dataclasses.dataclass(frozen=True)
+class TableStyle:
+    """What the tables of events hold."""
+
+    names: bool = False
+    messages: bool = False
+    stacks: bool = False
+    ordered: bool = True
+    columns: list[str] | None = None
+    # Those that the event has in other files, as the library has packed them.
+    field_columns: bytes | None = None
+    first_sequence: int = 0
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def repeatable(selection: Mapping[str, Any]) -> dict[str, Any]:
+    """The same with lists for its iterables, so that it can be pickled, and used again."""
+    return {
+        name: list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
+        for name, value in selection.items()
+    }

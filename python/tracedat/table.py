@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from .display import html_table
+from .libraries import library
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
-
-
-def _library(name: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        advice = f"this needs {name}: install it, or tracedat[{extra}]"
-        raise ModuleNotFoundError(advice, name=name) from error
 
 
 class Table:
@@ -40,15 +32,15 @@ class Table:
 
     def to_arrow(self) -> pyarrow.Table:
         """A table of PyArrow that shares this one's memory."""
-        return _library("pyarrow", "arrow").table(self)
+        return library("pyarrow", "arrow").table(self)
 
     def to_polars(self) -> polars.DataFrame:
         """A Polars frame."""
-        return _library("polars", "polars").DataFrame(self)
+        return library("polars", "polars").DataFrame(self)
 
     def to_pandas(self) -> pandas.DataFrame:
         """A pandas frame. Integers stay integers even where some are missing."""
-        pandas, pyarrow = _library("pandas", "pandas"), _library("pyarrow", "pandas")
+        pandas, pyarrow = library("pandas", "pandas"), library("pyarrow", "pandas")
 
         def series(column: Any) -> Any:
             if pyarrow.types.is_string(column.type):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import operator
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -16,8 +17,22 @@ from .answers import CheckFailedError, Explanation
 from .chart import Chart
 from .display import html_table
 from .errors import UsageError
-from .selection import Instances, Selection, TableOptions, Tasks, Time, Window
+from .selection import (
+    SIDE_TABLES,
+    Instances,
+    Selection,
+    TableOptions,
+    TableStyle,
+    Tasks,
+    Time,
+    Window,
+    as_list,
+    repeatable,
+)
+from .slices import LAST_TIME, SLICE_SIZE, Slice, Stretch, cuts_of, numbered
+from .source import FilePath, Options, Source, is_url
 from .table import Joined, Table
+from .workers import states_from
 
 if TYPE_CHECKING:
     import pandas
@@ -25,37 +40,47 @@ if TYPE_CHECKING:
     import pyarrow
     from typing_extensions import Unpack
 
-FilePath = str | os.PathLike[str]
 Names = list[str] | tuple[str, ...] | set[str]
-
-_LAST_TIME = 2**64 - 1
 
 
 def open(
-    path: FilePath,
+    path: FilePath | Iterable[FilePath],
     *,
     salvage: bool = False,
     kallsyms: FilePath | None = None,
     symfs: FilePath | None = None,
     threads: int | None = None,
     map: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
     **limits: int,
 ) -> Trace:
     """Opens a trace.dat, a perf.data, a text trace, or the folder of an LTTng trace.
 
+    path: also a URL that fsspec knows, or a list of files, whose events come in one order.
     salvage: read what is intact of a damaged file, with a DamageWarning in place of a DamageError.
     kallsyms: a copy of the traced machine's /proc/kallsyms, for kernel symbols.
     symfs: a folder with the traced machine's programs, for user symbols.
     threads: how many work on a table or an analysis; by default one for each core.
     map: False reads the file instead of mapping it, in case it shrinks meanwhile.
+    storage_options: for the file system of a URL.
     limits: any of the limits, such as max_expansion=5000.
     """
-    symbols = None if kallsyms is None else Path(kallsyms).read_bytes()
-    if symfs is not None and not Path(symfs).is_dir():
-        raise NotADirectoryError(f"{symfs}: no such folder")
-    threads = threads or os.cpu_count() or 1
-    trace = _native.open(path, salvage, map, threads, symbols, symfs, limits, None)
-    return Trace(Path(path), trace)
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not paths:
+        raise UsageError("the list of files is empty")
+    options = Options(salvage, kallsyms, symfs, threads, map, storage_options or {}, limits)
+    trace = open_sources([Source(os.fspath(own), options) for own in paths])
+    trace.path = _shown(paths[0])
+    return trace
+
+
+def open_sources(sources: Sequence[Source]) -> Trace:
+    opened, traces = zip(*(source.open() for source in sources), strict=True)
+    return Trace(_shown(sources[0].path), _native.together(traces[0], traces[1:]), opened)
+
+
+def _shown(path: FilePath) -> Any:
+    return path if is_url(path) else Path(path)
 
 
 def follow(path: FilePath = "/sys/kernel/tracing", *, delay: float = 0.1, **limits: int) -> Trace:
@@ -64,7 +89,7 @@ def follow(path: FilePath = "/sys/kernel/tracing", *, delay: float = 0.1, **limi
     Its events come in time order, each about `delay` seconds after it was written, until `stop()`.
     """
     wait = datetime.timedelta(seconds=delay)
-    return Trace(Path(path), _native.open(path, False, True, 1, None, None, limits, wait))
+    return Trace(Path(path), _native.open(path, False, True, 1, None, None, limits, wait, None))
 
 
 def _converted(tables: Table | dict[str, Table], convert: Callable[[Table], Any]) -> Any:
@@ -73,35 +98,43 @@ def _converted(tables: Table | dict[str, Table], convert: Callable[[Table], Any]
     return {name: convert(table) for name, table in tables.items()}
 
 
-def _as_list(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 def _arguments(parameters: Mapping[str, str | Names | bool]) -> list[tuple[str, str]]:
     """A pair for each value, and for each flag that is set."""
     arguments: list[tuple[str, str]] = []
     for parameter, value in parameters.items():
         if not isinstance(value, bool):
-            arguments += [(parameter, item) for item in _as_list(value)]
+            arguments += [(parameter, item) for item in as_list(value)]
         elif value:
             arguments.append((parameter, ""))
     return arguments
 
 
 def _answer(scan: _native.Scan, name: str, **parameters: str | Names | bool) -> Table:
-    return Table(scan.analyse(name, _arguments(parameters), None, None))
+    return Table(scan.analyse(name, _arguments(parameters), None, None, None))
+
+
+def _state_of(trace: Trace, selection: Mapping[str, Any], question: Any, packed: bytes) -> bytes:
+    """What a worker does for `Trace.analyse`."""
+    name, arguments, sort, top = question
+    return trace._scan(selection, Stretch()).state_of(name, arguments, sort, top, packed)
 
 
 class Trace:
     """An open trace.
 
     Its methods select with `filter`, `buffers`, `cpus`, `pids`, `comm`, `start` and `end`. Times
-    and durations are integers in the clock's unit.
+    and durations are integers in the clock's unit. It is pickled as its location and options.
     """
 
-    def __init__(self, path: Path, trace: _native.Trace) -> None:
+    def __init__(self, path: Path, trace: _native.Trace, sources: Sequence[Source] = ()) -> None:
         self.path = path
         self._trace = trace
+        self._sources = sources
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self._sources or any(source.version is None for source in self._sources):
+            raise TypeError(f"{self.path}: a pipe or a live trace cannot be pickled")
+        return open_sources, (self._sources,)
 
     @property
     def cpu_count(self) -> int:
@@ -165,24 +198,44 @@ class Trace:
         """One kind of event as a table. A list gives a dict of tables, from one pass.
 
         Without events the dict has every kind that occurs, by "system/name", and the tables
-        "call_chains", "losses", "tasks" and "metadata".
+        "call_chains", "losses", "tasks" and "metadata". These can be named too: alone they are
+        those of all events, and in a list those of the list's events.
 
         names: add FIELD_name beside each number that has a name, such as prev_state.
         messages: add common_message, which is what the kernel would have printed.
+        stacks: add common_stack, a list of the frames of its call chain, innermost first.
         ordered: False is faster, and gives the rows one CPU after another.
         """
-        names, messages = options.pop("names", False), options.pop("messages", False)
-        style = (names, messages, options.pop("ordered", True))
-        if events is None:
-            return {name: Table(table) for name, table in self._scan(options).tables(None, *style)}
+        style = TableStyle(
+            options.pop("names", False),
+            options.pop("messages", False),
+            options.pop("stacks", False),
+            options.pop("ordered", True),
+        )
+        tables: Table | dict[str, Table] = self._tables(events, options, style)
+        return tables
 
-        full_names = {name: self._trace.full_name(name) for name in _as_list(events)}
-        found = dict(self._scan(options).tables(list(full_names.values()), *style))
-        for absent in set(full_names.values()) - found.keys():
-            # A scan of one kind gives its columns even without rows.
-            found[absent] = dict(self._scan({"cpus": []}).tables([absent], *style))[absent]
-        tables = {name: Table(found[full_name]) for name, full_name in full_names.items()}
-        return tables[events] if isinstance(events, str) else tables
+    def slices(
+        self,
+        events: str | Names | None = None,
+        *,
+        size: int = SLICE_SIZE,
+        **selection: Unpack[Selection],
+    ) -> list[Slice]:
+        """Cuts `table(events)` into slices of about `size` bytes of the trace, for other processes.
+
+        It reads the trace once to count the events. If a clock steps back, there is one slice.
+        """
+        wanted = events if events is None or isinstance(events, str) else list(events)
+        selected = repeatable(selection)
+        scan, kinds = self._scan(selected), list(self._full_names(wanted).values()) or None
+        cuts = cuts_of(scan, size)
+        stretches = numbered(cuts, (scan.count_in(kinds, cut.packed) for cut in cuts))
+        return [Slice(self, wanted, selected, stretch) for stretch in stretches]
+
+    def damage(self) -> Table:
+        """Reads all events, and gives a row for each damaged place, with its CPU and offset."""
+        return Table(self._scan({}).damage())
 
     @overload
     def to_arrow(self, events: str, **options: Unpack[TableOptions]) -> pyarrow.Table: ...
@@ -231,14 +284,23 @@ class Trace:
         *,
         sort: str | None = None,
         top: int | None = None,
+        workers: Any = None,
+        slice_size: int = SLICE_SIZE,
         **selection: Unpack[Selection],
     ) -> Table:
         """Any analysis by its name, as in `analyse("hist", {"event": "kmalloc", "by": "task"})`.
 
         sort: a column, whose greatest numbers come first; "+column" turns that around.
         top: how many rows to keep.
+        workers: a SparkSession, a Client of Dask or an Executor, which reads slices of about
+            `slice_size` bytes. The result stays the same.
         """
-        return Table(self._scan(selection).analyse(name, _arguments(parameters or {}), sort, top))
+        if workers is None:
+            return self._analyse(self._scan(selection), name, parameters or {}, sort, top)
+        selected, question = repeatable(selection), (name, _arguments(parameters or {}), sort, top)
+        job = functools.partial(_state_of, self, selected, question)
+        states = functools.partial(states_from, workers, job)
+        return Table(self._scan(selected).analyse(*question, (states, slice_size)))
 
     def check(
         self,
@@ -270,14 +332,14 @@ class Trace:
     ) -> Table:
         """What has changed in an analysis from this recording to a later one, the most first."""
         before, arguments = self._scan(selection), _arguments(parameters or {})
-        return Table(after._scan(selection).diff(before, name, arguments, _as_list(rank_by)))
+        return Table(after._scan(selection).diff(before, name, arguments, as_list(rank_by)))
 
     def diff_flame_chart(
         self, after: Trace, *, off_cpu: bool = False, **selection: Unpack[Selection]
     ) -> Chart:
         """The flame graph of a later recording, red where it has grown since this one."""
         before, arguments = self._scan(selection), _arguments({"off_cpu": off_cpu})
-        return Chart(after._scan(selection).diff_chart(before, arguments), lambda: self._scan({}))
+        return Chart(after._scan(selection).diff_chart(before, arguments), self._trace)
 
     def overview(self, **selection: Unpack[Tasks]) -> Table:
         """What is slow, the weightiest first. Its remarks say what was recorded."""
@@ -295,7 +357,7 @@ class Trace:
             raise TypeError("explain() takes `at` or `marker`, not both")
         time = None if at is None else max(self._time(at), 0)
         path, culprits, sentences, svg = self._scan(selection).explain(time, marker)
-        return Explanation(path, Table(culprits), sentences, Chart(svg, lambda: self._scan({})))
+        return Explanation(path, Table(culprits), sentences, Chart(svg, self._trace))
 
     def hist(
         self,
@@ -307,7 +369,7 @@ class Trace:
         **selection: Unpack[Selection],
     ) -> Table:
         """Counts events by fields, "task", "cpu", "stack" or "event", with statistics of fields."""
-        events, period = ",".join(_as_list(event)), self._period(every)
+        events, period = ",".join(as_list(event)), self._period(every)
         return _answer(self._scan(selection), "hist", event=events, by=by, of=of, every=period)
 
     def spans(self, **selection: Unpack[Tasks]) -> Table:
@@ -401,10 +463,45 @@ class Trace:
     ) -> Chart:
         """A flame graph of call chains, of function-graph time, or of blocked time."""
         scan = self._scan(selection)
-        return self._chart(scan.flame_chart(off_cpu, _as_list(state), weight or "period"))
+        return self._chart(scan.flame_chart(off_cpu, as_list(state), weight or "period"))
+
+    def _analyse(
+        self,
+        scan: _native.Scan,
+        name: str,
+        parameters: Mapping[str, Any],
+        sort: str | None,
+        top: int | None,
+    ) -> Table:
+        return Table(scan.analyse(name, _arguments(parameters), sort, top, None))
+
+    def _full_names(self, events: str | Names | None) -> dict[str, str]:
+        names = [name for name in as_list(events or []) if name not in SIDE_TABLES]
+        return {name: self._trace.full_name(name) for name in names}
+
+    def _tables(
+        self,
+        events: str | Names | None,
+        selection: Mapping[str, Any],
+        style: TableStyle,
+        stretch: Stretch | None = None,
+    ) -> Any:
+        scan = self._scan(selection, stretch)
+        if events is None:
+            return {name: Table(table) for name, table in scan.tables(None, None, style)}
+        if "call_chains" in as_list(events) and not style.ordered:
+            raise UsageError("call_chains refers to sequence numbers, so it needs ordered=True")
+        full_names = self._full_names(events)
+        keys = {name: full_names.get(name, name) for name in as_list(events)}
+        found = dict(scan.tables(list(full_names.values()) or None, list(keys.values()), style))
+        for absent in set(keys.values()) - found.keys():
+            # A scan of one kind gives its columns even without rows.
+            found[absent] = dict(self._scan({"cpus": []}).tables([absent], None, style))[absent]
+        tables = {name: Table(found[key]) for name, key in keys.items()}
+        return tables[events] if isinstance(events, str) else tables
 
     def _chart(self, svg: str) -> Chart:
-        return Chart(svg, lambda: self._scan({}))
+        return Chart(svg, self._trace)
 
     def _instances(
         self, name: str, options: Mapping[str, Any], **parameters: str | Names | bool
@@ -426,30 +523,33 @@ class Trace:
             return (self.span or (0, 0))[0] + self._trace.parse_time(time[1:])
         return self._trace.parse_time(time)
 
-    def _scan(self, selection: Mapping[str, Any]) -> _native.Scan:
+    def _scan(self, selection: Mapping[str, Any], stretch: Stretch | None = None) -> _native.Scan:
+        """A worker gives its `stretch`, which narrows the selected time, perhaps to nothing."""
         known = Selection.__optional_keys__
         if unknown := selection.keys() - known:
             raise TypeError(f"there is no argument {min(unknown)!r}; select with {sorted(known)}")
         cpus, pids, start, end = map(selection.get, ["cpus", "pids", "start", "end"])
         buffers = selection.get("buffers")
         start = 0 if start is None else max(self._time(start), 0)
-        end = _LAST_TIME if end is None else self._time(end)
+        end = LAST_TIME if end is None else self._time(end)
         if end < 0:
             raise UsageError("end is negative, and no time is")
         if start > end:
             raise UsageError("start is later than end")
-        span = self.span if (start, end) != (0, _LAST_TIME) else None
+        span = self.span if (start, end) != (0, LAST_TIME) and not stretch else None
         if span and (end < span[0] or start > span[1]):
             warnings.warn(f"the selected times lie outside the trace, {span}", stacklevel=3)
+        if stretch:
+            start, end = max(start, stretch.start), min(end, stretch.end)
         return _native.Scan(
             self._trace,
             selection.get("filter"),
             None if cpus is None else list(cpus),
             None if pids is None else list(pids),
-            _as_list(selection.get("comm") or []),
-            None if buffers is None else _as_list(buffers),
-            min(start, _LAST_TIME),
-            min(end, _LAST_TIME),
+            as_list(selection.get("comm") or []),
+            None if buffers is None else as_list(buffers),
+            min(start, LAST_TIME),
+            min(end, LAST_TIME),
         )
 
     def _summary(self) -> str:
