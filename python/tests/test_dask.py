@@ -97,7 +97,7 @@ def test_call_chains_go_with_their_events(client, sched):
 
 def test_damage_fails_the_job_or_is_a_table(client, damaged):
     with pytest.raises(tracedat.UnsupportedError, match="noise.dat"):
-        tracedat.read_dask(damaged, "sched_switch")
+        tracedat.read_dask(damaged / "[an]*", "sched_switch")
     with pytest.raises(tracedat.DamageError, match="cut.dat"):
         tracedat.read_dask(damaged / "[ac]*", "sched_switch").compute()
     frame = tracedat.read_dask(damaged, "sched_switch", salvage=True, **SMALL)

@@ -149,7 +149,7 @@ def test_an_analysis_on_other_processes_equals_the_local_one():
     questions = [
         ("sched.dat", "sched", {}),
         ("sched.dat", "hist", {"event": "sched_stat_runtime", "by": "task", "of": "runtime"}),
-        ("syscalls.dat", "syscalls", {}),
+        ("sched.dat", "why", {}),
     ]
     with Counting(2, multiprocessing.get_context("spawn")) as workers:
         for file, name, parameters in questions:

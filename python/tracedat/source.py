@@ -37,6 +37,10 @@ class Options:
     storage_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     limits: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
+    def for_workers(self) -> Options:
+        """A worker has one core, and all of a mapped file would count as its memory."""
+        return dataclasses.replace(self, threads=1, map=False)
+
     def __post_init__(self) -> None:
         for name in ("kallsyms", "symfs"):
             if (path := getattr(self, name)) is not None:

@@ -231,7 +231,8 @@ class Trace:
         scan, kinds = self._scan(selected), list(self._full_names(wanted).values()) or None
         cuts = cuts_of(scan, size)
         stretches = numbered(cuts, (scan.count_in(kinds, cut.packed) for cut in cuts))
-        return [Slice(self, wanted, selected, stretch) for stretch in stretches]
+        trace = self._for_workers()
+        return [Slice(trace, wanted, selected, stretch) for stretch in stretches]
 
     def damage(self) -> Table:
         """Reads all events, and gives a row for each damaged place, with its CPU and offset."""
@@ -298,7 +299,7 @@ class Trace:
         if workers is None:
             return self._analyse(self._scan(selection), name, parameters or {}, sort, top)
         selected, question = repeatable(selection), (name, _arguments(parameters or {}), sort, top)
-        job = functools.partial(_state_of, self, selected, question)
+        job = functools.partial(_state_of, self._for_workers(), selected, question)
         states = functools.partial(states_from, workers, job)
         return Table(self._scan(selected).analyse(*question, (states, slice_size)))
 
@@ -464,6 +465,12 @@ class Trace:
         """A flame graph of call chains, of function-graph time, or of blocked time."""
         scan = self._scan(selection)
         return self._chart(scan.flame_chart(off_cpu, as_list(state), weight or "period"))
+
+    def _for_workers(self) -> Trace:
+        sources = [
+            Source(own.path, own.options.for_workers(), own.version) for own in self._sources
+        ]
+        return Trace(self.path, self._trace, sources)
 
     def _analyse(
         self,

@@ -20,8 +20,8 @@ from .plan import Plan
 from .query import Conditions, both, is_analysis, query_of
 from .read import Reader
 
-_FLAGS = {"names", "messages", "stacks", "salvage", "map", "push_down"}
-_NUMBERS = {"threads", "top", "slice_size"}
+_FLAGS = {"names", "messages", "stacks", "salvage", "push_down"}
+_NUMBERS = {"top", "slice_size"}
 _LISTS = {"comm", "buffers", "columns"}
 # The driver mostly waits for the store while it looks at the files.
 _PLANNING_THREADS = 16

@@ -13,7 +13,7 @@ from ..slices import LAST_TIME, SLICE_SIZE
 from ..source import Options
 
 _STYLE = ("names", "messages", "stacks")
-_OPEN = ("salvage", "kallsyms", "symfs", "threads", "map", "storage_options")
+_OPEN = ("salvage", "kallsyms", "symfs", "storage_options")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,8 +65,7 @@ def query_of(event: str | None, table: str | None, arguments: Mapping[str, Any])
     if event is None and table is None:
         raise UsageError("name an `event`, such as sched_switch, or a `table`, such as sched")
     limits = take([name for name in rest if name.startswith("max_")])
-    # The engine gives each of its cores a part.
-    options = Options(**{"threads": 1, **take(_OPEN)}, limits=limits)
+    options = Options(**take(_OPEN), limits=limits).for_workers()
     selection = repeatable(take(Selection.__optional_keys__))
     style, parameters, order = TableStyle(), {}, {}
     if table is None:

@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""Times Dask and Spark on two cores, for docs/performance.md. Install the Python package first, with both extras.
+
+fleet.py TRACEDAT HOST_DAT LARGE_DAT
+
+TRACEDAT is the command. 200 links to HOST_DAT are the fleet, and LARGE_DAT is read in slices.
+"""
+
+import os
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import tracedat
+
+HOSTS = 200
+ROUNDS = 3
+
+
+def median(job: Callable[[], object]) -> tuple[float, object]:
+    """Its time and its result. The first round warms it up, and is left out."""
+    times = []
+    for _ in range(ROUNDS + 1):
+        start = time.perf_counter()
+        result = job()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:]), result
+
+
+def show(title: str, runs: dict[str, tuple[float, object]]) -> None:
+    first, expected = next(iter(runs.values()))
+    for name, (seconds, result) in runs.items():
+        assert result == expected, (title, name)
+        print(f"| {title} | {name} | {seconds:.2f} s | {first / seconds:.2f}× |", flush=True)
+
+
+def on_dask(fleet: Path, large: str) -> None:
+    from distributed import Client, get_client
+
+    def worst_wakeups() -> object:
+        frame = tracedat.read_dask(fleet, table="sched", sort="worst_wakeup", top=1)
+        return sorted(frame.worst_wakeup.compute())
+
+    def switches() -> object:
+        return tracedat.read_dask(fleet, "sched_switch").next_pid.sum().compute()
+
+    def histogram() -> object:
+        parameters = {"event": "sched_switch", "by": "next_comm"}
+        return tracedat.open(large).analyse("hist", parameters, workers=get_client()).to_dicts()
+
+    jobs = {
+        f"Dask, `sched` of {HOSTS} files": worst_wakeups,
+        f"Dask, sum of a field of the switches in {HOSTS} files": switches,
+        "Dask, `hist` of the large file": histogram,
+    }
+    runs: dict[str, dict[str, tuple[float, object]]] = {title: {} for title in jobs}
+    # One cluster at a time, since even an idle one takes a share of the two cores.
+    for count in (1, 2):
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        with Client(n_workers=count, threads_per_worker=1, **loopback):
+            for title, job in jobs.items():
+                runs[title][f"{count} worker(s)"] = median(job)
+    for title, own in runs.items():
+        show(title, own)
+
+
+def on_spark(command: str, large: str, folder: Path) -> None:
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    builder = SparkSession.builder.master("local[2]").config("spark.ui.enabled", False)
+    spark = builder.config("spark.ui.showConsoleProgress", False).getOrCreate()
+    tracedat.spark.register(spark)
+
+    def through_parquet() -> object:
+        out = folder / "parquet"
+        export = [command, "export", "-q", "--force", "--format", "parquet", "-F", "sched_switch"]
+        subprocess.run([*export, "-o", out, large], check=True)
+        return spark.read.parquet(str(next(out.rglob("*sched_switch*")))).count()
+
+    def directly(**options: str) -> Callable[[], object]:
+        options["event"] = "sched_switch"
+        return lambda: spark.read.format("tracedat").options(**options).load(large).count()
+
+    jobs = {
+        "export to Parquet, and read that": through_parquet,
+        "all columns": directly(),
+        "one column": directly(columns="next_pid"),
+    }
+    show("Spark, count of switches", {name: median(job) for name, job in jobs.items()})
+    spark.stop()
+
+
+def worker_memory(large: str) -> None:
+    """The peak of a process that reads one slice from the middle, as a worker does."""
+    program = """
+import pickle, sys
+table = pickle.load(sys.stdin.buffer).table()
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(len(table), int(peak.split()[1]) // 1024)
+"""
+    for mebibytes in (8, 32, 128, 1 << 20):
+        slices = tracedat.open(large).slices("sched_switch", size=mebibytes << 20)
+        middle = pickle.dumps(slices[len(slices) // 2])
+        start = time.perf_counter()
+        done = subprocess.run([sys.executable, "-c", program], input=middle, stdout=subprocess.PIPE)
+        rows, peak = done.stdout.decode().split()
+        seconds = time.perf_counter() - start
+        print(f"| 1 of {len(slices)} slices | {rows} rows | {peak} MiB | {seconds:.2f} s |")
+
+
+def main() -> None:
+    command, host, large = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as name:
+        fleet = Path(name, "fleet")
+        fleet.mkdir()
+        for number in range(HOSTS):
+            (fleet / f"host{number:03}.dat").symlink_to(os.path.abspath(host))
+        on_dask(fleet, large)
+        on_spark(command, large, Path(name))
+    worker_memory(large)
+
+
+if __name__ == "__main__":
+    main()
