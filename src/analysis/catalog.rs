@@ -3,9 +3,8 @@
 use super::machines::traced_time;
 use super::selection::Selection;
 use super::{
-    Allocations, BlockRequests, Calls, CpuTimes, Explanation, Flame, Grouping, Histogram,
-    InterruptTimes, LockWaits, Markers, Overview, StackWeight, Syscalls, TaskState, Timeline,
-    Wakeup,
+    Calls, Explanation, Flame, Histogram, InterruptTimes, Overview, StackWeight, Syscalls,
+    TaskState, Timeline, Timings, Wakeup,
 };
 use crate::base::faults::invalid;
 use crate::base::strings::suggestion;
@@ -262,17 +261,9 @@ const QUESTIONS: &[Question] = &[
             },
         ],
         unit: MILLISECONDS,
-        answer: |request| {
-            let markers = Markers::new(&request.source).select(request.selection.clone());
-            let markers = if request.value("counters").is_some() {
-                markers.counters()
-            } else {
-                markers
-            };
-            request.instances(
-                |grouping| markers.table_by(grouping),
-                |order| markers.each(order),
-            )
+        answer: |request| match request.value("counters") {
+            Some(_) => request.timed(Timings::counters(&request.source)),
+            None => request.timed(Timings::markers(&request.source)),
         },
     },
     Question {
@@ -285,13 +276,7 @@ const QUESTIONS: &[Question] = &[
             EVERY,
         ],
         unit: MILLISECONDS,
-        answer: |request| {
-            let block = BlockRequests::new(&request.source).select(request.selection.clone());
-            request.instances(
-                |grouping| block.table_by(grouping),
-                |order| block.each(order),
-            )
-        },
+        answer: |request| request.timed(Timings::block(&request.source)),
     },
     Question {
         name: "locks",
@@ -303,13 +288,7 @@ const QUESTIONS: &[Question] = &[
             EVERY,
         ],
         unit: MILLISECONDS,
-        answer: |request| {
-            let locks = LockWaits::new(&request.source).select(request.selection.clone());
-            request.instances(
-                |grouping| locks.table_by(grouping),
-                |order| locks.each(order),
-            )
-        },
+        answer: |request| request.timed(Timings::locks(&request.source)),
     },
     Question {
         name: "memory",
@@ -321,13 +300,7 @@ const QUESTIONS: &[Question] = &[
             EVERY,
         ],
         unit: MILLISECONDS,
-        answer: |request| {
-            let memory = Allocations::new(&request.source).select(request.selection.clone());
-            request.instances(
-                |grouping| memory.table_by(grouping),
-                |order| memory.each(order),
-            )
-        },
+        answer: |request| request.timed(Timings::memory(&request.source)),
     },
     Question {
         name: "cpus",
@@ -339,10 +312,7 @@ const QUESTIONS: &[Question] = &[
             EVERY,
         ],
         unit: MILLISECONDS,
-        answer: |request| {
-            let cpus = CpuTimes::new(&request.source).select(request.selection.clone());
-            request.instances(|grouping| cpus.table_by(grouping), |order| cpus.each(order))
-        },
+        answer: |request| request.timed(Timings::cpus(&request.source)),
     },
     Question {
         name: "explain",
@@ -503,20 +473,13 @@ impl<'t> Request<'t> {
         Ok(table)
     }
 
-    /// The table of an analysis that has both groups and single instances.
-    fn instances(
-        &self,
-        groups: impl FnOnce(&Grouping) -> Result<Table>,
-        each: impl FnOnce(&Order) -> Result<Table>,
-    ) -> Result<Table> {
-        let grouping = self.values("by").fold(Grouping::default(), Grouping::by);
-        let grouping = self.period()?.into_iter().fold(grouping, Grouping::every);
+    fn timed(&self, timings: Timings<'t>) -> Result<Table> {
+        let timings = timings.select(self.selection.clone());
+        let timings = self.values("by").fold(timings, Timings::by);
+        let timings = self.period()?.into_iter().fold(timings, Timings::every);
         match self.value("each") {
-            None => self.ordered(groups(&grouping)?),
-            Some(_) if grouping == Grouping::default() => each(&self.order),
-            Some(_) => Err(invalid(
-                "`each` lists single instances, and so goes with neither `by` nor `every`",
-            )),
+            Some(_) => timings.each(&self.order),
+            None => self.ordered(timings.table()?),
         }
     }
 

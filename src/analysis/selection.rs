@@ -175,7 +175,7 @@ impl Selection {
     }
 
     /// The power states of the selected CPUs and times. It is an error if tasks are selected too.
-    pub fn power_states<'t>(&self, source: impl Into<Scan<'t>>) -> Result<PowerStates<'t>> {
+    pub(super) fn power_states<'t>(&self, source: impl Into<Scan<'t>>) -> Result<PowerStates<'t>> {
         if self.has_filters() || self.selects_tasks() {
             return Err(invalid(
                 "power states belong to no task and need every event; select by CPU and time instead",

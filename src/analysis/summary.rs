@@ -125,7 +125,7 @@ impl<'t> Timeline<'t> {
         Ok(columns.table(tasks).with_remarks(coverage.remark()))
     }
 
-    /// The [table](Self::table) as a series in time, as [`Grouping::every`](crate::Grouping::every) makes one. A
+    /// The [table](Self::table) as a series in time, as [`Timings::every`](crate::Timings::every) makes one. A
     /// span's time is shared out among the periods. A switch and a whole wait count where they begin.
     pub fn table_every(&self, period: u64) -> Result<Table> {
         let (period, limit) = (checked_period(period)?, key_limit(self.scan.limits()));

@@ -305,7 +305,7 @@ impl Distribution {
     }
 
     /// The mean to the nearest integer, as for a column of durations.
-    pub fn rounded_mean(&self) -> Option<i64> {
+    pub(crate) fn rounded_mean(&self) -> Option<i64> {
         self.mean().map(|mean| mean.round() as i64)
     }
 

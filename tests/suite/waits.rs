@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use tracedat::{
-    Allocations, BlockRequests, Cell, CpuTimes, ErrorKind, Grouping, Histogram, Limits, LockWaits,
-    Markers, OpenOptions, Order, Question, Selection, Table, TaskState, Timeline, Trace,
+    Cell, ErrorKind, Histogram, Limits, OpenOptions, Order, Question, Selection, Table, TaskState,
+    Timeline, Timings, Trace,
 };
 
 use crate::support::*;
@@ -27,11 +27,6 @@ fn text_of(lines: &str) -> Vec<u8> {
 
 pub fn written_out(lines: &str) -> Trace {
     Trace::from_bytes(text_of(lines)).unwrap()
-}
-
-fn by(keys: &[&str]) -> Grouping {
-    keys.iter()
-        .fold(Grouping::default(), |grouping, key| grouping.by(key))
 }
 
 /// Some columns of each row, with spaces between them.
@@ -66,12 +61,12 @@ pub fn sum(table: &Table, column: &str) -> i128 {
 #[test]
 fn the_planted_frames_are_timed() {
     let trace = cause("spans");
-    let table = Markers::new(&trace).table().unwrap();
+    let table = Timings::markers(&trace).table().unwrap();
     assert_eq!(
         rows(&table, "name count total p50 unfinished")[0],
         "frame 40 1212818110 21776900 0"
     );
-    let each = Markers::new(&trace)
+    let each = Timings::markers(&trace)
         .each(&Order::default().by("duration"))
         .unwrap();
     let frames = rows(&each, "name start duration preempted");
@@ -81,7 +76,7 @@ fn the_planted_frames_are_timed() {
         .iter()
         .map(|state| sum(&each, state.name()))
         .sum();
-    let kinds = Markers::new(&trace).table_by(&by(&["kind"])).unwrap();
+    let kinds = Timings::markers(&trace).by("kind").table().unwrap();
     assert_eq!(rows(&kinds, "kind total")[0], format!("nested {states}"));
 }
 
@@ -104,7 +99,7 @@ fn markers_nest_by_thread_and_pair_by_cookie() {
          45 1 a-1 tracing_mark_write: H|1|track|3
          50 0 a-1 tracing_mark_write: E|1|outer",
     );
-    let table = Markers::new(&trace).table().unwrap();
+    let table = Timings::markers(&trace).table().unwrap();
     let expected = [
         "outer 1 40000 35000 0",
         "load 1 30000 30000 1",
@@ -113,9 +108,9 @@ fn markers_nest_by_thread_and_pair_by_cookie() {
     ];
     assert_eq!(rows(&table, "name count total self unfinished"), expected);
     assert!(table.remarks()[0].ends_with("2 spans"));
-    let processes = Markers::new(&trace).table_by(&by(&["process"])).unwrap();
+    let processes = Timings::markers(&trace).by("process").table().unwrap();
     assert_eq!(rows(&processes, "process tgid count"), ["a 1 4"]);
-    let counters = Markers::new(&trace).counters().table().unwrap();
+    let counters = Timings::counters(&trace).table().unwrap();
     assert_eq!(
         rows(&counters, "name count min mean max last"),
         ["depth 2 -2.5 0.75 4 4"]
@@ -124,7 +119,7 @@ fn markers_nest_by_thread_and_pair_by_cookie() {
     let early = Selection::new().cpus([0]).time_range(..=1_000_010_000);
     assert_eq!(
         rows(
-            &Markers::new(&trace).select(early).table().unwrap(),
+            &Timings::markers(&trace).select(early).table().unwrap(),
             "name self"
         ),
         ["outer 35000"]
@@ -147,28 +142,25 @@ fn nothing_is_timed_across_a_gap() {
     );
     assert_eq!(
         rows(
-            &Markers::new(&trace).table().unwrap(),
+            &Timings::markers(&trace).table().unwrap(),
             "count unfinished max"
         ),
         ["0 1 -"]
     );
     assert_eq!(
-        rows(
-            &BlockRequests::new(&trace).table().unwrap(),
-            "count unmatched"
-        ),
+        rows(&Timings::block(&trace).table().unwrap(), "count unmatched"),
         ["0 2"]
     );
     assert_eq!(
         rows(
-            &LockWaits::new(&trace).table().unwrap(),
+            &Timings::locks(&trace).table().unwrap(),
             "kind count unmatched"
         ),
         ["mutex 0 1", "- 0 1"]
     );
     assert_eq!(
         rows(
-            &Allocations::new(&trace).table().unwrap(),
+            &Timings::memory(&trace).table().unwrap(),
             "site bytes uncertain"
         ),
         ["f+0x1 16 1"]
@@ -185,18 +177,15 @@ fn the_planted_disks_are_timed() {
     ];
     assert_eq!(
         rows(
-            &BlockRequests::new(&trace).table().unwrap(),
+            &Timings::block(&trace).table().unwrap(),
             "device count total unmatched"
         ),
         expected
     );
-    let one = BlockRequests::new(&trace)
+    let one = Timings::block(&trace)
         .select(Selection::new().filter("block_rq_issue: dev == 254,16", None));
     assert_eq!(
-        rows(
-            &one.table_by(&by(&["operation"])).unwrap(),
-            "operation count"
-        )[0],
+        rows(&one.by("operation").table().unwrap(), "operation count")[0],
         "flush 16"
     );
     let issues = Histogram::new(&trace, trace.format("block_rq_issue").unwrap())
@@ -242,8 +231,10 @@ fn requests_are_those_of_diskstats() {
             }
         }
         expected.retain(|_, (count, _)| *count > 0);
-        let table = BlockRequests::new(&trace)
-            .table_by(&by(&["device", "operation"]))
+        let table = Timings::block(&trace)
+            .by("device")
+            .by("operation")
+            .table()
             .unwrap();
         let numbers = |column| {
             rows(&table, column)
@@ -278,7 +269,7 @@ fn a_request_may_be_merged_requeued_and_completed_in_parts() {
          50 0 c-4 block_rq_issue: 8,0 N 36 (12 00) 0 + 0 [c]
          53 0 <idle>-0 block_rq_complete: 8,0 N (12 00) 18446744073709551615 + 0 [0]",
     );
-    let each = BlockRequests::new(&trace).each(&Order::default()).unwrap();
+    let each = Timings::block(&trace).each(&Order::default()).unwrap();
     let expected = [
         "a write 10000 19000 8192 1 -5",
         "b read 4000 38000 4096 0 0",
@@ -302,7 +293,7 @@ fn a_requeue_that_was_not_recorded_spoils_no_later_request() {
     let trace = written_out(&format!(
         "0 0 a-1 block_rq_issue: 8,0 R 4096 () 8 + 8 [a]\n{later}"
     ));
-    let table = BlockRequests::new(&trace).table().unwrap();
+    let table = Timings::block(&trace).table().unwrap();
     assert_eq!(rows(&table, "count max unmatched"), ["99 5000 1"]);
     assert!(table.remarks()[0].contains("block_rq_requeue"));
 }
@@ -315,16 +306,17 @@ fn the_planted_locks_are_timed() {
         ("rwsem", "0xff3f5fd041e77500 rwsem:W 46 845239730"),
         ("futex", "0x4be460 futex 26 554440900"),
     ] {
-        let table = LockWaits::new(&cause(name)).table().unwrap();
+        let table = Timings::locks(&cause(name)).table().unwrap();
         assert!(
             rows(&table, columns).contains(&expected.to_owned()),
             "{name}"
         );
     }
-    let table = LockWaits::new(&cause("futex")).table().unwrap();
+    let table = Timings::locks(&cause("futex")).table().unwrap();
     assert!(rows(&table, "lock waker").contains(&"0x4be460 db".to_owned()));
-    let callers = LockWaits::new(&cause("mutex"))
-        .table_by(&by(&["caller"]))
+    let callers = Timings::locks(&cause("mutex"))
+        .by("caller")
+        .table()
         .unwrap();
     assert!(rows(&callers, "caller")[0].starts_with("__fdget_pos+0x"));
 }
@@ -334,7 +326,7 @@ fn the_planted_locks_are_timed() {
 fn lock_waits_are_those_of_perf() {
     for kernel in ["6.1", "7.2"] {
         let trace = Trace::open(path(&format!("waits/locks-{kernel}.data"))).unwrap();
-        let table = LockWaits::new(&trace).table_by(&by(&["task"])).unwrap();
+        let table = Timings::locks(&trace).by("task").table().unwrap();
         let milliseconds = |column| {
             rows(&table, column)
                 .into_iter()
@@ -372,7 +364,7 @@ fn only_a_futex_call_that_waits_counts_and_only_a_task_ends_it() {
          11 1 b-2 sched_waking: comm=a pid=1 prio=120 target_cpu=000
          12 0 a-1 sys_futex -> 0xffffffffffffff92",
     );
-    let table = LockWaits::new(&trace).table().unwrap();
+    let table = Timings::locks(&trace).table().unwrap();
     assert_eq!(
         rows(&table, "lock count total waker"),
         ["0x10 1 8000 b", "0x20 1 2000 -"]
@@ -383,11 +375,8 @@ fn only_a_futex_call_that_waits_counts_and_only_a_task_ends_it() {
 #[test]
 fn the_planted_leak_is_found() {
     let trace = cause("mem");
-    let leaker = Allocations::new(&trace).select(Selection::new().task_names(["leaker"]));
-    let kinds = rows(
-        &leaker.table_by(&by(&["kind"])).unwrap(),
-        "kind bytes pages",
-    );
+    let leaker = Timings::memory(&trace).select(Selection::new().task_names(["leaker"]));
+    let kinds = rows(&leaker.by("kind").table().unwrap(), "kind bytes pages");
     assert_eq!(
         kinds,
         [
@@ -418,12 +407,12 @@ fn memory_is_held_until_its_free_or_the_selected_end() {
         allocate("ffff2000"),
     ));
     let columns = "task kind count bytes oldest uncertain";
-    let table = Allocations::new(&trace).table().unwrap();
+    let table = Timings::memory(&trace).table().unwrap();
     assert_eq!(
         rows(&table, columns),
         ["a page 1 16384 5000 1", "b slab 1 32 6000 0"]
     );
-    let early = Allocations::new(&trace).select(Selection::new().time_range(..=1_000_002_000));
+    let early = Timings::memory(&trace).select(Selection::new().time_range(..=1_000_002_000));
     assert_eq!(
         rows(&early.table().unwrap(), columns),
         ["a slab 2 64 2000 0"]
@@ -459,7 +448,7 @@ fn a_cpus_time_is_shared_out() {
     ));
     let columns =
         "cpu tasks interrupts softirqs idle unknown switches migrations mean_queue max_queue";
-    let table = CpuTimes::new(&trace).table().unwrap();
+    let table = Timings::cpus(&trace).table().unwrap();
     assert_eq!(
         rows(&table, columns),
         [
@@ -467,8 +456,8 @@ fn a_cpus_time_is_shared_out() {
             "1 100000 0 0 0 0 3 1 0.25 1"
         ]
     );
-    let first = CpuTimes::new(&trace).select(Selection::new().cpus([0]));
-    let series = first.table_by(&Grouping::default().every(50_000)).unwrap();
+    let first = Timings::cpus(&trace).select(Selection::new().cpus([0]));
+    let series = first.every(50_000).table().unwrap();
     assert_eq!(
         rows(&series, "start tasks idle mean_queue max_queue"),
         ["1000000000 40000 0 1.3 2", "1000050000 30000 20000 0.2 1"]
@@ -492,7 +481,7 @@ fn every_moment_of_a_cpu_counts_once() {
     for name in ["sched.dat", "lost.dat", "causes/spans.dat", "causes/io.dat"] {
         let trace = Trace::open(path(name)).unwrap();
         let span = trace.span().unwrap();
-        let table = CpuTimes::new(&trace).table().unwrap();
+        let table = Timings::cpus(&trace).table().unwrap();
         for row in rows(&table, "tasks interrupts softirqs idle unknown") {
             let whole: u64 = row
                 .split(' ')
@@ -580,9 +569,9 @@ fn the_top_needs_no_room_for_all_instances() {
         Trace::from_bytes(text.clone()).unwrap(),
         limited.open_bytes(text).unwrap(),
     );
-    let few = || Markers::new(&limited);
+    let few = || Timings::markers(&limited);
     for column in ["duration", "+duration", "start", "+start"] {
-        let all = Markers::new(&trace)
+        let all = Timings::markers(&trace)
             .each(&Order::default().by(column))
             .unwrap();
         let top = few().each(&Order::default().by(column).top(9)).unwrap();
@@ -601,7 +590,7 @@ fn too_much_that_is_pending_meets_a_limit() {
         .limits(limits)
         .open(path("causes/mem.dat"))
         .unwrap();
-    let error = Allocations::new(&trace).table().unwrap_err();
+    let error = Timings::memory(&trace).table().unwrap_err();
     assert!(error.kind() == ErrorKind::Limit && error.to_string().contains("max_tasks"));
 }
 

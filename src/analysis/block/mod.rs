@@ -11,33 +11,13 @@ use super::roles::{Roles, nothing_recorded};
 use super::scope::Scope;
 use super::selection::Selection;
 use super::together::Optional;
-use crate::table::{Notation, Order, Table};
+use crate::table::{Notation, Table};
 use crate::{Analysis, Event, Loss, Result, Scan, Slice, Trace};
 use device::{Device, Output};
 use events::{Operation, Role, Stage, Told};
 
 const OPTIONS: &str =
     "-e block_rq_insert -e block_rq_issue -e block_rq_requeue -e block_rq_complete";
-
-/// The requests of block devices, each from its issue to its completion. A request belongs to the task that put it
-/// into the queue, or else to the one that issued it. Its own [keys](Grouping::by) are `device` and `operation`,
-/// which is `read`, `write`, `discard`, `flush` or `other`.
-///
-/// ```
-/// use tracedat::{BlockRequests, Cell, Trace};
-///
-/// let trace = Trace::open("testdata/causes/io.dat")?;
-/// let devices = BlockRequests::new(&trace).table()?;
-/// let busiest = &devices.rows()[0];
-/// assert_eq!(busiest[devices.column("device")?], Cell::Text("253,0".into()));
-/// # Ok::<(), tracedat::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct BlockRequests<'t> {
-    scan: Scan<'t>,
-    selection: Selection,
-}
 
 struct Block;
 
@@ -259,64 +239,32 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
     }
 }
 
-impl<'t> BlockRequests<'t> {
-    /// The requests in a trace or a scan.
-    pub fn new(source: impl Into<Scan<'t>>) -> BlockRequests<'t> {
-        BlockRequests {
-            scan: source.into(),
-            selection: Selection::new(),
-        }
-    }
-
-    /// Keeps only the requests whose tasks and whose `block_rq_issue` are selected.
-    pub fn select(self, selection: Selection) -> BlockRequests<'t> {
-        BlockRequests { selection, ..self }
-    }
-
-    /// A row for each `device`, with `count`, `bytes`, `total`, `mean`, `p50`, `p99`, `max` and `max_at`. The time
-    /// before the issue is apart, in `queued` and `max_queued`. `requeues` and `errors` follow, then `empty` for the writes
-    /// that only waited for a flush, and `unmatched` for the issues and completions that lack the other.
-    pub fn table(&self) -> Result<Table> {
-        self.table_by(&Grouping::default())
-    }
-
-    /// The same with other rows.
-    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
-        self.run(View::Groups(grouping))
-    }
-
-    /// A row for each request, with `start`, `duration`, its keys, `sector`, `bytes`, `queued`, `requeues` and `error`.
-    pub fn each(&self, order: &Order) -> Result<Table> {
-        self.run(View::Each(order))
-    }
-
-    fn run(&self, view: View<'_>) -> Result<Table> {
-        let plan = Plan::new::<Block>(&self.scan, &self.selection, view)?;
-        let (roles, scan) = Roles::bind(&plan.scan(), Role::of);
-        let devices = scan.fold(&Read { plan: &plan, roles })?;
-        if !devices.has_issues || !devices.has_completions {
-            let lacking = if devices.has_issues {
-                "block_rq_complete"
-            } else {
-                "block_rq_issue"
-            };
-            return Err(nothing_recorded(&scan, lacking, OPTIONS));
-        }
-        let Output { tally, ambiguous } = devices.out;
-        let advice = if devices.has_requeues {
-            ""
+pub(super) fn table(source: &Scan<'_>, selection: &Selection, view: View<'_>) -> Result<Table> {
+    let plan = Plan::new::<Block>(source, selection, view)?;
+    let (roles, scan) = Roles::bind(&plan.scan(), Role::of);
+    let devices = scan.fold(&Read { plan: &plan, roles })?;
+    if !devices.has_issues || !devices.has_completions {
+        let lacking = if devices.has_issues {
+            "block_rq_complete"
         } else {
-            "; if a driver gives requests back, record block_rq_requeue"
+            "block_rq_issue"
         };
-        let remark = format!(
-            "{ambiguous} requests were under way together with another for the same sector, and may have been taken for it{advice}"
-        );
-        let table = match view {
-            View::Groups(_) => group_table(tally),
-            View::Each(_) => single_table(&tally)?,
-        };
-        Ok(table.with_remarks((ambiguous > 0).then_some(remark)))
+        return Err(nothing_recorded(&scan, lacking, OPTIONS));
     }
+    let Output { tally, ambiguous } = devices.out;
+    let advice = if devices.has_requeues {
+        ""
+    } else {
+        "; if a driver gives requests back, record block_rq_requeue"
+    };
+    let remark = format!(
+        "{ambiguous} requests were under way together with another for the same sector, and may have been taken for it{advice}"
+    );
+    let table = match view {
+        View::Groups(_) => group_table(tally),
+        View::Each(_) => single_table(&tally)?,
+    };
+    Ok(table.with_remarks((ambiguous > 0).then_some(remark)))
 }
 
 fn group_table(tally: Tally<'_, '_, Block>) -> Table {

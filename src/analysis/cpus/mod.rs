@@ -4,12 +4,12 @@ mod follow;
 
 use std::collections::VecDeque;
 
-use super::instances::{By, Group, Grouping, Instance, Plan, Subject, Tally, View};
+use super::instances::{By, Group, Instance, Plan, Subject, Tally, View};
 use super::model::span::Context;
 use super::model::{Source, Wants};
 use super::names::Names;
 use super::selection::Selection;
-use crate::table::{Order, Table};
+use crate::table::Table;
 use crate::{Result, Scan, Trace};
 use follow::Follow;
 
@@ -26,25 +26,6 @@ const NO_INTERRUPTS: &str = "no interrupts were recorded, so their time counts f
     record irq, and on x86 irq_vectors";
 const NO_MIGRATIONS: &str = "there is no sched_migrate_task, so a migration is counted when a task runs on another CPU \
     than before, and a wait on the queue that it began on";
-
-/// Each CPU's time in tasks, in interrupts, in softirqs and idle, by the same model as a [`Timeline`](crate::Timeline).
-/// Its own [keys](Grouping::by) are `context` and an interrupt's `handler`, and it has no stacks. An interrupt
-/// belongs to the task that it came upon.
-///
-/// ```
-/// use tracedat::{CpuTimes, Grouping, Trace};
-///
-/// let trace = Trace::open("testdata/sched.dat")?;
-/// let load = CpuTimes::new(&trace).table_by(&Grouping::default().every(100_000_000))?;
-/// assert!(load.column("idle").is_ok());
-/// # Ok::<(), tracedat::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct CpuTimes<'t> {
-    scan: Scan<'t>,
-    selection: Selection,
-}
 
 struct Cpus {
     handlers: Names,
@@ -160,64 +141,33 @@ impl Subject for Cpus {
     }
 }
 
-impl<'t> CpuTimes<'t> {
-    /// The CPUs of a trace or a scan.
-    pub fn new(source: impl Into<Scan<'t>>) -> CpuTimes<'t> {
-        CpuTimes {
-            scan: source.into(),
-            selection: Selection::new(),
-        }
+pub(super) fn table(source: &Scan<'_>, selection: &Selection, view: View<'_>) -> Result<Table> {
+    selection.require_every_event()?;
+    let plan = Plan::new::<Cpus>(source, selection, view)?;
+    let model = plan.scope.timeline.model(Wants {
+        interrupts: true,
+        ..Wants::default()
+    })?;
+    let (mut found, coverage) = model.run(|| Follow::new(&plan))?;
+    found.finish();
+    found.size?;
+    let cpus = Cpus {
+        handlers: model.names.clone(),
+    };
+    let has_interrupts = found
+        .sources
+        .iter()
+        .any(|&source| source != Source::Softirq);
+    let mut remarks = Vec::from_iter(coverage.remark());
+    remarks.extend((!has_interrupts).then(|| NO_INTERRUPTS.to_owned()));
+    if plan.lists_each() {
+        return Ok(found
+            .tally
+            .single_table(&cpus, |columns| columns)?
+            .with_remarks(remarks));
     }
-
-    /// Keeps only the selected CPUs and times, and the time of the selected tasks. A filter is an error.
-    pub fn select(self, selection: Selection) -> CpuTimes<'t> {
-        CpuTimes { selection, ..self }
-    }
-
-    /// A row for each `cpu`, with its time in `tasks`, `interrupts`, `softirqs`, `idle` and `unknown`, its `switches`,
-    /// and the `migrations` to it. `mean_queue` and `max_queue` count the tasks that waited for it.
-    pub fn table(&self) -> Result<Table> {
-        self.table_by(&Grouping::default())
-    }
-
-    /// The same with other rows. Only those of whole CPUs have a queue. A series shares each time out among its periods.
-    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
-        self.run(View::Groups(grouping))
-    }
-
-    /// A row for each stretch of time in which a CPU did one thing, with `start`, `duration` and its keys.
-    pub fn each(&self, order: &Order) -> Result<Table> {
-        self.run(View::Each(order))
-    }
-
-    fn run(&self, view: View<'_>) -> Result<Table> {
-        self.selection.require_every_event()?;
-        let plan = Plan::new::<Cpus>(&self.scan, &self.selection, view)?;
-        let model = plan.scope.timeline.model(Wants {
-            interrupts: true,
-            ..Wants::default()
-        })?;
-        let (mut found, coverage) = model.run(|| Follow::new(&plan))?;
-        found.finish();
-        found.size?;
-        let cpus = Cpus {
-            handlers: model.names.clone(),
-        };
-        let has_interrupts = found
-            .sources
-            .iter()
-            .any(|&source| source != Source::Softirq);
-        let mut remarks = Vec::from_iter(coverage.remark());
-        remarks.extend((!has_interrupts).then(|| NO_INTERRUPTS.to_owned()));
-        if plan.lists_each() {
-            return Ok(found
-                .tally
-                .single_table(&cpus, |columns| columns)?
-                .with_remarks(remarks));
-        }
-        remarks.extend((!found.has_migrations).then(|| NO_MIGRATIONS.to_owned()));
-        Ok(group_table(found.tally, &cpus, found.has_migrations).with_remarks(remarks))
-    }
+    remarks.extend((!found.has_migrations).then(|| NO_MIGRATIONS.to_owned()));
+    Ok(group_table(found.tally, &cpus, found.has_migrations).with_remarks(remarks))
 }
 
 fn group_table(tally: Tally<'_, '_, Cpus>, cpus: &Cpus, has_migrations: bool) -> Table {

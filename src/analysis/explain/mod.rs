@@ -191,7 +191,7 @@ impl<'t> Explanation<'t> {
         Explanation::follow_quietly(&source, find::at(&source, selection, time)?, u64::MAX)
     }
 
-    /// Explains the slowest of the selected [spans](crate::Markers) with this name, for the thread that began it.
+    /// Explains the slowest of the selected [spans](crate::Timings::markers) with this name, for the thread that began it.
     pub fn of_marker(
         source: impl Into<Scan<'t>>,
         selection: &Selection,

@@ -94,7 +94,7 @@ impl<'t> Histogram<'t> {
         self
     }
 
-    /// Makes it a series in time, as [`Grouping::every`](crate::Grouping::every) does.
+    /// Makes it a series in time, as [`Timings::every`](crate::Timings::every) does.
     pub fn every(self, period: u64) -> Histogram<'t> {
         Histogram {
             period: Some(period),

@@ -4,21 +4,10 @@ use crate::Result;
 use crate::base::faults::invalid;
 
 /// The rows in which an analysis adds up its instances. The default is the analysis's own.
-///
-/// ```
-/// use tracedat::{BlockRequests, Grouping, Trace};
-///
-/// let trace = Trace::open("testdata/causes/io.dat")?;
-/// let grouping = Grouping::default().by("device").by("task").every(100_000_000);
-/// let table = BlockRequests::new(&trace).table_by(&grouping)?;
-/// assert_eq!(table.column("start")?, 0);
-/// # Ok::<(), tracedat::Error>(())
-/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct Grouping {
-    keys: Vec<String>,
-    period: Option<u64>,
+pub(in crate::analysis) struct Grouping {
+    pub(in crate::analysis) keys: Vec<String>,
+    pub(in crate::analysis) period: Option<u64>,
 }
 
 /// What rows can be told apart by.
@@ -34,21 +23,6 @@ pub(in crate::analysis) enum By {
 }
 
 impl Grouping {
-    /// Adds a key, in place of the usual ones: `task`, `process`, `cpu`, `stack`, or one of the analysis's own.
-    pub fn by(mut self, key: &str) -> Grouping {
-        self.keys.push(key.to_owned());
-        self
-    }
-
-    /// Makes the table a series in time, with rows for each period of this length in which there is
-    /// something. The column `start` has the period's, which is a multiple of its length.
-    pub fn every(self, period: u64) -> Grouping {
-        Grouping {
-            period: Some(period),
-            ..self
-        }
-    }
-
     pub(super) fn period(&self) -> Result<Option<u64>> {
         self.period.map(checked_period).transpose()
     }

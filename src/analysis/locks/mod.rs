@@ -23,25 +23,6 @@ use events::{FUTEX, KINDS, Kind, Role};
 const OPTIONS: &str =
     "-e contention_begin -e contention_end -e sys_enter_futex -e sys_exit_futex -e sched_waking";
 
-/// The waits for locks: from the first `contention_begin` to `contention_end`, and from the entry to the exit of
-/// each call of `futex` that waits. Its own [keys](Grouping::by) are `lock`, `kind`, and `caller`, the first function
-/// of the stack beyond those of the lock.
-///
-/// ```
-/// use tracedat::{Grouping, LockWaits, Trace};
-///
-/// let trace = Trace::open("testdata/causes/mutex.dat")?;
-/// let callers = LockWaits::new(&trace).table_by(&Grouping::default().by("caller"))?;
-/// println!("{:?} waited longest", callers.rows()[0][0]);
-/// # Ok::<(), tracedat::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct LockWaits<'t> {
-    scan: Scan<'t>,
-    selection: Selection,
-}
-
 struct Locks;
 
 #[derive(Clone, Copy)]
@@ -164,57 +145,25 @@ impl Subject for Locks {
     }
 }
 
-impl<'t> LockWaits<'t> {
-    /// The waits in a trace or a scan.
-    pub fn new(source: impl Into<Scan<'t>>) -> LockWaits<'t> {
-        LockWaits {
-            scan: source.into(),
-            selection: Selection::new(),
-        }
+pub(super) fn table(source: &Scan<'_>, selection: &Selection, view: View<'_>) -> Result<Table> {
+    let plan = Plan::new::<Locks>(source, selection, view)?;
+    let (roles, scan) = Roles::bind(&plan.scan(), Role::of);
+    let (tally, strays, wakers) = scan.fold(&waits::Read { plan: &plan, roles })?.conclude();
+    if tally.seen() == 0 {
+        return Err(nothing_recorded(
+            &scan,
+            "lock contention or waiting futex",
+            OPTIONS,
+        ));
     }
-
-    /// Keeps only the waits whose beginnings are selected.
-    pub fn select(self, selection: Selection) -> LockWaits<'t> {
-        LockWaits { selection, ..self }
-    }
-
-    /// A row for each `lock` and `kind`, with the lock's `name` if it lies in a symbol, `count`, `total`, `mean`,
-    /// `p50`, `p99`, `max` and `max_at`. `waker` and `waker_pid` are the task that most often ended a wait.
-    /// `unmatched` counts the waits of which only one end was seen.
-    pub fn table(&self) -> Result<Table> {
-        self.table_by(&Grouping::default())
-    }
-
-    /// The same with other rows.
-    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
-        self.run(View::Groups(grouping))
-    }
-
-    /// A row for each wait, with `start`, `duration`, its keys, `waker` and `waker_pid`.
-    pub fn each(&self, order: &Order) -> Result<Table> {
-        self.run(View::Each(order))
-    }
-
-    fn run(&self, view: View<'_>) -> Result<Table> {
-        let plan = Plan::new::<Locks>(&self.scan, &self.selection, view)?;
-        let (roles, scan) = Roles::bind(&plan.scan(), Role::of);
-        let (tally, strays, wakers) = scan.fold(&waits::Read { plan: &plan, roles })?.conclude();
-        if tally.seen() == 0 {
-            return Err(nothing_recorded(
-                &scan,
-                "lock contention or waiting futex",
-                OPTIONS,
-            ));
-        }
-        let table = match view {
-            View::Groups(_) => group_table(tally, &wakers),
-            View::Each(_) => single_table(&tally, &wakers)?,
-        };
-        let remark = format!(
-            "not counted, because they began before the recording or a gap: {strays} calls of futex"
-        );
-        Ok(table.with_remarks((strays > 0).then_some(remark)))
-    }
+    let table = match view {
+        View::Groups(_) => group_table(tally, &wakers),
+        View::Each(_) => single_table(&tally, &wakers)?,
+    };
+    let remark = format!(
+        "not counted, because they began before the recording or a gap: {strays} calls of futex"
+    );
+    Ok(table.with_remarks((strays > 0).then_some(remark)))
 }
 
 fn name_cell(names: &TaskNames, machine: u32, pid: Option<i32>) -> Cell {

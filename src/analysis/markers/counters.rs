@@ -139,7 +139,11 @@ impl<'p, 't> Analysis<'t> for Read<'p, 't> {
     }
 }
 
-pub(super) fn table(source: &Scan<'_>, selection: &Selection, view: View<'_>) -> Result<Table> {
+pub(in crate::analysis) fn table(
+    source: &Scan<'_>,
+    selection: &Selection,
+    view: View<'_>,
+) -> Result<Table> {
     let plan = Plan::new::<Counters>(source, selection, view)?;
     let (roles, scan) = Roles::bind(&plan.scan(), text_field);
     let counters = Counters::default();

@@ -1,6 +1,6 @@
 //! The spans and counters that programs write to `trace_marker`.
 
-mod counters;
+pub(super) mod counters;
 mod spans;
 mod states;
 mod text;
@@ -14,99 +14,31 @@ use super::scope::Scope;
 use super::selection::Selection;
 use super::together::Optional;
 use crate::base::strings::suggestion;
-use crate::table::{Order, Table};
+use crate::table::Table;
 use crate::{Analysis, Error, ErrorKind, Result, Scan, TraceKind};
 use spans::{Span, Spans, Totals};
 use states::StateTimes;
 
-/// The spans that programs have marked in the trace. `B|pid|name` and `E` nest within a thread, and
-/// `S|pid|name|cookie` and `F|pid|name|cookie` may be written by any threads of a process. Its own
-/// [keys](Grouping::by) are `name` and `kind`, which is `nested` or `async`.
-///
-/// ```
-/// use tracedat::{Markers, Order, Trace};
-///
-/// let trace = Trace::open("testdata/causes/spans.dat")?;
-/// let slowest = Markers::new(&trace).each(&Order::default().by("duration").top(3))?;
-/// for row in slowest.rows() {
-///     println!("{:?} was preempted for {:?}", row[slowest.column("name")?], row[slowest.column("preempted")?]);
-/// }
-/// # Ok::<(), tracedat::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Markers<'t> {
-    scan: Scan<'t>,
-    selection: Selection,
-    reads_counters: bool,
-}
-
-impl<'t> Markers<'t> {
-    /// The markers of a trace or a scan.
-    pub fn new(source: impl Into<Scan<'t>>) -> Markers<'t> {
-        Markers {
-            scan: source.into(),
-            selection: Selection::new(),
-            reads_counters: false,
-        }
+pub(super) fn table(source: &Scan<'_>, selection: &Selection, view: View<'_>) -> Result<Table> {
+    let plan = Plan::new::<Spans>(source, selection, view)?;
+    let (roles, scan) = Roles::bind(&plan.scan(), text::text_field);
+    let spans = Spans::default();
+    let found = scan.fold(&spans::Read {
+        plan: &plan,
+        roles,
+        names: spans.names.clone(),
+    })?;
+    if found.tally.seen() == 0 {
+        return Err(nothing_marked(&scan, "spans", "`B|pid|name` and `E|pid`"));
     }
-
-    /// Keeps only the spans whose beginnings are selected.
-    pub fn select(self, selection: Selection) -> Markers<'t> {
-        Markers { selection, ..self }
-    }
-
-    /// Reads `C|pid|name|value` instead. A row then has `count`, `min`, `mean`, `max`, `max_at` and `last`,
-    /// and [each](Self::each) marker its `value`.
-    pub fn counters(self) -> Markers<'t> {
-        Markers {
-            reads_counters: true,
-            ..self
-        }
-    }
-
-    /// A row for each `name`, with `count`, `total`, `self` (the time that is in no span within), `mean`,
-    /// `p50`, `p99`, `max` and `max_at`. `unfinished` counts those whose end was not seen.
-    pub fn table(&self) -> Result<Table> {
-        self.table_by(&Grouping::default())
-    }
-
-    /// The same with other rows.
-    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
-        self.run(View::Groups(grouping))
-    }
-
-    /// A row for each span, with `start`, `duration`, its keys and `self`. A nested one also has its thread's
-    /// time in each [state](TaskState::name), if the trace has scheduling events.
-    pub fn each(&self, order: &Order) -> Result<Table> {
-        self.run(View::Each(order))
-    }
-
-    fn run(&self, view: View<'_>) -> Result<Table> {
-        if self.reads_counters {
-            return counters::table(&self.scan, &self.selection, view);
-        }
-        let plan = Plan::new::<Spans>(&self.scan, &self.selection, view)?;
-        let (roles, scan) = Roles::bind(&plan.scan(), text::text_field);
-        let spans = Spans::default();
-        let found = scan.fold(&spans::Read {
-            plan: &plan,
-            roles,
-            names: spans.names.clone(),
-        })?;
-        if found.tally.seen() == 0 {
-            return Err(nothing_marked(&scan, "spans", "`B|pid|name` and `E|pid`"));
-        }
-        let table = match view {
-            View::Groups(_) => group_table(found.tally, &spans),
-            View::Each(_) => single_table(&found.tally, &spans)?,
-        };
-        let strays = found.stray_ends;
-        let remark = format!(
-            "not counted, because they began before the recording or a gap: {strays} spans"
-        );
-        Ok(table.with_remarks((strays > 0).then_some(remark)))
-    }
+    let table = match view {
+        View::Groups(_) => group_table(found.tally, &spans),
+        View::Each(_) => single_table(&found.tally, &spans)?,
+    };
+    let strays = found.stray_ends;
+    let remark =
+        format!("not counted, because they began before the recording or a gap: {strays} spans");
+    Ok(table.with_remarks((strays > 0).then_some(remark)))
 }
 
 fn group_table(tally: Tally<'_, '_, Spans>, spans: &Spans) -> Table {

@@ -11,33 +11,12 @@ use super::roles::{Roles, nothing_recorded};
 use super::scope::Scope;
 use super::selection::Selection;
 use super::together::Optional;
-use crate::table::{Cell, ColumnKind, Notation, Order, Table};
+use crate::table::{Cell, ColumnKind, Notation, Table};
 use crate::{Analysis, Result, Scan, Trace};
 use held::{Held, Role, USUAL_PAGE_SIZE};
 
 const OPTIONS: &str =
     "-e kmalloc -e kfree -e kmem_cache_alloc -e kmem_cache_free -e mm_page_alloc -e mm_page_free";
-
-/// What was allocated from the kernel's slabs and pages, and not freed by the end of the trace or of the selected
-/// time. Its own [keys](Grouping::by) are `site`, `kind`, which is `slab` or `page`, and `caller`, the first function
-/// of the stack beyond the allocators.
-///
-/// The events of pages have no site. The slabs themselves are made of pages, so the two kinds do not add up.
-///
-/// ```
-/// use tracedat::{Allocations, Grouping, Trace};
-///
-/// let trace = Trace::open("testdata/causes/mem.dat")?;
-/// let held = Allocations::new(&trace).table_by(&Grouping::default().by("task").by("kind"))?;
-/// assert!(held.column("bytes").is_ok());
-/// # Ok::<(), tracedat::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Allocations<'t> {
-    scan: Scan<'t>,
-    selection: Selection,
-}
 
 #[derive(Default)]
 struct Memory {
@@ -168,74 +147,42 @@ impl Subject for Memory {
     }
 }
 
-impl<'t> Allocations<'t> {
-    /// The allocations in a trace or a scan.
-    pub fn new(source: impl Into<Scan<'t>>) -> Allocations<'t> {
-        Allocations {
-            scan: source.into(),
-            selection: Selection::new(),
-        }
+pub(super) fn table(source: &Scan<'_>, selection: &Selection, view: View<'_>) -> Result<Table> {
+    let plan = Plan::new::<Memory>(source, selection, view)?;
+    let until = *plan.scope.timeline.times().end();
+    let (roles, scan) = Roles::bind(&plan.scan().time_range(..=until), Role::of);
+    let memory = Memory::default();
+    let Held {
+        tally, has_events, ..
+    } = scan.fold(&held::Read {
+        plan: &plan,
+        roles,
+        names: memory.names.clone(),
+    })?;
+    let [[has_slabs, frees_slabs], [has_pages, frees_pages]] = has_events;
+    if !has_slabs && !has_pages {
+        return Err(nothing_recorded(&scan, "allocation", OPTIONS));
     }
-
-    /// Keeps only the selected allocations. A free counts wherever it happens, unless it comes after the selected time.
-    pub fn select(self, selection: Selection) -> Allocations<'t> {
-        Allocations { selection, ..self }
-    }
-
-    /// A row for each `task`, `site` and `kind`, with `count`, `bytes`, `pages`, the age of the `oldest`, and its time in
-    /// `oldest_at`. `uncertain` counts the allocations apart whose frees may be in a gap, or whose pages were split.
-    pub fn table(&self) -> Result<Table> {
-        self.table_by(&Grouping::default())
-    }
-
-    /// The same with other rows.
-    pub fn table_by(&self, grouping: &Grouping) -> Result<Table> {
-        self.run(View::Groups(grouping))
-    }
-
-    /// A row for each allocation, with `start`, its age as `duration`, its keys, `bytes` and `address`, which for
-    /// pages is the number of the first.
-    pub fn each(&self, order: &Order) -> Result<Table> {
-        self.run(View::Each(order))
-    }
-
-    fn run(&self, view: View<'_>) -> Result<Table> {
-        let plan = Plan::new::<Memory>(&self.scan, &self.selection, view)?;
-        let until = *plan.scope.timeline.times().end();
-        let (roles, scan) = Roles::bind(&plan.scan().time_range(..=until), Role::of);
-        let memory = Memory::default();
-        let Held {
-            tally, has_events, ..
-        } = scan.fold(&held::Read {
-            plan: &plan,
-            roles,
-            names: memory.names.clone(),
-        })?;
-        let [[has_slabs, frees_slabs], [has_pages, frees_pages]] = has_events;
-        if !has_slabs && !has_pages {
-            return Err(nothing_recorded(&scan, "allocation", OPTIONS));
-        }
-        let lacks_frees = |events| {
-            format!(
-                "there are no {events} events; if they were not recorded, what they freed seems held"
-            )
-        };
-        let lacks_page_size = scan
-            .traces()
-            .iter()
-            .any(|trace| trace.metadata().page_size().is_none());
-        let remarks = [
+    let lacks_frees = |events| {
+        format!(
+            "there are no {events} events; if they were not recorded, what they freed seems held"
+        )
+    };
+    let lacks_page_size = scan
+        .traces()
+        .iter()
+        .any(|trace| trace.metadata().page_size().is_none());
+    let remarks = [
             (has_slabs && !frees_slabs).then(|| lacks_frees("kfree or kmem_cache_free")),
             (has_pages && !frees_pages).then(|| lacks_frees("mm_page_free")),
             (has_pages && lacks_page_size)
                 .then(|| format!("the file does not tell the size of a page, which is taken as {USUAL_PAGE_SIZE} bytes")),
         ];
-        let table = match view {
-            View::Groups(_) => group_table(tally, &memory),
-            View::Each(_) => single_table(&tally, &memory)?,
-        };
-        Ok(table.with_remarks(remarks.into_iter().flatten()))
-    }
+    let table = match view {
+        View::Groups(_) => group_table(tally, &memory),
+        View::Each(_) => single_table(&tally, &memory)?,
+    };
+    Ok(table.with_remarks(remarks.into_iter().flatten()))
 }
 
 fn group_table(tally: Tally<'_, '_, Memory>, memory: &Memory) -> Table {
@@ -276,7 +223,10 @@ pub(super) struct Holding {
 pub(super) fn plan<'t>(scope: &Scope<'t>) -> Result<Plan<'t>> {
     Plan::in_scope::<Memory>(
         scope.clone(),
-        View::Groups(&Grouping::default().by("task").by("kind")),
+        View::Groups(&Grouping {
+            keys: vec!["task".into(), "kind".into()],
+            period: None,
+        }),
     )
 }
 
