@@ -27,7 +27,7 @@ def by_sched(tracedat: Path, trace: Path) -> dict[int, tuple[int, int]]:
 
 def by_query(tracedat: Path, trace: Path) -> dict[int, tuple[int, int]]:
     page = (Path(__file__).resolve().parent.parent / "docs/export.md").read_text()
-    query = re.findall(r"(?s)```sql\n(.*?)```", page)[0]
+    query = re.findall(r"(?s)```sql\n(.*?)```", page)[-1]
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         subprocess.run([tracedat, "export", "--format", "parquet", "-o", "out", trace], check=True)
         return {pid: (count, worst) for pid, _, count, worst in duckdb.sql(query).fetchall()}

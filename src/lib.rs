@@ -1,5 +1,5 @@
-//! Reads the `trace.dat` files of Linux's trace-cmd, and the traces of perf, LTTng and ftrace's text: every event in
-//! time order, with typed fields and the kernel's own message.
+//! Reads the `trace.dat` files of Linux's trace-cmd: every event in time order, with typed fields and the kernel's own
+//! message. The traces of perf and LTTng, and ftrace's text, give the same events.
 //!
 //! ```
 //! use std::collections::HashMap;
@@ -36,6 +36,7 @@
 //! | Run closures by event, with call chains | [`Handlers`], [`Frame`] |
 //! | Pair a start with an end; count by keys | [`Join`], [`Synthetic`], [`Histogram`] |
 //! | See where time went | [`Timeline`], [`Wakeup`], [`InterruptTimes`], [`Calls`], [`Syscalls`], [`PowerStates`], [`Flame`] |
+//! | Time a program's spans, disks and locks; ask what is slow | [`Timings`], [`Overview`], [`Explanation`] |
 //! | Write an analysis that uses every core, and make a table | [`Analysis`], [`Columns`] |
 //! | Ask for an analysis by name, as the command line does | [`Question`], [`Selection`] |
 //! | Fill your own structs | `Rows`, with the feature `serde` |
@@ -60,19 +61,20 @@ pub use {analysis::*, format::*, output::*, read::*, table::*};
 // The first definition of a link counts, so these replace the guide's relative ones.
 /// The library, task by task.
 ///
-/// [cli-filters]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
-/// [cli-hist]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
-/// [cli-sched]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
-/// [cli-softirq]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
-/// [cli-synth]: https://docs.rs/crate/tracedat/latest/source/docs/cli.md
+/// [cli-filters]: https://docs.rs/crate/tracedat/latest/source/docs/reference.md
+/// [cli-hist]: https://docs.rs/crate/tracedat/latest/source/docs/reference.md
+/// [cli-sched]: https://docs.rs/crate/tracedat/latest/source/docs/reference.md
+/// [cli-softirq]: https://docs.rs/crate/tracedat/latest/source/docs/reference.md
+/// [cli-synth]: https://docs.rs/crate/tracedat/latest/source/docs/reference.md
 /// [examples]: https://docs.rs/crate/tracedat/latest/source/examples
 /// [examples-migrations-rs]: https://docs.rs/crate/tracedat/latest/source/examples/migrations.rs
 /// [examples-off-cpu-rs]: https://docs.rs/crate/tracedat/latest/source/examples/off_cpu.rs
 /// [examples-viewer-rs]: https://docs.rs/crate/tracedat/latest/source/examples/viewer.rs
-/// [export]: https://docs.rs/crate/tracedat/latest/source/docs/export.md
+/// [export]: https://docs.rs/crate/tracedat/latest/source/docs/schema.md
 /// [export-trace-files]: https://docs.rs/crate/tracedat/latest/source/docs/export.md
 /// [inputs]: https://docs.rs/crate/tracedat/latest/source/docs/inputs.md
 /// [limits]: https://docs.rs/crate/tracedat/latest/source/docs/limits.md
+/// [live]: https://docs.rs/crate/tracedat/latest/source/docs/live.md
 /// [testdata-readme]: https://docs.rs/crate/tracedat/latest/source/testdata/README.md
 ///
 #[cfg(all(doc, not(doctest)))]

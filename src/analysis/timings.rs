@@ -10,7 +10,7 @@ use crate::{Result, Scan};
 type Subject = fn(&Scan<'_>, &Selection, View<'_>) -> Result<Table>;
 
 /// Times single things, such as a program's spans, disk requests or waits for a lock. It adds them up by keys, or lists
-/// them. `docs/waits.md` has the rules, and `docs/export.md` the columns.
+/// them. `docs/waits.md` has the rules, and `docs/schema.md` the columns.
 ///
 /// ```
 /// use tracedat::{Cell, Order, Timings, Trace};

@@ -376,7 +376,7 @@ fn only_a_futex_call_that_waits_counts_and_only_a_task_ends_it() {
 fn the_planted_leak_is_found() {
     let trace = cause("mem");
     let leaker = Timings::memory(&trace).select(Selection::new().task_names(["leaker"]));
-    let kinds = rows(&leaker.by("kind").table().unwrap(), "kind bytes pages");
+    let kinds = rows(&leaker.clone().by("kind").table().unwrap(), "kind bytes pages");
     assert_eq!(
         kinds,
         [
@@ -457,7 +457,7 @@ fn a_cpus_time_is_shared_out() {
         ]
     );
     let first = Timings::cpus(&trace).select(Selection::new().cpus([0]));
-    let series = first.every(50_000).table().unwrap();
+    let series = first.clone().every(50_000).table().unwrap();
     assert_eq!(
         rows(&series, "start tasks idle mean_queue max_queue"),
         ["1000000000 40000 0 1.3 2", "1000050000 30000 20000 0.2 1"]

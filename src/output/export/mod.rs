@@ -1,4 +1,4 @@
-//! Export to the tools that people analyse with. The schemas are in `docs/export.md`.
+//! Export to the tools that people analyse with. The schemas are in `docs/schema.md`.
 
 #[cfg(feature = "arrow-60")]
 mod arrow;
