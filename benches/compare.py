@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times whole processes beside libtracecmd and trace-cmd, and prints the table of docs/performance.md.
 
-It needs Linux, 2 GB of disk, and Debian's trace-cmd, libtracecmd-dev, libtraceevent-dev and libtracefs-dev.
+It needs Linux, 5 GB of disk, and Debian's babeltrace2, linux-perf, zstd, trace-cmd, libtracecmd-dev, libtraceevent-dev and libtracefs-dev.
 """
 
 import argparse
@@ -14,8 +14,14 @@ import struct
 import subprocess
 import time
 
+from inputs import enlarge_ctf, enlarge_perf
+
 PROJECT = pathlib.Path(__file__).resolve().parent.parent
 PAGE = 4096
+TESTDATA = PROJECT / "testdata"
+PROFILES = TESTDATA / "profiles/x86_64-7.2"
+# Each analysis, with a recording that has its events.
+WAITS = {"markers": "spans", "block": "io", "locks": "mutex", "memory": "mem"}
 
 
 def output(*command):
@@ -35,20 +41,30 @@ def pid_offsets(header):
 
 
 def with_other_pids(page, offsets, shift):
-    """A page of a 64-bit kernel with every pid raised, but the idle task's."""
-    page = bytearray(page)
+    """A page of a 64-bit kernel with every pid raised, but the idle task's. Also the places of its absolute times."""
+    page, stamps = bytearray(page), [0]
     at, end = 16, 16 + (struct.unpack_from("<Q", page, 8)[0] & (1 << 27) - 1)
     while at < end:
         word, second = struct.unpack_from("<II", page, at)
         kind = word & 31
         size = 4 + 4 * kind if 1 <= kind <= 28 else 8 if kind >= 30 else 4 + second
+        if kind == 31:
+            stamps.append(at)
         if kind <= 28:
             payload = at + (4 if kind else 8)
             for offset in offsets[struct.unpack_from("<H", page, payload)[0]]:
                 if (pid := struct.unpack_from("<i", page, payload + offset)[0]) > 0:
                     struct.pack_into("<i", page, payload + offset, pid + shift)
         at += size
-    return bytes(page)
+    return page, stamps
+
+
+def later(page, stamps, shift):
+    """The time in the page's header is a whole word, and that of a record lies above its five bits of kind."""
+    page = bytearray(page)
+    for at in stamps:
+        struct.pack_into("<Q", page, at, struct.unpack_from("<Q", page, at)[0] + (shift << 5 if at else shift))
+    return page
 
 
 def enlarge(source, target, cpus, repeats):
@@ -70,9 +86,9 @@ def enlarge(source, target, cpus, repeats):
         offsets = pid_offsets(data[:table])
         for cpu in range(cpus):
             pair = cpu // 2
-            own = [(stamp, with_other_pids(page, offsets, pair * 10_000)[8:]) for stamp, page in pages[cpu % 2]]
+            own = [with_other_pids(page, offsets, pair * 10_000) for _, page in pages[cpu % 2]]
             for shift in range(pair * 7919, pair * 7919 + repeats * period, period):
-                out.writelines(struct.pack("<Q", stamp + shift) + rest for stamp, rest in own)
+                out.writelines(later(page, stamps, shift) for page, stamps in own)
 
 
 def make_missing_traces(folder):
@@ -82,7 +98,16 @@ def make_missing_traces(folder):
         "cpu128.dat": lambda path: enlarge(folder / "source.dat", path, 128, 75),
         "cpu8-zstd.dat": lambda path: convert(folder / "cpu8.dat", path, "7", "zstd"),
         "formats.dat": lambda path: shutil.copy(PROJECT / "testdata/markers.dat", path),
+        "perf.data": lambda path: enlarge_perf((TESTDATA / "perf/x86_64-6.1-mixed.data").read_bytes(), path, 2000),
+        "dwarf.data": lambda path: enlarge_perf(subprocess.check_output(["zstd", "-dc", PROFILES / "dwarf.data.zst"]), path, 400),
+        "lttng": lambda path: enlarge_ctf(TESTDATA / "ctf/lttng-2.13-sched", path, 400),
+        "host.dat": lambda path: enlarge(folder / "source.dat", path, 4, 60),
     }
+    for recording in WAITS.values():
+        def make(path, recording=recording):
+            convert(TESTDATA / f"causes/{recording}.dat", folder / "cause.dat", "6", "none")
+            enlarge(folder / "cause.dat", path, 2, 200 if recording == "mem" else 1000)
+        makers[f"{recording}.dat"] = make
     for name, make in makers.items():
         if not (folder / name).exists():
             make(folder / "part")
@@ -136,6 +161,8 @@ def main():
     parser.add_argument("folder", nargs="?", help="where the traces are; missing ones are made from testdata/")
     parser.add_argument("--libtracecmd", type=pathlib.Path, metavar="DIR", help="a folder with another libtracecmd.so and what it needs")
     parser.add_argument("--trace-cmd", default="trace-cmd", metavar="PROGRAM", help="another trace-cmd to time")
+    parser.add_argument("--perf", default="perf", metavar="PROGRAM", help="another perf to time")
+    parser.add_argument("--babeltrace", default="babeltrace2", metavar="PROGRAM", help="another Babeltrace to time")
     parser.add_argument("--release", metavar="PROGRAM", help="the command `tracedat` of a release, to time beside this one")
     parser.add_argument("--at", type=float, help="the time to seek to; the default is the middle")
     parser.add_argument("--rounds", type=int, default=5)
@@ -174,7 +201,16 @@ def main():
     first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", compressed), re.M).groups())
     moment = arguments.at or (first + last) // 2
     compare("`scan`", [scan, compressed], jobs(compressed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
-    compare("`scan`", [scan, cpu8], jobs(cpu8, "info", "sched", "softirq"), arguments.rounds)
+    compare("`scan`", [scan, cpu8], jobs(cpu8, "info", "sched", "softirq", "cpus", "overview"), arguments.rounds)
+    for analysis, recording in WAITS.items():
+        path = folder / f"{recording}.dat"
+        compare("`scan`", [scan, path], jobs(path, analysis), arguments.rounds)
+    perf_script = [arguments.perf, "script", "--force", "-i"]
+    compare("`perf script`", [*perf_script, folder / "perf.data"], jobs(folder / "perf.data", "report"), arguments.rounds)
+    symfs = ["--symfs", PROFILES / "root"]
+    flame = {"`flame --folded --symfs DIR dwarf.data`": [tracedat, "flame", "--folded", *symfs, folder / "dwarf.data"]}
+    compare("`perf script --no-inline`", [*perf_script, folder / "dwarf.data", "--no-inline", *symfs], flame, arguments.rounds)
+    compare("`babeltrace2 -o dummy`", [arguments.babeltrace, "-o", "dummy", folder / "lttng"], scans(folder / "lttng", ""), arguments.rounds)
     export = lambda format: [tracedat, "export", "--format", format, "--force", "-o", folder / "exported", cpu8]
     formats = ["parquet", "jsonl", "csv", "sqlite", "ftrace", "perfetto"]
     compare("libtracecmd", [*baseline, cpu8], {f"`export --format {format} cpu8.dat`": export(format) for format in formats}, arguments.rounds)
@@ -188,4 +224,5 @@ def main():
             compare("The release", [arguments.release, *words.split(), path], jobs(path, words), arguments.rounds)
 
 
-main()
+if __name__ == "__main__":
+    main()
