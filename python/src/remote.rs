@@ -1,6 +1,7 @@
 //! A file that Python code reads, as one of fsspec.
 
 use std::io;
+use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -12,12 +13,24 @@ pub(crate) struct RemoteFile {
     read: Py<PyAny>,
 }
 
-impl tracedat::ReadAt for RemoteFile {
+/// Why a read has failed. A result may rest on it even if the library has given no error.
+pub(crate) type Failure = Arc<OnceLock<String>>;
+
+pub(crate) struct Watched(pub(crate) RemoteFile, pub(crate) Failure);
+
+impl tracedat::ReadAt for Watched {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.size)
+        Ok(self.0.size)
     }
 
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let result = self.0.fill(buffer, offset);
+        result.inspect_err(|error| drop(self.1.set(error.to_string())))
+    }
+}
+
+impl RemoteFile {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let end = offset + buffer.len() as u64;
         let read = |py: Python<'_>| -> PyResult<PyBackedBytes> {
             Ok(self.read.call1(py, (offset, end))?.extract(py)?)

@@ -113,7 +113,7 @@ impl Scan {
         py: Python<'_>,
         job: impl FnOnce(&Selection) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let result = py.detach(|| job(&self.0)).or_raise()?;
+        let result = self.0.trace.read(py, || job(&self.0))?;
         self.0.warn_of_damage(py)?;
         Ok(result)
     }
@@ -168,7 +168,7 @@ impl Scan {
             });
             Ok(Events::new(scan?.events(), self.0.clone()))
         };
-        py.detach(start).or_raise()
+        self.0.trace.read(py, start)
     }
 
     fn counts(&self, py: Python<'_>) -> PyResult<Vec<(String, u64)>> {
@@ -226,13 +226,13 @@ impl Scan {
         py: Python<'_>,
         events: Option<Vec<String>>,
         slice: &[u8],
-    ) -> PyResult<Option<u64>> {
+    ) -> PyResult<Option<(u64, bool)>> {
         let count = || {
             let scan = self.0.scan_of(events.as_deref())?.call_chains_and_records();
             slices::count(&scan, &slices::unpack(slice)?)
         };
         // Whoever reads the slice warns of its damage.
-        py.detach(count).or_raise()
+        self.0.trace.read(py, count)
     }
 
     /// With the numbers of starts and of ends that were not matched.

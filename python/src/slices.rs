@@ -1,6 +1,9 @@
 //! What other processes need for their share of a scan. Slices, states and columns travel as bytes.
 
-use std::ops::{Bound::Excluded, Bound::Included, RangeBounds};
+use std::ops::{
+    Bound::{Excluded, Included, Unbounded},
+    RangeBounds,
+};
 
 use pyo3::prelude::*;
 use serde::Serialize;
@@ -37,13 +40,27 @@ pub(crate) fn cut(scan: &Scan<'_>) -> Result<Vec<(Vec<u8>, u64, u64)>> {
     Ok(scan.slices()?.iter().map(describe).collect())
 }
 
-/// The number of a slice's events. `None` if a clock steps back, so that they are not just those of its time.
-pub(crate) fn count(scan: &Scan<'_>, slice: &Slice) -> Result<Option<u64>> {
-    let (mut events, mut count) = (scan.events_in(slice)?, 0);
+/// The number of a slice's events, and whether it has a stack record of an event before it. A range of time gives
+/// such a record with its event, so no range may begin there. `None` if a clock steps back across a border.
+pub(crate) fn count(scan: &Scan<'_>, slice: &Slice) -> Result<Option<(u64, bool)>> {
+    let Some((count, stacks)) = count_events(scan, slice)? else {
+        return Ok(None);
+    };
+    let from_start = scan.clone().time_range((slice.start_bound(), Unbounded));
+    let continues = stacks > 0 && count_events(&from_start, slice)? != Some((count, stacks));
+    Ok(Some((count, continues)))
+}
+
+/// All events, and the stack records among them.
+fn count_events(scan: &Scan<'_>, slice: &Slice) -> Result<Option<(u64, u64)>> {
+    let (mut events, mut count, mut stacks) = (scan.events_in(slice)?, 0, 0);
     loop {
         match events.next_ref() {
-            Ok(Some(event)) if slice.contains(&event.timestamp()) => count += 1,
-            Ok(None) => return Ok(Some(count)),
+            Ok(Some(event)) if slice.contains(&event.timestamp()) => {
+                count += 1;
+                stacks += u64::from(event.is_attached_stack());
+            }
+            Ok(None) => return Ok(Some((count, stacks))),
             Err(error) if error.kind() != ErrorKind::NotSliceable => return Err(error),
             _ => return Ok(None),
         }

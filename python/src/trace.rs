@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use tracedat::{Export, Limits, OpenOptions, Scan, Syscalls, TraceKind};
 
 use crate::error::OrRaise;
-use crate::remote::RemoteFile;
+use crate::remote::{Failure, RemoteFile, Watched};
 use crate::signals;
 
 /// One file, or several on one timeline.
@@ -19,6 +19,8 @@ use crate::signals;
 pub(crate) struct Trace {
     /// There is at least one.
     files: Vec<Arc<tracedat::Trace>>,
+    /// One for each file.
+    failures: Vec<Failure>,
     pub(crate) skips_damage: bool,
     pub(crate) threads: usize,
     /// Reading such a file takes the interpreter lock, so no thread that has the lock may wait for a read.
@@ -28,6 +30,23 @@ pub(crate) struct Trace {
 impl Trace {
     pub(crate) fn first(&self) -> &tracedat::Trace {
         &self.files[0]
+    }
+
+    /// Runs a job without the interpreter lock. It is an error if any read of a remote file has failed.
+    pub(crate) fn read<T: Send>(
+        &self,
+        py: Python<'_>,
+        job: impl FnOnce() -> tracedat::Result<T> + Send,
+    ) -> PyResult<T> {
+        let result = py.detach(job);
+        for (file, failure) in self.files.iter().zip(&self.failures) {
+            if let Some(reason) = failure.get() {
+                let error =
+                    std::io::Error::other(format!("a read has failed, so open it again: {reason}"));
+                return Err(tracedat::Error::from(error).in_file(file.path())).or_raise();
+            }
+        }
+        result.or_raise()
     }
 
     pub(crate) fn scan(&self) -> Scan<'_> {
@@ -59,6 +78,7 @@ pub(crate) fn together(first: Trace, others: Vec<Trace>) -> Trace {
     others.into_iter().fold(first, |mut all, other| {
         all.is_remote |= other.is_remote;
         all.files.extend(other.files);
+        all.failures.extend(other.failures);
         all
     })
 }
@@ -134,7 +154,8 @@ pub(crate) fn open(
     if let Some(folder) = symfs {
         options = options.symfs(folder);
     }
-    let is_remote = remote.is_some();
+    let (is_remote, failure) = (remote.is_some(), Failure::default());
+    let remote = remote.map(|file| Watched(file, failure.clone()));
     let trace = signals::run_aside(py, move || match (delay, remote) {
         (Some(delay), _) => follow(&options, path, delay),
         (_, Some(file)) => options.open_source(file, path),
@@ -143,6 +164,7 @@ pub(crate) fn open(
     .or_raise()?;
     Ok(Trace {
         files: vec![Arc::new(trace)],
+        failures: vec![failure],
         is_remote,
         skips_damage: salvage,
         threads,
@@ -180,8 +202,8 @@ impl Trace {
         self.first().compression().is_some()
     }
 
-    fn span(&self, py: Python<'_>) -> Option<(u64, u64)> {
-        py.detach(|| Some(self.scan().span()?.into_inner()))
+    fn span(&self, py: Python<'_>) -> PyResult<Option<(u64, u64)>> {
+        self.read(py, || Ok(self.scan().span().map(|span| span.into_inner())))
     }
 
     fn parse_time(&self, text: &str) -> PyResult<u64> {

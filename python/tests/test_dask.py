@@ -124,3 +124,24 @@ def test_mistakes_are_named(fleet):
         tracedat.read_dask(fleet, "sched_swich")
     with pytest.raises(FileNotFoundError, match="nothing"):
         tracedat.read_dask(fleet / "nothing*", "sched_switch")
+
+
+def test_a_host_without_the_events_or_the_task_fails_no_job(client):
+    paths = [TESTDATA / name for name in ["syscalls.dat", "causes/base.dat", "sched.dat"]]
+    rows = rows_of(tracedat.read_dask(paths, table="sched", comm="ctl"))
+    assert [row["task"] for row in rows] == [None, "ctl", None]
+    assert "no task is called `ctl`" in rows[2]["remarks"]
+    assert "sched_switch" in rows_of(tracedat.read_dask(paths, table="sched"))[0]["remarks"]
+    switches = tracedat.read_dask(paths, "sched_switch", comm="ctl")
+    assert rows_of(switches) == local_rows(paths[1:2], "sched_switch", comm="ctl")
+    with pytest.raises(tracedat.Error, match="wrost"):
+        tracedat.read_dask(paths, table="sched", sort="wrost")
+
+
+def test_a_folder_may_be_a_trace_or_hold_traces(client, tmp_path):
+    shutil.copytree(TESTDATA / "ctf/lttng-2.13-sched", tmp_path / "a")
+    shutil.copy(TESTDATA / "sched.dat", tmp_path / "b.dat")
+    (tmp_path / "metadata").write_text("Recorded on Monday\n")
+    frame = tracedat.read_dask(tmp_path, "sched_switch", salvage=True)
+    paths = [tmp_path / "a/kernel", tmp_path / "b.dat"]
+    assert rows_of(frame) == local_rows(paths, "sched_switch")

@@ -1,5 +1,6 @@
 """What lets a trace and its results go to other threads, processes and machines."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -114,7 +115,7 @@ def test_a_url_is_read_in_ranges(sched, monkeypatch):
         tracedat.open("memory://far.dat", salvage=True)
 
 
-@pytest.mark.parametrize("name", ["sched.dat", "lost.dat"])
+@pytest.mark.parametrize("name", ["sched.dat", "lost.dat", "perf/x86_64-6.1-zstd.data"])
 def test_slices_have_the_sequence_numbers_of_a_whole_read(name):
     trace = tracedat.open(TESTDATA / name)
     for events in [["sched_switch", "call_chains"], None]:
@@ -168,3 +169,41 @@ def test_damage_is_a_table(sched, damaged):
     rows = trace.damage().to_dicts()
     assert str(warned[0].message).startswith(f"{len(rows)} damaged place(s)")
     assert any(row["message"] in str(warned[0].message) for row in rows)
+
+
+def test_no_result_rests_on_a_failed_read(sched, monkeypatch):
+    def fail_once(*arguments, **options):
+        reads.append(None)
+        if len(reads) == failing:
+            raise ConnectionError("the store is away")
+        return read(*arguments, **options)
+
+    fsspec.filesystem("memory").pipe("/shaky.dat", (TESTDATA / "sched.dat").read_bytes())
+    read, expected = MemoryFileSystem.cat_file, sched.cpus(start="+0.1").to_dicts()
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", fail_once)
+    for failing in itertools.count(1):
+        reads = []
+        try:
+            table = tracedat.open("memory://shaky.dat", threads=1).cpus(start="+0.1")
+        except OSError as error:
+            assert "the store is away" in str(error)
+        else:
+            assert len(reads) < failing and table.to_dicts() == expected
+            break
+
+
+def test_no_slice_begins_between_an_event_and_its_stack(tmp_path):
+    event = "a-1 [00{}] .... {:.6f}: tracing_mark_write: hello\n"
+    stack = "a-1 [000] .... {:.6f}: <stack trace>\n => schedule\n"
+    # The other CPU writes between each event and its stack.
+    lines = [
+        event.format(0, at) + event.format(1, at + 0.1) * 9 + stack.format(at + 0.2)
+        for at in range(1, 3000)
+    ]
+    (tmp_path / "trace.txt").write_text("".join(lines))
+    trace = tracedat.open(tmp_path / "trace.txt")
+    slices = [part.table() for part in trace.slices(size=1)]
+    assert len(slices) < len(trace.slices("print", size=1))
+    for name in ["ftrace/print", "ftrace/kernel_stack", "call_chains"]:
+        rows = [row for own in slices if name in own for row in own[name].to_dicts()]
+        assert rows == trace.table()[name].to_dicts()

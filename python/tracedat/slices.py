@@ -16,6 +16,11 @@ LAST_TIME = 2**64 - 1
 SLICE_SIZE = 32 << 20
 
 
+# A slice's number of events, and whether it must stay with the one before; or None if a clock
+# steps back.
+Count = tuple[int, bool] | None
+
+
 class Cut(NamedTuple):
     """One of the library's slices, with its first and its last time."""
 
@@ -38,14 +43,19 @@ def cuts_of(scan: _native.Scan, size: int) -> list[Cut]:
     return [Cut(*cut) for cut in scan.cut(size)]
 
 
-def numbered(cuts: Sequence[Cut], counts: Iterable[int | None]) -> list[Stretch]:
+def numbered(cuts: Sequence[Cut], counts: Iterable[Count]) -> list[Stretch]:
     """Where a clock steps back, order is not that of time, and there is only one stretch."""
-    stretches, total = [], 0
+    stretches: list[Stretch] = []
+    total = 0
     for cut, count in zip(cuts, counts, strict=True):
         if count is None:
             return [Stretch()]
-        stretches.append(Stretch(cut.start, cut.end, total))
-        total += count
+        events, continues = count
+        if continues and stretches:
+            stretches[-1] = stretches[-1]._replace(end=cut.end)
+        else:
+            stretches.append(Stretch(cut.start, cut.end, total))
+        total += events
     return stretches
 
 

@@ -7,7 +7,6 @@ use super::{
     TaskState, Timeline, Timings, Wakeup,
 };
 use crate::base::faults::invalid;
-use crate::base::strings::suggestion;
 use crate::table::{Order, Table};
 use crate::{Clock, Error, ErrorKind, Result, Scan};
 
@@ -390,19 +389,19 @@ impl Question {
         QUESTIONS
     }
 
-    /// The one with this name. The error suggests others.
+    /// The one with this name. The error lists them all.
     pub fn named(name: &str) -> Result<&'static Question> {
         QUESTIONS
             .iter()
             .find(|question| question.name == name)
             .ok_or_else(|| {
-                let hint = suggestion(
-                    name,
-                    QUESTIONS.iter().map(|question| question.name.to_owned()),
-                );
+                let names = Vec::from_iter(QUESTIONS.iter().map(|question| question.name));
                 Error::new(
                     ErrorKind::NotFound,
-                    format!("no analysis is called `{name}`{hint}"),
+                    format!(
+                        "no analysis is called `{name}`; there are {}",
+                        names.join(", ")
+                    ),
                 )
             })
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 const SMALLEST_READ: u64 = 4 << 10;
 const LARGEST_READ_AHEAD: u64 = 4 << 20;
@@ -42,6 +42,8 @@ pub trait ReadAt: Send + Sync {
     fn size(&self) -> io::Result<u64>;
 
     /// Fills `buffer`, which never reaches beyond the size. Several threads may call it at once.
+    ///
+    /// After an error the trace reads nothing more, and has to be opened again. So try again in here if that may help.
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 }
 
@@ -51,6 +53,9 @@ pub(crate) struct Remote {
     pub(super) size: u64,
     /// The one that was used last is at the back.
     kept: Mutex<VecDeque<Arc<Kept>>>,
+    /// A search or [`Trace::span`](crate::Trace::span) takes a block that it cannot read for damage, and keeps what it
+    /// concludes. So no scan may succeed after a failed read.
+    failure: OnceLock<(io::ErrorKind, String)>,
 }
 
 struct Kept {
@@ -72,11 +77,15 @@ impl Remote {
             size: source.size()?,
             source: AssertUnwindSafe(source),
             kept: Mutex::default(),
+            failure: OnceLock::new(),
         })
     }
 
     /// The bytes must exist.
     pub(super) fn read_exact_at(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
+        if let Some((kind, reason)) = self.failure.get() {
+            return Err(io::Error::new(*kind, reason.clone()));
+        }
         while !buffer.is_empty() {
             let kept = match self.find(offset) {
                 Some(kept) => kept,
@@ -119,7 +128,16 @@ impl Remote {
         let ahead = ((start - run_start) / 2).clamp(SMALLEST_READ, LARGEST_READ_AHEAD);
         let end = (start + wanted.max(ahead)).min(next_kept.unwrap_or(self.size));
         let mut bytes = vec![0; (end - start) as usize];
-        self.source.read_exact_at(&mut bytes, start)?;
+        self.source
+            .read_exact_at(&mut bytes, start)
+            .inspect_err(|error| {
+                self.failure.get_or_init(|| {
+                    (
+                        error.kind(),
+                        format!("an earlier read has failed, so open it again: {error}"),
+                    )
+                });
+            })?;
         let kept = Arc::new(Kept {
             start,
             bytes,

@@ -7,8 +7,9 @@ mod notation;
 mod order;
 
 use std::cmp::Ordering;
+use std::fmt;
 
-use crate::base::strings::suggestion;
+use crate::base::strings::{printable, suggestion};
 use crate::{Error, ErrorKind, Result};
 pub use columns::{Columns, Integer};
 pub use distribution::Distribution;
@@ -17,7 +18,7 @@ pub(crate) use distribution::WholeDistribution;
 pub(crate) use notation::Notation;
 pub use order::Order;
 
-/// The result of an analysis as rows and columns, to sort, print or [export](crate::Export).
+/// The result of an analysis as rows and columns, to sort, print or export.
 /// [`Columns`] makes one.
 ///
 /// ```
@@ -108,6 +109,20 @@ impl Cell {
         match (self, other) {
             (Cell::Integer(own), Cell::Integer(other)) => own.cmp(other),
             _ => self.order(other),
+        }
+    }
+}
+
+/// The bare value, with `-` for none. Text is [printable](crate::printable).
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Cell::Null => f.pad("-"),
+            Cell::Integer(number) => number.fmt(f),
+            Cell::Real(number) => number.fmt(f),
+            Cell::Flag(flag) => flag.fmt(f),
+            Cell::Text(text) => f.pad(&printable(text)),
+            Cell::Texts(texts) => f.pad(&printable(texts.join(";").as_bytes())),
         }
     }
 }

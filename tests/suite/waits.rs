@@ -376,7 +376,10 @@ fn only_a_futex_call_that_waits_counts_and_only_a_task_ends_it() {
 fn the_planted_leak_is_found() {
     let trace = cause("mem");
     let leaker = Timings::memory(&trace).select(Selection::new().task_names(["leaker"]));
-    let kinds = rows(&leaker.clone().by("kind").table().unwrap(), "kind bytes pages");
+    let kinds = rows(
+        &leaker.clone().by("kind").table().unwrap(),
+        "kind bytes pages",
+    );
     assert_eq!(
         kinds,
         [

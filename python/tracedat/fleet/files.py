@@ -47,12 +47,23 @@ def _below(path: str) -> Iterator[File]:
         return
     names = set(os.listdir(path))
     # A trace of LTTng, a copy of tracefs, or what `perf record --threads` writes.
-    if "metadata" in names or "per_cpu" in names or {"data", "data.0"} <= names:
+    if _is_ctf(path) or {"per_cpu", "events"} <= names or {"data", "data.0"} <= names:
         yield File(path, 0)
         return
     for name in names:
         if not _is_hidden(name):
             yield from _below(os.path.join(path, name))
+
+
+def _is_ctf(folder: str) -> bool:
+    """Its metadata is in packets of either byte order, in text, or in JSON."""
+    metadata = os.path.join(folder, "metadata")
+    if not os.path.isfile(metadata):
+        return False
+    with open(metadata, "rb") as file:
+        return file.read(6).startswith(
+            (b"\x57\x1d\xd1\x75", b"\x75\xd1\x1d\x57", b"/* CTF", b"\x1e")
+        )
 
 
 def _remote(url: str, storage_options: Mapping[str, Any]) -> Iterator[File]:

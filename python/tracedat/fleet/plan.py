@@ -11,9 +11,10 @@ import pyarrow
 
 from .. import _native
 from ..errors import Error, NotFoundError, UsageError
-from ..slices import Cut, Stretch, cuts_of, numbered
+from ..selection import as_list
+from ..slices import Count, Cut, Stretch, cuts_of, numbered
 from ..source import FilePath, Source
-from ..trace import open_sources
+from ..trace import Trace, open_sources
 from .files import File, find_files
 from .query import Conditions, Query
 from .read import PATH_COLUMN, Part, Reader, naming, open_or_skip
@@ -37,6 +38,7 @@ class Survey:
     size: int
     cuts: Sequence[Cut] = ()
     field_columns: bytes | None = None
+    has_rows: bool = True
 
 
 def survey(query: Query, file: File) -> Survey | None:
@@ -50,7 +52,10 @@ def survey(query: Query, file: File) -> Survey | None:
             try:
                 columns = trace._scan({}).field_columns(query.event)
             except NotFoundError:
-                return None
+                if not query.is_analysis:
+                    return None
+        if not query.is_analysis and not _has_tasks(trace, query.selection.get("comm")):
+            return Survey(trace._sources[0], 0, (), columns, has_rows=False)
         cuts = []
         if query.is_sliced and trace._trace.is_read_in_place() and not file.path.endswith(_PACKED):
             cuts = cuts_of(trace._scan(query.selection, Stretch()), query.slice_size)
@@ -58,7 +63,15 @@ def survey(query: Query, file: File) -> Survey | None:
         return Survey(trace._sources[0], size, cuts if len(cuts) > 1 else (), columns)
 
 
-def count(query: Query, job: tuple[Source, Cut]) -> int | None:
+def _has_tasks(trace: Trace, names: Any) -> bool:
+    try:
+        trace._scan({"comm": names, "cpus": []}).counts()
+    except UsageError:
+        return False
+    return True
+
+
+def count(query: Query, job: tuple[Source, Cut]) -> Count:
     source, cut = job
     with naming(source.path):
         trace = open_sources([source])
@@ -68,7 +81,7 @@ def count(query: Query, job: tuple[Source, Cut]) -> int | None:
 class Plan:
     def __init__(self, paths: Iterable[FilePath], query: Query, run: Map) -> None:
         self.query = query
-        self._counts: dict[tuple[str, Cut], int | None] = {}
+        self._counts: dict[tuple[str, Cut], Count] = {}
         files = find_files(paths, query.options.storage_options)
         if query.table == "damage" or query.is_analysis and query.table != "hist":
             # Their columns do not depend on a file's events.
@@ -79,7 +92,7 @@ class Plan:
             look = functools.partial(survey, dataclasses.replace(query, event=event))
             self.surveys = [found for found in run(look, files) if found]
             if not self.surveys:
-                wanted = "can be read" if event is None else f"has the event `{event}`"
+                wanted = "opens" if event is None else f"opens and has the event `{event}`"
                 raise NotFoundError(
                     f"none of {len(files)} file(s), such as {files[0][0]}, {wanted}"
                 )
@@ -97,8 +110,11 @@ class Plan:
         for found in by_size:
             kind = found.field_columns if self.query.table == "hist" else None
             kinds.setdefault(kind, []).append(found.source)
-        schemas = [own for own in run(self.reader.schema_of, list(kinds.values())) if own]
+        answers = run(self.reader.schema_of, list(kinds.values()))
+        schemas = [own for own in answers if isinstance(own, pyarrow.Schema)]
         if not schemas:
+            for error in filter(None, answers):
+                raise error
             raise Error(f"none of {len(by_size)} file(s), such as {by_size[0].source.path}, opens")
         fields: dict[str, pyarrow.DataType] = {PATH_COLUMN: pyarrow.string()}
         for field in (field for schema in schemas for field in schema):
@@ -110,7 +126,7 @@ class Plan:
         whole = self.reader.schema
         if columns is None:
             return whole
-        for name in set(columns := list(columns)) - set(whole.names):
+        for name in set(columns := as_list(columns)) - set(whole.names):
             raise UsageError(f"there is no column {name!r}; there are {', '.join(whole.names)}")
         return pyarrow.schema(whole.field(name) for name in columns)
 
@@ -126,7 +142,7 @@ class Plan:
                 slice_size if found.cuts else max(found.size, slice_size // _MOST_FILES_PER_GROUP)
             )
             for stretch in stretches:
-                if not conditions.overlap(stretch.start, stretch.end):
+                if not found.has_rows or not conditions.overlap(stretch.start, stretch.end):
                     continue
                 if size > room and groups[-1]:
                     groups.append([])
@@ -142,7 +158,7 @@ class Plan:
         cuts = [[cut for cut in own.cuts if cut.start <= conditions.end] for own in self.surveys]
         files = list(zip((found.source for found in self.surveys), cuts, strict=True))
         if self.query.sequence_column not in columns:
-            return [numbered(own, [0] * len(own)) or [Stretch()] for own in cuts]
+            return [numbered(own, [(0, False)] * len(own)) or [Stretch()] for own in cuts]
         jobs = [(source, cut) for source, own in files for cut in own]
         jobs = [(source, cut) for source, cut in jobs if (source.path, cut) not in self._counts]
         counts = run(functools.partial(count, self.query), jobs)

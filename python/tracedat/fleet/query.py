@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import _native
 from ..errors import UsageError
-from ..selection import SIDE_TABLES, Selection, TableStyle, as_list, repeatable
+from ..selection import SIDE_TABLES, Selection, TableStyle, repeatable
 from ..slices import LAST_TIME, SLICE_SIZE
 from ..source import Options
 
@@ -60,6 +61,11 @@ def query_of(event: str | None, table: str | None, arguments: Mapping[str, Any])
     def take(names: Iterable[str]) -> dict[str, Any]:
         return {name: rest.pop(name) for name in names if name in rest}
 
+    if event is not None and not isinstance(event, str):
+        raise UsageError("a dataframe has one kind of event, so `event` is one name")
+    for name in ("kallsyms", "symfs"):
+        if rest.get(name) is not None and not os.path.exists(rest[name]):
+            raise FileNotFoundError(f"{rest[name]}: no such file or folder, for `{name}`")
     if table is None and event in SIDE_TABLES:
         event, table = None, event
     if event is None and table is None:
@@ -72,7 +78,7 @@ def query_of(event: str | None, table: str | None, arguments: Mapping[str, Any])
         style = TableStyle(**take(_STYLE))
     elif is_analysis(table):
         if event is not None:
-            rest["event"], event = ",".join(as_list(event)), None
+            rest["event"], event = event, None
         parameters = take(name for name, *_ in _native.parameters(table))
         order = take(["sort", "top"])
     size = rest.pop("slice_size", SLICE_SIZE)

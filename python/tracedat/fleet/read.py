@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 import pyarrow
 
-from ..errors import ChangedError, Error, UnsupportedError, UsageError
+from ..errors import (
+    ChangedError,
+    Error,
+    NotFoundError,
+    UnsupportedError,
+    UsageError,
+    warn_of_damage,
+)
 from ..slices import Stretch
 from ..source import Source
 from ..trace import Trace, open_sources
@@ -53,6 +60,7 @@ def open_or_skip(source: Source) -> Trace | None:
         is_surveyed = source.version is not None
         if is_surveyed or not source.options.salvage or isinstance(error, ChangedError):
             raise
+        warn_of_damage(f"left out: {error}")
         return None
 
 
@@ -63,16 +71,26 @@ class Reader:
     field_columns: bytes | None
     schema: pyarrow.Schema
 
-    def schema_of(self, sources: Iterable[Source]) -> pyarrow.Schema | None:
-        """That of the first which opens."""
+    def schema_of(self, sources: Sequence[Source]) -> pyarrow.Schema | Error | None:
+        """That of the first which gives a table, or else why none has."""
         if self.query.table == "damage":
             return _DAMAGE
+        # The columns do not depend on the tasks, which few files may have.
+        selection = {**self.query.selection, "comm": None, "pids": None}
+        plain = dataclasses.replace(
+            self, query=dataclasses.replace(self.query, selection=selection)
+        )
+        failure, nothing = None, Conditions(cpus=frozenset())
         for source in sources:
-            with naming(source.path):
-                if trace := open_or_skip(source):
-                    nothing = Conditions(cpus=frozenset())
-                    return self._table(trace, Stretch(), None, nothing, pushes_down=True).schema
-        return None
+            if trace := open_or_skip(source):
+                try:
+                    with naming(source.path):
+                        return plain._table(trace, Stretch(), None, nothing, True).schema
+                except (UnsupportedError, NotFoundError) as error:
+                    failure = failure or error
+                except UsageError as error:
+                    return error
+        return failure
 
     def read(
         self, parts: Iterable[Part], columns: Sequence[str], conditions: Conditions
@@ -85,7 +103,13 @@ class Reader:
                     # Events that are left out of a scan would not be counted.
                     pushes_down = self.query.sequence_column not in columns
                     needed = [*columns, *_tested_columns(conditions)]
-                    table = self._table(trace, stretch, needed, conditions, pushes_down)
+                    try:
+                        table = self._table(trace, stretch, needed, conditions, pushes_down)
+                    except (UnsupportedError, NotFoundError, UsageError) as error:
+                        if not self.query.is_analysis:
+                            raise
+                        # Another file has answered, so this one lacks the events or the task.
+                        table = pyarrow.table({"remarks": [str(error)]})
                     trace._sources[0].check()
                     del trace
                 else:

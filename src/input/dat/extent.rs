@@ -22,7 +22,7 @@ impl Extent {
     /// The error for data that should go on beyond its bound.
     pub(super) fn ends_early(&self) -> Error {
         let error = if self.bound == self.source.len() {
-            let message = "the file is cut short, and the rest of this CPU's events with it";
+            let message = "the file is cut short, so this CPU's later events are missing";
             Error::new(ErrorKind::Truncated, message)
         } else {
             Error::damaged(format!(
