@@ -9,7 +9,7 @@ use crate::base::abi::Abi;
 use crate::base::compression::Compression;
 use crate::base::error::{Error, Result};
 use crate::base::limits::{Budget, Limits};
-use crate::base::strings::{lines, split_once};
+use crate::base::strings::{lines, parse_digits, split_once};
 use crate::format::description::Description;
 use crate::format::kernel::Tables;
 use crate::input::source::Source;
@@ -144,15 +144,8 @@ impl<'a> Draft<'a> {
         let at = reader.at;
         let text = reader.blob(8, LONGEST_DESCRIPTION, "the page header's description")?;
         self.ancient = text.is_empty();
-        let commit_size = lines(&text).find_map(|line| {
-            let (_, attributes) = split_once(line, b"commit;")?;
-            let (_, size) = split_once(attributes, b"size:")?;
-            Some(size)
-        });
-        match commit_size {
-            Some([size @ (b'4' | b'8'), b';', ..]) => {
-                self.abi = Abi::new(self.abi.is_big_endian(), *size == b'8')
-            }
+        match page_header_number(&text, b"commit;", b"size:") {
+            Some(size @ (4 | 8)) => self.abi = Abi::new(self.abi.is_big_endian(), size == 8),
             _ if self.ancient => {}
             _ => self.damage.push(
                 Error::damaged(
@@ -202,4 +195,11 @@ impl<'a> Draft<'a> {
         }
         Ok(())
     }
+}
+
+/// The `size:` or the `offset:` of a field in the text of `header_page`.
+pub(super) fn page_header_number(text: &[u8], field: &[u8], attribute: &[u8]) -> Option<u64> {
+    let (_, attributes) = lines(text).find_map(|line| split_once(line, field))?;
+    let (_, rest) = split_once(attributes, attribute)?;
+    parse_digits(split_once(rest, b";")?.0, 10)
 }

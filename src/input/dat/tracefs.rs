@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::assemble::take_kernel;
 use super::block_format::block_format;
 use super::draft::Draft;
+use super::draft::page_header_number;
 use super::extent::Extent;
 use super::metadata::{id, selected_clock};
 use super::page::{PageHeader, PageLayout};
@@ -40,15 +41,7 @@ pub(in crate::input) struct BufferFolder {
 
 /// The word size and the size of a page, from the text of `header_page`.
 pub(in crate::input) fn page_shape(header_page: &[u8]) -> Result<(bool, usize)> {
-    let number = |field: &[u8], attribute: &[u8]| {
-        let attributes = lines(header_page)
-            .find_map(|line| split_once(line, field))?
-            .1;
-        parse_digits(
-            split_once(split_once(attributes, attribute)?.1, b";")?.0,
-            10,
-        )
-    };
+    let number = |field, attribute| page_header_number(header_page, field, attribute);
     match [
         number(b"commit;", b"size:"),
         number(b"data;", b"offset:"),
