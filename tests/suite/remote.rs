@@ -141,3 +141,14 @@ fn damage_and_failed_reads_are_told() {
         );
     }
 }
+
+#[test]
+fn no_scan_succeeds_after_a_read_has_failed_unseen() {
+    let (trace, counts) = remote(&long_file(PLAIN.codec));
+    counts.outage.store(1, Relaxed);
+    _ = trace.span();
+    counts.outage.store(0, Relaxed);
+    let error = trace.events().find_map(Result::err).unwrap();
+    assert!(!error.is_damage());
+    assert!(error.to_string().contains("the store is down"), "{error}");
+}
