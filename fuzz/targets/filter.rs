@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             RECORDING
                 .scan()
                 .call_chains()
+                .learn_task_names()
                 .events()
                 .flatten()
                 .filter(|event| filter.matches(event))

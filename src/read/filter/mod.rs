@@ -132,7 +132,8 @@ impl Filter {
         events.contains("kernel_stack") || events.contains("user_stack")
     }
 
-    /// Whether `event` passes. One of another trace never does.
+    /// Whether `event` passes. One of another trace never does. `COMM` is the name that the event has, so for a task
+    /// that the file does not list, its scan must [learn names](crate::Scan::learn_task_names).
     #[inline]
     pub fn matches(&self, event: &Event<'_>) -> bool {
         self.0.matches(&event.view())
