@@ -108,8 +108,8 @@ print(len(table), int(peak.split()[1]) // 1024)
         slices = tracedat.open(large).slices("sched_switch", size=mebibytes << 20)
         middle = pickle.dumps(slices[len(slices) // 2])
         start = time.perf_counter()
-        done = subprocess.run([sys.executable, "-c", program], input=middle, stdout=subprocess.PIPE)
-        rows, peak = done.stdout.decode().split()
+        printed = subprocess.check_output([sys.executable, "-c", program], input=middle)
+        rows, peak = printed.decode().split()
         seconds = time.perf_counter() - start
         print(f"| 1 of {len(slices)} slices | {rows} rows | {peak} MiB | {seconds:.2f} s |")
 
