@@ -113,7 +113,7 @@ impl Cell {
     }
 }
 
-/// The bare value, with `-` for none. Text is [printable](crate::printable).
+/// The bare value, with `-` for none. Text is [`printable`].
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
