@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tracedat::TaskState::{self, Preempted, Running, Sleeping, Uninterruptible, Unknown, Woken};
 use tracedat::{
-    Calls, Cell, Context, ErrorKind, Flame, InterruptTimes, PowerStates, Scan, Syscalls, Table,
-    TaskSpan, TaskSummary, Timeline, TimelineItem, Trace, Wakeup,
+    Calls, Cell, Context, DamageLog, ErrorKind, Flame, InterruptTimes, OpenOptions, PowerStates,
+    Scan, Syscalls, Table, TaskSpan, TaskSummary, Timeline, TimelineItem, Trace, Wakeup,
 };
 
 use crate::support::*;
@@ -57,6 +57,22 @@ fn number(table: &Table, name: &str, column: &str) -> Option<i128> {
         Cell::Integer(number) => Some(number),
         _ => None,
     }
+}
+
+#[test]
+fn damage_is_not_blamed_on_the_way_of_recording() {
+    let bytes = std::fs::read(path("sched.dat")).unwrap();
+    // The file has the data of CPU 0, then that of CPU 1, in about 25,000 bytes each.
+    for (cut, lacks_cpu) in [(9_000, false), (32_000, true)] {
+        let kept = &bytes[..bytes.len() - cut];
+        let trace = OpenOptions::new().salvage(true).open_bytes(kept).unwrap();
+        let log = DamageLog::new();
+        let remark = remark(trace.scan().skip_damage(&log));
+        assert_eq!(remark.contains("no events"), lacks_cpu, "{remark}");
+        assert!(remark.ends_with("a file is cut or damaged"), "{remark}");
+    }
+    let overrun = Trace::open(path("lost.dat")).unwrap();
+    assert!(remark(&overrun).contains("record into larger buffers"));
 }
 
 #[test]

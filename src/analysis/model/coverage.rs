@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::probe::Period;
-use crate::Clock;
+use crate::Scan;
 
 /// So many CPUs are listed by number.
 const MOST_LISTED: usize = 8;
@@ -29,6 +29,8 @@ pub struct Coverage {
     followed_tasks: Option<usize>,
     lacks_run_times: bool,
     has_time_between_files: bool,
+    /// Whether damage may have cost all the events of a CPU.
+    has_incomplete_file: bool,
 }
 
 /// What a tracker counts on its way.
@@ -36,14 +38,16 @@ pub struct Coverage {
 pub(super) struct Doubts {
     pub(super) broken_switches: u64,
     pub(super) has_losses: bool,
+    pub(super) has_damage: bool,
     /// The sleeps that end in a switch, with no wakeup before it.
     pub(super) unwoken_sleeps: u64,
 }
 
 impl Coverage {
-    pub(super) fn of(periods: &[Vec<Period<'_>>], clock: &Clock) -> Coverage {
+    pub(super) fn of(periods: &[Vec<Period<'_>>], scan: &Scan<'_>) -> Coverage {
         let mut coverage = Coverage {
             has_time_between_files: periods.iter().any(|own| own.len() > 1),
+            has_incomplete_file: scan.traces().iter().any(|trace| trace.is_incomplete()),
             ..Coverage::default()
         };
         let mut late_until = 0;
@@ -68,13 +72,14 @@ impl Coverage {
                     period.lacks_switches_in && !period.has_runtimes && period.records.is_empty();
             }
         }
-        coverage.late_until = clock.format_time(late_until);
+        coverage.late_until = scan.clock().format_time(late_until);
         coverage
     }
 
     pub(super) fn add(&mut self, doubts: &Doubts) {
         self.doubts.broken_switches += doubts.broken_switches;
         self.doubts.has_losses |= doubts.has_losses;
+        self.doubts.has_damage |= doubts.has_damage;
         self.doubts.unwoken_sleeps += doubts.unwoken_sleeps;
     }
 
@@ -117,7 +122,12 @@ impl Coverage {
                 "{cpus} no events at first, and all have only from {time}"
             ));
         }
-        if !self.missing_cpus.is_empty() || self.has_more_cpus || !self.late_cpus.is_empty() {
+        // No other way of recording helps against damage.
+        let lacks_cpus = !self.missing_cpus.is_empty() || self.has_more_cpus;
+        if self.doubts.has_damage || (lacks_cpus && self.has_incomplete_file) {
+            causes.push("a file is cut or damaged".to_owned());
+        }
+        if (lacks_cpus && !self.has_incomplete_file) || !self.late_cpus.is_empty() {
             advice.push("all CPUs for the whole time");
         }
         if self.doubts.has_losses {

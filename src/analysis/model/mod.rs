@@ -245,7 +245,7 @@ impl<'t> Model<'t> {
             let options = "-e sched_switch -e sched_waking -e sched_wakeup_new";
             return Err(nothing_recorded(&self.scan, "sched_switch", options));
         }
-        let mut coverage = Coverage::of(&self.periods, self.scan.clock());
+        let mut coverage = Coverage::of(&self.periods, &self.scan);
         for tracker in &mut trackers.by_machine {
             tracker.finish(self.until, observer);
             coverage.add(&tracker.doubts);

@@ -138,7 +138,8 @@ impl<'t> Tracker<'t> {
         if other_buffers.any(|&other| std::ptr::eq(other, loss.buffer())) {
             return grown_to(&mut self.cpus, loss.cpu()).interrupts.forget();
         }
-        self.doubts.has_losses = true;
+        self.doubts.has_losses |= !loss.is_damage();
+        self.doubts.has_damage |= loss.is_damage();
         self.now = self.now.max(start);
         let (cpu, end) = (loss.cpu(), loss.end().unwrap_or(u64::MAX));
         let state = grown_to(&mut self.cpus, cpu);
