@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use tracedat::{DamageLog, OpenOptions, ReadAt, Trace};
 
 use crate::support::*;
-use crate::writer::{Codec, File, PLAIN, Shape};
+use crate::writer::{Codec, File, PLAIN, Shape, format_text};
 
 #[derive(Default)]
 struct Counts {
@@ -117,6 +117,28 @@ fn a_window_or_a_slice_reads_little_and_all_of_it_in_few_reads() {
         assert!(slices.len() > 4);
         assert_eq!(slices.iter().map(in_slice).sum::<usize>(), 400_000);
     }
+}
+
+#[test]
+fn a_nameless_task_beside_a_window_does_not_make_it_read_from_the_start() {
+    // Task 7 names itself in each event. Nothing names task 8, which runs just before the window.
+    let record = |time| match time {
+        389_999 => PLAIN.record(time, 1, 8, &[]),
+        _ => PLAIN.record(time, 3, 7, b"\x07\0\0\0worker\0\0\0\0\0\0\0\0\0\0"),
+    };
+    let mut file = File::new(PLAIN, vec![(0..400_000).map(record).collect()]);
+    let fields = [("pid_t pid", 8, 4, true), ("char comm[16]", 12, 16, false)];
+    let naming = format_text("sched_stat_runtime", 3, &fields, "\"hello\"");
+    file.formats.push(("sched".into(), naming));
+    let bytes = file.bytes();
+
+    let (trace, counts) = remote(&bytes);
+    let scan = trace.scan().learn_task_names().time_range(390_000..390_002);
+    let names = scan
+        .events()
+        .map(|event| event.unwrap().task_name().to_string());
+    assert_eq!(Vec::from_iter(names), ["worker", "worker"]);
+    assert!(counts.bytes.load(Relaxed) < bytes.len() / 2);
 }
 
 #[test]

@@ -99,3 +99,18 @@ a-1 [000] 1.000000: sched_switch: prev_comm=a prev_pid=1 prev_prio=120 prev_stat
         assert_eq!(scan.events().last().unwrap().unwrap().task_name(), "bash");
     }
 }
+
+#[test]
+fn a_stack_record_just_after_the_window_has_the_learnt_name_of_its_event() {
+    let text = "\
+a-1 [000] 1.000000: sched_switch: prev_comm=a prev_pid=1 prev_prio=120 prev_state=S ==> next_comm=bash next_pid=7 next_prio=120
+<...>-7 [001] 3.000000: softirq_raise: vec=1
+<...>-7 [001] 3.000002: <stack trace>
+ => raise_softirq
+";
+    let trace = Trace::from_bytes(text).unwrap();
+    let scan = trace.scan().time_range(3_000_000_000..3_000_001_000);
+    let events = scan.call_chains_and_records().learn_task_names().events();
+    let names = events.map(|event| event.unwrap().task_name().to_string());
+    assert_eq!(Vec::from_iter(names), ["bash", "bash"]);
+}

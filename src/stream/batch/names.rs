@@ -3,6 +3,7 @@
 //! The switch that gave a task its CPU has its name, so most are found in the stream itself. For
 //! the others there is the trace's [`NameHistory`](super::name_history::NameHistory).
 
+use std::ops::RangeInclusive;
 use std::sync::PoisonError;
 
 use super::columns::{Batch, Record, Span};
@@ -40,16 +41,22 @@ pub(super) struct NameLearner<'t> {
     naming: NamingEvents<'t>,
     /// Some pids that the table has, by their low bits. It starts with the idle task's.
     listed: Box<[i32; 1024]>,
+    /// Those that the scan selects.
+    times: RangeInclusive<u64>,
 }
 
 impl<'t> NameLearner<'t> {
     /// `None` if no event of the trace could name a task.
-    pub(super) fn new(recording: &'t Recording) -> Option<NameLearner<'t>> {
+    pub(super) fn new(
+        recording: &'t Recording,
+        times: RangeInclusive<u64>,
+    ) -> Option<NameLearner<'t>> {
         let naming = NamingEvents::of(&recording.catalog)?;
         Some(NameLearner {
             recording,
             naming,
             listed: Box::new([0; 1024]),
+            times,
         })
     }
 
@@ -87,7 +94,9 @@ impl<'t> NameLearner<'t> {
                     }
                     batch.details_mut(row).task_name = added;
                 }
-                _ => unnamed.push(row),
+                // The history reads the trace from its start, which a row that is dropped is not worth.
+                _ if self.may_be_in_time(batch, row) => unnamed.push(row),
+                _ => {}
             }
         }
         self.follow(batch, seen..batch.len(), running);
@@ -101,6 +110,26 @@ impl<'t> NameLearner<'t> {
             *slot = pid;
         }
         *slot == pid
+    }
+
+    /// An event's two stack records are selected with it, even if they lie beyond the scan's times.
+    fn may_be_in_time(&self, batch: &Batch<'_>, row: usize) -> bool {
+        let is_in_time = |record: &Record| self.times.contains(&record.time);
+        let is_stack = |record: &&Record| {
+            self.recording
+                .catalog
+                .by_id(record.format_id)
+                .description
+                .stack_kind()
+                .is_some()
+        };
+        let records = &batch.rows.records;
+        let latest_first = records[..=row]
+            .iter()
+            .rev()
+            .filter(|record| record.is_event());
+        let owner = latest_first.take(3).find(|record| !is_stack(record));
+        is_in_time(&records[row]) || owner.is_none_or(is_in_time)
     }
 
     /// Updates `running` from the last of `rows` that says who runs after it.
