@@ -116,7 +116,7 @@ def make_missing_traces(folder):
 
 def remove_output(command):
     """So that no job pays for deleting another's, or runs while it goes to the disk."""
-    if "-o" in command:
+    if "export" in command and "-o" in command:
         path = command[command.index("-o") + 1]
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
@@ -199,7 +199,10 @@ def main():
 
     compare("`trace-cmd report -N`", [arguments.trace_cmd, "report", "-N", cpu8], jobs(cpu8, "report", "report --threads 1"), arguments.rounds)
     first, last = map(float, re.search(r"^span +(\S+) to (\S+)", output(tracedat, "info", compressed), re.M).groups())
-    moment = arguments.at or (first + last) // 2
+    # A window that has events: the replays leave pauses between them.
+    middle = (first + last) // 2
+    around = output(tracedat, "report", "--from", str(middle), "--to", str(middle + 2), compressed)
+    moment = arguments.at or float(re.search(r" (\d+\.\d{3})\d+: ", around)[1])
     compare("`scan`", [scan, compressed], jobs(compressed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
     compare("`scan`", [scan, cpu8], jobs(cpu8, "info", "sched", "softirq", "cpus", "overview"), arguments.rounds)
     for analysis, recording in WAITS.items():
