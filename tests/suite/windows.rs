@@ -94,6 +94,8 @@ a-1 [000] 1.000000: sched_switch: prev_comm=a prev_pid=1 prev_prio=120 prev_stat
     for scan in [
         scan.clone(),
         scan.clone().time_range(2_500_000_000..),
+        scan.clone()
+            .formats([trace.format("softirq_raise").unwrap()]),
         scan.cpus([1]),
     ] {
         assert_eq!(scan.events().last().unwrap().unwrap().task_name(), "bash");

@@ -10,6 +10,7 @@ use super::columns::{Batch, Record, Span};
 use super::naming::{Named, NamingEvents};
 use super::peek::Peeker;
 use super::recording::Recording;
+use super::select::Criteria;
 use super::stream::Stream;
 use crate::base::strings::until_nul;
 
@@ -43,20 +44,24 @@ pub(super) struct NameLearner<'t> {
     listed: Box<[i32; 1024]>,
     /// Those that the scan selects.
     times: RangeInclusive<u64>,
+    /// By format id, whether the scan yields none of its events, which then need no name.
+    is_dropped: Vec<bool>,
 }
 
 impl<'t> NameLearner<'t> {
     /// `None` if no event of the trace could name a task.
-    pub(super) fn new(
-        recording: &'t Recording,
-        times: RangeInclusive<u64>,
-    ) -> Option<NameLearner<'t>> {
+    pub(super) fn new(recording: &'t Recording, criteria: &Criteria) -> Option<NameLearner<'t>> {
         let naming = NamingEvents::of(&recording.catalog)?;
+        let mut is_dropped = vec![false; recording.catalog.id_count()];
+        for format in recording.catalog.all() {
+            is_dropped[format.id() as usize] = !criteria.may_yield(format);
+        }
         Some(NameLearner {
             recording,
             naming,
             listed: Box::new([0; 1024]),
-            times,
+            times: criteria.times.clone(),
+            is_dropped,
         })
     }
 
@@ -73,7 +78,10 @@ impl<'t> NameLearner<'t> {
         let mut added = Span::default();
         for row in 0..batch.len() {
             let record = batch.rows.records[row];
-            if self.is_listed(record.pid) || !record.is_event() || !batch.task_name(row).is_empty()
+            if self.is_listed(record.pid)
+                || !record.is_event()
+                || self.is_dropped.get(record.format_id as usize) == Some(&true)
+                || !batch.task_name(row).is_empty()
             {
                 continue;
             }

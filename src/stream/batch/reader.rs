@@ -93,7 +93,7 @@ impl<'t> Readers<'t> {
         let steps_for = |recording: &&'t Recording| Steps {
             recording,
             names: if plan.learns_names {
-                NameLearner::new(recording, plan.criteria.times.clone())
+                NameLearner::new(recording, &plan.criteria)
             } else {
                 None
             },

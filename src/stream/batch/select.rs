@@ -135,6 +135,12 @@ impl Criteria {
             && (self.may_select(format) || self.rule(format).follows.is_some())
     }
 
+    /// Whether a record of `format` can come out as an event, for its own sake or after another.
+    pub(super) fn may_yield(&self, format: &Format) -> bool {
+        self.may_select(format)
+            || self.stack_records != StackRecords::Attached && self.may_yield_stack(format)
+    }
+
     pub(super) fn attaches_stacks(&self) -> bool {
         self.stack_records != StackRecords::Separate
     }
