@@ -28,6 +28,7 @@ pub(crate) fn event_tables(
         .names(style.names)
         .messages(style.messages)
         .stacks(style.stacks)
+        .call_chain_table(is_kept("call_chains"))
         .sequence(style.ordered);
     if let Some(columns) = style.columns {
         export = export.columns(columns);

@@ -223,6 +223,30 @@ fn arrows_tables_hold_the_events_with_or_without_order() {
     }
 }
 
+#[cfg(feature = "arrow-60")]
+#[test]
+fn leaving_out_the_call_chains_changes_no_other_table() {
+    use std::collections::BTreeMap;
+    use tracedat::{Export, ExportFormat};
+
+    let trace = recorded("sched");
+    let tables_of = |export: Export<'_>| {
+        let mut tables = BTreeMap::<_, Vec<_>>::new();
+        let keep = |name: &str, batch| {
+            tables.entry(name.to_owned()).or_default().push(batch);
+            Ok(())
+        };
+        export.for_each_batch(keep).unwrap();
+        tables
+    };
+    let export = || Export::events(ExportFormat::Arrow, &trace);
+    let mut others = tables_of(export());
+    let chains = others.remove_entry("call_chains").unwrap();
+    assert!(chains.1[0].num_rows() > 1000);
+    assert!(tables_of(export().call_chain_table(false)) == others);
+    assert!(tables_of(export().only_table("call_chains")) == BTreeMap::from([chains]));
+}
+
 #[test]
 fn a_cancelled_scan_ends_even_if_it_selects_nothing_and_skips_damage() {
     let (trace, log) = (recorded("sched"), tracedat::DamageLog::new());

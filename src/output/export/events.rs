@@ -163,7 +163,7 @@ impl<'s, 't> Writer<'s, 't> {
             writer.create_sole_table()?;
             return Ok(writer);
         }
-        if !shape.style.lacks_sequence {
+        if !shape.style.lacks_sequence && !shape.style.lacks_call_chains {
             writer.call_chains = Some(writer.sink.table(call_chain_schema())?);
         }
         writer.losses = Some(writer.sink.table(loss_schema())?);

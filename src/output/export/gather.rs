@@ -173,8 +173,10 @@ impl<'t> Encoder<'t> for Gatherer<'t> {
                 self.losses
                     .extend(losses.map(|&loss| (place.sequence, loss)));
             }
+            let style = self.shape.style;
             // A stack that belongs to the event before it has been written with that one.
-            if event.has_frames()
+            if !(style.lacks_call_chains || style.drops_call_chains)
+                && event.has_frames()
                 && !event.is_attached_stack()
                 && let Some(chain) = event.call_chain()
             {

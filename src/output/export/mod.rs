@@ -105,6 +105,9 @@ struct Style {
     messages: bool,
     names: bool,
     lacks_sequence: bool,
+    lacks_call_chains: bool,
+    /// Whether another table was chosen. Then that of call chains is only announced, for the list in an error.
+    drops_call_chains: bool,
     /// Whether the one kind of event that is selected gets a table even without events.
     keeps_empty_table: bool,
     is_brief: bool,
@@ -194,6 +197,7 @@ impl<'t> Export<'t> {
     /// have its system, or that of another table, such as `losses` or `spans`.
     pub fn only_table(mut self, name: &str) -> Export<'t> {
         self.only_table = Some(name.to_owned());
+        self.style.drops_call_chains = name != "call_chains";
         self
     }
 
@@ -232,6 +236,13 @@ impl<'t> Export<'t> {
     /// tables are filled faster, one CPU after another, and have no table of call chains.
     pub fn sequence(mut self, has_sequence: bool) -> Export<'t> {
         self.style.lacks_sequence = !has_sequence;
+        self
+    }
+
+    /// Whether a folder, a database or Arrow's tables have the table `call_chains`. Default: true. If most events
+    /// have stacks, that table takes most of the time.
+    pub fn call_chain_table(mut self, has_table: bool) -> Export<'t> {
+        self.style.lacks_call_chains = !has_table;
         self
     }
 
