@@ -6,6 +6,7 @@ It needs Linux, 5 GB of disk, and Debian's babeltrace2, linux-perf, zstd, trace-
 
 import argparse
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -114,6 +115,15 @@ def make_missing_traces(folder):
             (folder / "part").rename(folder / name)
 
 
+def cache_afresh(path):
+    """Linux caches a file that it reads from disk in large pieces, and one that was just written often in single pages."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        while file.read(1 << 20):
+            pass
+
+
 def remove_output(command):
     """So that no job pays for deleting another's, or runs while it goes to the disk."""
     if "export" in command and "-o" in command:
@@ -176,6 +186,8 @@ def main():
     output("cc", "-O2", "benches/baseline.c", *flags, "-o", folder / "baseline")
     baseline = [*(other_libtracecmd(arguments.libtracecmd.resolve()) if arguments.libtracecmd else []), folder / "baseline"]
     make_missing_traces(folder)
+    for path in folder.glob("*.dat*"):
+        cache_afresh(path)
     cpu8, compressed = folder / "cpu8.dat", folder / "cpu8-zstd.dat"
 
     def scans(path, *variants):
