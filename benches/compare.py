@@ -152,6 +152,8 @@ def seconds(command):
 def compare(peer_name, peer, jobs, rounds):
     """Each round runs the peer and then every job, so that all see the same machine."""
     commands = [peer, *jobs.values()]
+    for path in {word for word in peer if isinstance(word, pathlib.Path) and word.is_file()}:
+        cache_afresh(path)
     heaps = [peak_heap(command) for command in jobs.values()]
     theirs, *ours = map(statistics.median, zip(*([seconds(command) for command in commands] for _ in range(rounds))))
     for name, median, heap in zip(jobs, ours, heaps):
@@ -186,8 +188,6 @@ def main():
     output("cc", "-O2", "benches/baseline.c", *flags, "-o", folder / "baseline")
     baseline = [*(other_libtracecmd(arguments.libtracecmd.resolve()) if arguments.libtracecmd else []), folder / "baseline"]
     make_missing_traces(folder)
-    for path in folder.glob("*.dat*"):
-        cache_afresh(path)
     cpu8, compressed = folder / "cpu8.dat", folder / "cpu8-zstd.dat"
 
     def scans(path, *variants):

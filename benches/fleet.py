@@ -21,22 +21,22 @@ import tracedat
 HOSTS = 200
 ROUNDS = 3
 
-
-def median(job: Callable[[], object]) -> tuple[float, object]:
-    """Its time and its result. The first round warms it up, and is left out."""
-    times = []
-    for _ in range(ROUNDS + 1):
-        start = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:]), result
+# By the name of a way to do a job, the time and the result of each round.
+Runs = dict[str, list[tuple[float, object]]]
 
 
-def show(title: str, runs: dict[str, tuple[float, object]]) -> None:
-    first, expected = next(iter(runs.values()))
-    for name, (seconds, result) in runs.items():
-        assert result == expected, (title, name)
-        print(f"| {title} | {name} | {seconds:.2f} s | {first / seconds:.2f}× |", flush=True)
+def timed(job: Callable[[], object]) -> tuple[float, object]:
+    start = time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, result
+
+
+def show(title: str, runs: Runs) -> None:
+    results = [result for rounds in runs.values() for _, result in rounds]
+    assert all(result == results[0] for result in results), title
+    medians = [statistics.median(seconds for seconds, _ in rounds) for rounds in runs.values()]
+    for name, seconds in zip(runs, medians, strict=True):
+        print(f"| {title} | {name} | {seconds:.2f} s | {medians[0] / seconds:.2f}× |", flush=True)
 
 
 def on_dask(fleet: Path, large: str) -> None:
@@ -58,13 +58,15 @@ def on_dask(fleet: Path, large: str) -> None:
         f"Dask, sum of a field of the switches in {HOSTS} files": switches,
         "Dask, `hist` of the large file": histogram,
     }
-    runs: dict[str, dict[str, tuple[float, object]]] = {title: {} for title in jobs}
-    # One cluster at a time, since even an idle one takes a share of the two cores.
-    for count in (1, 2):
+    runs: dict[str, Runs] = {title: {} for title in jobs}
+    # One cluster at a time, since even an idle one takes a share of the two cores. They take turns,
+    # so that both see the same machine.
+    for count in (1, 2) * ROUNDS:
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         with Client(n_workers=count, threads_per_worker=1, **loopback):
             for title, job in jobs.items():
-                runs[title][f"{count} worker(s)"] = median(job)
+                job()  # The workers import their libraries.
+                runs[title].setdefault(f"{count} worker(s)", []).append(timed(job))
     for title, own in runs.items():
         show(title, own)
 
@@ -92,7 +94,9 @@ def on_spark(command: str, large: str, folder: Path) -> None:
         "all columns": directly(),
         "one column": directly(columns="next_pid"),
     }
-    show("Spark, count of switches", {name: median(job) for name, job in jobs.items()})
+    # The first round warms Spark up, and is left out.
+    rounds = [{name: timed(job) for name, job in jobs.items()} for _ in range(ROUNDS + 1)][1:]
+    show("Spark, count of switches", {name: [own[name] for own in rounds] for name in jobs})
     spark.stop()
 
 
