@@ -42,6 +42,9 @@ impl Source {
     }
 
     /// Stays as it is where a map cannot be had, as for a file beyond a 32-bit address space.
+    ///
+    /// The pages are not mapped ahead with `MADV_POPULATE_READ`. That gains on a file that is cached
+    /// in single pages about what it loses on one that is cached in large pieces.
     pub(crate) fn mapped(self) -> Source {
         let Source::Unmapped { file, .. } = &self else {
             return self;
