@@ -21,8 +21,14 @@ PROJECT = pathlib.Path(__file__).resolve().parent.parent
 PAGE = 4096
 TESTDATA = PROJECT / "testdata"
 PROFILES = TESTDATA / "profiles/x86_64-7.2"
-# Each analysis, with a recording that has its events.
-WAITS = {"markers": "spans", "block": "io", "locks": "mutex", "memory": "mem"}
+# Each analysis, with a recording and those of its events that the analysis reads. Others would only flatter it.
+WAITS = {
+    "markers": ("spans", "ftrace/print"),
+    "block": ("io", "block_rq_*"),
+    "locks": ("mutex", "contention_*, sched_waking"),
+    "memory": ("mem", "kmalloc, kfree, kmem_cache_*, mm_page_alloc, mm_page_free"),
+}
+WAITS_FILE_SIZE = 300_000_000
 
 
 def output(*command):
@@ -74,7 +80,8 @@ def enlarge(source, target, cpus, repeats):
     table = data.index(b"flyrecord\0") + 10
     runs = [data[start : start + size] for start, size in struct.iter_unpack("<QQ", data[table : table + 32])]
     pages = [[(struct.unpack_from("<Q", run, at)[0], run[at : at + PAGE]) for at in range(0, len(run), PAGE)] for run in runs]
-    period = 2 * (max(run[-1][0] for run in pages) - min(run[0][0] for run in pages))
+    starts = [start for run in pages for start, _ in run]
+    period = 2 * (max(starts) - min(starts))
     # Of the options only the clock's stays, which `convert` needs; another would hold the old count of CPUs.
     options, clock = b"options  \0\4\0" + bytes(6), struct.pack("<Q", 8) + b"[local]\0"
     header = data[: data.rindex(b"options  \0", 0, table) - 4] + struct.pack("<I", cpus) + options + b"flyrecord\0"
@@ -92,7 +99,7 @@ def enlarge(source, target, cpus, repeats):
                 out.writelines(later(page, stamps, shift) for page, stamps in own)
 
 
-def make_missing_traces(folder):
+def make_missing_traces(folder, tracedat):
     convert(PROJECT / "testdata/sched.dat", folder / "source.dat", "6", "none")
     makers = {
         "cpu8.dat": lambda path: enlarge(folder / "source.dat", path, 8, 525),
@@ -104,10 +111,12 @@ def make_missing_traces(folder):
         "lttng": lambda path: enlarge_ctf(TESTDATA / "ctf/lttng-2.13-sched", path, 400),
         "host.dat": lambda path: enlarge(folder / "source.dat", path, 4, 60),
     }
-    for recording in WAITS.values():
-        def make(path, recording=recording):
-            convert(TESTDATA / f"causes/{recording}.dat", folder / "cause.dat", "6", "none")
-            enlarge(folder / "cause.dat", path, 2, 200 if recording == "mem" else 1000)
+    for recording, events in WAITS.values():
+        def make(path, recording=recording, events=events):
+            selected, cause = folder / "selected.dat", folder / "cause.dat"
+            output(tracedat, "export", "-q", "--format", "dat", "--force", "-F", events, "-o", selected, TESTDATA / f"causes/{recording}.dat")
+            convert(selected, cause, "6", "none")
+            enlarge(cause, path, 2, WAITS_FILE_SIZE // cause.stat().st_size)
         makers[f"{recording}.dat"] = make
     for name, make in makers.items():
         if not (folder / name).exists():
@@ -187,7 +196,7 @@ def main():
     flags = output("pkg-config", "--cflags", "--libs", "libtracecmd", "libtraceevent", "libtracefs").split()
     output("cc", "-O2", "benches/baseline.c", *flags, "-o", folder / "baseline")
     baseline = [*(other_libtracecmd(arguments.libtracecmd.resolve()) if arguments.libtracecmd else []), folder / "baseline"]
-    make_missing_traces(folder)
+    make_missing_traces(folder, tracedat)
     cpu8, compressed = folder / "cpu8.dat", folder / "cpu8-zstd.dat"
 
     def scans(path, *variants):
@@ -217,7 +226,7 @@ def main():
     moment = arguments.at or float(re.search(r" (\d+\.\d{3})\d+: ", around)[1])
     compare("`scan`", [scan, compressed], jobs(compressed, f"report --from {moment} --to {moment + 0.001:.3f}"), arguments.rounds)
     compare("`scan`", [scan, cpu8], jobs(cpu8, "info", "sched", "softirq", "cpus", "overview"), arguments.rounds)
-    for analysis, recording in WAITS.items():
+    for analysis, (recording, _) in WAITS.items():
         path = folder / f"{recording}.dat"
         compare("`scan`", [scan, path], jobs(path, analysis), arguments.rounds)
     perf_script = [arguments.perf, "script", "--force", "-i"]
