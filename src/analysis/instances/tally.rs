@@ -65,23 +65,23 @@ impl<'p, 't, S: Subject> Tally<'p, 't, S> {
     #[inline(always)]
     pub(in crate::analysis) fn start_at(&mut self, event: &Event<'t>) -> Start<'t> {
         let plan = self.plan;
-        let mut start = Start {
+        let machine = plan.machines.number(event.trace()) as u32;
+        let mut process = 0;
+        if plan.needs_tasks {
+            self.tasks.note(machine, event);
+            process = event.process_id().unwrap_or(0);
+        }
+        let call_chain = || event.call_chain().map(Arc::new);
+        // It is built in one piece, which keeps it in registers. Setting fields afterwards stalls each copy of it.
+        Start {
             time: event.timestamp(),
-            machine: plan.machines.number(event.trace()) as u32,
+            machine,
             cpu: event.cpu(),
             pid: event.pid(),
-            process: 0,
+            process,
             is_selected: plan.scope.selects_event(event),
-            stack: None,
-        };
-        if plan.needs_tasks {
-            self.tasks.note(start.machine, event);
-            start.process = event.process_id().unwrap_or(0);
+            stack: plan.needs_stacks.then(call_chain).flatten(),
         }
-        if plan.needs_stacks {
-            start.stack = event.call_chain().map(Arc::new);
-        }
-        start
     }
 
     #[inline(always)]
