@@ -237,22 +237,22 @@ impl Parser {
         let mut spare = std::mem::take(&mut self.spare);
         let is_understood = match identify(header, &self.remarks.tracer, &mut spare) {
             None => false,
-            // trace-cmd draws the graph in these events' messages.
-            Some(event)
+            Some(event) => {
+                // trace-cmd draws the graph in these events' messages.
                 if event.name.starts_with(b"funcgraph_")
                     && let Some(line) = graph::Line::after(Header {
                         rest: event.message,
                         ..*header
-                    }) =>
-            {
-                self.add_graph_line(&line)?
-            }
-            Some(event) => {
-                let is_started = self.start_event(header, event.name, event.message)?;
-                if let Some(frame) = event.frame.filter(|_| is_started) {
-                    self.draft.frames.add_perf_frame(&frame);
+                    })
+                {
+                    self.add_graph_line(&line)?
+                } else {
+                    let is_started = self.start_event(header, event.name, event.message)?;
+                    if let Some(frame) = event.frame.filter(|_| is_started) {
+                        self.draft.frames.add_perf_frame(&frame);
+                    }
+                    is_started
                 }
-                is_started
             }
         };
         self.spare = spare;
