@@ -53,7 +53,7 @@ class TraceSource(datasource.DataSource):  # type: ignore[misc]
     def reader(self, schema: StructType) -> TraceReader:
         plan, _, pushes_down = self._planned
         plan.schema(schema.names)
-        arrow_schema = to_arrow_schema(schema, timezone="UTC")
+        arrow_schema = to_arrow_schema(schema)
         return TraceReader(plan, arrow_schema, pushes_down and plan.query.table is None)
 
 
